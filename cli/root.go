@@ -1,0 +1,45 @@
+// Package cli is the command line: one file a command, each wiring parts together.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+// version is set by the linker in a release build.
+var version = "dev"
+
+// exitStatus is an error that ends the program with that status and no message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// Main runs the command named on the command line, and returns the exit status.
+func Main() int {
+	err := newRoot().Execute()
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "rankwatch:", err)
+		return 1
+	}
+	return 0
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "rankwatch",
+		Short:         "Find the rank that holds an MPI job up",
+		Version:       version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	for _, group := range [][]*cobra.Command{launchCommands(), clientCommands(), stackCommands(), reportCommands(), alertCommands(), siteCommands()} {
+		root.AddCommand(group...)
+	}
+	return root
+}

@@ -1,0 +1,104 @@
+package wire
+
+import "time"
+
+// CommID names a communicator, window or file, and is the same in all of its
+// members. Zero means none, or one that the probe could not follow.
+type CommID uint64
+
+// World is MPI_COMM_WORLD.
+const World CommID = 1
+
+// Values of Op.Peer, Op.Tag and Op.Root that are the same for every MPI.
+const (
+	Any  int32 = -1 // MPI_ANY_SOURCE, MPI_ANY_TAG
+	None int32 = -2 // does not apply, or is not known
+)
+
+// Detail is what a diagnosis needs beyond the heartbeat.
+type Detail struct {
+	// Comms are the communicators that the rank belongs to. It is always filled.
+	Comms []Comm
+	// CommsCut is set if the rank has more than the probe or a frame can hold.
+	CommsCut bool
+
+	// MultiThreaded is set if a thread other than those waiting could still
+	// call MPI. No proof passes through such a rank.
+	MultiThreaded bool
+
+	// The rest is filled only when some thread has stood still since the
+	// previous sample, or the rank is stopped or gone; Full says so.
+	Full    bool
+	Threads []Thread // those that have called MPI, and the main thread
+	// Pending are the requests started and not yet seen to complete.
+	Pending    []Op
+	PendingCut bool
+	// Traffic counts the rank's messages. TrafficCut is set if some went
+	// uncounted, so that no message in flight can be ruled out.
+	Traffic    []Traffic
+	TrafficCut bool
+}
+
+// Thread is one thread of a rank.
+type Thread struct {
+	TID int32
+	Activity
+	// Ops is what the call waits for: the call itself if it is blocking, both
+	// halves of a Sendrecv, the requests behind a Wait or Test.
+	Ops []Op
+	// OpsCut is set if it also waits for something that is not in Ops.
+	OpsCut bool
+
+	State ProcState
+	// SinceCPU is the time since the thread used more than a trace of CPU.
+	SinceCPU time.Duration
+	Syscall  string // such as "read", while it is blocked in one
+	// Target is what the system call is on: "stdin", a path, "pipe", "socket".
+	Target string
+	Wchan  string
+}
+
+// Op is one operation: a collective, a send, a receive.
+type Op struct {
+	Call     string // that started it: "MPI_Irecv", not "MPI_Wait"
+	Kind     Kind
+	Comm     CommID
+	Position uint64 // of a collective on Comm; 0 for a persistent one, which has no order
+	Root     int32  // rank in Comm, or None
+	Peer     int32  // rank in Comm (its other group, if it has two), Any or None
+	Tag      int32  // or Any, or None
+	Bytes    int64  // -1 if not known
+}
+
+// Comm is one rank's view of a communicator. The server joins these views.
+type Comm struct {
+	ID   CommID
+	Name string // as set by the application, or made from its origin; may be empty
+	Size int32  // of the rank's own group
+	Rank int32  // in that group
+	// RemoteSize is not zero for an intercommunicator. Side, 0 or 1, then says
+	// which of the two groups the rank is in.
+	RemoteSize int32
+	Side       uint8
+	// Position is the number of collectives that the rank has entered on it.
+	Position uint64
+	// Recent are the last few of them, oldest first, ending at Position. It is
+	// filled when Detail.Full is.
+	Recent []Step
+}
+
+// Step is one collective that a rank has entered.
+type Step struct {
+	Call string
+	Root int32 // or None
+}
+
+// Traffic counts the point-to-point messages between a rank and one peer.
+type Traffic struct {
+	Comm CommID
+	Peer int32  // rank in Comm; Any collects receives whose source is not known
+	Sent uint64 // sends started
+	// Received counts receives seen to complete.
+	Received uint64
+	LastTag  int32 // of the last send, or None
+}

@@ -1,0 +1,125 @@
+package wire
+
+import "time"
+
+// Frame is one sample of one launch's ranks on one node. It stands alone: the
+// collector does all remembering, and reports how long things have lasted.
+//
+// Durations are measured on the collector's monotonic clock, leave out time in
+// which the collector itself was suspended, and are lower bounds: a state first
+// seen in this sample has lasted 0.
+type Frame struct {
+	Launch   string
+	Seq      uint64        // from 1, per launch and incarnation
+	At       time.Duration // on the collector's clock
+	Interval time.Duration // until the next frame is due
+	// Final is set on the last frame: every rank on this node has gone.
+	Final bool
+	Ranks []Rank // in rising order
+}
+
+// Phase is how far a rank has come with MPI.
+type Phase uint8
+
+// The phases.
+const (
+	BeforeInit   Phase = iota // MPI_Init has not been called; it may never be
+	Initializing              // inside MPI_Init or MPI_Session_init
+	Active
+	Finalizing // inside MPI_Finalize
+	Finalized
+	Unseen // the probe cannot see this process's MPI calls
+)
+
+// ProcState is the kernel's state of a process or thread.
+type ProcState uint8
+
+// The states, after /proc.
+const (
+	ProcUnknown  ProcState = iota
+	ProcRunning            // R
+	ProcSleeping           // S
+	ProcInKernel           // D
+	ProcStopped            // T or t
+	ProcExited             // gone, with Rank.Exit as its status
+	ProcKilled             // gone, by signal number Rank.Exit
+	ProcVanished           // gone, and how is not known
+)
+
+// Gone reports whether the process has ended.
+func (s ProcState) Gone() bool { return s >= ProcExited }
+
+// Rank is one rank's heartbeat. All but Detail is kept as history.
+type Rank struct {
+	Rank  int32 // in MPI_COMM_WORLD
+	Phase Phase
+	State ProcState
+	Exit  uint8
+
+	// Activity is that of the thread that has waited longest in MPI, or else of
+	// the thread that initialized MPI.
+	Activity
+
+	// Idle is the time since any thread entered or left a blocking MPI call,
+	// started an operation or polled with success.
+	Idle        time.Duration
+	SinceOutput time.Duration // since it wrote to stdout or stderr
+	SinceFileIO time.Duration // since it read or wrote a file other than those
+	SinceCPU    time.Duration // since it used more than a trace of CPU
+
+	CPU      uint16 // percent of one core over the last interval
+	RSSMiB   uint32
+	ReadKiB  uint32 // per second, over the last interval
+	WriteKiB uint32
+
+	// Step is the application's own counter (`run --progress`), if HasStep.
+	Step      int64
+	HasStep   bool
+	SinceStep time.Duration
+
+	// Detail is kept only for a node's latest frame, so it is nil in history.
+	// It is also nil for a rank with no probe and nothing to add.
+	Detail *Detail
+}
+
+// Activity is the MPI call that a thread is in.
+type Activity struct {
+	Call string // the C name, such as "MPI_Allreduce"; empty outside MPI
+	Kind Kind
+	// Polling is set while Call (a Test or Iprobe) is repeated without success,
+	// whether or not the sample caught the thread inside it.
+	Polling bool
+	// Comm and Position are those of the collective that the thread is in, or
+	// else of the last one that it entered. Position counts from 1.
+	Comm     CommID
+	Position uint64
+	Site     Site
+	// For is how long it has been in this very call or run of failed polls, or,
+	// with no Call, outside MPI.
+	For time.Duration
+}
+
+// Kind is what sort of thing a call or an operation is.
+type Kind uint8
+
+// The kinds. WaitAll and WaitAny are only ever the kind of a call, not of an Op.
+const (
+	NoKind     Kind = iota
+	Collective      // also constructors, fences and collective file I/O
+	Neighbour       // a neighbourhood collective: ordered like one, but needs only some members
+	Send
+	Receive  // also a probe
+	OneSided // a lock, flush or epoch; Peer is the target if there is one
+	Local    // needs no other rank as far as is known, such as independent file I/O
+	Init
+	Finalize
+	WaitAll // needs all of Thread.Ops: Wait, Waitall, Test, Testall, Sendrecv
+	WaitAny // needs one of them: Waitany, Waitsome, Testany, Testsome
+)
+
+// Site is the place in the application that made a call.
+type Site struct {
+	Function string `json:"function,omitempty"` // or "module+0x1f2e" with no symbols
+	File     string `json:"file,omitempty"`
+	Line     int32  `json:"line,omitempty"`
+}

@@ -1,0 +1,40 @@
+// Package diagnose judges a launch. It is pure: samples and a time go in, and
+// a verdict with its evidence comes out.
+package diagnose
+
+import (
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// Launch is the latest that is known of one MPI_COMM_WORLD.
+type Launch struct {
+	Size      int // ranks expected; 0 if not known
+	StartedAt time.Time
+	Suspended bool
+	// HeardSince is when silence began to mean something: the latest of our own
+	// start, the end of an outage or backlog of ours, and the job's resumption.
+	// No wait is counted as longer than the time since ResumedAt.
+	HeardSince time.Time
+	ResumedAt  time.Time
+	Nodes      []Node
+}
+
+// Node is one host's part of a launch.
+type Node struct {
+	Name     string
+	Source   wire.Source
+	Note     string
+	Library  string
+	Settings map[string]string
+	// SampledAt is when Frame was taken, on the server's clock.
+	SampledAt time.Time
+	Frame     wire.Frame
+}
+
+// Limits are the thresholds for one job.
+type Limits struct {
+	StallAfter time.Duration
+	HungAfter  time.Duration
+}
