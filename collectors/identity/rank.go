@@ -1,0 +1,113 @@
+package identity
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Place is where a process stands in a launch.
+type Place struct {
+	// Launch names the MPI_COMM_WORLD, and is the same on every node.
+	Launch string
+	Rank   int32
+	Size   int32 // 0 if the launcher does not say
+}
+
+// Place finds a process's launch and rank, and reports false if it has no rank
+// variable. Launcher daemons have such variables too: ask IsLauncher first.
+//
+// proxy is the command line of the nearest ancestor for which IsLauncher holds,
+// or nil. Only Hydra's is used.
+//
+// Under mpirun a rank inherits the variables that Slurm gave the launcher's
+// daemon, so the launcher's own come first and Slurm's last.
+func (e Env) Place(proxy []string) (Place, bool) {
+	if rank, ok := e.number("OMPI_COMM_WORLD_RANK"); ok {
+		size, _ := e.number("OMPI_COMM_WORLD_SIZE")
+		return Place{e.openMPILaunch(), rank, size}, true
+	}
+	if rank, ok := e.number("PMI_RANK"); ok {
+		size, _ := e.number("PMI_SIZE")
+		return Place{e.pmiLaunch(proxy), rank, size}, true
+	}
+	if rank, ok := e.number("PALS_RANKID"); ok {
+		return Place{"pals-" + e["PALS_APID"], rank, 0}, true
+	}
+	if rank, ok := e.number("PMIX_RANK"); ok && !strings.HasPrefix(e["PMIX_NAMESPACE"], "slurm.") {
+		return Place{"pmix-" + e["PMIX_NAMESPACE"], rank, 0}, true
+	}
+	if rank, ok := e.number("SLURM_PROCID"); ok && e.inStep() {
+		return Place{e.stepLaunch(), rank, e.stepSize()}, true
+	}
+	return Place{}, false
+}
+
+func (e Env) openMPILaunch() string {
+	launch := "pmix-" + e["PMIX_NAMESPACE"]
+	// Open MPI 4 has only 65,536 namespaces, so a job of many launches repeats
+	// one. Its random transport key does not repeat, but is a secret.
+	if key := e["OMPI_MCA_orte_precondition_transports"]; key != "" {
+		launch += "-" + digest(key)[:6]
+	}
+	return launch
+}
+
+func (e Env) pmiLaunch(proxy []string) string {
+	port := argument(proxy, "--control-port")
+	if _, hydra := e["MPI_LOCALRANKID"]; !hydra && port == "" && e.inStep() {
+		return e.stepLaunch()
+	}
+	launch := "hydra"
+	for _, name := range []string{e[VarLaunch], e["I_MPI_HYDRA_UUID"], port, e["PMI_JOBID"]} {
+		if name != "" {
+			launch += "-" + name
+			break
+		}
+	}
+	// Processes from MPI_Comm_spawn are a world of their own.
+	if group := argument(proxy, "--pgid"); group != "" && group != "0" {
+		launch += "." + group
+	}
+	return launch
+}
+
+// inStep reports whether srun started the process. A job script has
+// SLURM_PROCID too, and salloc's shell has a step id beyond the real ones.
+func (e Env) inStep() bool {
+	_, ok := e.number("SLURM_STEP_ID")
+	return ok
+}
+
+func (e Env) stepLaunch() string { return "step-" + e["SLURM_STEP_ID"] }
+
+func (e Env) stepSize() int32 {
+	name := "SLURM_STEP_NUM_TASKS"
+	if e["SLURM_HET_SIZE"] != "" {
+		name = "SLURM_NTASKS" // counts the tasks of all parts
+	}
+	size, _ := e.number(name)
+	return size
+}
+
+// argument is the word after flag on a command line.
+func argument(args []string, flag string) string {
+	if i := slices.Index(args, flag); i >= 0 && i+1 < len(args) {
+		return args[i+1]
+	}
+	return ""
+}
+
+// IsLauncher reports whether the program, given by name or path, starts ranks
+// and so is never one itself.
+func IsLauncher(program string) bool {
+	// Distributions add a suffix: mpirun.openmpi, mpiexec.hydra.
+	name, _, _ := strings.Cut(filepath.Base(program), ".")
+	switch name {
+	case "mpirun", "mpiexec", "orterun", "orted", "prterun", "prted", "prte", "oshrun",
+		"hydra_pmi_proxy", "hydra_bstrap_proxy", "hydra_bstrap_pr", "pmi_proxy", "palsd",
+		"srun", "qrsh", "qrsh_starter":
+		return true
+	}
+	return strings.HasPrefix(name, "slurmstepd")
+}

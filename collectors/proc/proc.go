@@ -1,0 +1,121 @@
+// Package proc reads what Linux says about processes and threads in /proc.
+//
+// What is read every second for every rank goes through descriptors that stay
+// open and a buffer on the stack, which is several times cheaper than a general
+// library. An open descriptor also keeps meaning the same process when its pid
+// is used again.
+package proc
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// PIDs lists the processes that can be seen.
+func PIDs() ([]int, error) { return numbered("/proc") }
+
+// TIDs lists the threads of a process.
+func TIDs(pid int) ([]int, error) { return numbered(path(pid, "task")) }
+
+// Mine reports whether the process runs as this user.
+func Mine(pid int) bool {
+	var st unix.Stat_t
+	return unix.Stat(path(pid, ""), &st) == nil && int(st.Uid) == os.Geteuid()
+}
+
+// Environ is the environment that the process was started with.
+func Environ(pid int) ([]string, error) { return words(path(pid, "environ")) }
+
+// Cmdline is the process's command line. It is empty for one that has ended.
+func Cmdline(pid int) ([]string, error) { return words(path(pid, "cmdline")) }
+
+// Ancestor returns the command line of the nearest ancestor whose program
+// matches, or nil.
+func Ancestor(pid int, matches func(program string) bool) []string {
+	const maxDepth = 32
+	for range maxDepth {
+		stat, err := ReadStat(pid)
+		if err != nil || stat.PPID <= 1 {
+			break
+		}
+		pid = stat.PPID
+		if args, _ := Cmdline(pid); len(args) > 0 && matches(args[0]) {
+			return args
+		}
+	}
+	return nil
+}
+
+func path(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+func numbered(folder string) ([]int, error) {
+	dir, err := os.Open(folder)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(-1)
+	if err != nil {
+		return nil, err
+	}
+	numbers := make([]int, 0, len(names))
+	for _, name := range names {
+		if n, err := strconv.Atoi(name); err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers, nil
+}
+
+func words(file string) ([]string, error) {
+	data, err := os.ReadFile(file)
+	data = bytes.TrimRight(data, "\x00")
+	if len(data) == 0 {
+		return nil, err
+	}
+	return strings.Split(string(data), "\x00"), err
+}
+
+// readSmall reads the start of a file with three system calls, where
+// os.ReadFile makes about ten.
+func readSmall(file string, buf []byte) ([]byte, error) {
+	fd, err := open(file)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	return reread(fd, buf)
+}
+
+func open(file string) (int, error) {
+	fd, err := unix.Open(file, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, fmt.Errorf("open %s: %w", file, err)
+	}
+	return fd, nil
+}
+
+func reread(fd int, buf []byte) ([]byte, error) {
+	n, err := unix.Pread(fd, buf, 0)
+	if err != nil {
+		return nil, fmt.Errorf("read from /proc: %w", err)
+	}
+	return buf[:n], nil
+}
+
+// decimal reads the digits at the start of text.
+func decimal(text []byte) uint64 {
+	var n uint64
+	for _, c := range text {
+		if c < '0' || c > '9' {
+			break
+		}
+		n = n*10 + uint64(c-'0')
+	}
+	return n
+}
