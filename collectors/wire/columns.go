@@ -1,0 +1,146 @@
+package wire
+
+import "time"
+
+// The columns of each table, in the order in which they travel. Add to the end
+// of a table; never reorder or remove. docs/formats.md lists the same.
+
+// place is the part of an Activity that many ranks share. A block lists each
+// once, and ranks and threads refer to it by number.
+type place struct {
+	call    string
+	kind    Kind
+	polling bool
+	comm    CommID
+	site    Site
+}
+
+func placeOf[Row any](field func(*Row) *Activity) column[Row] {
+	return column[Row]{
+		func(row *Row, e *encoder) int64 {
+			a := field(row)
+			return e.places.index(place{a.Call, a.Kind, a.Polling, a.Comm, a.Site})
+		},
+		func(rows []Row, values []int64, d *decoder) {
+			for i, v := range values {
+				a, p := field(&rows[i]), lookUp(d, d.places, v)
+				a.Call, a.Kind, a.Polling, a.Comm, a.Site = p.call, p.kind, p.polling, p.comm, p.site
+			}
+		},
+	}
+}
+
+var placeColumns = []column[place]{
+	text(func(p *place) *string { return &p.call }),
+	number(func(p *place) *Kind { return &p.kind }),
+	flag(func(p *place) *bool { return &p.polling }),
+	number(func(p *place) *CommID { return &p.comm }),
+	text(func(p *place) *string { return &p.site.Function }),
+	text(func(p *place) *string { return &p.site.File }),
+	number(func(p *place) *int32 { return &p.site.Line }),
+}
+
+var rankColumns = []column[Rank]{
+	number(func(r *Rank) *int32 { return &r.Rank }),
+	number(func(r *Rank) *Phase { return &r.Phase }),
+	number(func(r *Rank) *ProcState { return &r.State }),
+	number(func(r *Rank) *uint8 { return &r.Exit }),
+	placeOf(func(r *Rank) *Activity { return &r.Activity }),
+	number(func(r *Rank) *uint64 { return &r.Position }),
+	duration(func(r *Rank) *time.Duration { return &r.For }),
+	duration(func(r *Rank) *time.Duration { return &r.Idle }),
+	duration(func(r *Rank) *time.Duration { return &r.SinceOutput }),
+	duration(func(r *Rank) *time.Duration { return &r.SinceFileIO }),
+	duration(func(r *Rank) *time.Duration { return &r.SinceCPU }),
+	number(func(r *Rank) *uint16 { return &r.CPU }),
+	number(func(r *Rank) *uint32 { return &r.RSSMiB }),
+	number(func(r *Rank) *uint32 { return &r.ReadKiB }),
+	number(func(r *Rank) *uint32 { return &r.WriteKiB }),
+	number(func(r *Rank) *int64 { return &r.Step }),
+	flag(func(r *Rank) *bool { return &r.HasStep }),
+	duration(func(r *Rank) *time.Duration { return &r.SinceStep }),
+}
+
+var stepColumns = []column[Step]{
+	text(func(s *Step) *string { return &s.Call }),
+	number(func(s *Step) *int32 { return &s.Root }),
+}
+
+var commColumns = []column[Comm]{
+	number(func(c *Comm) *CommID { return &c.ID }),
+	text(func(c *Comm) *string { return &c.Name }),
+	number(func(c *Comm) *int32 { return &c.Size }),
+	number(func(c *Comm) *int32 { return &c.Rank }),
+	number(func(c *Comm) *int32 { return &c.RemoteSize }),
+	number(func(c *Comm) *uint8 { return &c.Side }),
+	number(func(c *Comm) *uint64 { return &c.Position }),
+	list(func(c *Comm) *[]Step { return &c.Recent }, func(d *decoder) *[]Step { return &d.left.steps }),
+}
+
+var opColumns = []column[Op]{
+	text(func(o *Op) *string { return &o.Call }),
+	number(func(o *Op) *Kind { return &o.Kind }),
+	number(func(o *Op) *CommID { return &o.Comm }),
+	number(func(o *Op) *uint64 { return &o.Position }),
+	number(func(o *Op) *int32 { return &o.Root }),
+	number(func(o *Op) *int32 { return &o.Peer }),
+	number(func(o *Op) *int32 { return &o.Tag }),
+	number(func(o *Op) *int64 { return &o.Bytes }),
+}
+
+var threadColumns = []column[Thread]{
+	number(func(t *Thread) *int32 { return &t.TID }),
+	placeOf(func(t *Thread) *Activity { return &t.Activity }),
+	number(func(t *Thread) *uint64 { return &t.Position }),
+	duration(func(t *Thread) *time.Duration { return &t.For }),
+	list(func(t *Thread) *[]Op { return &t.Ops }, func(d *decoder) *[]Op { return &d.left.awaited }),
+	flag(func(t *Thread) *bool { return &t.OpsCut }),
+	number(func(t *Thread) *ProcState { return &t.State }),
+	duration(func(t *Thread) *time.Duration { return &t.SinceCPU }),
+	text(func(t *Thread) *string { return &t.Syscall }),
+	text(func(t *Thread) *string { return &t.Target }),
+	text(func(t *Thread) *string { return &t.Wchan }),
+}
+
+var trafficColumns = []column[Traffic]{
+	number(func(t *Traffic) *CommID { return &t.Comm }),
+	number(func(t *Traffic) *int32 { return &t.Peer }),
+	number(func(t *Traffic) *uint64 { return &t.Sent }),
+	number(func(t *Traffic) *uint64 { return &t.Received }),
+	number(func(t *Traffic) *int32 { return &t.LastTag }),
+}
+
+// rankDetail is a Detail with the index of its rank in the frame.
+type rankDetail struct {
+	index int
+	Detail
+}
+
+var detailColumns = []column[rankDetail]{
+	number(func(r *rankDetail) *int { return &r.index }),
+	list(func(r *rankDetail) *[]Comm { return &r.Comms }, func(d *decoder) *[]Comm { return &d.left.comms }),
+	flag(func(r *rankDetail) *bool { return &r.CommsCut }),
+	flag(func(r *rankDetail) *bool { return &r.MultiThreaded }),
+	flag(func(r *rankDetail) *bool { return &r.Full }),
+	list(func(r *rankDetail) *[]Thread { return &r.Threads }, func(d *decoder) *[]Thread { return &d.left.threads }),
+	list(func(r *rankDetail) *[]Op { return &r.Pending }, func(d *decoder) *[]Op { return &d.left.pending }),
+	flag(func(r *rankDetail) *bool { return &r.PendingCut }),
+	list(func(r *rankDetail) *[]Traffic { return &r.Traffic }, func(d *decoder) *[]Traffic { return &d.left.traffic }),
+	flag(func(r *rankDetail) *bool { return &r.TrafficCut }),
+}
+
+// chunkRow is a Chunk whose data follows the table.
+type chunkRow struct {
+	Chunk
+	size int
+}
+
+var chunkColumns = []column[chunkRow]{
+	text(func(c *chunkRow) *string { return &c.Launch }),
+	number(func(c *chunkRow) *int32 { return &c.Rank }),
+	number(func(c *chunkRow) *Stream { return &c.Stream }),
+	number(func(c *chunkRow) *int64 { return &c.Offset }),
+	number(func(c *chunkRow) *time.Duration { return &c.At }),
+	flag(func(c *chunkRow) *bool { return &c.Last }),
+	number(func(c *chunkRow) *int { return &c.size }),
+}

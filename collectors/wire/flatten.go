@@ -1,0 +1,82 @@
+package wire
+
+import "slices"
+
+// detailTables holds the lists of a frame's details, each laid end to end.
+type detailTables struct {
+	steps   []Step
+	comms   []Comm
+	awaited []Op
+	threads []Thread
+	pending []Op
+	traffic []Traffic
+	details []rankDetail
+}
+
+func (t *detailTables) rows() int {
+	return len(t.steps) + len(t.comms) + len(t.awaited) + len(t.threads) + len(t.pending) + len(t.traffic) + len(t.details)
+}
+
+// packDetails returns nil if no rank has a Detail. It cuts lists until they fit
+// in the given number of rows: a frame with less detail is better than none.
+func packDetails(ranks []Rank, rows int, spent *budget) ([]byte, error) {
+	t := flatten(ranks, MaxList)
+	for longest := MaxList / 2; t.rows() > rows && longest > 0; longest /= 2 {
+		t = flatten(ranks, longest)
+	}
+	n := len(t.details)
+	if n == 0 {
+		return nil, nil
+	}
+	for i := range t.comms {
+		if err := t.comms[i].check(); err != nil {
+			return nil, err
+		}
+	}
+	e := &encoder{spent: spent}
+	out := appendTable(nil, e, stepColumns, t.steps, len(t.steps)/n)
+	out = appendTable(out, e, commColumns, t.comms, len(t.comms)/n)
+	out = appendTable(out, e, opColumns, t.awaited, len(t.awaited)/n)
+	out = appendTable(out, e, threadColumns, t.threads, len(t.threads)/n)
+	out = appendTable(out, e, opColumns, t.pending, len(t.pending)/n)
+	out = appendTable(out, e, trafficColumns, t.traffic, len(t.traffic)/n)
+	return e.block(appendTable(out, e, detailColumns, t.details, 1)), nil
+}
+
+// flatten lays out the ranks' details, with no list longer than longest.
+func flatten(ranks []Rank, longest int) *detailTables {
+	t := &detailTables{details: make([]rankDetail, 0, len(ranks))}
+	for i := range ranks {
+		if ranks[i].Detail == nil {
+			continue
+		}
+		d := *ranks[i].Detail
+		cut(&d.Comms, longest, &d.CommsCut)
+		cut(&d.Threads, longest, &d.MultiThreaded) // a thread left out could still call MPI
+		cut(&d.Pending, longest, &d.PendingCut)
+		cut(&d.Traffic, longest, &d.TrafficCut)
+		if len(t.details) == 0 {
+			t.comms = slices.Grow(t.comms, min(len(d.Comms)*len(ranks), MaxList))
+		}
+		for _, c := range d.Comms {
+			c.Recent = c.Recent[max(0, len(c.Recent)-longest):]
+			t.steps = append(t.steps, c.Recent...)
+			t.comms = append(t.comms, c)
+		}
+		for _, thread := range d.Threads {
+			cut(&thread.Ops, longest, &thread.OpsCut)
+			t.awaited = append(t.awaited, thread.Ops...)
+			t.threads = append(t.threads, thread)
+		}
+		t.pending = append(t.pending, d.Pending...)
+		t.traffic = append(t.traffic, d.Traffic...)
+		t.details = append(t.details, rankDetail{i, d})
+	}
+	return t
+}
+
+func cut[T any](items *[]T, longest int, wasCut *bool) {
+	if len(*items) > longest {
+		*items, *wasCut = (*items)[:longest], true
+	}
+}

@@ -1,0 +1,89 @@
+package wire
+
+import "fmt"
+
+// UnpackRanks opens the two blocks of a PackedFrame. With no details, each
+// rank's Detail is nil.
+func UnpackRanks(beats, details []byte) ([]Rank, error) {
+	return new(Unpacker).Unpack(beats, details)
+}
+
+// Unpacker is UnpackRanks for a reader of many frames that keeps none: what
+// Unpack returns is good only until the next call. The zero value is ready.
+type Unpacker struct{ decoder decoder }
+
+// Unpack opens the two blocks of a PackedFrame.
+func (u *Unpacker) Unpack(beats, details []byte) ([]Rank, error) {
+	u.decoder.spent = budget{}
+	if err := u.decoder.unpack(beats, details); err != nil {
+		return nil, err
+	}
+	return u.decoder.ranks, nil
+}
+
+// decoder reads blocks. Each one reuses the storage of the one before.
+type decoder struct {
+	reader
+	spent  budget
+	texts  []string
+	places []place
+	values []int64 // of the column being read
+
+	ranks  []Rank
+	tables detailTables
+	left   detailTables // the rows of tables that no list has claimed yet
+}
+
+// open starts on a block, and reads its dictionaries.
+func (d *decoder) open(block []byte) {
+	d.reader = decompress(block, &d.spent)
+	n := d.count("texts", MaxRows)
+	d.fail(d.spent.spendRows(n))
+	d.texts, d.places = d.texts[:0], d.places[:0]
+	for i := 0; i < n && d.err == nil; i++ {
+		s := string(d.bytes())
+		if !validText(s) {
+			d.fail(errBadText)
+		}
+		d.texts = append(d.texts, s)
+	}
+	d.places = readTable(d, "places", MaxRows, placeColumns, d.places)
+}
+
+func (d *decoder) unpack(beats, details []byte) error {
+	d.open(beats)
+	d.ranks = readTable(d, "ranks on a node", MaxNodeRanks, rankColumns, d.ranks)
+	if d.fail(checkRanks(d.ranks)); d.err != nil || len(details) == 0 {
+		return within("heartbeats", d.err)
+	}
+	d.open(details)
+	d.readDetails()
+	return within("detail", d.err)
+}
+
+// readDetails reads each table before the one whose lists claim its rows.
+func (d *decoder) readDetails() {
+	t := &d.tables
+	t.steps = readTable(d, "recent collectives", MaxRows, stepColumns, t.steps)
+	d.left.steps = t.steps
+	t.comms = readTable(d, "communicators", MaxRows, commColumns, t.comms)
+	t.awaited = readTable(d, "awaited operations", MaxRows, opColumns, t.awaited)
+	d.left.awaited = t.awaited
+	t.threads = readTable(d, "threads", MaxRows, threadColumns, t.threads)
+	t.pending = readTable(d, "pending operations", MaxRows, opColumns, t.pending)
+	t.traffic = readTable(d, "counts of messages", MaxRows, trafficColumns, t.traffic)
+	d.left = *t
+	t.details = readTable(d, "details", MaxNodeRanks, detailColumns, t.details)
+
+	for i := range t.comms {
+		d.fail(t.comms[i].check())
+	}
+	for i := range t.details {
+		row := &t.details[i]
+		if row.index < 0 || row.index >= len(d.ranks) {
+			d.fail(fmt.Errorf("index %d points outside a frame of %d ranks", row.index, len(d.ranks)))
+			return
+		}
+		d.ranks[row.index].Detail = &row.Detail
+	}
+}
