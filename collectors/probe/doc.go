@@ -1,0 +1,29 @@
+// Package probe is everything that runs inside a rank, and the reader of what
+// it records. The C library in c/ is preloaded into each process of a job. It
+// does nothing unless EnvDir names the job's node-local folder.
+//
+// The first process with a rank variable claims the rank: it makes a page in
+// that folder and starts a forwarder, which copies the rank's output to where it
+// was going and to the page's rings. A descendant that calls MPI_Init takes the
+// page over. While nobody holds the folder's Lock, one forwarder starts
+// `$RANKWATCH_BIN collect`.
+//
+// A collector takes the Lock, Lists and Opens pages, samples them with Info and
+// Snapshot, copies their output, and Removes each once its rank has gone. Pages
+// are written by processes that may be stopped, killed or corrupt at any moment,
+// so nothing in them is trusted. They hold no time: the collector supplies it.
+//
+// docs/probe.md has the formats.
+package probe
+
+//go:generate go run ./internal/generate c
+
+// The variables that the probe reads.
+const (
+	EnvDir     = "RANKWATCH_DIR"     // the job's node-local folder; made if missing
+	EnvBin     = "RANKWATCH_BIN"     // absolute path of the rankwatch that collects
+	EnvDisable = "RANKWATCH_DISABLE" // anything but "" and "0" turns the probe off
+	EnvOutput  = "RANKWATCH_OUTPUT"  // "off" leaves stdout and stderr alone
+	// EnvClaim is set by the probe, so that descendants leave the rank alone.
+	EnvClaim = "RANKWATCH_CLAIM"
+)

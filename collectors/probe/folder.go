@@ -1,0 +1,98 @@
+package probe
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+const (
+	pageSuffix = ".page"
+	lockName   = "collector.lock"
+)
+
+// ErrLocked says that another collector serves the folder.
+var ErrLocked = errors.New("another collector holds the lock")
+
+// List returns the paths of the pages in dir. A missing folder has none.
+func List(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("list pages: %w", err)
+	}
+	var paths []string
+	for _, entry := range entries {
+		if entry.Type().IsRegular() && strings.HasSuffix(entry.Name(), pageSuffix) {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths, nil
+}
+
+// FolderLock marks its process as the collector of a folder. It is a POSIX
+// record lock, so that forwarders can see who holds it without taking it.
+type FolderLock struct {
+	file *os.File
+}
+
+// Lock takes the lock of dir, or fails at once with ErrLocked. It makes dir if
+// need be, and refuses one that other users could write to.
+func Lock(dir string) (*FolderLock, error) {
+	if err := makePrivate(dir); err != nil {
+		return nil, fmt.Errorf("lock %s: %w", dir, err)
+	}
+	file, err := os.OpenFile(filepath.Join(dir, lockName), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("lock %s: %w", dir, err)
+	}
+	// Byte 0 is the collector's. Forwarders use byte 1 to pick who starts it.
+	err = syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK, Len: 1})
+	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EACCES) {
+		err = ErrLocked
+	}
+	if err == nil && unlinked(file) {
+		_ = file.Close() // The last collector was just leaving.
+		return Lock(dir)
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, fmt.Errorf("lock %s: %w", dir, err)
+	}
+	return &FolderLock{file: file}, nil
+}
+
+// Release gives the lock up, and removes the folder if it is empty. It reports
+// whether pages are left: a rank that came and went at the last moment relies on
+// this collector, which should then Lock again and go on.
+func (l *FolderLock) Release() (pagesLeft bool) {
+	dir := filepath.Dir(l.file.Name())
+	// Each step may fail only because a new rank is using the folder.
+	_ = os.Remove(l.file.Name())
+	_ = l.file.Close()
+	_ = os.Remove(dir)
+	pages, _ := List(dir)
+	return len(pages) > 0
+}
+
+func makePrivate(dir string) error {
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	var stat syscall.Stat_t
+	if err := syscall.Lstat(dir, &stat); err != nil {
+		return err
+	}
+	if stat.Mode&syscall.S_IFMT != syscall.S_IFDIR || int(stat.Uid) != os.Geteuid() || stat.Mode&0o022 != 0 {
+		return errors.New("it is not a folder that only this user can write to")
+	}
+	return nil
+}
+
+func unlinked(file *os.File) bool {
+	var stat syscall.Stat_t
+	return syscall.Fstat(int(file.Fd()), &stat) == nil && stat.Nlink == 0
+}

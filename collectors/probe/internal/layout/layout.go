@@ -1,0 +1,189 @@
+// Package layout defines a rank's page to the byte. The C structs in
+// c/layout.gen.h are generated from these, with no padding, little-endian.
+package layout
+
+// Magic is "rwpage01". It is stored last, and changes with the layout.
+const Magic = 0x3130656761707772
+
+// The sizes of the tables.
+const (
+	MaxThreads        = 64
+	MaxLibraryThreads = 32
+	MaxComms          = 512
+	MaxRequests       = 2048
+	MaxTraffic        = 2048
+	RecentSteps       = 8
+)
+
+// A page's file holds the Page, then its texts, then the two rings. All after
+// the Page is sparse.
+const (
+	TextOffset = 320 << 10
+	MaxText    = 64 << 10 // each of the three
+	RingOffset = 512 << 10
+	RingSize   = 2 << 20
+)
+
+// Bits of Header.Cuts: what has gone unrecorded. They are never cleared.
+const (
+	CutComms   = 1
+	CutPending = 2
+	CutTraffic = 4
+	CutThreads = 8
+)
+
+// Values of Header.Exit: one of these plus the status or signal.
+const (
+	ExitStatus  = 0x100
+	ExitSignal  = 0x200
+	ExitUnknown = 0x400
+)
+
+// Values of Ring.State.
+const (
+	RingOff    = 0
+	RingOpen   = 1
+	RingClosed = 2
+)
+
+// Values of Request.State.
+const (
+	RequestFree     = 0
+	RequestInactive = 1 // persistent, and not started
+	RequestActive   = 2
+)
+
+// Page is the part of the file that the rank maps.
+type Page struct {
+	Header   Header
+	Threads  [MaxThreads]Thread
+	Comms    [MaxComms]Comm
+	Requests [MaxRequests]Request
+	Traffic  [MaxTraffic]Traffic
+}
+
+// Header says who holds the rank, and how much of each table is in use.
+type Header struct {
+	Magic    uint64
+	Identity uint64 // hash of the rank variables
+	Rings    [2]Ring
+
+	Claimer   Process // made the page
+	Holder    Process // the claimer, or the descendant that called MPI_Init
+	Forwarder Process
+
+	Exit     uint32 // of the holder
+	Disowned uint32 // the claimer turned out to be a launcher's daemon
+	// The forwarder copies DrainAsked to DrainDone once it has passed on all
+	// that was written before.
+	DrainAsked uint32
+	DrainDone  uint32
+	TextSizes  [3]uint32 // environment, command line, parent's command line
+
+	Phase        uint32 // a wire.Phase
+	Unrecognised uint32 // MPI_Init was called on an MPI of an unknown ABI
+	Rank         int32
+	Size         int32
+	Multiple     uint32 // threads may call MPI at the same time
+	Cuts         uint32
+	InitThread   int32
+
+	ThreadsUsed  uint32
+	CommsUsed    uint32
+	RequestsUsed uint32
+	TrafficUsed  uint32
+
+	LibraryThreads [MaxLibraryThreads]int32 // started by MPI_Init
+	Library        [680]byte                // the start of MPI_Get_library_version
+}
+
+// Process names a process for good: ids are reused, but not with the same start.
+type Process struct {
+	PID   int64
+	Start uint64 // field 22 of /proc/PID/stat
+}
+
+// Ring describes one stream. Byte n of the stream is at n % RingSize.
+type Ring struct {
+	Head uint64 // bytes written
+	// Floor is the oldest byte still held. It rises before a byte is overwritten.
+	Floor     uint64
+	Committed uint64 // written by the collector: bytes that it no longer needs
+	State     uint64
+}
+
+// Thread is written by one thread alone.
+type Thread struct {
+	Changes uint64
+	Polls   uint64 // that failed
+	// PollRun equals Changes+1 while nothing has happened since a failed poll.
+	PollRun uint64
+	Site    uint64
+	// Comm and Position are those of the last collective entered.
+	Comm     uint64
+	Position uint64
+	Frame    uint64 // the wrapper's stack frame, to notice a call left by a jump
+	// Missed is the stamp of the last wait that named an unknown request.
+	Missed   uint64
+	TID      int32
+	Call     uint16 // index in the table of calls; 0 outside MPI
+	PollCall uint16
+	Root     int32
+	_        [52]byte
+	Ops      [2]Op // of a call that is not collective; a send comes first
+}
+
+// Op is one operation.
+type Op struct {
+	Comm     uint64
+	Position uint64
+	Bytes    int64
+	Peer     int32 // or the root of a collective
+	Tag      int32
+}
+
+// Comm is a communicator, window or file. Its slot is free while ID is 0.
+type Comm struct {
+	ID       uint64
+	Position uint64
+	// Recent holds collective n at n % RecentSteps.
+	Recent         [RecentSteps]Step
+	Parent         uint64
+	ParentPosition uint64
+	Size           int32
+	Rank           int32
+	RemoteSize     int32
+	Side           uint16
+	Origin         uint16 // the call that made it
+	Name           [64]byte
+}
+
+// Step is a collective that has been entered.
+type Step struct {
+	Call uint32
+	Root int32
+}
+
+// Request is an operation behind an MPI_Request.
+type Request struct {
+	Op Op
+	// Waiter is the Stamp of the last wait or poll that named it.
+	Waiter uint64
+	Call   uint16
+	State  uint16
+	Order  uint32 // rises with each start
+}
+
+// Traffic counts messages with one peer. Its slot is free while Comm is 0.
+type Traffic struct {
+	Comm     uint64
+	Sent     uint64
+	Received uint64
+	Peer     int32
+	LastTag  int32
+}
+
+// Stamp names one wait, or one run of polls, of the thread in a slot.
+func Stamp(slot int, changes uint64) uint64 {
+	return (changes+1)*MaxThreads + uint64(slot)
+}

@@ -1,0 +1,223 @@
+package probe
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"unsafe"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+var (
+	// ErrNotReady says that a live process is still making the page.
+	ErrNotReady = errors.New("the page is not ready")
+	// ErrCorrupt says that the file is no page, or no longer one.
+	ErrCorrupt = errors.New("the page is corrupt")
+)
+
+// storage is a page's file. It is read and never mapped, so that truncating it
+// cannot crash the reader.
+type storage interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+}
+
+// Page is an open page. Its methods may be called from several goroutines.
+type Page struct {
+	// Env holds the launcher's, scheduler's and MPI's variables as the claiming
+	// process found them, and RANKWATCH_* less the token.
+	Env map[string]string
+	// Command and ParentCommand are the command lines of the claiming process
+	// and of its parent, which is normally the launcher's daemon.
+	Command, ParentCommand []string
+
+	path string
+	file storage
+}
+
+// Info is what a page says about its process.
+type Info struct {
+	// PID holds the rank. It changes when a descendant calls MPI_Init.
+	PID int
+	// StartTicks is field 22 of its /proc/PID/stat, to notice a reused pid.
+	StartTicks uint64
+	// ClaimerPID made the page, and may be a wrapper script.
+	ClaimerPID int
+	// Disowned is set if the process went on to run a launcher's daemon. It is
+	// no rank: forget it and Remove the page.
+	Disowned bool
+
+	// Rank and Size are MPI's own answer: -1 and 0 until MPI_Init has returned.
+	Rank, Size int
+	Phase      wire.Phase
+	// Library is the MPI's name and version, known from the start of MPI_Init.
+	Library string
+	// Unrecognised says that Phase is wire.Unseen because of an unknown ABI.
+	Unrecognised bool
+
+	// State is ProcExited, ProcKilled or ProcVanished once the probe or the
+	// forwarder has seen the process end, and ProcUnknown until then.
+	State wire.ProcState
+	Exit  uint8
+
+	// ForwarderPID is 0 if there is none.
+	ForwarderPID int
+}
+
+// Open opens the page at path. After ErrNotReady, try again later; after
+// ErrCorrupt, remove the file.
+func Open(path string) (*Page, error) {
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return nil, fmt.Errorf("open page: %w", err)
+	}
+	// Asked first: a maker that has gone by now will write no more.
+	making := makerAlive(path)
+	page, err := newPage(path, file)
+	if err == nil {
+		return page, nil
+	}
+	_ = file.Close()
+	if making {
+		err = ErrNotReady
+	}
+	return nil, fmt.Errorf("open page %s: %w", path, err)
+}
+
+func newPage(path string, file storage) (*Page, error) {
+	page := &Page{Env: map[string]string{}, path: path, file: file}
+	header, err := page.header()
+	if err != nil {
+		return nil, err
+	}
+	var texts [len(header.TextSizes)][]string
+	for i, size := range header.TextSizes {
+		text := make([]byte, min(size, layout.MaxText))
+		if err := read(file, layout.TextOffset+int64(i)*layout.MaxText, text); err != nil {
+			return nil, err
+		}
+		if len(text) > 0 {
+			texts[i] = strings.Split(strings.TrimSuffix(string(text), "\x00"), "\x00")
+		}
+	}
+	for _, variable := range texts[0] {
+		if name, value, ok := strings.Cut(variable, "="); ok {
+			page.Env[name] = value
+		}
+	}
+	page.Command, page.ParentCommand = texts[1], texts[2]
+	return page, nil
+}
+
+// Path returns the page's file.
+func (p *Page) Path() string { return p.path }
+
+// Close lets go of the page and leaves its file for the next collector.
+func (p *Page) Close() error { return p.file.Close() }
+
+// Remove closes the page and deletes its file.
+func (p *Page) Remove() error { return errors.Join(os.Remove(p.path), p.Close()) }
+
+// Info reads the state of the process.
+func (p *Page) Info() (Info, error) {
+	header, err := p.header()
+	if err != nil {
+		return Info{}, fmt.Errorf("read page %s: %w", p.path, err)
+	}
+	return infoOf(header), nil
+}
+
+// Finished reports whether nothing can write to the page any more: the holder,
+// the claimer and the forwarder have all gone.
+func (p *Page) Finished() bool {
+	header, err := p.header()
+	return err != nil || !alive(header.Holder) && !alive(header.Claimer) && !alive(header.Forwarder)
+}
+
+func (p *Page) header() (*layout.Header, error) {
+	var header [1]layout.Header
+	if err := read(p.file, 0, header[:]); err != nil {
+		return nil, err
+	}
+	if header[0].Magic != layout.Magic || header[0].Phase > uint32(wire.Unseen) {
+		return nil, ErrCorrupt
+	}
+	return &header[0], nil
+}
+
+func infoOf(header *layout.Header) Info {
+	info := Info{
+		PID:          int(header.Holder.PID),
+		StartTicks:   header.Holder.Start,
+		ClaimerPID:   int(header.Claimer.PID),
+		Disowned:     header.Disowned != 0,
+		Rank:         -1,
+		Phase:        wire.Phase(header.Phase),
+		Library:      libraryName(text(header.Library[:])),
+		Unrecognised: header.Unrecognised != 0,
+		ForwarderPID: int(header.Forwarder.PID),
+	}
+	if header.Rank >= 0 && header.Rank < header.Size {
+		info.Rank, info.Size = int(header.Rank), int(header.Size)
+	}
+	switch header.Exit &^ 0xff {
+	case layout.ExitStatus:
+		info.State, info.Exit = wire.ProcExited, uint8(header.Exit)
+	case layout.ExitSignal:
+		info.State, info.Exit = wire.ProcKilled, uint8(header.Exit)
+	case layout.ExitUnknown:
+		info.State = wire.ProcVanished
+	}
+	return info
+}
+
+// libraryName cuts MPI_Get_library_version's essay down to a name and version.
+func libraryName(version string) string {
+	line, _, _ := strings.Cut(version, "\n")
+	line, _, _ = strings.Cut(line, ",")
+	return strings.Join(strings.Fields(strings.Replace(line, "Version:", "", 1)), " ")
+}
+
+// text returns a C string as valid UTF-8.
+func text(field []byte) string {
+	field, _, _ = bytes.Cut(field, []byte{0})
+	return strings.ToValidUTF8(string(field), "?")
+}
+
+// read fills records, which hold no pointers, from the file.
+func read[T any](file io.ReaderAt, offset int64, records []T) error {
+	if len(records) == 0 {
+		return nil
+	}
+	size := len(records) * int(unsafe.Sizeof(records[0]))
+	_, err := file.ReadAt(unsafe.Slice((*byte)(unsafe.Pointer(&records[0])), size), offset)
+	if errors.Is(err, io.EOF) {
+		return ErrCorrupt
+	}
+	return err
+}
+
+// makerAlive looks for the process that a page is named after.
+func makerAlive(path string) bool {
+	var maker layout.Process
+	_, err := fmt.Sscanf(filepath.Base(path), "%d-%d"+pageSuffix, &maker.PID, &maker.Start)
+	return err == nil && alive(maker)
+}
+
+func alive(process layout.Process) bool {
+	proc, err := procfs.NewProc(int(process.PID))
+	if err != nil {
+		return false
+	}
+	stat, err := proc.Stat()
+	return err == nil && stat.Starttime == process.Start && (stat.State != "Z" || stat.NumThreads > 1)
+}
