@@ -1,0 +1,131 @@
+// Package client is the Go client of rankwatch's REST API.
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/rankwatch/rankwatch/client/endpoint"
+)
+
+const (
+	apiPath    = "/api/v1"
+	maxProblem = 64 << 10
+)
+
+// Client talks to one server. Calls take as long as their context allows.
+type Client struct {
+	Endpoint endpoint.Endpoint
+}
+
+// New returns a client of a resolved endpoint.
+func New(e endpoint.Endpoint) *Client { return &Client{Endpoint: e} }
+
+// Error is an answer that is not a success.
+type Error struct {
+	Status int
+	Detail string
+}
+
+func (e *Error) Error() string { return e.Detail }
+
+// Header returns the headers that prove who the caller is, for one request.
+func (c *Client) Header(context.Context) http.Header {
+	header := http.Header{}
+	if c.Endpoint.Token != "" {
+		header.Set("Authorization", "Bearer "+c.Endpoint.Token)
+	}
+	return header
+}
+
+// Do sends in, unless nil, as JSON to a path under /api/v1, and decodes the
+// answer into out, unless nil. An answer that is not a success is an *Error.
+func (c *Client) Do(ctx context.Context, method, path string, in, out any) error {
+	var body []byte
+	if in != nil {
+		var err error
+		if body, err = json.Marshal(in); err != nil {
+			return fmt.Errorf("encode a request for %s: %w", path, err)
+		}
+	}
+	answer, err := c.Open(ctx, method, apiPath+path, "application/json", body)
+	if err != nil {
+		return err
+	}
+	defer answer.Close()
+	if out == nil {
+		return nil
+	}
+	if err := json.NewDecoder(answer).Decode(out); err != nil {
+		return fmt.Errorf("read the answer of %s: %w", c.Endpoint.URL+apiPath+path, err)
+	}
+	return nil
+}
+
+// Open sends a request to any path of the server, with a JSON body or none, and
+// returns the body of a successful answer.
+func (c *Client) Open(ctx context.Context, method, path, accept string, body []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.Endpoint.URL+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, fmt.Errorf("make a request for %s: %w", path, err)
+	}
+	request.Header = c.Header(ctx)
+	request.Header.Set("Accept", accept)
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	response, err := c.Endpoint.HTTP.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reach the server at %s: %w", c.Endpoint.URL, err)
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		defer response.Body.Close()
+		return nil, c.ReadError(response)
+	}
+	return response.Body, nil
+}
+
+// ReadError turns an answer that is not a success into an *Error.
+func (c *Client) ReadError(response *http.Response) error {
+	var problem struct {
+		Detail string
+		Errors []struct{ Location, Message string }
+	}
+	err := json.NewDecoder(io.LimitReader(response.Body, maxProblem)).Decode(&problem)
+	if err != nil || problem.Detail == "" {
+		problem.Detail = fmt.Sprintf("%s answered %s", c.Endpoint.URL, response.Status)
+	}
+	if response.StatusCode == http.StatusUnauthorized && c.Endpoint.Token == "" {
+		problem.Detail = fmt.Sprintf("%s needs a token: set %s (%s)", c.Endpoint.URL, endpoint.TokenVariable, problem.Detail)
+	}
+	parts := []string{problem.Detail}
+	for _, e := range problem.Errors {
+		parts = append(parts, strings.TrimSpace(e.Location+" "+e.Message))
+	}
+	return &Error{Status: response.StatusCode, Detail: strings.Join(parts, ": ")}
+}
+
+// FindJobID turns rankwatch's id of a job, or the scheduler's, into rankwatch's.
+func (c *Client) FindJobID(ctx context.Context, ref string) (int64, error) {
+	var job struct{ ID int64 }
+	err := c.Do(ctx, http.MethodGet, c.findPath(ref), nil, &job)
+	return job.ID, err
+}
+
+func (c *Client) findPath(ref string) string {
+	query := url.Values{"job": {ref}}
+	if c.Endpoint.Cluster != "" {
+		query.Set("cluster", c.Endpoint.Cluster)
+	}
+	return "/jobs/find?" + query.Encode()
+}

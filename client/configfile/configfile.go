@@ -1,0 +1,136 @@
+// Package configfile reads rankwatch's config file: YAML with a section for
+// clients and one for the server. A key that is not known, or a value that does
+// not fit, is refused with its line.
+//
+// Sections are decoded into structs by their yaml tags. A string field tagged
+// secret:"true" can also be given as KEY_file, the path of a file that holds it.
+// A struct with a method Validate() error is checked once it is filled in.
+package configfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Variable names the config file to use in place of the usual ones.
+const Variable = "RANKWATCH_CONFIG"
+
+const sitePath = "/etc/rankwatch/config.yaml"
+
+// Section is a key at the top of the file.
+type Section string
+
+// The sections. A program reads only its own, so that a client is not held up
+// by secrets that it cannot read or by settings of a newer server.
+const (
+	Client Section = "client"
+	Server Section = "server"
+)
+
+// Load fills a struct from the file that Variable names. Without it, it reads
+// the site's file and then the user's, if they are there.
+func Load(section Section, into any) error {
+	if path := os.Getenv(Variable); path != "" {
+		return Read(path, section, into)
+	}
+	paths := []string{sitePath}
+	if dir, err := os.UserConfigDir(); err == nil {
+		paths = append(paths, filepath.Join(dir, "rankwatch", "config.yaml"))
+	}
+	for _, path := range paths {
+		if _, err := os.Stat(path); err != nil {
+			continue
+		}
+		err := Read(path, section, into)
+		// A site's file that only the server may read is not meant for clients.
+		if section == Client && path == sitePath && unreadable(path) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func unreadable(path string) bool {
+	_, err := os.ReadFile(path)
+	return errors.Is(err, fs.ErrPermission)
+}
+
+// Read fills a struct from one section of a file. Fields that the file does not
+// mention keep their values.
+func Read(path string, section Section, into any) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("read the config file: %w", err)
+	}
+	root, err := parse(text)
+	if err != nil {
+		return fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+	}
+	if root == nil {
+		return nil
+	}
+	return decoder{path: path}.section(root, section, into)
+}
+
+// parse returns the file's one document, or nil if it is empty.
+func parse(text []byte) (*yaml.Node, error) {
+	stream := yaml.NewDecoder(bytes.NewReader(text))
+	var root *yaml.Node
+	for {
+		var document yaml.Node
+		err := stream.Decode(&document)
+		switch {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, err
+		case isNull(document.Content[0]):
+		case root != nil:
+			return nil, fmt.Errorf("line %d: a second document starts here; remove the ---", document.Line)
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+// ReadSecret returns the one value in a file, less the line break and byte order
+// mark that an editor may have added.
+func ReadSecret(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("read a secret: %w", err)
+	}
+	secret := strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF"))
+	if secret == "" || strings.ContainsAny(secret, "\r\n\x00") {
+		return "", fmt.Errorf("read a secret: %s must hold one line of UTF-8 text", path)
+	}
+	return secret, nil
+}
+
+// SecretVariable returns the variable's value, or else what is in the file that
+// NAME_FILE names, or else "".
+func SecretVariable(name string) (string, error) {
+	if value := strings.TrimSpace(os.Getenv(name)); value != "" {
+		return value, nil
+	}
+	path := os.Getenv(name + "_FILE")
+	if path == "" {
+		return "", nil
+	}
+	secret, err := ReadSecret(path)
+	if err != nil {
+		return "", fmt.Errorf("%s_FILE: %w", name, err)
+	}
+	return secret, nil
+}

@@ -1,0 +1,130 @@
+// Package endpoint finds the server that clients and collectors talk to, and the
+// token they use: from variables, else the config file, else a server that this
+// user runs on this machine. It imports nothing from server/.
+package endpoint
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/rankwatch/rankwatch/client/configfile"
+)
+
+// The variables that Resolve reads. The token may also be in the file that
+// RANKWATCH_TOKEN_FILE names.
+const (
+	ServerVariable  = "RANKWATCH_SERVER"
+	TokenVariable   = "RANKWATCH_TOKEN"
+	ClusterVariable = "RANKWATCH_CLUSTER"
+	CAFileVariable  = "RANKWATCH_CA_FILE"
+)
+
+const connectTimeout = 10 * time.Second
+
+// ErrNoServer says that nothing names a server.
+var ErrNoServer = errors.New("no server is known: start one with `rankwatch serve`, or set " + ServerVariable)
+
+// Endpoint is a server and how to reach it. It is the config file's client section.
+type Endpoint struct {
+	// URL has any path prefix and no trailing slash, so a route can be appended.
+	URL string `yaml:"server"`
+	// Token may be empty, where MUNGE proves the user.
+	Token string `yaml:"token" secret:"true"`
+	// Cluster is empty unless the site or the user named it.
+	Cluster string `yaml:"cluster"`
+	// CAFile holds certificates to trust beside the system's.
+	CAFile string `yaml:"ca_file"`
+
+	// HTTP and TLS trust CAFile. HTTP has no overall timeout, follows no redirect,
+	// and ignores http_proxy, which on clusters leads outside.
+	HTTP *http.Client `yaml:"-"`
+	TLS  *tls.Config  `yaml:"-"`
+}
+
+// Resolve finds the endpoint. It sends nothing.
+func Resolve() (Endpoint, error) {
+	var e Endpoint
+	if err := configfile.Load(configfile.Client, &e); err != nil {
+		return Endpoint{}, err
+	}
+	token, err := configfile.SecretVariable(TokenVariable)
+	if err != nil {
+		return Endpoint{}, err
+	}
+	e.URL = strings.TrimRight(cmp.Or(os.Getenv(ServerVariable), e.URL), "/")
+	e.Token = cmp.Or(token, e.Token)
+	e.Cluster = cmp.Or(os.Getenv(ClusterVariable), e.Cluster)
+	e.CAFile = cmp.Or(os.Getenv(CAFileVariable), e.CAFile)
+
+	// The local server's token goes to that server and no other.
+	if local, ok := findLocal(); ok && (e.URL == "" || e.URL == local.URL) {
+		e.URL = local.URL
+		e.Token = cmp.Or(e.Token, local.token())
+		e.CAFile = cmp.Or(e.CAFile, local.CAFile)
+	}
+	if e.URL == "" {
+		return Endpoint{}, ErrNoServer
+	}
+	return e.Connect()
+}
+
+// Validate reports a URL that cannot be a server's.
+func (e Endpoint) Validate() error {
+	if e.URL == "" {
+		return nil
+	}
+	u, err := url.Parse(e.URL)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return fmt.Errorf("the server's address %q is not a URL such as https://rankwatch.example.org", e.URL)
+	}
+	return nil
+}
+
+// Connect returns the endpoint with HTTP and TLS filled in.
+func (e Endpoint) Connect() (Endpoint, error) {
+	if err := e.Validate(); err != nil {
+		return Endpoint{}, err
+	}
+	e.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+	if e.CAFile != "" {
+		roots, err := trust(e.CAFile)
+		if err != nil {
+			return Endpoint{}, err
+		}
+		e.TLS.RootCAs = roots
+	}
+	e.HTTP = &http.Client{
+		Transport: &http.Transport{
+			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+			TLSClientConfig:     e.TLS,
+			TLSHandshakeTimeout: connectTimeout,
+			IdleConnTimeout:     time.Minute,
+		},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	return e, nil
+}
+
+func trust(path string) (*x509.CertPool, error) {
+	certificates, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the site's CA: %w", err)
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	if !roots.AppendCertsFromPEM(certificates) {
+		return nil, fmt.Errorf("read the site's CA: %s holds no PEM certificate", path)
+	}
+	return roots, nil
+}

@@ -1,0 +1,174 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
+)
+
+const (
+	flowCookie      = "oidc"
+	flowLife        = 10 * time.Minute
+	providerTimeout = 15 * time.Second
+)
+
+// provider is the site's OIDC provider. It is looked up on first use, so that
+// the server starts, and tokens work, while the provider is down.
+type provider struct {
+	config OIDCConfig
+	found  atomic.Pointer[oidc.Provider]
+}
+
+func (p *provider) find(ctx context.Context) (*oidc.Provider, error) {
+	if found := p.found.Load(); found != nil {
+		return found, nil
+	}
+	found, err := oidc.NewProvider(ctx, p.config.Issuer)
+	if err != nil {
+		return nil, fmt.Errorf("find the OIDC provider %s: %w", p.config.Issuer, err)
+	}
+	p.found.Store(found)
+	return found, nil
+}
+
+func providerContext(r *http.Request) context.Context {
+	return oidc.ClientContext(r.Context(), &http.Client{Timeout: providerTimeout})
+}
+
+func (s *signIn) oauth(r *http.Request, found *oidc.Provider) *oauth2.Config {
+	config := s.provider.config
+	callback := *s.public
+	if callback.Host == "" {
+		callback = url.URL{Scheme: "http", Host: r.Host}
+		if s.secure(r) {
+			callback.Scheme = "https"
+		}
+	}
+	scopes := config.Scopes
+	if len(scopes) == 0 {
+		scopes = []string{"profile", "email"}
+	}
+	return &oauth2.Config{
+		ClientID:     config.ClientID,
+		ClientSecret: config.ClientSecret,
+		Endpoint:     found.Endpoint(),
+		RedirectURL:  callback.String() + pathCallback,
+		Scopes:       append([]string{oidc.ScopeOpenID}, scopes...),
+	}
+}
+
+// leaveForProvider starts the code flow. What the callback needs travels in a
+// signed cookie, so that any server can finish it.
+func (s *signIn) leaveForProvider(w http.ResponseWriter, r *http.Request) {
+	next := localPath(r.URL.Query().Get("next"))
+	found, err := s.provider.find(providerContext(r))
+	if err != nil {
+		s.fail(w, r, next, err)
+		return
+	}
+	state, nonce, verifier := rand.Text(), rand.Text(), oauth2.GenerateVerifier()
+	flow := url.Values{"state": {state}, "nonce": {nonce}, "verifier": {verifier}, "next": {next}}
+	s.setCookie(w, r, flowCookie, s.seal(flowCookie, flow.Encode()), flowLife)
+	address := s.oauth(r, found).AuthCodeURL(state, oidc.Nonce(nonce), oauth2.S256ChallengeOption(verifier))
+	http.Redirect(w, r, address, http.StatusSeeOther)
+}
+
+func (s *signIn) returnFromProvider(w http.ResponseWriter, r *http.Request) {
+	flow := s.readFlow(r)
+	s.setCookie(w, r, flowCookie, "", -time.Second)
+	p, err := s.finishFlow(r, flow)
+	if err != nil {
+		s.fail(w, r, flow.Get("next"), err)
+		return
+	}
+	s.welcome(w, r, p, flow.Get("next"))
+}
+
+// readFlow returns what leaveForProvider kept in this browser, or nothing.
+func (s *signIn) readFlow(r *http.Request) url.Values {
+	cookie, err := r.Cookie(s.cookieName(flowCookie))
+	if err != nil {
+		return nil
+	}
+	text, _ := s.unseal(flowCookie, cookie.Value)
+	flow, _ := url.ParseQuery(text)
+	return flow
+}
+
+func (s *signIn) finishFlow(r *http.Request, flow url.Values) (Principal, error) {
+	answer := r.URL.Query()
+	if !flow.Has("state") || answer.Get("state") != flow.Get("state") {
+		return Principal{}, refuse(http.StatusBadRequest, "this sign-in took too long, or was not started in this browser; try again")
+	}
+	if answer.Has("error") {
+		return Principal{}, refuse(http.StatusForbidden, "the site's sign-in refused: %s", cmp.Or(answer.Get("error_description"), answer.Get("error")))
+	}
+	claims, err := s.redeem(r, answer.Get("code"), flow)
+	if err != nil {
+		return Principal{}, err
+	}
+	user, groups, err := s.provider.config.readClaims(claims)
+	if err != nil {
+		return Principal{}, err
+	}
+	return s.person(user, groups)
+}
+
+// redeem trades the code for an ID token, and returns its claims once verified.
+func (s *signIn) redeem(r *http.Request, code string, flow url.Values) (map[string]any, error) {
+	ctx := providerContext(r)
+	found, err := s.provider.find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	token, err := s.oauth(r, found).Exchange(ctx, code, oauth2.VerifierOption(flow.Get("verifier")))
+	if err != nil {
+		return nil, fmt.Errorf("redeem an OIDC code: %w", err)
+	}
+	raw, _ := token.Extra("id_token").(string)
+	id, err := found.Verifier(&oidc.Config{ClientID: s.provider.config.ClientID}).Verify(ctx, raw)
+	if err != nil {
+		return nil, fmt.Errorf("verify an OIDC ID token: %w", err)
+	}
+	if id.Nonce != flow.Get("nonce") {
+		return nil, refuse(http.StatusBadRequest, "the provider's answer belongs to another sign-in; try again")
+	}
+	var claims map[string]any
+	if err := id.Claims(&claims); err != nil {
+		return nil, fmt.Errorf("read an OIDC ID token: %w", err)
+	}
+	return claims, nil
+}
+
+// readClaims finds the cluster's name for the person, and their groups.
+func (c OIDCConfig) readClaims(claims map[string]any) (user string, groups []string, err error) {
+	userClaim := cmp.Or(c.UserClaim, "preferred_username")
+	claimed, _ := claims[userClaim].(string)
+	user, ours := strings.CutSuffix(claimed, c.UserSuffix)
+	switch {
+	case claimed == "":
+		return "", nil, refuse(http.StatusForbidden, "the provider sent no claim %q; an admin can change scopes or user_claim", userClaim)
+	case !ours:
+		return "", nil, refuse(http.StatusForbidden, "%q does not end in %q", claimed, c.UserSuffix)
+	case userClaim == "email" && claims["email_verified"] == false:
+		return "", nil, refuse(http.StatusForbidden, "the provider has not verified the address %q", claimed)
+	}
+	switch value := claims[cmp.Or(c.GroupsClaim, "groups")].(type) {
+	case string:
+		groups = []string{value}
+	case []any:
+		for _, group := range value {
+			groups = append(groups, fmt.Sprint(group))
+		}
+	}
+	return user, groups, nil
+}

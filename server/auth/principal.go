@@ -1,0 +1,84 @@
+package auth
+
+import (
+	"context"
+	"time"
+)
+
+// Role is what a credential is good for.
+type Role string
+
+// The roles.
+const (
+	RoleAdmin     Role = "admin"     // everything
+	RoleViewer    Role = "viewer"    // reads every job, changes none
+	RoleScheduler Role = "scheduler" // reads every job, announces jobs, handles incidents
+	RoleUser      Role = "user"      // watches, reads and handles that user's own jobs
+	RoleJob       Role = "job"       // reports on, and reads, one job
+)
+
+// Principal is who made a request. The zero value is nobody, and sees nothing.
+type Principal struct {
+	Role  Role
+	User  string // may be empty for an admin, viewer or scheduler token
+	JobID int64  // set for RoleJob alone
+
+	tokenID   int64 // the stored token behind the request, if any
+	tokenName string
+	adminMark []byte     // set if the server's admin token is behind the request
+	expiresAt *time.Time // of that stored token
+}
+
+// SeesAll reports whether the principal may read every user's jobs.
+func (p Principal) SeesAll() bool {
+	return p.Role == RoleAdmin || p.Role == RoleViewer || p.Role == RoleScheduler
+}
+
+// Owner is the user to whose jobs a list must be limited, or "" for no limit.
+func (p Principal) Owner() string {
+	if p.SeesAll() {
+		return ""
+	}
+	if p.User == "" {
+		return "(nobody)"
+	}
+	return p.User
+}
+
+// MaySee reports whether the principal may read the job with that owner and id.
+// Answer "not found" when it may not, so that ids give nothing away.
+func (p Principal) MaySee(owner string, jobID int64) bool {
+	switch p.Role {
+	case RoleUser:
+		return p.User == owner
+	case RoleJob:
+		return p.JobID == jobID
+	default:
+		return p.SeesAll()
+	}
+}
+
+// Name is how the principal appears in records of who did what.
+func (p Principal) Name() string {
+	switch {
+	case p.User != "":
+		return p.User
+	case p.tokenName != "":
+		return p.tokenName
+	default:
+		return string(p.Role)
+	}
+}
+
+type principalKey struct{}
+
+// From returns the principal that Require put in a request's context.
+func From(ctx context.Context) Principal {
+	p, _ := ctx.Value(principalKey{}).(Principal)
+	return p
+}
+
+// With returns a context that carries the principal.
+func With(ctx context.Context, p Principal) context.Context {
+	return context.WithValue(ctx, principalKey{}, p)
+}

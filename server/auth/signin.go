@@ -1,0 +1,126 @@
+package auth
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+	"unicode"
+
+	"github.com/go-chi/chi/v5"
+)
+
+// Routes of signing in and out, less Prefix.
+const (
+	PathSignIn   = "/signin"  // GET the page or a sign-in link; POST the fields token and next
+	PathSignOut  = "/signout" // POST
+	pathOIDC     = "/signin/oidc"
+	pathCallback = "/signin/oidc/callback"
+)
+
+const maxSignInForm = 16 << 10
+
+// SignInPage is what the sign-in page shows.
+type SignInPage struct {
+	Status  int    // to answer with
+	Action  string // where the form posts its fields token and next
+	Token   string // the token field's value; usually empty
+	Next    string // the hidden field's value
+	OIDC    string // link to the site's sign-in; empty if there is none
+	Problem string // why the last try failed; may be empty
+}
+
+// signIn serves the routes that start and end sessions.
+type signIn struct {
+	*Authenticator
+	draw     func(http.ResponseWriter, *http.Request, SignInPage)
+	provider *provider // nil without OIDC
+}
+
+// MountSignIn adds the routes for signing in and out; draw writes the page.
+func (a *Authenticator) MountSignIn(router chi.Router, draw func(http.ResponseWriter, *http.Request, SignInPage)) {
+	s := &signIn{Authenticator: a, draw: draw}
+	router = router.With(a.Require(Public))
+	router.Get(PathSignIn, s.followLink)
+	router.Post(PathSignIn, s.submit)
+	router.Post(PathSignOut, s.signOut)
+	if a.config.OIDC.Issuer != "" {
+		s.provider = &provider{config: a.config.OIDC}
+		router.Get(pathOIDC, s.leaveForProvider)
+		router.Get(pathCallback, s.returnFromProvider)
+	}
+}
+
+// SignInLink is the address that signs a browser in with the token.
+func SignInLink(serverURL, token string) string {
+	return strings.TrimRight(serverURL, "/") + PathSignIn + "?token=" + url.QueryEscape(token)
+}
+
+func (s *signIn) followLink(w http.ResponseWriter, r *http.Request) {
+	token, next := r.URL.Query().Get("token"), r.URL.Query().Get("next")
+	// A link on another site could sign a visitor in as someone else unawares,
+	// so it only fills the form in.
+	if token == "" || strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site") {
+		s.show(w, r, SignInPage{Status: http.StatusOK, Token: token, Next: next})
+		return
+	}
+	s.withToken(w, r, token, next)
+}
+
+func (s *signIn) submit(w http.ResponseWriter, r *http.Request) {
+	r.Body = http.MaxBytesReader(w, r.Body, maxSignInForm)
+	s.withToken(w, r, strings.TrimSpace(r.PostFormValue("token")), r.PostFormValue("next"))
+}
+
+func (s *signIn) withToken(w http.ResponseWriter, r *http.Request, token, next string) {
+	p, err := s.checkToken(r.Context(), token)
+	if err == nil && p.Role == RoleJob {
+		err = refuse(http.StatusForbidden, "a job's token cannot sign a browser in")
+	}
+	if err != nil {
+		s.fail(w, r, next, err)
+		return
+	}
+	s.welcome(w, r, p, next)
+}
+
+func (s *signIn) welcome(w http.ResponseWriter, r *http.Request, p Principal, next string) {
+	if err := s.startSession(w, r, p); err != nil {
+		s.fail(w, r, next, err)
+		return
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	http.Redirect(w, r, s.Prefix()+localPath(next), http.StatusSeeOther)
+}
+
+func (s *signIn) signOut(w http.ResponseWriter, r *http.Request) {
+	if err := s.endSession(w, r); err != nil {
+		s.fail(w, r, "", err)
+		return
+	}
+	http.Redirect(w, r, s.Prefix()+PathSignIn, http.StatusSeeOther)
+}
+
+func (s *signIn) fail(w http.ResponseWriter, r *http.Request, next string, err error) {
+	refusal := s.explain(r, err)
+	s.show(w, r, SignInPage{Status: refusal.Status, Next: next, Problem: refusal.Reason})
+}
+
+func (s *signIn) show(w http.ResponseWriter, r *http.Request, page SignInPage) {
+	page.Action = s.Prefix() + PathSignIn
+	page.Next = localPath(page.Next)
+	if s.provider != nil {
+		page.OIDC = s.Prefix() + pathOIDC + "?next=" + url.QueryEscape(page.Next)
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	s.draw(w, r, page)
+}
+
+// localPath returns next if it stays on this server, else the overview. Browsers
+// read a backslash as a slash, and drop tabs and line breaks.
+func localPath(next string) string {
+	odd := func(r rune) bool { return r == '\\' || unicode.IsControl(r) }
+	if !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.ContainsFunc(next, odd) {
+		return "/"
+	}
+	return next
+}

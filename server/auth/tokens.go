@@ -1,0 +1,158 @@
+package auth
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	tokenPrefix = "rw_"
+	maxName     = 100
+)
+
+// Token is what is kept of a token: all but its secret.
+type Token struct {
+	ID         int64      `json:"id"`
+	Name       string     `json:"name"`
+	Role       Role       `json:"role" enum:"admin,viewer,scheduler,user"`
+	User       string     `json:"user"`
+	CreatedBy  string     `json:"created_by"`
+	CreatedAt  time.Time  `json:"created_at"`
+	ExpiresAt  *time.Time `json:"expires_at,omitempty"`
+	LastUsedAt *time.Time `json:"last_used_at,omitempty" doc:"To within a minute."`
+}
+
+const tokenColumns = `id, name, role, owner, created_by, created_at, expires_at, last_used_at`
+
+// TokenRequest describes a token to make.
+type TokenRequest struct {
+	Name string
+	Role Role          // RoleUser if empty
+	User string        // for RoleUser, the maker if empty
+	Life time.Duration // for ever if zero
+}
+
+// NewSecret returns a random token that is not stored anywhere.
+func NewSecret() string { return tokenPrefix + rand.Text() }
+
+// CreateToken makes a token and returns its secret, which cannot be had again.
+// A user makes tokens only for themselves, and no token makes one that outlives
+// it. A request that is not allowed, or makes no sense, gives a *Refusal.
+func (a *Authenticator) CreateToken(ctx context.Context, by Principal, request TokenRequest) (Token, string, error) {
+	if request.Role == "" {
+		request.Role = RoleUser
+	}
+	if request.Role == RoleUser && request.User == "" {
+		request.User = by.User
+	}
+	if err := request.check(by); err != nil {
+		return Token{}, "", err
+	}
+	secret := NewSecret()
+	rows, _ := a.db.Query(ctx, `
+		INSERT INTO tokens (hash, name, role, owner, created_by, expires_at)
+		VALUES ($1, $2, $3, $4, $5, least(now() + nullif($6::interval, '0'), $7))
+		RETURNING `+tokenColumns,
+		digest(secret), request.Name, request.Role, request.User, by.Name(), request.Life, by.expiresAt)
+	token, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[Token])
+	if err != nil {
+		return Token{}, "", fmt.Errorf("store token %q: %w", request.Name, err)
+	}
+	a.log.Info("token made", "id", token.ID, "role", token.Role, "user", token.User, "by", by.Name())
+	return token, secret, nil
+}
+
+func (r TokenRequest) check(by Principal) error {
+	const invalid = http.StatusUnprocessableEntity
+	own := by.Role == RoleUser && r.Role == RoleUser && r.User == by.User
+	switch {
+	case !ReadJobs.Allows(r.Role):
+		return refuse(invalid, "%q is not a role; choose admin, viewer, scheduler or user", r.Role)
+	case by.Role != RoleAdmin && !own:
+		return refuse(http.StatusForbidden, "only an admin may make a token for another user or role")
+	case r.Role == RoleUser && r.User == "":
+		return refuse(invalid, "a token with the role user needs the name of that user")
+	case r.User != "" && !isUserName(r.User):
+		return refuse(invalid, "%q is not a user name", r.User)
+	case !isLabel(r.Name):
+		return refuse(invalid, "a token needs a name of 1 to %d printable characters, saying what it is for", maxName)
+	case r.Life < 0:
+		return refuse(invalid, "a token cannot expire in the past")
+	}
+	return nil
+}
+
+func isLabel(text string) bool {
+	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
+	fits := strings.TrimSpace(text) != "" && utf8.RuneCountInString(text) <= maxName
+	return fits && utf8.ValidString(text) && !strings.ContainsFunc(text, unprintable)
+}
+
+func isUserName(text string) bool { return isLabel(text) && !strings.ContainsAny(text, " ,:") }
+
+// ListTokens returns, newest first, every token to an admin and their own to a user.
+func (a *Authenticator) ListTokens(ctx context.Context, by Principal) ([]Token, error) {
+	rows, _ := a.db.Query(ctx, `
+		SELECT `+tokenColumns+` FROM tokens
+		WHERE $1 OR (role = 'user' AND owner = $2)
+		ORDER BY id DESC`, by.Role == RoleAdmin, by.User)
+	tokens, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Token])
+	if err != nil {
+		return nil, fmt.Errorf("list tokens: %w", err)
+	}
+	return tokens, nil
+}
+
+// RevokeToken ends a token that ListTokens would show, and signs out the
+// browsers that used it. Any other id gives a *Refusal.
+func (a *Authenticator) RevokeToken(ctx context.Context, by Principal, id int64) error {
+	tag, err := a.db.Exec(ctx, `DELETE FROM tokens WHERE id = $1 AND ($2 OR (role = 'user' AND owner = $3))`,
+		id, by.Role == RoleAdmin, by.User)
+	if err != nil {
+		return fmt.Errorf("revoke token %d: %w", id, err)
+	}
+	if tag.RowsAffected() == 0 {
+		return refuse(http.StatusNotFound, "there is no token %d", id)
+	}
+	a.log.Info("token revoked", "id", id, "by", by.Name())
+	return nil
+}
+
+func (a *Authenticator) checkToken(ctx context.Context, secret string) (Principal, error) {
+	if sealed, ok := strings.CutPrefix(secret, jobTokenPrefix); ok {
+		return a.checkJobToken(sealed)
+	}
+	if hmac.Equal(a.sign("admin", secret), a.adminMark) {
+		return Principal{Role: RoleAdmin, adminMark: a.adminMark}, nil
+	}
+	var p Principal
+	var expired bool
+	err := a.db.QueryRow(ctx, `
+		WITH used AS (
+			UPDATE tokens SET last_used_at = now()
+			WHERE hash = $1 AND coalesce(expires_at > now(), true)
+			  AND coalesce(last_used_at < now() - interval '1 minute', true)
+		)
+		SELECT id, name, role, owner, expires_at, coalesce(expires_at <= now(), false)
+		FROM tokens WHERE hash = $1`, digest(secret),
+	).Scan(&p.tokenID, &p.tokenName, &p.Role, &p.User, &p.expiresAt, &expired)
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return Principal{}, refuse(http.StatusUnauthorized, "the token is not known here: it is mistyped, revoked, or for another server")
+	case err != nil:
+		return Principal{}, fmt.Errorf("look up a token: %w", err)
+	case expired:
+		return Principal{}, refuse(http.StatusUnauthorized, "the token expired at %s", p.expiresAt.UTC().Format(time.RFC3339))
+	}
+	return p, nil
+}
