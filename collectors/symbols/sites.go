@@ -1,0 +1,110 @@
+package symbols
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+const (
+	// maxSites bounds the answers kept, over all ranks. A full cache is emptied.
+	maxSites = 16384
+	// patience is how long Lookup waits for a new answer.
+	patience = 100 * time.Millisecond
+)
+
+// Sites names call sites for a sampling loop, which must never wait for a file
+// system or for a rank that is stuck in the kernel.
+type Sites struct {
+	table *Table
+
+	mu    sync.Mutex
+	known map[place]wire.Site
+	busy  map[int]bool // processes with a lookup under way
+	// slowUntil is set when a lookup outlasts its patience, so that a node full
+	// of ranks does not wait once for each.
+	slowUntil time.Time
+}
+
+type place struct {
+	pid     int
+	address uint64
+}
+
+// NewSites returns an empty cache that reads modules through table.
+func NewSites(table *Table) *Sites {
+	return &Sites{table: table, known: map[place]wire.Site{}, busy: map[int]bool{}}
+}
+
+// Lookup names the call that returns to an address in a process. If that takes
+// long it returns the zero Site, and a later call has the answer.
+func (s *Sites) Lookup(pid int, returnAddress uint64) wire.Site {
+	at := place{pid, returnAddress}
+	s.mu.Lock()
+	site, known := s.known[at]
+	start := !known && returnAddress != 0 && !s.busy[pid]
+	if start {
+		s.busy[pid] = true
+	}
+	slow := time.Now().Before(s.slowUntil)
+	s.mu.Unlock()
+	if !start {
+		return site
+	}
+
+	answer := make(chan wire.Site, 1)
+	go func() { answer <- s.resolve(at) }()
+	if slow {
+		return site
+	}
+	select {
+	case site = <-answer:
+	case <-time.After(patience):
+		s.mu.Lock()
+		s.slowUntil = time.Now().Add(5 * patience)
+		s.mu.Unlock()
+	}
+	return site
+}
+
+func (s *Sites) resolve(at place) wire.Site {
+	var site wire.Site
+	if process, err := s.table.Process(at.pid); err == nil {
+		site = process.callSite(at.address)
+	}
+	s.table.Trim()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.known) >= maxSites {
+		clear(s.known)
+	}
+	s.known[at] = site
+	delete(s.busy, at.pid)
+	return site
+}
+
+// Forget drops what is known of a process that has gone or run another program.
+func (s *Sites) Forget(pid int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for at := range s.known {
+		if at.pid == pid {
+			delete(s.known, at)
+		}
+	}
+}
+
+func (p *Process) callSite(returnAddress uint64) wire.Site {
+	module, bias := p.Find(returnAddress - 1)
+	if module == nil {
+		return wire.Site{}
+	}
+	site := module.Site(returnAddress - 1 - bias)
+	if site.Function == "" {
+		site.Function = fmt.Sprintf("%s+%#x", module.Name(), returnAddress-bias)
+	}
+	return site
+}
