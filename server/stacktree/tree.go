@@ -1,0 +1,101 @@
+// Package stacktree merges the stacks of a launch into one tree labelled with
+// sets of ranks. It is pure: stacks and heartbeats go in, plain data comes out.
+// Names and text in a tree come from the job, and are never to be trusted.
+package stacktree
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// Tree is where every rank of a launch was at one time.
+type Tree struct {
+	TakenAt time.Time `json:"taken_at"`
+	Size    int       `json:"size"`
+	// Ranks have a stack. Every other rank is in Missing.
+	Ranks   rankset.Set `json:"ranks"`
+	Missing []Absence   `json:"missing,omitempty"`
+	// Branches hold one thread of each rank: the one in MPI, or the main one.
+	Branches     []*Branch `json:"branches,omitempty"`
+	OtherThreads []*Branch `json:"other_threads,omitempty"`
+
+	Differences []Difference `json:"differences,omitempty"`
+	Unflushed   []Unflushed  `json:"unflushed,omitempty"`
+	Messages    Messages     `json:"messages"`
+}
+
+// Branch is a frame, and the ranks that got there by the same path.
+type Branch struct {
+	wire.StackFrame
+	Ranks rankset.Set `json:"ranks"`
+	// Stopped are the ranks among them that a signal or a debugger has stopped.
+	Stopped rankset.Set `json:"stopped,omitzero"`
+	// Folded says that the children are MPI's inner frames, with nothing
+	// remarkable in them, and are best hidden at first.
+	Folded bool `json:"folded,omitempty"`
+	// Children are the functions called from here, those with the fewest ranks first.
+	Children []*Branch `json:"children,omitempty"`
+}
+
+// Label is the frame in words, such as "solve at solver.f90:88".
+func (b *Branch) Label() string {
+	switch {
+	case b.Call != "":
+		return b.Call
+	case b.File != "":
+		return fmt.Sprintf("%s at %s:%d", b.Function, b.File, b.Line)
+	}
+	return b.Function
+}
+
+// Absence says why some ranks have no stack.
+type Absence struct {
+	Ranks  rankset.Set `json:"ranks"`
+	Reason string      `json:"reason"`
+	Detail string      `json:"detail,omitempty"`
+	Nodes  []string    `json:"nodes,omitempty"`
+}
+
+// Difference is a few ranks that stay somewhere inside an MPI call where the
+// other ranks in that call are not.
+type Difference struct {
+	Ranks rankset.Set `json:"ranks"`
+	Call  string      `json:"call"`
+	// Where is the innermost function that they stayed in, such as "fcntl".
+	Where   string `json:"where"`
+	Samples int    `json:"samples"`
+}
+
+// Unflushed is text that ranks have printed and that C's stdio still holds.
+type Unflushed struct {
+	Ranks  rankset.Set `json:"ranks"`
+	Stream string      `json:"stream" enum:"stdout,stderr"`
+	Text   string      `json:"text"`
+}
+
+// Messages are the sends and receives that have started and not finished.
+type Messages struct {
+	// Known are the ranks that Pending speaks for: one with no entry has none.
+	Known rankset.Set `json:"known"`
+	// Incomplete are those of Known that have more than is listed.
+	Incomplete rankset.Set `json:"incomplete"`
+	// Unavailable are all other ranks: they have no probe, were not heard, or
+	// were moving too fast to be read.
+	Unavailable rankset.Set `json:"unavailable"`
+	Pending     []Message   `json:"pending,omitempty"`
+}
+
+// Message is one pending send or receive.
+type Message struct {
+	Rank int32  `json:"rank"`
+	Call string `json:"call"`
+	Send bool   `json:"send"`
+	// Peer is a rank of MPI_COMM_WORLD, -1 for any, or -2 if it is not known.
+	Peer  int32  `json:"peer"`
+	Tag   int32  `json:"tag"`   // -1 for any, -2 if not known
+	Bytes int64  `json:"bytes"` // -1 if not known
+	Comm  string `json:"communicator,omitempty"`
+}
