@@ -1,0 +1,34 @@
+package server
+
+import (
+	"errors"
+	"time"
+
+	"github.com/rankwatch/rankwatch/server/auth"
+)
+
+// Config is everything that a server can be told.
+type Config struct {
+	Listen string `yaml:"listen"`
+	// Data holds the private Postgres, when there is no DatabaseURL.
+	Data        string `yaml:"data"`
+	DatabaseURL string `yaml:"database_url" secret:"true"`
+	// PublicURL is where people reach the server, with any path prefix. Links in
+	// alerts start with it; if it is empty, with the address listened on.
+	PublicURL string `yaml:"public_url"`
+	TLSCert   string `yaml:"tls_cert"`
+	TLSKey    string `yaml:"tls_key"`
+
+	StallAfter time.Duration `yaml:"stall_after"`
+	HungAfter  time.Duration `yaml:"hung_after"`
+
+	Auth auth.Config `yaml:"auth"`
+}
+
+// Validate reports settings that do not go together.
+func (c Config) Validate() error {
+	if (c.TLSCert == "") != (c.TLSKey == "") {
+		return errors.New("TLS needs both a certificate and its key")
+	}
+	return nil
+}

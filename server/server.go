@@ -1,0 +1,85 @@
+// Package server wires the server's parts together, and runs them.
+package server
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/postgres"
+)
+
+// Run serves until ctx ends. It calls ready with the URL that reaches the server
+// from this machine, once requests to it will be answered.
+func Run(ctx context.Context, config Config, log *slog.Logger, ready func(url string)) error {
+	socket, err := listen(config)
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+
+	if config.DatabaseURL == "" {
+		private, err := postgres.StartPrivate(ctx, config.Data)
+		if err != nil {
+			return err
+		}
+		defer private.Stop()
+		config.DatabaseURL = private.URL("postgres")
+	}
+	db, err := postgres.Open(ctx, config.DatabaseURL)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+
+	s, err := New(ctx, db, config, cmp.Or(config.PublicURL, socket.url), log)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.Run(ctx) })
+	group.Go(func() error { return socket.serve(ctx, s.Handler, log) })
+	ready(socket.url)
+	return group.Wait()
+}
+
+// Server is the routes and the work behind them, on an open database.
+type Server struct {
+	Handler http.Handler
+	Router  chi.Router // Handler's routes, for listing
+	workers []func(context.Context) error
+}
+
+// New wires a server. Links in its alerts start with linkBase.
+func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, log *slog.Logger) (*Server, error) {
+	config.Auth.PublicURL = config.PublicURL
+	guard, err := auth.New(ctx, db, config.Auth, log)
+	if err != nil {
+		return nil, err
+	}
+	listener := postgres.NewListener(db)
+
+	router := chi.NewRouter()
+	router.With(guard.Require(auth.Public)).Get("/healthz", healthz(db))
+
+	return &Server{
+		Handler: guard.StripPrefix(router),
+		Router:  router,
+		workers: []func(context.Context) error{listener.Run},
+	}, auth.CheckRoutes(router)
+}
+
+// Run does the work behind the routes until ctx ends.
+func (s *Server) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, work := range s.workers {
+		group.Go(func() error { return work(ctx) })
+	}
+	return group.Wait()
+}
