@@ -2,4 +2,6 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func clientCommands() []*cobra.Command { return nil }
+func clientCommands() []*cobra.Command {
+	return []*cobra.Command{serveCommand()}
+}

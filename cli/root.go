@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/rankwatch/rankwatch/client/terminal"
 )
 
 // version is set by the linker in a release build.
@@ -24,7 +26,7 @@ func Main() int {
 		return int(status)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "rankwatch:", err)
+		fmt.Fprintln(os.Stderr, "rankwatch:", terminal.Text(err.Error()))
 		return 1
 	}
 	return 0
@@ -37,9 +39,14 @@ func newRoot() *cobra.Command {
 		Version:       version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			return errors.Join(exportGlobalFlags(cmd.Root()), readVariables(cmd))
+		},
 	}
 	for _, group := range [][]*cobra.Command{launchCommands(), clientCommands(), stackCommands(), reportCommands(), alertCommands(), siteCommands()} {
 		root.AddCommand(group...)
 	}
+	describeVariables(root)
+	addGlobalFlags(root)
 	return root
 }
