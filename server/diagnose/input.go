@@ -1,11 +1,18 @@
 // Package diagnose judges a launch. It is pure: samples and a time go in, and
 // a verdict with its evidence comes out.
+//
+// Ranks that have stood still become a graph of who waits for whom (waits.go),
+// from which everything that can still run is released (graph.go). What remains
+// is held up, and the culprits are where its waits end (blame.go). The graph is
+// built once from certain facts alone, which makes a proof, and once from all
+// that is suspected.
 package diagnose
 
 import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
 // Launch is the latest that is known of one MPI_COMM_WORLD.
@@ -19,6 +26,11 @@ type Launch struct {
 	HeardSince time.Time
 	ResumedAt  time.Time
 	Nodes      []Node
+	// FirstNodePauses is set where a suspension stops only the first node's
+	// ranks, as under Grid Engine, and no scheduler would tell us of it.
+	FirstNodePauses bool
+	// Differences are what stacks have shown, if any were taken.
+	Differences []stacktree.Difference
 }
 
 // Node is one host's part of a launch.

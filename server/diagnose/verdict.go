@@ -52,6 +52,13 @@ type Verdict struct {
 	Communicators []Communicator `json:"communicators,omitempty"`
 	Edges         []Edge         `json:"edges,omitempty"`
 	Findings      []Finding      `json:"findings,omitempty"`
+
+	// Paused is set while the job is suspended, or looks it.
+	Paused bool `json:"-"`
+	// Settling is set while the ranks have been watched too briefly for a wait
+	// to show, after a resumption or a collector's restart. An OK is then no
+	// sign of recovery.
+	Settling bool `json:"-"`
 }
 
 // Role is the part that some of the culprits play.
@@ -108,6 +115,7 @@ const (
 	NoCollector FindingKind = "dead_collector"
 	NoMPIDetail FindingKind = "no_mpi_detail"
 	OddNode     FindingKind = "odd_node"
+	Unreported  FindingKind = "unreported"
 )
 
 // Finding is something worth knowing that is not an alarm.
