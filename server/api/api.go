@@ -1,0 +1,116 @@
+// Package api is the REST API. Each operation is a Go function whose input and
+// output types are also its OpenAPI description, and is registered with the
+// rule that says who may call it.
+package api
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humachi"
+	"github.com/go-chi/chi/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/problem"
+	"github.com/rankwatch/rankwatch/server/store"
+)
+
+// Root starts the path of every operation.
+const Root = "/api/v1"
+
+// API serves the operations.
+type API struct {
+	db   *pgxpool.Pool
+	auth *auth.Authenticator
+	log  *slog.Logger
+
+	router chi.Router
+	huma   huma.API
+}
+
+// New returns an API that is ready to be mounted.
+func New(db *pgxpool.Pool, a *auth.Authenticator, log *slog.Logger) *API {
+	return &API{db: db, auth: a, log: log}
+}
+
+// Mount adds the operations, their description and its page to the server's router.
+func (s *API) Mount(router chi.Router) {
+	s.router = router
+	s.huma = huma.NewAPI(newConfig(), adapter{s})
+	s.mountJobs()
+	s.mountLaunches()
+	s.mountIncidents()
+	s.mountNodes()
+	s.mountTokens()
+	s.mountDescription()
+	router.MethodNotAllowed(func(w http.ResponseWriter, r *http.Request) {
+		problem.Write(w, http.StatusMethodNotAllowed, r.URL.Path+" does not take "+r.Method)
+	})
+	router.With(s.auth.Require(auth.ReadJob)).Get("/api/*", func(w http.ResponseWriter, r *http.Request) {
+		problem.Write(w, http.StatusNotFound, "there is no GET "+r.URL.Path+"; "+Root+"/docs lists what there is")
+	})
+}
+
+const ruleKey = "x-rule"
+
+// register adds an operation under Root, for those whom the rule allows. The
+// handler may return a huma error, store.ErrNotFound or an *auth.Refusal; any
+// other error is logged, and kept from the caller.
+func register[I, O any](s *API, rule auth.Rule, op huma.Operation, handler func(context.Context, *I) (*O, error)) {
+	op.Path = Root + op.Path
+	op.Extensions = map[string]any{ruleKey: rule, "x-roles": rule.Roles()}
+	huma.Register(s.huma, op, func(ctx context.Context, in *I) (*O, error) {
+		out, err := handler(ctx, in)
+		if err != nil {
+			return nil, s.explain(ctx, op.OperationID, err)
+		}
+		return out, nil
+	})
+}
+
+func (s *API) explain(ctx context.Context, operation string, err error) error {
+	if _, ok := errors.AsType[huma.StatusError](err); ok {
+		return err
+	}
+	if refusal, ok := errors.AsType[*auth.Refusal](err); ok {
+		return huma.NewError(refusal.Status, refusal.Reason)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		return huma.Error404NotFound(err.Error())
+	}
+	if ctx.Err() == nil {
+		s.log.Error("request failed", "operation", operation, "error", err)
+	}
+	return huma.Error500InternalServerError("the server could not answer; its log says why")
+}
+
+// adapter mounts each of huma's operations behind its rule.
+type adapter struct{ api *API }
+
+func (a adapter) Handle(op *huma.Operation, handler func(huma.Context)) {
+	rule, _ := op.Extensions[ruleKey].(auth.Rule) // With none, CheckRoutes stops the server.
+	a.api.router.With(a.api.auth.Require(rule)).MethodFunc(op.Method, op.Path, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		handler(humachi.NewContext(op, r, w))
+	})
+}
+
+func (a adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.api.router.ServeHTTP(w, r) }
+
+// reply is an answer that is all body.
+type reply[T any] struct{ Body T }
+
+// answer wraps a body, and passes an error on.
+func answer[T any](body T, err error) (*reply[T], error) { return &reply[T]{body}, err }
+
+func get(tag, id, path, summary, description string) huma.Operation {
+	return operation(http.MethodGet, tag, id, path, summary, description)
+}
+
+func operation(method, tag, id, path, summary, description string) huma.Operation {
+	return huma.Operation{Method: method, Tags: []string{tag}, OperationID: id, Path: path, Summary: summary, Description: description}
+}
