@@ -1,0 +1,116 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Bounds on what identifies a job, all far above real use.
+const (
+	maxIdentifier = 255
+	maxAttempt    = 1 << 20
+	maxJobNodes   = 1 << 18
+	maxJobAge     = 10 * 365 * 24 * time.Hour
+)
+
+// Known reports whether s is one of the states.
+func (s JobState) Known() bool {
+	switch s {
+	case Pending, Running, Suspended, Completed, Failed, Cancelled, Ended:
+		return true
+	}
+	return false
+}
+
+// Check says what is wrong with a claim, if anything.
+func (j Job) Check() error {
+	var id error
+	switch j.Scheduler {
+	case NoScheduler:
+		id = checkIdentifier("key", j.Key)
+		if j.SchedulerID != "" {
+			id = errors.New("scheduler_id is set, but scheduler is none")
+		}
+	case Slurm, GridEngine:
+		id = checkIdentifier("scheduler_id", j.SchedulerID)
+	default:
+		id = fmt.Errorf("scheduler %.40q is not none, slurm or sge", j.Scheduler)
+	}
+	var cluster error
+	if j.Cluster != "" {
+		cluster = checkIdentifier("cluster", j.Cluster)
+	}
+	return firstError(id, cluster,
+		checkIdentifier("user", j.User),
+		checkRange("attempt", j.Attempt, maxAttempt),
+		checkRange("age", j.Age, maxJobAge),
+		checkRange("stall_after", j.StallAfter, maxJobAge),
+		checkRange("hung_after", j.HungAfter, maxJobAge))
+}
+
+// Check says what is wrong with a record, if anything.
+func (r Record) Check() error {
+	switch {
+	case r.Scheduler != Slurm && r.Scheduler != GridEngine:
+		return fmt.Errorf("scheduler %.40q is not slurm or sge", r.Scheduler)
+	case !r.State.Known():
+		return fmt.Errorf("state %.40q is not a job's state", r.State)
+	case !r.EndedAt.IsZero() && r.EndedAt.Before(r.StartedAt):
+		return errors.New("ended_at is before started_at")
+	}
+	for _, node := range r.Nodes {
+		if err := checkIdentifier("node", node); err != nil {
+			return err
+		}
+	}
+	return firstError(
+		checkIdentifier("cluster", r.Cluster),
+		checkIdentifier("scheduler_id", r.SchedulerID),
+		checkIdentifier("user", r.User),
+		checkRange("attempt", r.Attempt, maxAttempt),
+		checkRange("the number of nodes", len(r.Nodes), maxJobNodes),
+		checkRange("cores", r.Cores, math.MaxInt32),
+		checkRange("time_limit_s", r.TimeLimitS, int64(maxJobAge/time.Second)),
+		CheckExitCode(r.ExitCode))
+}
+
+// CheckExitCode refuses a status that no process can have had.
+func CheckExitCode(code *int) error {
+	if code == nil || (*code >= -1 && *code <= math.MaxUint16) {
+		return nil
+	}
+	return fmt.Errorf("exit_code %d is not an exit status", *code)
+}
+
+func checkIdentifier(field, value string) error {
+	switch {
+	case value == "":
+		return fmt.Errorf("%s is empty", field)
+	case len(value) > maxIdentifier:
+		return fmt.Errorf("%s is longer than %d bytes", field, maxIdentifier)
+	case !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
+		return fmt.Errorf("%s %q is not printable text", field, value)
+	}
+	return nil
+}
+
+func checkRange[T ~int | ~int64](field string, value, most T) error {
+	if value < 0 || value > most {
+		return fmt.Errorf("%s is %v, outside 0 to %v", field, value, most)
+	}
+	return nil
+}
+
+func firstError(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// Announce merges what the scheduler knows about one run, and returns the job's
+// id. Fields left empty keep their values. A running job with no start is taken
+// to have started now.
+func Announce(ctx context.Context, db *pgxpool.Pool, record wire.Record) (int64, error) {
+	if err := record.Check(); err != nil {
+		return 0, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	var id int64
+	err := transact(ctx, db, keyOf(record), func(c *change) (err error) {
+		id, err = c.announce(ctx, record)
+		return err
+	})
+	if err != nil {
+		return 0, fmt.Errorf("record job %s on %s: %w", record.SchedulerID, record.Cluster, err)
+	}
+	return id, nil
+}
+
+func keyOf(record wire.Record) key {
+	return key{
+		cluster: record.Cluster, scheduler: record.Scheduler, schedulerID: record.SchedulerID,
+		attempt: record.Attempt, owner: record.User,
+	}
+}
+
+func (c *change) announce(ctx context.Context, record wire.Record) (int64, error) {
+	runs, err := c.runs(ctx)
+	if err != nil {
+		return 0, err
+	}
+	record = dated(record, runs, c.now)
+	taken := len(runs) > 0 && runs[0].live()
+
+	var r run
+	if i := slices.IndexFunc(runs, func(r run) bool { return r.matches(record) }); i >= 0 {
+		r = runs[i]
+	} else if r, err = c.createFor(ctx, &record, runs); err != nil {
+		return 0, err
+	}
+	if err := c.merge(ctx, r, record, r.next(record.State, !taken)); err != nil {
+		return 0, err
+	}
+	return r.id, c.supersedeOthers(ctx)
+}
+
+// dated settles the times of a record.
+func dated(record wire.Record, runs []run, now time.Time) wire.Record {
+	switch {
+	case record.State == wire.Pending:
+		record.StartedAt, record.EndedAt = time.Time{}, time.Time{} // only estimates
+	case !record.State.Over():
+		record.EndedAt = time.Time{}
+	case record.EndedAt.IsZero():
+		record.EndedAt = now
+	}
+	if active(record.State) && record.StartedAt.IsZero() {
+		record.StartedAt = now
+		// A repeat, or a start that a collector or the job's end overtook.
+		if len(runs) > 0 && !runs[0].started.IsZero() && runs[0].holds(now) {
+			record.StartedAt = runs[0].started
+		}
+	}
+	return record
+}
+
+// createFor makes the row for a record that matches none. Of it and a live run
+// under the same key, the earlier one is over.
+func (c *change) createFor(ctx context.Context, record *wire.Record, runs []run) (run, error) {
+	if len(runs) > 0 && runs[0].live() {
+		if runs[0].started.Before(record.StartedAt) {
+			if err := c.supersede(ctx, runs[0].id); err != nil {
+				return run{}, err
+			}
+		} else if !record.State.Over() {
+			record.State, record.EndedAt = wire.Ended, runs[0].started
+		}
+	}
+	return c.create(ctx, record.State.Over())
+}
+
+func (c *change) merge(ctx context.Context, r run, record wire.Record, state wire.JobState) error {
+	from := r.state
+	if from == wire.Pending && state.Over() && !record.StartedAt.IsZero() {
+		c.moved(r.id, from, wire.Running) // it ran between two looks
+	}
+	c.moved(r.id, from, state)
+	ended := r.ended
+	if !state.Over() || (record.State.Over() && state != from) || (record.State.Over() && !r.endCertain) {
+		ended = record.EndedAt
+	}
+	if !record.State.Over() {
+		record.ExitCode = nil
+	}
+	_, err := c.tx.Exec(ctx, `
+		UPDATE jobs SET
+			resumed_at = CASE WHEN state = 'suspended' AND $2 = 'running' THEN now() ELSE resumed_at END,
+			state = $2, ended_at = $3, end_certain = end_certain OR $4,
+			started_at = coalesce($5, started_at),
+			confirmed_at = coalesce(confirmed_at, CASE WHEN $5::timestamptz IS NOT NULL THEN now() END),
+			name = CASE WHEN named OR $6 = '' THEN name ELSE $6 END,
+			account = coalesce(nullif($7, ''), account),
+			partition = coalesce(nullif($8, ''), partition),
+			nodes = coalesce(nullif($9::text[], '{}'), nodes),
+			cores = coalesce(nullif($10, 0), cores),
+			time_limit = coalesce($11, time_limit),
+			exit_code = coalesce(exit_code, $12)
+		WHERE id = $1`,
+		r.id, state, orNull(ended), record.State.Over(), orNull(record.StartedAt),
+		label(record.Name), label(record.Account), label(record.Partition), record.Nodes, record.Cores,
+		orNull(time.Duration(record.TimeLimitS)*time.Second), record.ExitCode)
+	return err
+}
+
+// maxLabel bounds the free text of a job, in bytes.
+const maxLabel = 256
+
+// label makes free text fit for Postgres. A job is not refused for its name.
+func label(text string) string {
+	text = strings.ReplaceAll(text, "\x00", "")
+	return strings.ToValidUTF8(text[:min(len(text), maxLabel)], "\uFFFD")
+}

@@ -1,0 +1,94 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// unmatched is the run key of a claim that is older than the scheduler's run of
+// that id. It is watched, but never confirmed, and so never acted on.
+const unmatched = "unmatched"
+
+// Open returns the job that a collector of owner's says it is in, and makes it
+// if need be. The owner must come from a credential, never from the claim.
+func Open(ctx context.Context, db *pgxpool.Pool, owner string, job wire.Job) (int64, error) {
+	job.User = owner
+	if err := job.Check(); err != nil {
+		return 0, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	k := key{cluster: job.Cluster, scheduler: job.Scheduler, schedulerID: job.SchedulerID, attempt: job.Attempt, owner: owner}
+	if job.Scheduler == wire.NoScheduler {
+		k.runKey = job.Key
+	}
+	var id int64
+	err := transact(ctx, db, k, func(c *change) error {
+		r, err := c.runAt(ctx, c.now.Add(-job.Age))
+		if err != nil {
+			return err
+		}
+		id = r.id
+		if err := c.greet(ctx, r, job); err != nil {
+			return err
+		}
+		return c.supersedeOthers(ctx)
+	})
+	if err != nil {
+		return 0, fmt.Errorf("open job %s%s of %s: %w", job.SchedulerID, k.runKey, owner, err)
+	}
+	return id, nil
+}
+
+// runAt finds or makes the run that was going at the given time.
+func (c *change) runAt(ctx context.Context, running time.Time) (run, error) {
+	runs, err := c.runs(ctx)
+	if err != nil {
+		return run{}, err
+	}
+	taken := len(runs) > 0 && runs[0].live()
+	i := slices.IndexFunc(runs, func(r run) bool {
+		return c.key.runKey != "" || r.holds(running) // a made-up key is never used twice
+	})
+	switch {
+	case i >= 0:
+		runs[i].endCertain = runs[i].endCertain || taken // its place is gone, so it cannot reopen
+		return runs[i], nil
+	case taken:
+		c.key.runKey = unmatched
+		return c.runAt(ctx, running)
+	default:
+		return c.create(ctx, false)
+	}
+}
+
+// greet merges a hello. What the scheduler said stays, but for a chosen name.
+func (c *change) greet(ctx context.Context, r run, job wire.Job) error {
+	state := r.state
+	if state == wire.Pending || (state.Over() && !r.endCertain) {
+		state = wire.Running
+	}
+	started := c.now.Add(-job.Age)
+	if !r.started.IsZero() && (r.confirmed || r.started.Before(started)) {
+		started = r.started
+	}
+	c.moved(r.id, r.state, state)
+	_, err := c.tx.Exec(ctx, `
+		UPDATE jobs SET
+			watched = true, greeted_at = now(), state = $2, started_at = $3,
+			ended_at = CASE WHEN $4 THEN ended_at END,
+			name = CASE WHEN $6 OR name = '' THEN $5 ELSE name END,
+			named = named OR $6,
+			account = CASE WHEN account = '' THEN $7 ELSE account END,
+			partition = CASE WHEN partition = '' THEN $8 ELSE partition END,
+			stall_after = coalesce($9, stall_after),
+			hung_after = coalesce($10, hung_after)
+		WHERE id = $1`,
+		r.id, state, started, state.Over(), label(job.Name), job.Named, label(job.Account), label(job.Partition),
+		orNull(job.StallAfter), orNull(job.HungAfter))
+	return err
+}
