@@ -40,6 +40,7 @@ type Job struct {
 	Health      diagnose.Health `json:"health"`
 	Size        int             `json:"size"`
 	Watched     bool            `json:"watched"`
+	Confirmed   bool            `json:"confirmed"` // the scheduler has vouched for its owner and start
 	CreatedAt   time.Time       `json:"created_at"`
 	StartedAt   *time.Time      `json:"started_at,omitempty"`
 	EndedAt     *time.Time      `json:"ended_at,omitempty"`
@@ -65,7 +66,7 @@ type Job struct {
 const selectJobs = `
 	SELECT j.id, j.name, j.owner, j.cluster, j.scheduler, j.scheduler_id, j.attempt, j.account, j.partition,
 	       j.nodes, j.cores, coalesce(extract(epoch FROM j.time_limit), 0)::bigint, j.state, j.exit_code,
-	       j.health, j.size, j.watched, j.created_at, j.started_at, j.ended_at,
+	       j.health, j.size, j.watched, j.confirmed_at IS NOT NULL, j.created_at, j.started_at, j.ended_at,
 	       coalesce(l.id, 0), coalesce(l.verdict->>'kind', 'none'), coalesce((l.verdict->'proved')::boolean, false),
 	       coalesce(l.verdict->>'culprits', ''), coalesce(l.verdict->>'summary', ''), l.thumbnail,
 	       coalesce(i.id, 0), i.held_since, i.acknowledged_at IS NOT NULL, coalesce(i.muted_until > now(), false),
@@ -81,7 +82,7 @@ func scanJob(row pgx.CollectableRow) (Job, error) {
 	var culprits string
 	err := row.Scan(&j.ID, &j.Name, &j.User, &j.Cluster, &j.Scheduler, &j.SchedulerID, &j.Attempt, &j.Account, &j.Partition,
 		&j.Nodes, &j.Cores, &j.TimeLimitS, &j.State, &j.ExitCode,
-		&j.Health, &j.Size, &j.Watched, &j.CreatedAt, &j.StartedAt, &j.EndedAt,
+		&j.Health, &j.Size, &j.Watched, &j.Confirmed, &j.CreatedAt, &j.StartedAt, &j.EndedAt,
 		&j.LaunchID, &j.Kind, &j.Proved, &culprits, &j.Summary, &j.Thumbnail,
 		&j.IncidentID, &j.HeldSince, &j.Acknowledged, &j.Muted, &j.WastedCoreHours)
 	if err != nil {
@@ -100,12 +101,14 @@ func GetJob(ctx context.Context, q postgres.Querier, id int64) (Job, error) {
 
 // FindJob returns the job that a person means by ref, among those that pass the
 // filter: rankwatch's id or the scheduler's. If both fit, a job that has not
-// ended wins, and then the scheduler's id.
+// ended wins, and then the scheduler's id. Anyone can claim a scheduler's id, so
+// a job that the scheduler has confirmed comes before one that it has not.
 func FindJob(ctx context.Context, q postgres.Querier, ref string, filter JobFilter) (Job, error) {
 	where := filter.conditions()
 	id, _ := strconv.ParseInt(ref, 10, 64) // 0, which no job has, if it is not a number
 	where.add("(id = @own_id OR scheduler_id = @ref AND @ref <> '')", pgx.NamedArgs{"own_id": id, "ref": ref})
-	inner := "SELECT * FROM jobs " + where.String() + " ORDER BY ended_at IS NULL DESC, scheduler_id = @ref DESC, id DESC LIMIT 1"
+	inner := "SELECT * FROM jobs " + where.String() + `
+		ORDER BY ended_at IS NULL DESC, scheduler_id = @ref DESC, confirmed_at IS NOT NULL DESC, id DESC LIMIT 1`
 	rows, _ := q.Query(ctx, fmt.Sprintf(selectJobs, inner), where.args)
 	job, err := pgx.CollectOneRow(rows, scanJob)
 	return job, describe(err, "job %q", ref)
