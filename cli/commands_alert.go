@@ -2,4 +2,4 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func alertCommands() []*cobra.Command { return nil }
+func alertCommands() []*cobra.Command { return []*cobra.Command{newAlerts()} }

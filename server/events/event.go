@@ -3,7 +3,9 @@
 package events
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/rankset"
@@ -80,4 +82,12 @@ type Incident struct {
 	HeldSince  time.Time       `json:"held_since"`
 	Resolution string          `json:"resolution,omitempty"`
 	Muted      bool            `json:"muted"`
+}
+
+// Linked returns the event with the URL of its job's page on the server at base.
+func (e Event) Linked(base string) Event {
+	if e.Job.ID != 0 {
+		e.URL = fmt.Sprintf("%s/jobs/%d", strings.TrimSuffix(base, "/"), e.Job.ID)
+	}
+	return e
 }

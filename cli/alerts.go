@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rankwatch/rankwatch/client"
+	"github.com/rankwatch/rankwatch/client/terminal"
+)
+
+func newAlerts() *cobra.Command {
+	var asJSON bool
+	filters := map[string]string{
+		"after":     "start after this event id; 0 for all that are kept (default: from now)",
+		"user":      "only these users' jobs, with commas between",
+		"partition": "only jobs in these partitions",
+		"severity":  "only events of at least this severity: info, warning or critical",
+	}
+	cmd := &cobra.Command{
+		Use:   "alerts",
+		Short: "Follow incidents and jobs as they happen",
+		Long:  "Follow the feed, one line an event. If the connection is lost, it resumes and misses nothing.",
+		Example: `  rankwatch alerts --severity warning
+  rankwatch alerts --json | my-bot`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := connect()
+			if err != nil {
+				return err
+			}
+			query := url.Values{}
+			for name := range filters {
+				if flag := cmd.Flag(name); flag.Value.String() != "" {
+					query.Set(name, flag.Value.String())
+				}
+			}
+			// Only when asked for: the config file's cluster says where this host's jobs run.
+			if cmd.Flag("cluster").Changed {
+				query.Set("cluster", c.Endpoint.Cluster)
+			}
+			return c.Follow(cmd.Context(), query,
+				func(event client.Event) error { return printEvent(cmd.OutOrStdout(), event, asJSON) },
+				func(err error) { cmd.PrintErrf("rankwatch: %v; trying again\n", err) })
+		},
+	}
+	for name, usage := range filters {
+		cmd.Flags().String(name, "", usage)
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print each event as one line of JSON")
+	cmd.AddCommand(newAlertsTest())
+	return cmd
+}
+
+func printEvent(w io.Writer, event client.Event, asJSON bool) (err error) {
+	if asJSON {
+		_, err = fmt.Fprintf(w, "%s\n", bytes.TrimSpace(event.JSON))
+	} else {
+		_, err = fmt.Fprintf(w, "%s  %-8s  %s\n", event.At.Local().Format(time.DateTime), event.Severity, terminal.Line(event.Text+" "+event.URL))
+	}
+	return err
+}
+
+func newAlertsTest() *cobra.Command {
+	return &cobra.Command{
+		Use:   "test ROUTE",
+		Short: "Have the server send a test message to a chat route",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := connect()
+			if err != nil {
+				return err
+			}
+			if err := c.Do(cmd.Context(), http.MethodPost, "/chat/test", map[string]string{"route": args[0]}, nil); err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "The route %s took the test message.\n", terminal.Line(args[0]))
+			return err
+		},
+	}
+}

@@ -1,0 +1,68 @@
+// Package eventstest writes made-up jobs and incidents, with their events, for
+// tests of what reads them.
+package eventstest
+
+import (
+	"cmp"
+	"crypto/rand"
+	"testing"
+
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/events"
+	"github.com/rankwatch/rankwatch/server/postgres"
+)
+
+// Incident describes one to make. Fields left empty get plain values.
+type Incident struct {
+	Name, User, Partition string
+	Verdict               diagnose.Verdict
+}
+
+// Open makes a running job with an open incident, and logs that.
+func Open(t testing.TB, q postgres.Querier, in Incident) events.Change {
+	t.Helper()
+	v := in.Verdict
+	v.Health, v.Kind = cmp.Or(v.Health, diagnose.Hung), cmp.Or(v.Kind, diagnose.MissingRank)
+	v.Summary = cmp.Or(v.Summary, "Rank 2 (n3) went on to MPI_Finalize.")
+	change := events.Change{Type: events.IncidentOpened}
+	err := q.QueryRow(t.Context(), `
+		WITH job AS (
+			INSERT INTO jobs (cluster, scheduler, run_key, name, owner, partition, size, watched, health)
+			VALUES ('big', 'none', $1, $2, $3, $4, 4, true, $5) RETURNING id),
+		launch AS (
+			INSERT INTO launches (job_id, key, size, health, verdict) SELECT id, '1', 4, $5, $7 FROM job RETURNING id, job_id)
+		INSERT INTO incidents (job_id, launch_id, health, kind, verdict, held_since)
+		SELECT job_id, id, $5, $6, $7, now() - interval '1 hour' FROM launch RETURNING job_id, id`,
+		rand.Text(), cmp.Or(in.Name, "solver"), cmp.Or(in.User, "ann"), in.Partition, v.Health, v.Kind, v).
+		Scan(&change.JobID, &change.IncidentID)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return update(t, q, change, `UPDATE jobs j SET launch_id = i.launch_id FROM incidents i WHERE i.id = $1 AND j.id = i.job_id`)
+}
+
+// Worsen makes an open incident hung, and logs that.
+func Worsen(t testing.TB, q postgres.Querier, opened events.Change) {
+	t.Helper()
+	opened.Type = events.IncidentChanged
+	update(t, q, opened, `UPDATE incidents SET health = 'hung' WHERE id = $1`)
+}
+
+// Resolve ends an incident in recovery, and logs that.
+func Resolve(t testing.TB, q postgres.Querier, opened events.Change) {
+	t.Helper()
+	opened.Type = events.IncidentResolved
+	update(t, q, opened, `UPDATE incidents SET resolved_at = now(), resolution = 'recovered' WHERE id = $1`)
+}
+
+func update(t testing.TB, q postgres.Querier, change events.Change, sql string) events.Change {
+	t.Helper()
+	_, err := q.Exec(t.Context(), sql, change.IncidentID)
+	if err == nil {
+		err = events.Append(t.Context(), q, change)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return change
+}

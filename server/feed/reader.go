@@ -1,0 +1,126 @@
+package feed
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/events"
+)
+
+const (
+	fromNow = -1
+	page    = 500
+)
+
+// reader is one connection.
+type reader struct {
+	*Feed
+	conn      *websocket.Conn
+	who       auth.Principal
+	filter    events.Filter
+	after     int64
+	replayAll bool // it asked for all that is kept, so it has missed nothing
+	ahead     bool // its cursor was beyond the log, as after a restored backup
+}
+
+// place settles where in the log the reader starts.
+func (rd *reader) place(ctx context.Context) error {
+	last, err := events.LastID(ctx, rd.db)
+	rd.ahead = rd.after > last
+	if rd.after == fromNow || rd.ahead {
+		rd.after = last
+	}
+	return err
+}
+
+func (rd *reader) stream(ctx context.Context) error {
+	woken, unsubscribe := rd.listener.Subscribe(events.Channel)
+	defer unsubscribe()
+	// The ping's beat also covers a lost wake-up.
+	beat := time.NewTicker(rd.Patience / 3)
+	defer beat.Stop()
+	if rd.ahead {
+		if err := rd.sendExpired("The cursor is ahead of this server's log, which may have been restored from a backup."); err != nil {
+			return err
+		}
+	}
+	for {
+		if err := rd.catchUp(ctx); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-woken:
+		case <-beat.C:
+			if err := rd.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(rd.Patience)); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (rd *reader) catchUp(ctx context.Context) error {
+	for {
+		found, err := events.After(ctx, rd.db, rd.after, page)
+		if err != nil {
+			return err
+		}
+		for _, event := range found {
+			if err := rd.advance(event); err != nil {
+				return err
+			}
+		}
+		if len(found) < page {
+			return nil
+		}
+	}
+}
+
+func (rd *reader) advance(event events.Event) error {
+	if first := rd.after + 1; event.ID > first && !rd.replayAll {
+		rd.after = event.ID - 1
+		if err := rd.sendExpired(fmt.Sprintf("Events %d to %d are no longer kept.", first, rd.after)); err != nil {
+			return err
+		}
+	}
+	rd.after, rd.replayAll = event.ID, false
+	if !rd.who.MaySee(event.Job.User, event.Job.ID) || !rd.filter.Passes(event) {
+		return nil
+	}
+	return rd.send(event.Linked(rd.linkBase))
+}
+
+func (rd *reader) sendExpired(why string) error {
+	return rd.send(events.Event{
+		ID: rd.after, Type: events.CursorExpired, At: time.Now().UTC(), Severity: events.Warning,
+		Text: why + " Read /api/v1/incidents for the present state.",
+	})
+}
+
+func (rd *reader) send(event events.Event) error {
+	if err := rd.conn.SetWriteDeadline(time.Now().Add(rd.Patience)); err != nil {
+		return err
+	}
+	return rd.conn.WriteJSON(event)
+}
+
+// awaitHangUp reads, as a websocket must to see pongs, until the other end goes or falls silent.
+func (rd *reader) awaitHangUp(then func()) {
+	defer then()
+	extend := func(string) error { return rd.conn.SetReadDeadline(time.Now().Add(2 * rd.Patience)) }
+	rd.conn.SetPongHandler(extend)
+	rd.conn.SetReadLimit(1 << 10)
+	for err := extend(""); err == nil; {
+		_, _, err = rd.conn.ReadMessage()
+	}
+}
+
+func (rd *reader) sayGoodbye() {
+	message := websocket.FormatCloseMessage(websocket.CloseGoingAway, "connect again with after= the last id")
+	_ = rd.conn.WriteControl(websocket.CloseMessage, message, time.Now().Add(time.Second)) // it may have gone already
+}
