@@ -1,0 +1,165 @@
+package notify
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/rankwatch/rankwatch/server/events"
+	"github.com/rankwatch/rankwatch/server/postgres"
+	"github.com/rankwatch/rankwatch/server/store"
+)
+
+const (
+	// digestAbove is how many messages may wait before they go as one.
+	digestAbove = 3
+	// digestPause lets the rest of a storm gather for the next digest.
+	digestPause = 10 * time.Second
+	maxBackoff  = 5 * time.Minute
+	// poll covers a lost wake-up.
+	poll        = 5 * time.Second
+	outputLines = 5
+)
+
+// Notifier delivers to every route. Any number of servers may run one.
+type Notifier struct {
+	db       *pgxpool.Pool
+	listener *postgres.Listener
+	routes   []Route
+	linkBase string
+	log      *slog.Logger
+}
+
+// New returns a notifier whose messages link to the server at linkBase. Every
+// event from its return onwards reaches the routes.
+func New(ctx context.Context, db *pgxpool.Pool, listener *postgres.Listener, routes []Route, linkBase string, log *slog.Logger) (*Notifier, error) {
+	for i, route := range routes {
+		if err := route.Validate(); err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(routes[:i], func(other Route) bool { return other.Name == route.Name }) {
+			return nil, fmt.Errorf("two chat routes are named %q", route.Name)
+		}
+		if err := (outbox{db, route}).register(ctx); err != nil {
+			return nil, fmt.Errorf("register chat route %s: %w", route.Name, err)
+		}
+	}
+	return &Notifier{db: db, listener: listener, routes: routes, linkBase: linkBase, log: log}, nil
+}
+
+// Run delivers until ctx ends. A route that is slow or down holds up no other.
+func (n *Notifier) Run(ctx context.Context) error {
+	var routes sync.WaitGroup
+	for _, route := range n.routes {
+		routes.Go(func() { n.serve(ctx, outbox{n.db, route}) })
+	}
+	routes.Wait()
+	return nil
+}
+
+func (n *Notifier) serve(ctx context.Context, box outbox) {
+	woken, unsubscribe := n.listener.Subscribe(events.Channel)
+	defer unsubscribe()
+	hourly := time.NewTicker(time.Hour)
+	defer hourly.Stop()
+	for ctx.Err() == nil {
+		wait, err := n.step(ctx, box)
+		if err != nil {
+			wait = poll
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-woken:
+		case <-time.After(wait):
+		case <-hourly.C:
+			err = errors.Join(err, box.prune(ctx))
+		}
+		if err != nil {
+			n.log.Error("work the outbox", "route", box.route.Name, "error", err)
+		}
+	}
+}
+
+// step takes in new events, sends at most one message, and says when to come back.
+func (n *Notifier) step(ctx context.Context, box outbox) (time.Duration, error) {
+	if more, err := box.fill(ctx); err != nil || more {
+		return 0, err
+	}
+	due, failures, err := box.claim(ctx)
+	if err == nil && len(due) > 0 {
+		// A shutdown waits for the send, so that the next start does not repeat it.
+		sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), claimFor)
+		defer cancel()
+		err = n.deliver(sending, box, due, failures)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return box.untilDue(ctx, poll)
+}
+
+func (n *Notifier) deliver(ctx context.Context, box outbox, due []events.Event, failures int) error {
+	for i := range due {
+		due[i] = due[i].Linked(n.linkBase)
+	}
+	service, _ := serviceNamed(box.route.Service)
+	m, pause := single(due[0], n.lastOutput(ctx, box.route, due[0])), service.pace
+	if len(due) > digestAbove {
+		m, pause = digest(due, n.linkBase), digestPause
+	}
+	failed := post(ctx, box.route, m)
+	if failed != nil {
+		pause = max(min(time.Second<<min(failures, 20), maxBackoff), failed.retryAfter)
+		n.log.Warn("send to chat", "route", box.route.Name, "error", failed, "dropped", failed.hopeless, "next_try", pause)
+	}
+	return box.settle(ctx, m.events, failed, pause)
+}
+
+// lastOutput is the first culprit's last lines, for a route that asks for them.
+func (n *Notifier) lastOutput(ctx context.Context, route Route, e events.Event) []string {
+	if !route.IncludeOutput || e.Type == events.IncidentResolved {
+		return nil
+	}
+	incident, err := store.GetIncident(ctx, n.db, e.Incident.ID)
+	if err != nil || len(incident.Verdict.Roles) == 0 {
+		return nil // the alert matters more than its trimmings
+	}
+	lines := incident.Verdict.Roles[0].LastOutput
+	return lines[max(0, len(lines)-outputLines):]
+}
+
+// ErrNoRoute means that no route has the name asked for.
+var ErrNoRoute = errors.New("no chat route has that name")
+
+// Names lists the routes.
+func (n *Notifier) Names() []string {
+	names := make([]string, len(n.routes))
+	for i, route := range n.routes {
+		names[i] = route.Name
+	}
+	return names
+}
+
+// Test sends a message to a route at once, past the outbox.
+func (n *Notifier) Test(ctx context.Context, name string) error {
+	i := slices.Index(n.Names(), name)
+	if i < 0 {
+		return fmt.Errorf("%w: %q is not among %q", ErrNoRoute, name, n.Names())
+	}
+	m := message{
+		id: "test-" + rand.Text(), kind: "test", link: n.linkBase,
+		text: fmt.Sprintf("This is a test from rankwatch. Alerts for the route %s will arrive here.", events.Defuse(name)),
+	}
+	if failed := post(ctx, n.routes[i], m); failed != nil {
+		return fmt.Errorf("send to route %s: %w", name, failed)
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package notify
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/rankwatch/rankwatch/server/events"
+)
+
+const (
+	eventPage = 1000
+	// claimFor outlasts a post. If the claimant dies, another server goes on after it.
+	claimFor = 2 * postTimeout
+	// giveUpAfter bounds the outbox of a route that stays broken.
+	giveUpAfter = 24 * time.Hour
+)
+
+// outbox is one route's rows in Postgres.
+type outbox struct {
+	db    *pgxpool.Pool
+	route Route
+}
+
+// register starts a new route at the present, so that it is not told of the past.
+func (o outbox) register(ctx context.Context) error {
+	_, err := o.db.Exec(ctx, `
+		INSERT INTO chat_routes (name, last_event_id) SELECT $1, last_id FROM event_counter
+		ON CONFLICT (name) DO NOTHING`, o.route.Name)
+	return err
+}
+
+// fill moves a page of new events into the outbox, and says whether there may be more.
+func (o outbox) fill(ctx context.Context) (more bool, err error) {
+	err = pgx.BeginFunc(ctx, o.db, func(tx pgx.Tx) error {
+		var after int64
+		err := tx.QueryRow(ctx, `SELECT last_event_id FROM chat_routes WHERE name = $1 FOR UPDATE`, o.route.Name).Scan(&after)
+		if err != nil {
+			return err
+		}
+		found, err := events.After(ctx, tx, after, eventPage)
+		if err != nil || len(found) == 0 {
+			return err
+		}
+		batch := &pgx.Batch{}
+		for _, e := range found {
+			if e.Incident != nil && !e.Incident.Muted {
+				o.queue(batch, e)
+			}
+		}
+		batch.Queue(`UPDATE chat_routes SET last_event_id = $2 WHERE name = $1`, o.route.Name, found[len(found)-1].ID)
+		more = len(found) == eventPage
+		return tx.SendBatch(ctx, batch).Close()
+	})
+	return more, err
+}
+
+// queue gives an incident one message, the first that passes the filter, and a
+// second when it resolves if it had the first. The primary key sees to "one".
+func (o outbox) queue(batch *pgx.Batch, e events.Event) {
+	switch {
+	case e.Type == events.IncidentResolved:
+		batch.Queue(`
+			INSERT INTO chat_outbox (route, incident_id, resolved, event, event_id)
+			SELECT route, incident_id, true, $3, $4 FROM chat_outbox WHERE route = $1 AND incident_id = $2
+			ON CONFLICT DO NOTHING`, o.route.Name, e.Incident.ID, e, e.ID)
+	case o.route.Passes(e):
+		batch.Queue(`
+			INSERT INTO chat_outbox (route, incident_id, resolved, event, event_id) VALUES ($1, $2, false, $3, $4)
+			ON CONFLICT DO NOTHING`, o.route.Name, e.Incident.ID, e, e.ID)
+	}
+}
+
+// untilDue says how long it is until something may be sent; idle if nothing waits.
+func (o outbox) untilDue(ctx context.Context, idle time.Duration) (wait time.Duration, err error) {
+	err = o.db.QueryRow(ctx, `
+		SELECT CASE WHEN EXISTS (SELECT FROM chat_outbox WHERE route = name AND done_at IS NULL)
+		            THEN least(next_send_at - now(), $2) ELSE $2 END
+		FROM chat_routes WHERE name = $1`, o.route.Name, idle).Scan(&wait)
+	return wait, err
+}
+
+// claim takes the turn to send, if it is due, and returns what waits and how
+// many tries have failed in a row. With nothing returned, the turn was not taken.
+func (o outbox) claim(ctx context.Context) (due []events.Event, failures int, err error) {
+	err = o.db.QueryRow(ctx, `
+		UPDATE chat_routes SET next_send_at = now() + $2::interval
+		WHERE name = $1 AND next_send_at <= now() AND EXISTS (SELECT FROM chat_outbox WHERE route = name AND done_at IS NULL)
+		RETURNING failures`, o.route.Name, claimFor).Scan(&failures)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, 0, nil
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	rows, _ := o.db.Query(ctx, `
+		SELECT event FROM chat_outbox WHERE route = $1 AND done_at IS NULL ORDER BY event_id LIMIT $2`, o.route.Name, eventPage)
+	due, err = pgx.CollectRows(rows, pgx.RowTo[events.Event])
+	return due, failures, err
+}
+
+// settle records how a send went, and gives the turn up for the pause.
+func (o outbox) settle(ctx context.Context, sent []events.Event, failed *failure, pause time.Duration) error {
+	ids := make([]int64, len(sent))
+	for i, e := range sent {
+		ids[i] = e.ID
+	}
+	reason, done := "", true
+	if failed != nil {
+		reason, done = failed.reason, failed.hopeless
+	}
+	batch := &pgx.Batch{}
+	batch.Queue(`
+		UPDATE chat_routes SET next_send_at = now() + $2::interval, last_error = $3,
+		       failures = CASE WHEN $3 = '' THEN 0 ELSE failures + 1 END
+		WHERE name = $1`, o.route.Name, pause, reason)
+	batch.Queue(`
+		UPDATE chat_outbox SET done_at = now(), refusal = nullif($3, '')
+		WHERE route = $1 AND done_at IS NULL AND event_id = ANY ($2) AND ($4 OR queued_at < now() - $5::interval)`,
+		o.route.Name, ids, reason, done, giveUpAfter)
+	return o.db.SendBatch(ctx, batch).Close()
+}
+
+// prune forgets old messages, except those of an incident that has yet to resolve.
+func (o outbox) prune(ctx context.Context) error {
+	_, err := o.db.Exec(ctx, `
+		DELETE FROM chat_outbox o WHERE route = $1 AND done_at < now() - $2::interval
+		AND NOT EXISTS (SELECT FROM incidents WHERE id = o.incident_id AND coalesce(resolved_at > now() - $2::interval, true))`,
+		o.route.Name, giveUpAfter)
+	return err
+}
