@@ -2,9 +2,10 @@ package server
 
 import (
 	"errors"
-	"time"
 
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/judge"
+	"github.com/rankwatch/rankwatch/server/notify"
 )
 
 // Config is everything that a server can be told.
@@ -19,11 +20,14 @@ type Config struct {
 	TLSCert   string `yaml:"tls_cert"`
 	TLSKey    string `yaml:"tls_key"`
 
-	StallAfter time.Duration `yaml:"stall_after"`
-	HungAfter  time.Duration `yaml:"hung_after"`
+	Thresholds `yaml:",inline"`
 
-	Auth auth.Config `yaml:"auth"`
+	Auth auth.Config    `yaml:"auth"`
+	Chat []notify.Route `yaml:"chat"`
 }
+
+// Thresholds say when a job counts as stalled and as hung.
+type Thresholds = judge.Config
 
 // Validate reports settings that do not go together.
 func (c Config) Validate() error {

@@ -12,6 +12,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/feed"
+	"github.com/rankwatch/rankwatch/server/judge"
+	"github.com/rankwatch/rankwatch/server/metrics"
+	"github.com/rankwatch/rankwatch/server/notify"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -64,14 +68,25 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 		return nil, err
 	}
 	listener := postgres.NewListener(db)
+	notifier, err := notify.New(ctx, db, listener, config.Chat, linkBase, log)
+	if err != nil {
+		return nil, err
+	}
+	verdicts := judge.New(db, config.Thresholds, log)
+	eventFeed := feed.New(db, guard, listener, linkBase, log)
+	meter := metrics.New(db)
+	meter.Gauge("rankwatch_feed_readers", "Websockets that follow the feed on this server.", eventFeed.Readers)
 
 	router := chi.NewRouter()
+	router.Use(meter.Observe)
 	router.With(guard.Require(auth.Public)).Get("/healthz", healthz(db))
+	meter.Mount(router, guard)
+	eventFeed.Mount(router)
 
 	return &Server{
 		Handler: guard.StripPrefix(router),
 		Router:  router,
-		workers: []func(context.Context) error{listener.Run},
+		workers: []func(context.Context) error{listener.Run, verdicts.Run, notifier.Run},
 	}, auth.CheckRoutes(router)
 }
 
