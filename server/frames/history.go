@@ -1,0 +1,132 @@
+package frames
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/postgres"
+)
+
+// MaxSteps bounds the moments that one call of History visits.
+const MaxSteps = 10_000
+
+// replaySQL finds each node's last frame at each moment, by one probe of each
+// tier. A node's first frame in every ThinnedInterval is a thinned one, so the
+// full tier need not be searched far back. Where only thinned frames are left,
+// the interval says so, or their nodes would seem lost.
+const replaySQL = `
+	SELECT m.moment, ` + nodeColumns + `
+	FROM unnest($2::timestamptz[]) WITH ORDINALITY m (moment, step)
+	CROSS JOIN LATERAL (
+		SELECT * FROM launch_nodes
+		WHERE launch_id = $1 AND m.step > 0 AND (cardinality($3::text[]) = 0 OR node = ANY($3))
+		ORDER BY id
+	) n
+	CROSS JOIN LATERAL (
+		(SELECT at, seq, interval_ms, final, beats, details, 0 AS tier FROM latest_frames
+		 WHERE node_id = n.id AND at <= m.moment ORDER BY at DESC LIMIT 1)
+		UNION ALL
+		(SELECT at, seq, interval_ms, final, beats, ''::bytea, 1 FROM frames_full
+		 WHERE node_id = n.id AND at <= m.moment AND at > m.moment - 2 * $4::integer * interval '1 ms'
+		 ORDER BY at DESC LIMIT 1)
+		UNION ALL
+		(SELECT at, seq, interval_ms + CASE WHEN at < (SELECT before FROM thinning) THEN $4 ELSE 0 END,
+		        final, beats, ''::bytea, 2 FROM frames_thinned
+		 WHERE node_id = n.id AND at <= m.moment AND at > (SELECT started_at - interval '1 day' FROM launches WHERE id = $1)
+		 ORDER BY at DESC LIMIT 1)
+		ORDER BY at DESC, tier LIMIT 1
+	) f
+	ORDER BY m.step`
+
+// At returns each node's last frame at or before a moment. Only a collector's
+// newest frame has detail. A node that had not yet reported is left out.
+func At(ctx context.Context, q postgres.Querier, launchID int64, moment time.Time) (nodes []diagnose.Node, err error) {
+	err = History(ctx, q, launchID, moment, moment, time.Second, func(_ time.Time, found []diagnose.Node) error {
+		nodes = found
+		return nil
+	})
+	return nodes, err
+}
+
+// History calls visit with what At would return for from, from+step and so on
+// up to to, skipping moments at which there is nothing. With names, it reads
+// only those nodes. Its cost is that of steps times nodes, however long the
+// span. The connection is busy while visit runs.
+func History(ctx context.Context, q postgres.Querier, launchID int64, from, to time.Time, step time.Duration,
+	visit func(at time.Time, nodes []diagnose.Node) error, names ...string,
+) error {
+	if step <= 0 || to.Sub(from)/step >= MaxSteps {
+		return fmt.Errorf("replay launch %d: %s in steps of %s is not 1 to %d steps", launchID, to.Sub(from), step, MaxSteps)
+	}
+	var moments []time.Time
+	for at := from; !at.After(to); at = at.Add(step) {
+		moments = append(moments, at)
+	}
+	rows, err := q.Query(ctx, replaySQL, launchID, moments, append([]string{}, names...), ThinnedInterval.Milliseconds())
+	if err == nil {
+		err = visitMoments(rows, visit)
+	}
+	if err != nil {
+		return fmt.Errorf("replay launch %d: %w", launchID, err)
+	}
+	return nil
+}
+
+func visitMoments(rows pgx.Rows, visit func(time.Time, []diagnose.Node) error) error {
+	var (
+		s               nodeScanner
+		moment, current time.Time
+		nodes           []diagnose.Node
+	)
+	_, err := pgx.ForEachRow(rows, append([]any{&moment}, s.targets()...), func() error {
+		if len(nodes) > 0 && !moment.Equal(current) {
+			if err := visit(current, nodes); err != nil {
+				return err
+			}
+			nodes = make([]diagnose.Node, 0, len(nodes))
+		}
+		node, err := s.node()
+		current, nodes = moment, append(nodes, node)
+		return err
+	})
+	if err != nil || len(nodes) == 0 {
+		return err
+	}
+	return visit(current, nodes)
+}
+
+// Sample is one heartbeat of one rank.
+type Sample struct {
+	At time.Time
+	wire.Rank
+}
+
+// RankHistory returns a rank's heartbeats, at most one a step, oldest first.
+// There is none for a step in which its node was not heard.
+func RankHistory(ctx context.Context, q postgres.Querier, launchID int64, rank int32, from, to time.Time, step time.Duration) ([]Sample, error) {
+	var name string
+	err := q.QueryRow(ctx, `SELECT node FROM ranks WHERE launch_id = $1 AND rank = $2`, launchID, rank).Scan(&name)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("find rank %d of launch %d: %w", rank, launchID, err)
+	}
+	var samples []Sample
+	err = History(ctx, q, launchID, from, to, step, func(_ time.Time, nodes []diagnose.Node) error {
+		node := &nodes[0]
+		i := slices.IndexFunc(node.Frame.Ranks, func(r wire.Rank) bool { return r.Rank == rank })
+		if i >= 0 && (len(samples) == 0 || node.SampledAt.After(samples[len(samples)-1].At)) {
+			samples = append(samples, Sample{node.SampledAt, node.Frame.Ranks[i]})
+		}
+		return nil
+	}, name)
+	return samples, err
+}

@@ -1,0 +1,81 @@
+// Package frames keeps heartbeats in Postgres: each node's latest frame with
+// its detail, and a history without detail that is thinned with age.
+//
+// Times are on the database's clock, so that all servers agree on them.
+package frames
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/postgres"
+)
+
+// nodeColumns is what nodeScanner reads, of a node n and a frame f.
+const nodeColumns = `n.launch_id, n.node, n.source, n.note, n.library, convert_to(n.settings::text, 'UTF8'),
+	f.at, f.seq, f.interval_ms, f.final, f.beats, f.details`
+
+// Latest returns, by launch, each node's newest frame with its detail. Nodes
+// are in the order in which they first reported; one with no frame is left out.
+func Latest(ctx context.Context, q postgres.Querier, launchIDs ...int64) (map[int64][]diagnose.Node, error) {
+	rows, err := q.Query(ctx, `
+		SELECT `+nodeColumns+`
+		FROM launch_nodes n
+		CROSS JOIN LATERAL (SELECT * FROM latest_frames WHERE node_id = n.id ORDER BY at DESC LIMIT 1) f
+		WHERE n.launch_id = ANY($1)
+		ORDER BY n.launch_id, n.id`, launchIDs)
+	if err != nil {
+		return nil, fmt.Errorf("read the latest frames: %w", err)
+	}
+	nodes := make(map[int64][]diagnose.Node, len(launchIDs))
+	var s nodeScanner
+	_, err = pgx.ForEachRow(rows, s.targets(), func() error {
+		node, err := s.node()
+		nodes[s.launchID] = append(nodes[s.launchID], node)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the latest frames: %w", err)
+	}
+	return nodes, nil
+}
+
+// nodeScanner turns rows of nodeColumns into nodes.
+type nodeScanner struct {
+	launchID   int64
+	row        diagnose.Node
+	intervalMS int32
+	// These point into the driver's buffer, and are good until the next row.
+	settings, beats, details pgtype.DriverBytes
+
+	// Most nodes have the same settings as the one before, and share its map.
+	parsedFrom string
+}
+
+func (s *nodeScanner) targets() []any {
+	n := &s.row
+	return []any{&s.launchID, &n.Name, (*string)(&n.Source), &n.Note, &n.Library, &s.settings,
+		&n.SampledAt, &n.Frame.Seq, &s.intervalMS, &n.Frame.Final, &s.beats, &s.details}
+}
+
+func (s *nodeScanner) node() (node diagnose.Node, err error) {
+	if string(s.settings) != s.parsedFrom {
+		s.parsedFrom, s.row.Settings = string(s.settings), nil
+		if err := json.Unmarshal(s.settings, &s.row.Settings); err != nil {
+			return node, fmt.Errorf("settings of node %s: %w", s.row.Name, err)
+		}
+	}
+	node = s.row
+	node.Frame.Interval = time.Duration(s.intervalMS) * time.Millisecond
+	if node.Frame.Ranks, err = wire.UnpackRanks(s.beats, s.details); err != nil {
+		return node, fmt.Errorf("frame %d of node %s: %w", node.Frame.Seq, node.Name, err)
+	}
+	return node, nil
+}

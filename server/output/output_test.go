@@ -1,0 +1,226 @@
+package output
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
+)
+
+// launch is one launch of a job of its own, with the offsets of its stdouts.
+type launch struct {
+	t         *testing.T
+	db        *pgxpool.Pool
+	jobID, id int64
+	written   map[int32]int64
+}
+
+func newLaunch(t *testing.T, db *pgxpool.Pool) *launch {
+	l := &launch{t: t, db: db, written: map[int32]int64{}}
+	l.check(db.QueryRow(t.Context(), `
+		WITH j AS (INSERT INTO jobs (cluster, scheduler, run_key, owner) VALUES ('c', 'none', gen_random_uuid(), 'ada') RETURNING id)
+		INSERT INTO launches (job_id, key) SELECT id, 'k' FROM j RETURNING job_id, id`).Scan(&l.jobID, &l.id))
+	return l
+}
+
+func (l *launch) check(err error) {
+	l.t.Helper()
+	if err != nil {
+		l.t.Fatal(err)
+	}
+}
+
+func (l *launch) want(what string, got, want any) {
+	l.t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		l.t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func (l *launch) chunk(rank int32, offset int64, data string) Chunk {
+	return Chunk{l.jobID, l.id, time.Now(), &wire.Chunk{Rank: rank, Stream: wire.Stdout, Offset: offset, Data: []byte(data)}}
+}
+
+func (l *launch) append(chunks ...Chunk) { l.check(Append(l.t.Context(), l.db, chunks)) }
+
+func (l *launch) print(rank int32, data string) {
+	l.append(l.chunk(rank, l.written[rank], data))
+	l.written[rank] += int64(len(data))
+}
+
+func (l *launch) read(rank int32) string {
+	var out bytes.Buffer
+	l.check(Read(l.t.Context(), l.db, l.id, rank, wire.Stdout, &out))
+	return out.String()
+}
+
+func (l *launch) tail(query Query) Page {
+	query.LaunchID = l.id
+	page, err := Tail(l.t.Context(), l.db, query)
+	l.check(err)
+	return page
+}
+
+func labelled(lines []Line) (texts []string) {
+	for _, line := range lines {
+		texts = append(texts, fmt.Sprintf("%d:%s", line.Rank, line.Text()))
+	}
+	return texts
+}
+
+func TestEachByteIsStoredOnceAndGapsHaveTheirSize(t *testing.T) {
+	l := newLaunch(t, pgtest.New(t))
+	odd := "\x00\xff\x1b[31m<b>\n"
+	l.append(l.chunk(0, 0, odd), l.chunk(0, 0, odd))
+	l.append(l.chunk(0, 4, odd[4:]+"overlap"))
+	l.append(l.chunk(0, 0, odd), l.chunk(0, int64(len(odd))+7+1000, "after\n"))
+	l.want("rank 0", l.read(0), odd+"overlap\n"+GapMarker(1000)+"\nafter\n")
+
+	l.append(l.chunk(1, 5, "late\n"))
+	l.want("a stream that lost its start", l.read(1), GapMarker(5)+"\nlate\n")
+
+	long := strings.Repeat("no newline ", 500_000)
+	l.print(2, long)
+	l.want("a chunk of many rows is whole", l.read(2) == long, true)
+}
+
+func TestFollowingTheTailMissesNothingWhileManyWrite(t *testing.T) {
+	l := newLaunch(t, pgtest.New(t))
+	const ranks, lines = 4, 40
+	var writers sync.WaitGroup
+	for i := range 2 * ranks { // each rank twice, as when a resend races its original
+		writers.Go(func() {
+			for n := range int64(lines) {
+				if err := Append(t.Context(), l.db, []Chunk{l.chunk(int32(i/2), 4*n, fmt.Sprintf("%03d\n", n))}); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	done := make(chan struct{})
+	go func() { writers.Wait(); close(done) }()
+
+	got := map[int32]string{}
+	for query, finished := (Query{FromStart: true, Limit: 7}), false; ; {
+		page := l.tail(query)
+		for _, p := range page.Pieces {
+			got[p.Rank] += string(p.Data)
+		}
+		if query.After = page.Next; finished && !page.More {
+			break
+		}
+		select {
+		case <-done:
+			finished = true
+		default:
+		}
+	}
+	for rank := range int32(ranks) {
+		l.want("bytes followed", len(got[rank]), 4*lines)
+		l.want("what was followed", got[rank], l.read(rank))
+	}
+}
+
+func TestTailPagesBackwardAndMarksAnUnfinishedStream(t *testing.T) {
+	l := newLaunch(t, pgtest.New(t))
+	newLaunch(t, l.db).print(0, "another job\n")
+	l.print(0, "a\nb")
+	l.print(1, "c\n")
+	l.print(0, "b\n")
+	end := l.chunk(1, 2, "")
+	end.Last = true
+	l.append(end, end)
+
+	l.want("merged", labelled(Lines(l.tail(Query{}).Pieces)), []string{"0:a", "1:c", "0:bb"})
+	l.want("stderr", len(l.tail(Query{Filter: Filter{Stream: wire.Stderr}}).Pieces), 0)
+	newest := l.tail(Query{Filter: Filter{Rank: new(int32(0))}, Limit: 1})
+	l.want("newest of rank 0", labelled(Lines(newest.Pieces)), []string{"0:b"})
+	earlier := l.tail(Query{Filter: Filter{Rank: new(int32(0))}, Before: newest.Earlier})
+	l.want("before that", labelled(Lines(earlier.Pieces)), []string{"0:a", "0:b"})
+	l.want("nothing is earlier", earlier.Earlier, int64(0))
+	last, err := LastLines(t.Context(), l.db, l.id, 0, 1)
+	l.check(err)
+	l.want("last line", last, []string{"bb"})
+
+	l.want("incomplete while it runs", l.tail(Query{}).Incomplete.String(), "")
+	_, err = l.db.Exec(t.Context(), `UPDATE launches SET ended_at = now()`)
+	l.check(err)
+	l.want("incomplete after its end", l.tail(Query{}).Incomplete.String(), "0")
+}
+
+func TestSearchFindsLinesThatSpanPiecesAndPages(t *testing.T) {
+	l := newLaunch(t, pgtest.New(t))
+	l.print(0, "fine\nresidual is N")
+	l.print(1, "\xff nan here\n100% _\n")
+	l.print(0, "aN\nfine\n")
+	l.print(2, "open NAN")
+	for _, limit := range []int{0, 1} {
+		var found []Line
+		for query := (SearchQuery{Filter: Filter{LaunchID: l.id}, Text: "NaN", Limit: limit}); ; {
+			matches, err := Search(t.Context(), l.db, query)
+			l.check(err)
+			found = append(found, matches.Lines...)
+			if query.After = matches.Next; query.After == 0 {
+				break
+			}
+		}
+		l.want("matches", labelled(found), []string{"1:\uFFFD nan here", "0:residual is NaN", "2:open NAN"})
+	}
+}
+
+func TestFoldShowsTheRankThatDidNotPrint(t *testing.T) {
+	l := newLaunch(t, pgtest.New(t))
+	for rank := range int32(4) {
+		l.print(rank, "step 1\n")
+		if rank != 2 {
+			l.print(rank, "step 2\n")
+		}
+	}
+	folded, err := Fold(t.Context(), l.db, Filter{LaunchID: l.id}, 10)
+	l.check(err)
+	var got []string
+	for _, line := range folded.Lines {
+		got = append(got, line.Ranks.String()+" "+line.Text())
+	}
+	l.want("folded", got, []string{"0-3 step 1", "0-1,3 step 2"})
+	l.want("partial", folded.Partial, false)
+}
+
+func TestQuotaKeepsTheStartAndTheLatestAndSparesOthers(t *testing.T) {
+	const quota = 1 << 20
+	l := newLaunch(t, pgtest.New(t))
+	other := newLaunch(t, l.db)
+	var flood, quiet strings.Builder
+	for round := range 20 {
+		from := flood.Len()
+		for n := range 20_000 {
+			fmt.Fprintf(&flood, "%d.%d\n", round, n)
+		}
+		l.print(0, flood.String()[from:])
+		l.print(1, "quiet\n")
+		other.print(0, "quiet\n")
+		quiet.WriteString("quiet\n")
+		l.check(Trim(t.Context(), l.db, quota))
+	}
+	var used, stored int64
+	l.check(l.db.QueryRow(t.Context(), `SELECT bytes, (SELECT sum(length(data) + $2) FROM output WHERE job_id = $1) FROM output_usage WHERE job_id = $1`,
+		l.jobID, rowOverhead).Scan(&used, &stored))
+	l.want("usage matches the rows", used, stored)
+	l.want("within the quota", used <= quota+2*maxRowBytes, true)
+
+	start, rest, _ := strings.Cut(l.read(0), "[rankwatch: ")
+	_, latest, _ := strings.Cut(rest, "\n")
+	l.want("the start is kept", len(start) > quota/8 && strings.HasPrefix(flood.String(), start), true)
+	l.want("the latest is kept", len(latest) > quota/2 && strings.HasSuffix(flood.String(), latest), true)
+	l.want("the gap", l.read(0) == start+GapMarker(int64(flood.Len()-len(start)-len(latest)))+"\n"+latest, true)
+	l.want("the quiet rank", l.read(1), quiet.String())
+	l.want("the other job", other.read(0), quiet.String())
+}

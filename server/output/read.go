@@ -1,0 +1,144 @@
+package output
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/postgres"
+)
+
+// GapMarker is the line that stands for missing bytes in plain text.
+func GapMarker(missing int64) string {
+	return fmt.Sprintf("[rankwatch: %d bytes of output are missing here]", missing)
+}
+
+// Read writes the bytes of one stream to w. Where some are missing, it writes
+// a GapMarker on a line of its own.
+func Read(ctx context.Context, q postgres.Querier, launchID int64, rank int32, stream wire.Stream, w io.Writer) error {
+	lineBreak := ""
+	return Each(ctx, q, Filter{launchID, &rank, stream}, func(p Piece) error {
+		if p.Gap > 0 {
+			if _, err := io.WriteString(w, lineBreak+GapMarker(p.Gap)+"\n"); err != nil {
+				return err
+			}
+		}
+		if lineBreak = "\n"; bytes.HasSuffix(p.Data, []byte("\n")) {
+			lineBreak = ""
+		}
+		_, err := w.Write(p.Data)
+		return err
+	})
+}
+
+// Query asks for one page of output. With no cursor it gets the newest.
+type Query struct {
+	Filter
+	After     int64 // a Page's Next, for what follows that page
+	Before    int64 // a Page's Earlier, for what precedes it
+	FromStart bool  // with no cursor, get the oldest
+	Limit     int   // on pieces; 500 if zero, and 5,000 at most
+	MaxBytes  int   // about; 256 kB if zero, and 4 MB at most
+}
+
+// Page is a run of pieces, oldest first.
+type Page struct {
+	Pieces []Piece
+	// Next is the After that continues the page. It is 0 only if the page is
+	// empty and had no After; continue that one with FromStart.
+	Next int64
+	// More says that asking for Next at once may bring more.
+	More bool
+	// Earlier is the Before that leads further back, or 0 at the start. Only a
+	// page that was read backward has it.
+	Earlier int64
+	// Incomplete are those of the page's ranks, or the one asked for, whose
+	// tail may be incomplete: the launch has ended, and their stream has not.
+	Incomplete rankset.Set
+}
+
+// Tail returns a page of one rank's output or of all ranks', in the order of
+// arrival. Following Next misses nothing and repeats nothing.
+func Tail(ctx context.Context, q postgres.Querier, query Query) (Page, error) {
+	w := window{
+		Filter: query.Filter, after: query.After, before: query.Before, gaps: true,
+		backward: query.After == 0 && (query.Before != 0 || !query.FromStart),
+		rows:     min(cmp.Or(max(query.Limit, 0), 500), 5000),
+		bytes:    min(cmp.Or(max(query.MaxBytes, 0), 256<<10), 4<<20),
+	}
+	pieces, full, err := w.read(ctx, q)
+	if err != nil {
+		return Page{}, err
+	}
+	page := Page{Pieces: pieces, Next: query.After, More: full && !w.backward}
+	if w.backward {
+		slices.Reverse(pieces)
+		if full {
+			page.Earlier = pieces[0].ID
+		}
+	}
+	var ranks []int32
+	for _, p := range pieces {
+		page.Next, ranks = p.ID, append(ranks, p.Rank)
+	}
+	if query.Rank != nil {
+		ranks = []int32{*query.Rank}
+	}
+	page.Incomplete, err = incomplete(ctx, q, query.Filter, ranks)
+	return page, err
+}
+
+// Incomplete reports whether the tail of a rank's stream, or of either for
+// stream 0, may be incomplete.
+func Incomplete(ctx context.Context, q postgres.Querier, launchID int64, rank int32, stream wire.Stream) (bool, error) {
+	ranks, err := incomplete(ctx, q, Filter{LaunchID: launchID, Stream: stream}, []int32{rank})
+	return !ranks.Empty(), err
+}
+
+func incomplete(ctx context.Context, q postgres.Querier, f Filter, ranks []int32) (rankset.Set, error) {
+	if len(ranks) == 0 {
+		return rankset.Set{}, nil
+	}
+	slices.Sort(ranks)
+	rows, _ := q.Query(ctx, `
+		SELECT r.rank FROM unnest($2::integer[]) r (rank), unnest($3::smallint[]) s (stream)
+		WHERE (SELECT coalesce(l.ended_at, j.ended_at) FROM launches l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1) IS NOT NULL
+		  AND NOT (SELECT last FROM output WHERE (launch_id, rank, stream) = ($1, r.rank, s.stream) ORDER BY id DESC LIMIT 1)`,
+		f.LaunchID, slices.Compact(ranks), f.streams())
+	open, err := pgx.CollectRows(rows, pgx.RowTo[int32])
+	if err != nil {
+		return rankset.Set{}, fmt.Errorf("find the unfinished output of launch %d: %w", f.LaunchID, err)
+	}
+	return rankset.Of(open...), nil
+}
+
+// LastLines returns up to n of the last lines that a rank wrote to either
+// stream, oldest first. They are valid UTF-8 without NUL, and cut if long.
+func LastLines(ctx context.Context, q postgres.Querier, launchID int64, rank int32, n int) ([]string, error) {
+	w := window{Filter: Filter{LaunchID: launchID, Rank: &rank}, backward: true, rows: 4*n + 16, bytes: maxRowBytes + n*maxShownBytes}
+	pieces, _, err := w.read(ctx, q)
+	slices.Reverse(pieces)
+	var texts []string
+	for _, line := range Lines(pieces) {
+		if len(bytes.TrimSpace(line.Data)) > 0 {
+			texts = append(texts, line.Text())
+		}
+	}
+	return texts[max(0, len(texts)-n):], err
+}
+
+// Expired reports whether retention has removed a job's output.
+func Expired(ctx context.Context, q postgres.Querier, jobID int64) (expired bool, err error) {
+	err = q.QueryRow(ctx, `SELECT EXISTS (SELECT FROM output_usage WHERE job_id = $1 AND expired)`, jobID).Scan(&expired)
+	if err != nil {
+		return false, fmt.Errorf("read whether the output of job %d is kept: %w", jobID, err)
+	}
+	return expired, nil
+}
