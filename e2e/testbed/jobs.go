@@ -1,0 +1,117 @@
+package testbed
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/e2e/rig"
+)
+
+// Path is one way to launch an MPI program under a scheduler.
+type Path struct {
+	Name      string
+	Scheduler wire.Scheduler
+	MPI       rig.MPI
+	Launcher  string // takes the number of ranks from the allocation
+}
+
+// Paths are the six launch paths of observed.md.
+func Paths() []Path {
+	return []Path{
+		{"srun-pmi2", wire.Slurm, rig.MPICH, "srun --mpi=pmi2"},
+		{"srun-pmix", wire.Slurm, rig.OpenMPI, "srun --mpi=pmix"},
+		{"sbatch-openmpi", wire.Slurm, rig.OpenMPI, "mpirun.openmpi"},
+		{"sbatch-mpich", wire.Slurm, rig.MPICH, "mpirun.mpich"},
+		{"qsub-openmpi", wire.GridEngine, rig.OpenMPI, "mpirun.openmpi"},
+		{"qsub-mpich", wire.GridEngine, rig.MPICH, "mpirun.mpich"},
+	}
+}
+
+// Both are the schedulers, for Up.
+func Both() []wire.Scheduler { return []wire.Scheduler{wire.Slurm, wire.GridEngine} }
+
+// Spec is a job to submit.
+type Spec struct {
+	Scheduler wire.Scheduler
+	Name      string // one word, not used before on this test bed
+	// Ranks are spread over all three nodes if there are three or more. With 0,
+	// Options say what the job needs.
+	Ranks   int
+	Env     []string // NAME=value, exported at the top of the script
+	Script  string   // lines of bash, run in Shared
+	Options []string // more for sbatch or qsub
+}
+
+// Job is a submitted job.
+type Job struct {
+	Spec
+	ID  string // the scheduler's; of an array, the array's
+	bed *Bed
+}
+
+// Submit queues a job. It is cancelled when the test ends, and its output is
+// logged if the test failed.
+func (b *Bed) Submit(t testing.TB, spec Spec) *Job {
+	t.Helper()
+	script := "#!/bin/bash\n"
+	for _, variable := range spec.Env {
+		script += "export '" + strings.ReplaceAll(variable, "'", `'\''`) + "'\n"
+	}
+	file := b.Write(t, spec.Name+".sh", script+spec.Script+"\n")
+	id := b.Run(t, slices.Concat(spec.command(), spec.Options, []string{file})...)
+	id, _, _ = strings.Cut(id, ".") // Grid Engine adds an array's range
+	job := &Job{Spec: spec, ID: id, bed: b}
+	t.Cleanup(func() {
+		if t.Failed() {
+			out := job.Output()
+			t.Logf("output of job %s (%s):\n%s", id, spec.Name, out[max(0, len(out)-3000):])
+		}
+		job.Cancel()
+	})
+	return job
+}
+
+func (s Spec) command() []string {
+	ranks := strconv.Itoa(s.Ranks)
+	if s.Scheduler == wire.GridEngine {
+		command := []string{"qsub", "-terse", "-cwd", "-N", s.Name, "-j", "y", "-o", s.Name + ".out"}
+		if s.Ranks > 0 {
+			command = append(command, "-pe", "mpi", ranks)
+		}
+		return command
+	}
+	command := []string{"sbatch", "--parsable", "-J", s.Name, "-o", s.Name + ".out", "--open-mode", "append"}
+	if s.Ranks > 0 {
+		command = append(command, "-n", ranks, "-N", strconv.Itoa(min(s.Ranks, len(Nodes()))))
+	}
+	return command
+}
+
+// Output is what the job has written so far to stdout and stderr together.
+func (j *Job) Output() string {
+	text, _ := os.ReadFile(filepath.Join(j.bed.Shared, j.Name+".out")) // not there until the job starts
+	return string(text)
+}
+
+// AwaitOutput waits until the job has written a text.
+func (j *Job) AwaitOutput(t testing.TB, text string) {
+	t.Helper()
+	rig.Eventually(t, j.Name+" to write "+text, func() (bool, any) {
+		out := j.Output()
+		return strings.Contains(out, text), out
+	})
+}
+
+// Cancel kills the job, unless it has ended.
+func (j *Job) Cancel() {
+	command := "scancel"
+	if j.Scheduler == wire.GridEngine {
+		command = "qdel"
+	}
+	_, _ = j.bed.Try(nil, command, j.ID) // both refuse a job that has ended
+}
