@@ -8,19 +8,24 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/server/api"
 )
 
 const (
-	apiPath    = "/api/v1"
 	maxProblem = 64 << 10
+	// patience bounds a call whose context does not, so that a server that has
+	// stopped answering does not hold up an epilog.
+	patience = time.Minute
 )
 
-// Client talks to one server. Calls take as long as their context allows.
+// Client talks to one server.
 type Client struct {
 	Endpoint endpoint.Endpoint
 }
@@ -36,6 +41,16 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Detail }
 
+// Transient reports whether a call that failed may work if it is tried again:
+// the server was not reached, or was in trouble of its own.
+func Transient(err error) bool {
+	if answer, ok := errors.AsType[*Error](err); ok {
+		return answer.Status >= http.StatusInternalServerError
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
 // Header returns the headers that prove who the caller is, for one request.
 func (c *Client) Header(context.Context) http.Header {
 	header := http.Header{}
@@ -48,6 +63,11 @@ func (c *Client) Header(context.Context) http.Header {
 // Do sends in, unless nil, as JSON to a path under /api/v1, and decodes the
 // answer into out, unless nil. An answer that is not a success is an *Error.
 func (c *Client) Do(ctx context.Context, method, path string, in, out any) error {
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
 	var body []byte
 	if in != nil {
 		var err error
@@ -55,7 +75,7 @@ func (c *Client) Do(ctx context.Context, method, path string, in, out any) error
 			return fmt.Errorf("encode a request for %s: %w", path, err)
 		}
 	}
-	answer, err := c.Open(ctx, method, apiPath+path, "application/json", body)
+	answer, err := c.Open(ctx, method, api.Root+path, "application/json", body)
 	if err != nil {
 		return err
 	}
@@ -64,7 +84,7 @@ func (c *Client) Do(ctx context.Context, method, path string, in, out any) error
 		return nil
 	}
 	if err := json.NewDecoder(answer).Decode(out); err != nil {
-		return fmt.Errorf("read the answer of %s: %w", c.Endpoint.URL+apiPath+path, err)
+		return fmt.Errorf("read the answer of %s: %w", c.Endpoint.URL+api.Root+path, err)
 	}
 	return nil
 }
@@ -113,19 +133,4 @@ func (c *Client) ReadError(response *http.Response) error {
 		parts = append(parts, strings.TrimSpace(e.Location+" "+e.Message))
 	}
 	return &Error{Status: response.StatusCode, Detail: strings.Join(parts, ": ")}
-}
-
-// FindJobID turns rankwatch's id of a job, or the scheduler's, into rankwatch's.
-func (c *Client) FindJobID(ctx context.Context, ref string) (int64, error) {
-	var job struct{ ID int64 }
-	err := c.Do(ctx, http.MethodGet, c.findPath(ref), nil, &job)
-	return job.ID, err
-}
-
-func (c *Client) findPath(ref string) string {
-	query := url.Values{"job": {ref}}
-	if c.Endpoint.Cluster != "" {
-		query.Set("cluster", c.Endpoint.Cluster)
-	}
-	return "/jobs/find?" + query.Encode()
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/problem"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -26,6 +27,7 @@ const Root = "/api/v1"
 type API struct {
 	db   *pgxpool.Pool
 	auth *auth.Authenticator
+	judge *judge.Judge
 	log  *slog.Logger
 
 	router chi.Router
@@ -33,8 +35,8 @@ type API struct {
 }
 
 // New returns an API that is ready to be mounted.
-func New(db *pgxpool.Pool, a *auth.Authenticator, log *slog.Logger) *API {
-	return &API{db: db, auth: a, log: log}
+func New(db *pgxpool.Pool, a *auth.Authenticator, j *judge.Judge, log *slog.Logger) *API {
+	return &API{db: db, auth: a, judge: j, log: log}
 }
 
 // Mount adds the operations, their description and its page to the server's router.
@@ -43,6 +45,8 @@ func (s *API) Mount(router chi.Router) {
 	s.huma = huma.NewAPI(newConfig(), adapter{s})
 	s.mountJobs()
 	s.mountLaunches()
+	s.mountRanks()
+	s.mountOutput()
 	s.mountIncidents()
 	s.mountNodes()
 	s.mountTokens()

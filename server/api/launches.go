@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -15,6 +13,8 @@ func (s *API) mountLaunches() {
 	const tag = "Diagnosis"
 	register(s, auth.ReadJob, get(tag, "get-diagnosis", "/jobs/{id}/diagnosis", "Get the verdict and its evidence",
 		"Every listed job has one. With nothing to judge by, its health is unknown."), s.getDiagnosis)
+	register(s, auth.ReadJob, get(tag, "get-grid", "/jobs/{id}/grid", "Get the state of every rank",
+		"As one set of ranks for each state, so that it is small at any size."), s.getGrid)
 	register(s, auth.ReadJob, get(tag, "list-launches", "/jobs/{id}/launches", "List a job's launches",
 		"A launch is one MPI_COMM_WORLD. Oldest first."), s.listLaunches)
 	register(s, auth.ReadJob, get(tag, "list-job-nodes", "/jobs/{id}/nodes", "List a launch's nodes",
@@ -51,44 +51,6 @@ func (s *API) launch(ctx context.Context, in LaunchPath) (store.Job, store.Launc
 		return job, store.Launch{}, fmt.Errorf("launch %d of job %d: %w", in.Launch, job.ID, store.ErrNotFound)
 	}
 	return job, store.Launch{}, nil
-}
-
-// Diagnosis is the verdict on one launch of a job.
-type Diagnosis struct {
-	JobID    int64 `json:"job_id"`
-	LaunchID int64 `json:"launch_id,omitempty"`
-	diagnose.Verdict
-}
-
-func (s *API) getDiagnosis(ctx context.Context, in *LaunchPath) (*reply[Diagnosis], error) {
-	job, launch, err := s.launch(ctx, *in)
-	if err != nil {
-		return nil, err
-	}
-	verdict := nothingToJudge(job)
-	if launch.Verdict != nil {
-		verdict = *launch.Verdict
-	}
-	if verdict.Waiting == nil {
-		verdict.Waiting = map[string]rankset.Set{}
-	}
-	return answer(Diagnosis{job.ID, launch.ID, verdict}, nil)
-}
-
-func nothingToJudge(job store.Job) diagnose.Verdict {
-	verdict := diagnose.Verdict{Health: diagnose.Unknown, Kind: diagnose.NoTrouble}
-	switch {
-	case job.StartedAt == nil && !job.Watched && job.EndedAt == nil:
-		verdict.Summary = "The job has not started."
-	case !job.Watched:
-		verdict.Summary = "The job is unwatched: no collector has reported on it."
-		verdict.NextStep = "Launch it with `rankwatch run -- ...`, or use `rankwatch attach` while it runs."
-	case job.EndedAt != nil:
-		verdict.Summary = "The job ended before any rank reported."
-	default:
-		verdict.Summary = "No rank has reported yet."
-	}
-	return verdict
 }
 
 // LaunchPage is a page of launches.

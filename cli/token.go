@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/server/api"
+	"github.com/rankwatch/rankwatch/server/auth"
+)
+
+func tokenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Make, list and revoke tokens",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(tokenCreateCommand(), tokenListCommand(), tokenRevokeCommand())
+	return cmd
+}
+
+func tokenCreateCommand() *cobra.Command {
+	var request api.TokenRequest
+	var life duration
+	var link bool
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Make a token, and print it this once",
+		Example: `  rankwatch token create laptop --user alice --expires 90d
+  rankwatch token create slurmctld --role scheduler > /etc/rankwatch/scheduler-token`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := connect()
+			if err != nil {
+				return err
+			}
+			request.Name = args[0]
+			// Rounded up, because 0 means that it never expires.
+			request.ExpiresInS = int64((time.Duration(life) + time.Second - 1) / time.Second)
+			token, err := c.CreateToken(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			if link {
+				token.Secret = auth.SignInLink(c.Endpoint.URL, token.Secret)
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "Made token %d with the role %s. It cannot be shown again.\n", token.ID, token.Role)
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), token.Secret)
+			return err
+		},
+	}
+	cmd.Flags().StringVar((*string)(&request.Role), "role", string(auth.RoleUser), "the `role`: admin, viewer, scheduler or user")
+	cmd.Flags().StringVar(&request.User, "user", "", "the `user` it belongs to, if not you")
+	cmd.Flags().Var(&life, "expires", "end it after this long, such as 12h or 90d")
+	cmd.Flags().BoolVar(&link, "link", false, "print it as a link that signs a browser in")
+	return cmd
+}
+
+func tokenListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List your tokens, or as an admin all of them",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := connect()
+			if err != nil {
+				return err
+			}
+			tokens, err := c.Tokens(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return terminal.JSON(cmd.OutOrStdout(), api.TokenPage{Tokens: tokens})
+			}
+			_, err = fmt.Fprint(cmd.OutOrStdout(), tokenTable(tokens))
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func tokenTable(tokens []auth.Token) string {
+	when := func(at *time.Time) string {
+		if at == nil {
+			return "never"
+		}
+		return at.Local().Format("2006-01-02 15:04")
+	}
+	rows := [][]string{{"ID", "NAME", "ROLE", "USER", "MADE BY", "EXPIRES", "LAST USED"}}
+	for _, t := range tokens {
+		rows = append(rows, []string{strconv.FormatInt(t.ID, 10), t.Name, string(t.Role), t.User, t.CreatedBy, when(t.ExpiresAt), when(t.LastUsedAt)})
+	}
+	return terminal.Table(rows, nil)
+}
+
+func tokenRevokeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke ID",
+		Short: "End a token, and sign out the browsers that used it",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := strconv.ParseInt(args[0], 10, 64)
+			if err != nil {
+				return fmt.Errorf("revoke a token: give its number, which `rankwatch token list` shows: %w", strconv.ErrSyntax)
+			}
+			c, err := connect()
+			if err != nil {
+				return err
+			}
+			return c.RevokeToken(cmd.Context(), id)
+		},
+	}
+}
