@@ -3,5 +3,5 @@ package cli
 import "github.com/spf13/cobra"
 
 func clientCommands() []*cobra.Command {
-	return []*cobra.Command{serveCommand()}
+	return []*cobra.Command{serveCommand(), statusCommand(), logsCommand(), checkCommand(), tokenCommand()}
 }

@@ -25,10 +25,10 @@ const Root = "/api/v1"
 
 // API serves the operations.
 type API struct {
-	db   *pgxpool.Pool
-	auth *auth.Authenticator
+	db    *pgxpool.Pool
+	auth  *auth.Authenticator
 	judge *judge.Judge
-	log  *slog.Logger
+	log   *slog.Logger
 
 	router chi.Router
 	huma   huma.API

@@ -1,0 +1,79 @@
+package terminal
+
+import (
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+)
+
+const defaultWidth = 100
+
+// Screen is what is known of the place that text goes to. The zero value is a
+// file or a pipe: no colour, and no limit on lines.
+type Screen struct {
+	Width, Height int // 0 unless it is a terminal
+	Colour        bool
+}
+
+// Measure looks at w as it is now. It honours NO_COLOR and TERM=dumb.
+func Measure(w io.Writer) Screen {
+	file, ok := w.(*os.File)
+	if !ok || os.Getenv("TERM") == "dumb" {
+		return Screen{}
+	}
+	width, height, err := term.GetSize(int(file.Fd()))
+	if err != nil {
+		return Screen{}
+	}
+	return Screen{Width: width, Height: height, Colour: os.Getenv("NO_COLOR") == ""}
+}
+
+// Redraw returns text with the codes that put it in place of what the screen
+// shows, cut to its height. Where that is no terminal, it follows a blank line.
+func (s Screen) Redraw(text string) string {
+	if s.Height == 0 {
+		return text + "\n"
+	}
+	const home, noWrap, wrap, eraseLine, eraseBelow = "\x1b[H", "\x1b[?7l", "\x1b[?7h", "\x1b[K", "\x1b[J"
+	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
+	lines = lines[:min(len(lines), max(s.Height-1, 1))]
+	return home + noWrap + strings.Join(lines, eraseLine+"\n") + eraseLine + "\n" + wrap + eraseBelow
+}
+
+// colour is the parameters of an ANSI colour code. No meaning rests on it alone.
+type colour string
+
+const (
+	bold    colour = "1"
+	faint   colour = "2"
+	red     colour = "1;31"
+	green   colour = "32"
+	yellow  colour = "33"
+	blue    colour = "34"
+	magenta colour = "1;35"
+	cyan    colour = "36"
+	alarm   colour = "1;37;41"
+)
+
+func (s Screen) paint(c colour, text string) string {
+	if !s.Colour || c == "" || text == "" {
+		return text
+	}
+	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
+}
+
+// paragraph makes text safe, and on a terminal breaks it between words.
+func (s Screen) paragraph(text string) string {
+	var lines []string
+	for word := range strings.FieldsSeq(Line(text)) {
+		last := len(lines) - 1
+		if last < 0 || s.Width > 0 && len(lines[last])+1+len(word) >= s.Width {
+			lines = append(lines, word)
+		} else {
+			lines[last] += " " + word
+		}
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
