@@ -11,10 +11,13 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/collectors/munge"
+	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/api"
 )
 
@@ -52,10 +55,13 @@ func Transient(err error) bool {
 }
 
 // Header returns the headers that prove who the caller is, for one request.
-func (c *Client) Header(context.Context) http.Header {
+// With no token it tries MUNGE, and failing that leaves the server to say so.
+func (c *Client) Header(ctx context.Context) http.Header {
 	header := http.Header{}
 	if c.Endpoint.Token != "" {
 		header.Set("Authorization", "Bearer "+c.Endpoint.Token)
+	} else if credential, err := munge.Encode(ctx, os.Getenv(munge.SocketVariable)); err == nil {
+		header.Set("Authorization", wire.MungeScheme+" "+credential)
 	}
 	return header
 }
@@ -126,7 +132,11 @@ func (c *Client) ReadError(response *http.Response) error {
 		problem.Detail = fmt.Sprintf("%s answered %s", c.Endpoint.URL, response.Status)
 	}
 	if response.StatusCode == http.StatusUnauthorized && c.Endpoint.Token == "" {
-		problem.Detail = fmt.Sprintf("%s needs a token: set %s (%s)", c.Endpoint.URL, endpoint.TokenVariable, problem.Detail)
+		advice := fmt.Sprintf("%s needs a token: set %s", c.Endpoint.URL, endpoint.TokenVariable)
+		if strings.Contains(problem.Detail, "MUNGE") {
+			advice += " (" + problem.Detail + ")"
+		}
+		problem.Detail = advice
 	}
 	parts := []string{problem.Detail}
 	for _, e := range problem.Errors {

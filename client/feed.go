@@ -14,6 +14,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/gorilla/websocket"
+
+	"github.com/rankwatch/rankwatch/server/api"
 )
 
 // feedSilence is how long a feed may say nothing, not even ping, before it counts as lost.
@@ -63,7 +65,7 @@ func (c *Client) Follow(ctx context.Context, query url.Values, handle func(Event
 // dialFeed connects, and notes in cursor where a feed with no "after" began.
 func (c *Client) dialFeed(ctx context.Context, cursor url.Values) (*websocket.Conn, error) {
 	dialer := websocket.Dialer{TLSClientConfig: c.Endpoint.TLS, HandshakeTimeout: 30 * time.Second}
-	address := "ws" + strings.TrimPrefix(c.Endpoint.URL, "http") + apiPath + "/feed?" + cursor.Encode()
+	address := "ws" + strings.TrimPrefix(c.Endpoint.URL, "http") + api.Root + "/feed?" + cursor.Encode()
 	conn, response, err := dialer.DialContext(ctx, address, c.Header(ctx))
 	if response == nil {
 		return nil, fmt.Errorf("reach the server at %s: %w", c.Endpoint.URL, err)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/judge"
+	"github.com/rankwatch/rankwatch/server/notify"
 	"github.com/rankwatch/rankwatch/server/problem"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -23,8 +24,20 @@ import (
 // Root starts the path of every operation.
 const Root = "/api/v1"
 
+// Parts are what the API answers from.
+type Parts struct {
+	DB       *pgxpool.Pool
+	Auth     *auth.Authenticator
+	Judge    *judge.Judge
+	Notifier *notify.Notifier
+	Log      *slog.Logger
+}
+
 // API serves the operations.
 type API struct {
+	parts Parts
+
+	// Short names for the parts that most operations use.
 	db    *pgxpool.Pool
 	auth  *auth.Authenticator
 	judge *judge.Judge
@@ -35,8 +48,8 @@ type API struct {
 }
 
 // New returns an API that is ready to be mounted.
-func New(db *pgxpool.Pool, a *auth.Authenticator, j *judge.Judge, log *slog.Logger) *API {
-	return &API{db: db, auth: a, judge: j, log: log}
+func New(parts Parts) *API {
+	return &API{parts: parts, db: parts.DB, auth: parts.Auth, judge: parts.Judge, log: parts.Log}
 }
 
 // Mount adds the operations, their description and its page to the server's router.
@@ -49,6 +62,7 @@ func (s *API) Mount(router chi.Router) {
 	s.mountOutput()
 	s.mountIncidents()
 	s.mountNodes()
+	s.mountChat(s.parts.Notifier)
 	s.mountTokens()
 	s.mountDescription()
 	router.MethodNotAllowed(func(w http.ResponseWriter, r *http.Request) {

@@ -19,7 +19,7 @@ func (s *API) mountJobs() {
 	register(s, auth.ReadJobs, get(tag, "list-jobs", "/jobs", "List jobs",
 		"Newest first. A user sees their own jobs alone."), s.listJobs)
 	register(s, auth.ReadJob, get(tag, "find-job", "/jobs/find", "Look a job up by the scheduler's id",
-		"Scheduler ids are used again, so a job that has not ended wins, and then the newest."), s.findJob)
+		"Scheduler ids are used again, so a job that has not ended wins, then one that the scheduler has confirmed, then the newest."), s.findJob)
 	register(s, auth.ReadJobs, operation(http.MethodPost, tag, "get-healths", "/jobs/health", "Get the health of many jobs",
 		"Changes nothing. Each id is looked up as by find-job, and answered in the order asked."), s.getHealths)
 	register(s, auth.ReadJobs, get(tag, "count-jobs", "/jobs/counts", "Count the jobs that have not ended",
@@ -174,8 +174,13 @@ func (s *API) jobsByKey(ctx context.Context, filter store.JobFilter, key func(st
 	}
 }
 
+// outranks prefers a job that has not ended, and then one that the scheduler has
+// vouched for: any user can claim a scheduler's id.
 func outranks(older, newer store.Job) bool {
-	return older.EndedAt == nil && newer.EndedAt != nil
+	if live := older.EndedAt == nil; live != (newer.EndedAt == nil) {
+		return live
+	}
+	return older.Confirmed && !newer.Confirmed
 }
 
 // JobCount is the number of jobs that have not ended and are alike in these ways.

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/semaphore"
 )
 
 const defaultSessionLife = 7 * 24 * time.Hour
@@ -37,6 +38,8 @@ type Authenticator struct {
 	origins   *http.CrossOriginProtection
 	// recheck is how often an open websocket's credential is checked again.
 	recheck time.Duration
+	// unmunging bounds the processes that check MUNGE credentials; the rest wait.
+	unmunging *semaphore.Weighted
 }
 
 // New returns an Authenticator on a migrated database.
@@ -45,7 +48,10 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, log *slog.Logger)
 		return nil, fmt.Errorf("set up sign-in: %w", err)
 	}
 	config.SessionLife = cmp.Or(config.SessionLife, defaultSessionLife)
-	a := &Authenticator{db: db, config: config, log: log, origins: http.NewCrossOriginProtection(), recheck: 30 * time.Second}
+	a := &Authenticator{
+		db: db, config: config, log: log,
+		origins: http.NewCrossOriginProtection(), recheck: 30 * time.Second, unmunging: semaphore.NewWeighted(maxUnmunging),
+	}
 	if err := a.setPublicURL(config.PublicURL); err != nil {
 		return nil, fmt.Errorf("read the public URL: %w", err)
 	}
