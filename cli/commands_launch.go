@@ -2,4 +2,6 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func launchCommands() []*cobra.Command { return nil }
+func launchCommands() []*cobra.Command {
+	return []*cobra.Command{runCommand(), execCommand(), collectCommand()}
+}

@@ -79,7 +79,12 @@ func (e Env) inStep() bool {
 	return ok
 }
 
-func (e Env) stepLaunch() string { return "step-" + e["SLURM_STEP_ID"] }
+const stepPrefix = "step-"
+
+// FromSlurm reports whether Slurm gave the rank, and no MPI launcher.
+func (p Place) FromSlurm() bool { return strings.HasPrefix(p.Launch, stepPrefix) }
+
+func (e Env) stepLaunch() string { return stepPrefix + e["SLURM_STEP_ID"] }
 
 func (e Env) stepSize() int32 {
 	name := "SLURM_STEP_NUM_TASKS"
@@ -88,6 +93,20 @@ func (e Env) stepSize() int32 {
 	}
 	size, _ := e.number(name)
 	return size
+}
+
+// LocalSize is how many of the launch's ranks are on this node, or 0 if the
+// launcher does not say.
+func (e Env) LocalSize() int {
+	for _, name := range []string{"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE"} {
+		if size, ok := e.number(name); ok {
+			return int(size)
+		}
+	}
+	if tasks := e["SLURM_GTIDS"]; tasks != "" && e.inStep() {
+		return strings.Count(tasks, ",") + 1
+	}
+	return 0
 }
 
 // argument is the word after flag on a command line.

@@ -51,6 +51,26 @@ func Ancestor(pid int, matches func(program string) bool) []string {
 	return nil
 }
 
+// Descendants lists up to limit of the processes below this one that were
+// started by main threads.
+func Descendants(pid, limit int) []int {
+	family := []int{pid}
+	for i := 0; i < len(family) && len(family) <= limit; i++ {
+		var buf [1024]byte
+		children, _ := readSmall(threadPath(family[i], family[i], "children"), buf[:]) // it may just have ended
+		for child := range bytes.FieldsSeq(children) {
+			family = append(family, int(decimal(child)))
+		}
+	}
+	return family[1:min(len(family), limit+1)]
+}
+
+// Mappings is the text of the process's memory map, or empty.
+func Mappings(pid int) string {
+	text, _ := os.ReadFile(path(pid, "maps"))
+	return string(text)
+}
+
 func path(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
 func numbered(folder string) ([]int, error) {

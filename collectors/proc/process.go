@@ -66,7 +66,22 @@ func (p *Process) Sample() (Sample, error) {
 // ExitStatus says how a process that has gone ended. Linux tells others than
 // its parent from version 6.15.
 func (p *Process) ExitStatus() (unix.WaitStatus, bool) {
-	return exitStatus(p.pidfd)
+	info := unix.PidfdInfo{Mask: unix.PIDFD_INFO_EXIT}
+	err := unix.IoctlPidfdInfo(p.pidfd, &info)
+	return unix.WaitStatus(info.Exit_code), err == nil && info.Mask&unix.PIDFD_INFO_EXIT != 0
+}
+
+// Alive reports whether the process has not ended.
+func (p *Process) Alive() bool {
+	sample, err := p.Sample()
+	return err == nil && !sample.State.Gone()
+}
+
+// Signal sends a signal, unless the process has ended and its pid may be another's.
+func (p *Process) Signal(signal unix.Signal) {
+	if p.Alive() {
+		_ = unix.Kill(p.PID, signal) // it may end at any moment
+	}
 }
 
 // Close stops watching the process.

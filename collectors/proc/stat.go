@@ -23,6 +23,7 @@ type Stat struct {
 	// yet waited for, and Exit is then its status or signal.
 	State       wire.ProcState
 	Exit        uint8
+	Traced      bool // stopped by a debugger, not by a signal
 	PPID        int
 	Threads     int
 	CPU         time.Duration
@@ -69,6 +70,7 @@ func parseStat(text []byte) (Stat, error) {
 	}
 	stat := Stat{
 		Name:        string(text[first+1 : last]),
+		Traced:      text[last+2] == 't',
 		PPID:        int(field[4]),
 		MajorFaults: field[12],
 		CPU:         time.Duration(field[14]+field[15]) * Tick,

@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/launch"
+	"github.com/rankwatch/rankwatch/collectors/node"
+	"github.com/rankwatch/rankwatch/collectors/uplink"
+)
+
+func collectCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    "collect",
+		Short:  "Report on one job's ranks on this node; the ranks start it themselves",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// The node's cores and memory are the job's.
+			runtime.GOMAXPROCS(1)
+			debug.SetMemoryLimit(128 << 20)
+			// A scheduler sends these to every process of a job, meaning the ranks.
+			signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGABRT)
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM)
+			defer stop()
+
+			env := identity.Parse(os.Environ())
+			config, err := node.Configure(env)
+			if err != nil {
+				return err
+			}
+			return node.New(config, collectorLink(env)).Run(ctx)
+		},
+	}
+}
+
+// collectorLink returns nil if there is no server to report to.
+func collectorLink(env identity.Env) *uplink.Link {
+	server, err := endpoint.Resolve()
+	env[identity.VarCluster] = server.Cluster
+	job, inJob := env.Job()
+	if err != nil || !inJob {
+		return nil
+	}
+	return launch.Connect(server, job, version)
+}

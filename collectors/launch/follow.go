@@ -1,0 +1,158 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/uplink"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+const (
+	helloTimeout = 10 * time.Second
+	// After the command has ended, `run` waits at most this long for the node's
+	// collector, and as long again for the server.
+	farewell = 4 * time.Second
+	// A server that has never answered gets less.
+	shortFarewell = 500 * time.Millisecond
+	// collectorLate is when `run` suspects that the collector has been killed.
+	collectorLate = 500 * time.Millisecond
+)
+
+// follow opens the job on the server, waits for the command, and closes the job.
+func (w *watch) follow(ctx context.Context, child *child) Outcome {
+	var (
+		greeted, killed atomic.Bool
+		greeter         sync.WaitGroup
+	)
+	running, stop := context.WithCancel(ctx)
+	greeter.Go(func() {
+		if welcome, err := w.greet(running); err == nil {
+			greeted.Store(true)
+			w.actOnHangs(running, welcome.JobID, child, &killed)
+		}
+	})
+	outcome := child.wait()
+	w.awaitCollector()
+	stop()
+	greeter.Wait()
+
+	end := endOf(outcome, child.signalled.Load())
+	if killed.Load() {
+		outcome = Outcome{Status: StatusHung}
+		end = wire.End{State: wire.Cancelled, ExitCode: StatusHung}
+	}
+	if w.link != nil {
+		patience := shortFarewell
+		if greeted.Load() {
+			patience = farewell
+		}
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		if err := w.link.End(ctx, end); err != nil {
+			w.warn("the job's end was not recorded", err)
+		}
+	}
+	return outcome
+}
+
+// greet says hello until the server answers, refuses for good, or ctx ends.
+func (w *watch) greet(ctx context.Context) (wire.Welcome, error) {
+	if w.link == nil {
+		err := errors.New("run it inside sbatch, salloc or qsub")
+		if w.options.OnHang != DoNothing {
+			w.warn("--on-hang does nothing here", err)
+		}
+		return wire.Welcome{}, err
+	}
+	return backoff.Retry(ctx, func() (wire.Welcome, error) {
+		attempt, cancel := context.WithTimeout(ctx, helloTimeout)
+		defer cancel()
+		welcome, err := w.link.Hello(attempt)
+		switch status := uplink.Status(err); {
+		case err == nil || ctx.Err() != nil:
+		case status/100 == 4 && status != http.StatusTooManyRequests:
+			w.warn("the job runs unwatched", err)
+			return welcome, backoff.Permanent(err)
+		default:
+			w.warn("the job runs unwatched until the server answers", err)
+		}
+		return welcome, err
+	}, backoff.WithMaxElapsedTime(0))
+}
+
+func endOf(outcome Outcome, signalled bool) wire.End {
+	end := wire.End{State: wire.Failed, ExitCode: outcome.Status}
+	switch {
+	case signalled:
+		end.State = wire.Cancelled
+	case outcome.Status == 0:
+		end.State = wire.Completed
+	}
+	return end
+}
+
+// awaitCollector gives this node's collector time to send the last output and
+// clean up, before a scheduler kills it with the rest of the job.
+func (w *watch) awaitCollector() {
+	var restart sync.Once
+	for start := time.Now(); time.Since(start) < farewell && !w.collected(); time.Sleep(2 * time.Millisecond) {
+		if time.Since(start) > collectorLate {
+			restart.Do(w.startCollector)
+		}
+	}
+}
+
+// collected reports whether the folder has gone, or serves only ranks that live on.
+func (w *watch) collected() bool {
+	if _, err := os.Stat(w.folder()); err != nil {
+		return true
+	}
+	paths, _ := probe.List(w.folder())
+	if w.job.Scheduler == wire.NoScheduler || len(paths) == 0 {
+		return false
+	}
+	// Another launch of the same job may be running.
+	return !slices.ContainsFunc(paths, func(path string) bool {
+		page, err := probe.Open(path)
+		if err != nil {
+			return false
+		}
+		defer page.Close()
+		return page.Finished()
+	})
+}
+
+// startCollector starts one, which leaves at once if there is one already.
+func (w *watch) startCollector() {
+	keepDescriptors()
+	collector := exec.Command(w.env[probe.EnvBin], "collect")
+	collector.Env, collector.Dir = merge(nil, w.env), "/"
+	collector.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if collector.Start() == nil {
+		_ = collector.Process.Release() // it may outlive this process
+	}
+}
+
+// keepDescriptors stops inherited descriptors from passing to new processes:
+// whoever reads the other end would wait for those too.
+func keepDescriptors() {
+	entries, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
+}

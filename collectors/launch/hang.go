@@ -1,0 +1,154 @@
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/uplink"
+)
+
+// StatusHung is the exit status of a run that was ended because it hung.
+const StatusHung = 86
+
+const (
+	askEvery = time.Second
+	// A hang is ended once it has been proved this many times running, which
+	// gives the server time to take the stacks.
+	proofsNeeded = 3
+	// killAfter is how long a launcher has to end its ranks.
+	killAfter = 10 * time.Second
+	// maxFamily bounds the search for the processes under a script.
+	maxFamily = 8192
+)
+
+// OnHang is what `run` does about a hang. It is a command-line flag.
+type OnHang string
+
+// The choices.
+const (
+	DoNothing OnHang = ""
+	Report    OnHang = "report" // print each verdict on stderr
+	Kill      OnHang = "kill"   // and end the command once a hang is proved
+)
+
+// Set reads the flag.
+func (h *OnHang) Set(text string) error {
+	if *h = OnHang(text); *h != Report && *h != Kill {
+		return fmt.Errorf("%q is neither report nor kill", text)
+	}
+	return nil
+}
+
+func (h *OnHang) String() string { return string(*h) }
+
+// Type names the flag's value in help.
+func (h *OnHang) Type() string { return "report|kill" }
+
+// verdict is the part of a diagnosis that `run` needs.
+type verdict struct {
+	Health   string `json:"health"`
+	Proved   bool   `json:"proved"`
+	Kind     string `json:"kind"`
+	Culprits string `json:"culprits"`
+	Summary  string `json:"summary"`
+	NextStep string `json:"next_step"`
+}
+
+func (v verdict) alarming() bool { return v.Health == "stalled" || v.Health == "hung" }
+
+// gist is what must change for a verdict to be printed again.
+func (v verdict) gist() string { return fmt.Sprint(v.Health, v.Proved, v.Kind, v.Culprits) }
+
+// actOnHangs follows the job's verdict until the command or ctx ends.
+func (w *watch) actOnHangs(ctx context.Context, jobID int64, child *child, killed *atomic.Bool) {
+	if w.options.OnHang == DoNothing {
+		return
+	}
+	var printed verdict
+	for proofs := 0; proofs < proofsNeeded; {
+		select {
+		case <-time.After(askEvery):
+		case <-child.done:
+			return
+		}
+		v, err := w.ask(ctx, jobID)
+		if err == nil {
+			printed = w.print(v, printed)
+		}
+		proofs++
+		if err != nil || !v.Proved || v.Health != "hung" || w.options.OnHang != Kill {
+			proofs = 0
+		}
+	}
+	killed.Store(true)
+	fmt.Fprintf(w.options.Stderr, "rankwatch: ending the job, with status %d\n", StatusHung)
+	child.end()
+}
+
+// print says what is new in a verdict, and returns the one that stands printed.
+func (w *watch) print(v, printed verdict) verdict {
+	switch {
+	case v.alarming() && v.gist() != printed.gist():
+		fmt.Fprintf(w.options.Stderr, "rankwatch: %s: %s\n", v.Health, terminal.Line(v.Summary))
+		if v.NextStep != "" {
+			fmt.Fprintf(w.options.Stderr, "rankwatch: %s\n", terminal.Line(v.NextStep))
+		}
+	case v.Health == "ok" && printed.alarming():
+		fmt.Fprintln(w.options.Stderr, "rankwatch: the job is moving again")
+	default:
+		return printed
+	}
+	return v
+}
+
+func (w *watch) ask(ctx context.Context, jobID int64) (verdict, error) {
+	var v verdict
+	err := w.get(ctx, fmt.Sprintf("/api/v1/jobs/%d/diagnosis", jobID), &v)
+	return v, err
+}
+
+func (w *watch) get(ctx context.Context, path string, answer any) error {
+	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+	defer cancel()
+	body, err := w.link.Do(ctx, uplink.Request{Method: http.MethodGet, Path: path})
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, answer)
+}
+
+// end asks the command, and the launchers that it started if it is a script, to
+// end. It kills whatever is left of them after a while.
+func (c *child) end() {
+	top := c.cmd.Process.Pid
+	var family []*proc.Process
+	asked := map[int]bool{} // launchers, and all below them
+	for _, pid := range append([]int{top}, proc.Descendants(top, maxFamily)...) {
+		process, err := proc.Open(pid)
+		if err != nil {
+			continue
+		}
+		defer process.Close()
+		family = append(family, process)
+		sample, _ := process.Sample() // a process that has gone needs no signal
+		if !asked[sample.PPID] {
+			process.Signal(syscall.SIGTERM)
+		}
+		asked[pid] = asked[sample.PPID] || identity.IsLauncher(sample.Name)
+	}
+	deadline := time.Now().Add(killAfter)
+	for _, process := range family {
+		for process.Alive() && time.Now().Before(deadline) {
+			time.Sleep(20 * time.Millisecond)
+		}
+		process.Signal(syscall.SIGKILL)
+	}
+}

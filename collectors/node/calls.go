@@ -1,0 +1,164 @@
+package node
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/symbols"
+	"github.com/rankwatch/rankwatch/collectors/vitals"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// A thread has stopped polling when it has not polled for twice as long as it
+// ever paused between polls before, within these bounds.
+const (
+	shortestLapse = 3 * time.Second
+	longestLapse  = 2 * time.Minute
+)
+
+// calls gives the probe's counters a time: it remembers when each last moved.
+type calls struct {
+	threads map[int32]*thread
+	changes uint64 // of all threads
+	movedAt time.Duration
+	inside  bool // some thread was in a call that may use the network
+	still   bool // some thread stood still between the last two samples
+	wasFull bool
+}
+
+// thread is the same for one thread.
+type thread struct {
+	changes, polls uint64
+	calling        bool          // in a call, or in a run of failed polls
+	since          time.Duration // when those two last changed
+	polledAt       time.Duration
+	longestPause   time.Duration // between the polls of this run
+	ended          bool
+	vitals         vitals.Thread
+}
+
+func newCalls(now time.Duration) calls {
+	return calls{threads: map[int32]*thread{}, movedAt: now}
+}
+
+// observe takes in a snapshot, and says what it implies for other signs of life.
+func (c *calls) observe(snapshot probe.Snapshot, now time.Duration) vitals.Hints {
+	var changes uint64
+	inside := false
+	c.still = len(snapshot.Threads) == 0 && now > c.movedAt
+	for _, seen := range snapshot.Threads {
+		t := c.thread(seen.TID, now)
+		t.observe(seen, now)
+		changes += seen.Changes
+		c.still = c.still || t.since < now && !t.ended
+		inside = inside || t.waiting(seen, now) && !strings.HasPrefix(seen.Call, "MPI_File_")
+	}
+	moved := changes != c.changes
+	hints := vitals.Hints{Advancing: moved, OutsideMPI: !moved && !inside && !c.inside}
+	if moved {
+		c.movedAt = now
+	}
+	c.changes, c.inside = changes, inside
+	c.forgetOthers(snapshot)
+	return hints
+}
+
+func (c *calls) thread(tid int32, now time.Duration) *thread {
+	t := c.threads[tid]
+	if t == nil {
+		t = &thread{since: now, polledAt: now}
+		c.threads[tid] = t
+	}
+	return t
+}
+
+// forgetOthers bounds what is kept for a program that keeps making threads.
+func (c *calls) forgetOthers(snapshot probe.Snapshot) {
+	if len(c.threads) <= len(snapshot.Threads)+1 { // the main thread may be one more
+		return
+	}
+	for tid := range c.threads {
+		if int(tid) != snapshot.PID && !slices.ContainsFunc(snapshot.Threads, func(t probe.Thread) bool { return t.TID == tid }) {
+			delete(c.threads, tid)
+		}
+	}
+}
+
+func (t *thread) observe(seen probe.Thread, now time.Duration) {
+	calling := seen.Call != ""
+	switch {
+	case seen.Changes != t.changes || calling != t.calling:
+		t.since, t.polledAt, t.longestPause, t.ended = now, now, 0, false
+	case seen.Polls != t.polls || seen.Inside:
+		t.longestPause, t.polledAt = max(t.longestPause, now-t.polledAt), now
+	}
+	t.changes, t.polls, t.calling = seen.Changes, seen.Polls, calling
+}
+
+// waiting reports whether the thread is in a call, or still polling.
+func (t *thread) waiting(seen probe.Thread, now time.Duration) bool {
+	if !seen.Polling {
+		return seen.Call != ""
+	}
+	return now-t.polledAt <= min(max(2*t.longestPause, shortestLapse), longestLapse)
+}
+
+// timed returns what the probe saw of the thread, with its duration.
+func (t *thread) timed(seen probe.Thread, now time.Duration) wire.Thread {
+	timed := seen.Thread
+	timed.For = now - t.since
+	if seen.Polling && !t.waiting(seen, now) {
+		timed.Activity = wire.Activity{Comm: seen.Comm, Position: seen.Position, For: now - t.polledAt}
+		timed.Ops, timed.OpsCut = nil, false
+	}
+	return timed
+}
+
+// describe fills in the heartbeat's Activity, Idle and Detail.
+func (c *calls) describe(beat *wire.Rank, snapshot probe.Snapshot, full bool, pid int, sites *symbols.Sites, now time.Duration) {
+	seen := snapshot.Threads
+	if !slices.ContainsFunc(seen, func(t probe.Thread) bool { return int(t.TID) == pid }) {
+		seen = append(slices.Clip(seen), probe.Thread{Thread: wire.Thread{TID: int32(pid)}})
+	}
+	alive := !beat.State.Gone()
+	threads := make([]wire.Thread, 0, len(seen))
+	for _, one := range seen {
+		t := c.thread(one.TID, now)
+		timed := t.timed(one, now)
+		if full && alive && !t.ended {
+			t.ended = !t.vitals.Describe(&timed, pid, now)
+		}
+		if t.ended && alive {
+			continue
+		}
+		// Naming a site reads the program's symbols, which is worth it for a
+		// call, and for the last call of a thread that has been away a while.
+		if alive && (timed.Call != "" || timed.For > 0) {
+			timed.Site = sites.Lookup(pid, one.ReturnAddress)
+		}
+		threads = append(threads, timed)
+	}
+
+	beat.Activity, beat.Idle = longestWait(threads), now-c.movedAt
+	detail := snapshot.Detail
+	if detail.Full = full && (detail.Full || beat.Phase == wire.Unseen); detail.Full {
+		detail.Threads = threads
+	}
+	if detail.Full || beat.Phase != wire.Unseen {
+		beat.Detail = &detail
+	}
+}
+
+// longestWait is the activity of the thread that has been in a call for
+// longest, or else of the first.
+func longestWait(threads []wire.Thread) wire.Activity {
+	var longest wire.Activity
+	for i, t := range threads {
+		if i == 0 || t.Call != "" && (longest.Call == "" || t.For > longest.For) {
+			longest = t.Activity
+		}
+	}
+	return longest
+}

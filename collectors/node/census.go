@@ -1,0 +1,127 @@
+package node
+
+import (
+	"os"
+	"strings"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/proc"
+)
+
+const (
+	// pageWithin is how long a rank has to make its page before it counts as having none.
+	pageWithin = 500 * time.Millisecond
+	// A census is taken soon after one that found something new, and then less and less often.
+	censusSoonest = 250 * time.Millisecond
+	censusLatest  = 5 * time.Second
+)
+
+// census searches /proc for the job's ranks that have no page.
+type census struct {
+	dir       string
+	due       time.Duration
+	pause     time.Duration
+	roles     map[int]role // of the processes that are old enough to tell
+	launchers int
+	pending   bool // a process may yet turn out to be a rank with no page
+}
+
+type role uint8
+
+const (
+	undecided role = iota
+	stranger
+	launcher
+)
+
+// unprobed is a rank that has no page.
+type unprobed struct {
+	pid     int
+	started time.Duration
+	place   identity.Place
+	env     identity.Env
+	command []string
+}
+
+// take returns the ranks that are new to it and not held already.
+func (c *census) take(now time.Duration, held func(identity.Place) bool) []unprobed {
+	pids, _ := proc.PIDs() // with no /proc there is nothing to find
+	roles := make(map[int]role, len(pids))
+	var found []unprobed
+	c.launchers, c.pending = 0, false
+	for _, pid := range pids {
+		role := c.roles[pid]
+		if role == undecided {
+			var candidate *unprobed
+			if role, candidate = c.examine(pid); candidate != nil && !held(candidate.place) {
+				c.pending = true
+				if role != undecided {
+					found = append(found, *candidate)
+				}
+			}
+		}
+		if role == launcher {
+			c.launchers++
+		}
+		roles[pid] = role
+	}
+	c.roles = roles
+	c.pause = min(c.pause+censusSoonest, censusLatest)
+	if c.pending {
+		c.pause = censusSoonest
+	}
+	c.due = now + c.pause
+	return found
+}
+
+// examine decides what a process is, and describes it if it is a rank of this job.
+func (c *census) examine(pid int) (role, *unprobed) {
+	if pid == os.Getpid() || !proc.Mine(pid) {
+		return stranger, nil
+	}
+	stat, err := proc.ReadStat(pid)
+	if err != nil || stat.State.Gone() {
+		return stranger, nil
+	}
+	// A young process may be about to run another program, or to make its page.
+	role := stranger
+	if stat.Age() < pageWithin {
+		role = undecided
+	}
+	parent, _ := proc.ReadStat(stat.PPID)
+	if identity.IsLauncher(stat.Name) {
+		if stat.Name != parent.Name && c.inJob(environmentOf(pid)) {
+			return launcher, nil
+		}
+		return undecided, nil // launchers fork before they run a rank
+	}
+	if !identity.IsLauncher(parent.Name) {
+		return role, nil
+	}
+	return role, c.describe(pid, stat, parent)
+}
+
+// describe returns nil if a launcher's child is not a rank of this job.
+func (c *census) describe(pid int, stat, parent proc.Stat) *unprobed {
+	env := environmentOf(pid)
+	if env.OptedOut() || !c.inJob(env) && !c.inJob(environmentOf(stat.PPID)) {
+		return nil
+	}
+	proxy, _ := proc.Cmdline(stat.PPID)
+	place, ok := env.Place(proxy)
+	// A daemon's helpers inherit the rank that Slurm gave the daemon.
+	if !ok || place.FromSlurm() && !strings.HasPrefix(parent.Name, "slurmstepd") {
+		return nil
+	}
+	command, _ := proc.Cmdline(pid)
+	return &unprobed{pid: pid, started: stat.Started, place: place, env: env, command: command}
+}
+
+func (c *census) inJob(env identity.Env) bool { return env[probe.EnvDir] == c.dir }
+
+func environmentOf(pid int) identity.Env {
+	environ, _ := proc.Environ(pid) // empty for a process that has gone
+	return identity.Parse(environ)
+}

@@ -1,0 +1,235 @@
+// Package node is the collector: one process for each job and node, started by
+// the job's own ranks and gone soon after the last of them.
+//
+// One goroutine finds the ranks, samples their pages and /proc into frames, and
+// copies their output from the rings. It hands all that to a spool, and so
+// never waits for the server. A collector may be killed at any moment: the next
+// one finds the same pages, and goes on from the last output that was safe.
+package node
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/spool"
+	"github.com/rankwatch/rankwatch/collectors/symbols"
+	"github.com/rankwatch/rankwatch/collectors/uplink"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+const (
+	// tick is how often output is looked for. The collector looks more often
+	// for a while when ranks come or go, and while one prints a lot.
+	tick      = 125 * time.Millisecond
+	quickTick = 10 * time.Millisecond
+	quickFor  = time.Second
+
+	// handOver is how long a finished launch's pages wait for the server. It is
+	// short because a scheduler is about to kill whatever is left of the job.
+	handOver = 3 * time.Second
+	// linger is how long a collector with no ranks left tries to deliver a backlog.
+	linger = 30 * time.Second
+	// lastWords is how long it goes on after being told to end.
+	lastWords = 2 * time.Second
+)
+
+// Collector watches one job's ranks on this node.
+type Collector struct {
+	config  Config
+	link    *uplink.Link
+	spool   *spool.Spool
+	symbols *symbols.Table
+	sites   *symbols.Sites
+
+	clock      clock
+	quickUntil time.Duration
+	pages      folder
+	census     census
+	launches   []*launch
+	sequences  map[string]uint64 // by launch, which may come back
+	sawRanks   bool
+	discarded  int
+	turn       int // of the rank whose output is read first
+
+	// members is what other goroutines may know of the launches.
+	members sync.Map
+}
+
+// New returns a collector that reports through link. With a nil link it reports
+// to nobody, and is there to clean up after the ranks.
+func New(config Config, link *uplink.Link) *Collector {
+	table := &symbols.Table{}
+	return &Collector{
+		config:    config,
+		link:      link,
+		symbols:   table,
+		sites:     symbols.NewSites(table),
+		pages:     folder{dir: config.Dir, known: map[string]bool{}},
+		census:    census{dir: config.Dir},
+		sequences: map[string]uint64{},
+	}
+}
+
+// Run collects until the job has no rank left on this node. It returns at once
+// if another collector is at work. When ctx ends it sends what it has, and
+// leaves any ranks that live on to the next collector.
+func (c *Collector) Run(ctx context.Context) error {
+	lock, err := probe.Lock(c.config.Dir)
+	if errors.Is(err, probe.ErrLocked) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	c.spool = spool.Open(c.config.Spool)
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer stop()
+	if c.link == nil {
+		workers.Go(func() { c.spool.Discard(background) })
+	} else {
+		workers.Go(func() { c.spool.Deliver(background, c.link) })
+	}
+
+	for lock != nil {
+		if !c.collect(ctx) {
+			c.spool.Save()
+			return nil
+		}
+		c.spool.Detach()
+		if !lock.Release() {
+			break
+		}
+		// A rank came at the last moment. If the lock is taken, it is looked after.
+		lock, _ = probe.Lock(c.config.Dir)
+	}
+	c.awaitDelivery(ctx)
+	return nil
+}
+
+// collect reports true when no rank is left, and false if it was ended before.
+func (c *Collector) collect(ctx context.Context) bool {
+	now := c.clock.read()
+	c.hurry(now)
+	ending, giveUp := ctx.Done(), time.Duration(0)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-timer.C:
+		case <-ending:
+			ending, giveUp = nil, c.clock.read()+lastWords
+			c.quickUntil = giveUp
+		}
+		now = c.clock.read()
+		c.step(now)
+		if c.idle(now) {
+			return true
+		}
+		if giveUp != 0 && now > giveUp {
+			return len(c.launches) == 0
+		}
+		timer.Reset(c.pause(now))
+	}
+}
+
+func (c *Collector) step(now time.Duration) {
+	c.findRanks(now)
+	status := c.spool.Status()
+	interval := max(c.config.Interval, status.Interval)
+	for _, l := range c.launches {
+		// A roster may have been in a batch that was discarded.
+		l.rosterStale = l.rosterStale || status.Discarded != c.discarded
+		if l.watchRings(now) {
+			c.hurry(now)
+		}
+		if !l.final && now >= l.due {
+			c.beat(l, now, interval)
+		}
+	}
+	c.discarded = status.Discarded
+	if !status.Full {
+		c.sendOutput(now)
+	}
+	c.retireLaunches(now, status)
+}
+
+func (c *Collector) hurry(now time.Duration) { c.quickUntil = max(c.quickUntil, now+quickFor) }
+
+func (c *Collector) pause(now time.Duration) time.Duration {
+	if now < c.quickUntil {
+		return quickTick
+	}
+	pause := tick
+	for _, l := range c.launches {
+		if !l.final {
+			pause = min(pause, l.due-now)
+		}
+	}
+	return pause
+}
+
+// idle reports whether there is no rank, and none is to be expected.
+func (c *Collector) idle(now time.Duration) bool {
+	if len(c.launches) > 0 || c.pages.pending {
+		return false
+	}
+	if !c.sawRanks {
+		// A launcher's daemon started this collector, for ranks that are yet to come.
+		return c.census.launchers == 0
+	}
+	c.census.due = now
+	c.findRanks(now)
+	return len(c.launches) == 0 && !c.pages.pending && !c.census.pending
+}
+
+// awaitDelivery waits for the backlog to go, unless the server never answered.
+func (c *Collector) awaitDelivery(ctx context.Context) {
+	patience := linger
+	for start := time.Now(); time.Since(start) < patience; time.Sleep(quickTick) {
+		status := c.spool.Status()
+		if status.Waiting == 0 || status.Failing && !status.Reached {
+			return
+		}
+		if ctx.Err() != nil {
+			patience = min(patience, time.Since(start)+lastWords)
+		}
+	}
+}
+
+// Members lists a launch's ranks on this node, with pid 0 for those that have gone.
+func (c *Collector) Members(launch string) []wire.Member {
+	value, _ := c.members.Load(launch)
+	members, _ := value.([]wire.Member)
+	return members
+}
+
+// retireLaunches lets go of launches that have ended and been handed over.
+func (c *Collector) retireLaunches(now time.Duration, status spool.Status) {
+	live := c.launches[:0]
+	for _, l := range c.launches {
+		if !l.handedOver(now, status) {
+			live = append(live, l)
+			continue
+		}
+		for _, r := range l.ranks {
+			c.drop(r)
+		}
+		c.members.Delete(l.key)
+	}
+	clear(c.launches[len(live):])
+	c.launches = live
+}
+
+// drop lets go of a rank's process, and removes its page.
+func (c *Collector) drop(r *rank) {
+	r.vitals.Close()
+	c.sites.Forget(r.vitals.PID())
+	if r.page != nil {
+		c.pages.remove(r.page)
+	}
+}

@@ -1,0 +1,63 @@
+package node
+
+import (
+	"errors"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/spool"
+)
+
+// VarSpool names a folder on the node for what the server cannot take yet.
+const VarSpool = "RANKWATCH_SPOOL"
+
+const (
+	spoolMemoryBytes = 8 << 20
+	spoolDiskBytes   = 64 << 20
+	spillAfter       = 2 * time.Second
+)
+
+// Config says which job a collector serves.
+type Config struct {
+	Dir      string        // the job's folder on this node
+	Interval time.Duration // between frames, unless the server asks for more
+	Spool    spool.Config
+}
+
+// Configure reads a collector's settings from the environment of the rank that started it.
+func Configure(env identity.Env) (Config, error) {
+	dir := env[probe.EnvDir]
+	if dir == "" {
+		return Config{}, errors.New(probe.EnvDir + " is not set: a collector is started by a job under `rankwatch run`")
+	}
+	config := Config{Dir: filepath.Clean(dir), Interval: time.Second, Spool: spool.Config{
+		Node:        Hostname(),
+		Incarnation: rand.Uint64(),
+		MemoryBytes: spoolMemoryBytes,
+		DiskBytes:   spoolDiskBytes,
+		SpillAfter:  spillAfter,
+	}}
+	parent := env[VarSpool]
+	if parent == "" {
+		parent = spool.OnDisk(env["TMPDIR"], "/tmp", "/var/tmp")
+	}
+	if parent != "" {
+		// The node's name is in it because the folder may be shared after all.
+		config.Spool.Dir = filepath.Join(parent, filepath.Base(dir)+"-"+Hostname()+".spool")
+	}
+	return config, nil
+}
+
+// Hostname is this node's name. The environment cannot be asked: under Slurm
+// HOSTNAME names the job's first node everywhere.
+func Hostname() string {
+	name, err := os.Hostname()
+	if err != nil || name == "" {
+		return "localhost"
+	}
+	return name
+}

@@ -1,0 +1,195 @@
+package node
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/spool"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+const (
+	// gather is how long a new rank waits for others, to be announced with them.
+	gather = 100 * time.Millisecond
+	// stragglers is how long a launch whose ranks have all gone waits for those
+	// that the launcher has yet to start.
+	stragglers = 2 * time.Second
+
+	maxCommandBytes = 1024
+)
+
+// launch is one MPI_COMM_WORLD's ranks on this node.
+type launch struct {
+	key       string
+	size      int // as the launcher gave it
+	localSize int
+	command   string
+	settings  map[string]string
+	progress  *regexp.Regexp
+
+	ranks       []*rank // in rising order
+	joined      time.Duration
+	due         time.Duration
+	roster      wire.Roster // as last sent
+	rosterStale bool
+
+	rushed  bool
+	final   bool
+	finalAt time.Duration
+	// unsafe counts the launch's parts of batches that are only in memory.
+	unsafe atomic.Int32
+}
+
+func newLaunch(place identity.Place, env identity.Env, command []string, now time.Duration) *launch {
+	line := strings.Join(command, " ")
+	// `run` has refused a bad pattern; under a site's hook it is ignored.
+	progress, _ := identity.ParseProgress(env[identity.VarProgress])
+	return &launch{
+		key:       place.Launch,
+		size:      int(place.Size),
+		localSize: env.LocalSize(),
+		command:   strings.ToValidUTF8(line[:min(len(line), maxCommandBytes)], "?"),
+		settings:  env.Settings(),
+		progress:  progress,
+		due:       now + gather,
+	}
+}
+
+// add puts a rank in the launch, in place of any that had its number.
+func (l *launch) add(r *rank, now time.Duration) {
+	l.ranks = slices.DeleteFunc(l.ranks, func(old *rank) bool { return old.given == r.given })
+	l.ranks = append(l.ranks, r)
+	l.final, l.joined, l.due = false, now, min(l.due, now+gather)
+	if len(l.ranks) == l.localSize {
+		l.due = now
+	}
+}
+
+// watchRings reads the state of the rings. It brings the next frame forward
+// when all ranks have ended, and reports whether that has just happened.
+func (l *launch) watchRings(now time.Duration) bool {
+	ended, changed := true, false
+	for _, r := range l.ranks {
+		was := r.outputEnded()
+		r.readRings()
+		ended, changed = ended && r.outputEnded(), changed || was != r.outputEnded()
+	}
+	if ended && changed {
+		l.due = now
+	}
+	return ended && changed
+}
+
+// beat samples a launch, and queues the frame.
+func (c *Collector) beat(l *launch, now, interval time.Duration) {
+	c.sequences[l.key]++
+	frame := wire.Frame{Launch: l.key, Seq: c.sequences[l.key], At: spool.Now(), Interval: interval}
+	for _, r := range l.ranks {
+		r.sample(now, l.size, c.sites)
+	}
+	l.ranks = slices.DeleteFunc(l.ranks, func(r *rank) bool {
+		if r.disowned {
+			c.drop(r)
+		}
+		return r.disowned
+	})
+	l.settleNumbers()
+	alive := make([]wire.Member, len(l.ranks))
+	for i, r := range l.ranks {
+		frame.Ranks = append(frame.Ranks, r.beat)
+		alive[i].Rank = r.number
+		if !r.beat.State.Gone() {
+			alive[i].PID = int32(r.vitals.PID())
+		}
+	}
+	c.members.Store(l.key, alive)
+	l.schedule(now, interval)
+	frame.Final = l.final
+
+	part := wire.Batch{Frames: []wire.Frame{frame}}
+	if roster := l.makeRoster(); l.rosterStale || !sameRoster(roster, l.roster) {
+		part.Rosters, l.roster, l.rosterStale = []wire.Roster{roster}, roster, false
+	}
+	if len(l.ranks) > 0 || frame.Seq > 1 {
+		l.unsafe.Add(1)
+		c.spool.Add(part, func() { l.unsafe.Add(-1) })
+	}
+}
+
+// settleNumbers takes MPI's own answer over the launcher's, unless that would
+// give two ranks one number, and sorts the ranks.
+func (l *launch) settleNumbers() {
+	byNumber := func(a, b *rank) int { return cmp.Compare(a.number, b.number) }
+	for _, r := range l.ranks {
+		r.number = r.answered()
+	}
+	slices.SortFunc(l.ranks, byNumber)
+	for i := 1; i < len(l.ranks); i++ {
+		if l.ranks[i].number == l.ranks[i-1].number {
+			for _, r := range l.ranks {
+				r.number = r.given
+			}
+			slices.SortFunc(l.ranks, byNumber)
+			break
+		}
+	}
+	for _, r := range l.ranks {
+		r.beat.Rank, r.announced = r.number, true
+	}
+}
+
+// schedule decides when the next frame is due, or that there is none.
+func (l *launch) schedule(now, interval time.Duration) {
+	l.due = now + interval
+	all := func(holds func(*rank) bool) bool {
+		return !slices.ContainsFunc(l.ranks, func(r *rank) bool { return !holds(r) })
+	}
+	switch {
+	case !all(func(r *rank) bool { return r.beat.State.Gone() && r.outputEnded() }):
+		// Ranks that have closed their output are mostly an instant from their end.
+		if all(func(r *rank) bool { return r.streams[0].ring.Closed }) && !l.rushed {
+			l.due, l.rushed = now+gather, true
+		}
+	case len(l.ranks) > 0 && len(l.ranks) < l.localSize && now < l.joined+stragglers:
+	default:
+		l.final, l.finalAt = true, now
+	}
+}
+
+func (l *launch) makeRoster() wire.Roster {
+	roster := wire.Roster{Launch: l.key, Size: l.size, Command: l.command, Settings: l.settings, Source: wire.FromProcess}
+	for _, r := range l.ranks {
+		roster.Members = append(roster.Members, wire.Member{Rank: r.number, PID: int32(r.vitals.PID())})
+		roster.Note = cmp.Or(roster.Note, r.note)
+		roster.Library = cmp.Or(roster.Library, r.info.Library)
+		if r.beat.Phase != wire.Unseen {
+			roster.Source = wire.FromProbe
+		}
+		if r.info.Size > 1 && r.info.Size <= wire.MaxRanks {
+			roster.Size = r.info.Size
+		}
+	}
+	return roster
+}
+
+// sameRoster leaves out what never changes.
+func sameRoster(a, b wire.Roster) bool {
+	return a.Size == b.Size && a.Source == b.Source && a.Note == b.Note && a.Library == b.Library &&
+		slices.Equal(a.Members, b.Members)
+}
+
+// handedOver reports whether the launch has ended and its pages are of no more use.
+func (l *launch) handedOver(now time.Duration, status spool.Status) bool {
+	if !l.final {
+		return false
+	}
+	if slices.ContainsFunc(l.ranks, func(r *rank) bool { return !r.drained() }) {
+		return now > l.finalAt+linger
+	}
+	return l.unsafe.Load() == 0 || status.Failing || now > l.finalAt+handOver
+}

@@ -1,0 +1,126 @@
+package node
+
+import (
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/spool"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+const (
+	// stepBytes is how much output one step copies, from all ranks together.
+	stepBytes = 1 << 20
+	// A rank with this much waiting is printing fast enough to overrun its ring.
+	floodBytes = probe.RingSize / 16
+)
+
+// stream is how far the collector has come with a rank's stdout or stderr.
+type stream struct {
+	ring     probe.Ring
+	next     int64 // in the ring
+	base     int64 // what earlier holders of the rank wrote
+	lastSent bool
+	line     []byte // the start of a line that has no end yet, for steps
+}
+
+func (s *stream) drained() bool {
+	return s.next >= s.ring.Written && (s.lastSent || !s.ring.Closed)
+}
+
+func (r *rank) readRings() {
+	if r.page == nil || r.corrupt || r.streams[0].ring.Closed && r.outputEnded() {
+		return
+	}
+	stdout, stderr, err := r.page.Rings()
+	if err != nil {
+		r.corrupt, r.note = true, noteCorrupt
+		return
+	}
+	r.streams[0].ring, r.streams[1].ring = stdout, stderr
+}
+
+// outputEnded reports whether the rings will get no more.
+func (r *rank) outputEnded() bool {
+	open := func(s stream) bool { return s.ring.Captured && !s.ring.Closed }
+	return r.finished || r.corrupt || !open(r.streams[0]) && !open(r.streams[1])
+}
+
+// drained reports whether the rank has gone and all its output has been copied.
+func (r *rank) drained() bool {
+	return r.beat.State.Gone() && r.outputEnded() && (r.corrupt || r.streams[0].drained() && r.streams[1].drained())
+}
+
+// sendOutput queues what the ranks have printed. It starts with another rank
+// each time, so that one that floods cannot shut the others out.
+func (c *Collector) sendOutput(now time.Duration) {
+	room := int64(stepBytes)
+	c.turn++
+	for i := range c.launches {
+		l := c.launches[(i+c.turn)%len(c.launches)]
+		var copied copying
+		for j := range l.ranks {
+			r := l.ranks[(j+c.turn)%len(l.ranks)]
+			for k := range r.streams {
+				s := &r.streams[k]
+				if s.ring.Written-s.next > min(floodBytes, room) {
+					c.quickUntil = max(c.quickUntil, now+tick)
+				}
+				if r.announced && !r.corrupt && !s.drained() && room > 0 {
+					room -= copied.from(l, r, wire.Stream(k+1), room, now)
+				}
+			}
+		}
+		if len(copied.chunks) > 0 {
+			l.unsafe.Add(1)
+			c.spool.Add(wire.Batch{Output: copied.chunks}, func() {
+				copied.commit()
+				l.unsafe.Add(-1)
+			})
+		}
+	}
+}
+
+// copying is the output of one launch in one step.
+type copying struct {
+	chunks []wire.Chunk
+	marks  []mark
+}
+
+// mark is how far a ring may be freed once the output is safe.
+type mark struct {
+	page   *probe.Page
+	stream wire.Stream
+	offset int64
+}
+
+// from copies up to room bytes of one stream, and returns how many.
+func (c *copying) from(l *launch, r *rank, which wire.Stream, room int64, now time.Duration) int64 {
+	s := &r.streams[which-1]
+	data, start, err := r.page.ReadOutput(which, s.next, make([]byte, min(max(s.ring.Written-s.next, 0), room)))
+	if err != nil {
+		r.corrupt, r.note = true, noteCorrupt
+		return 0
+	}
+	if start != s.next {
+		s.line = s.line[:0]
+	}
+	s.next = start + int64(len(data))
+	s.lastSent = s.ring.Closed && s.next >= s.ring.Written
+	if l.progress != nil {
+		s.line = r.steps.scan(l.progress, s.line, data, now)
+	}
+	c.chunks = append(c.chunks, wire.Chunk{
+		Launch: l.key, Rank: r.number, Stream: which,
+		Offset: s.base + start, At: spool.Now(), Data: data, Last: s.lastSent,
+	})
+	c.marks = append(c.marks, mark{r.page, which, s.next})
+	return int64(len(data))
+}
+
+func (c *copying) commit() {
+	for _, m := range c.marks {
+		_ = m.page.Commit(m.stream, m.offset) // the page may have been removed
+	}
+	*c = copying{}
+}

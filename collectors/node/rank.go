@@ -1,0 +1,132 @@
+package node
+
+import (
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/symbols"
+	"github.com/rankwatch/rankwatch/collectors/vitals"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// rank is all that the collector remembers of one rank.
+type rank struct {
+	given  int32 // by the launcher
+	number int32 // as it is reported
+
+	page      *probe.Page // nil if it has none
+	info      probe.Info
+	corrupt   bool
+	disowned  bool
+	finished  bool // nothing can write to the page any more
+	announced bool // a roster has named it, so its output may follow
+	note      string
+
+	vitals  *vitals.Tracker
+	calls   calls
+	streams [2]stream
+	steps   steps
+	beat    wire.Rank // the latest
+}
+
+func newProbedRank(page *probe.Page, info probe.Info, now time.Duration) *rank {
+	r := &rank{page: page, info: info, vitals: trackHolder(info, now), calls: newCalls(now)}
+	r.readRings()
+	for i := range r.streams {
+		r.streams[i].next = r.streams[i].ring.Committed
+	}
+	return r
+}
+
+func trackHolder(info probe.Info, now time.Duration) *vitals.Tracker {
+	return vitals.Track(info.PID, time.Duration(info.StartTicks)*proc.Tick, now)
+}
+
+func newUnprobedRank(found unprobed, now time.Duration) *rank {
+	return &rank{
+		info:   probe.Info{Rank: -1},
+		note:   whyUnprobed(found),
+		vitals: vitals.Track(found.pid, found.started, now),
+		calls:  newCalls(now),
+	}
+}
+
+// succeed makes the rank's output follow that of the process that held it before.
+func (r *rank) succeed(old *rank) {
+	for i, s := range old.streams {
+		r.streams[i].base = s.base + s.next
+	}
+}
+
+// answered is MPI's number for the rank if it has given one, else the launcher's.
+func (r *rank) answered() int32 {
+	if r.info.Size > 1 && r.info.Size <= wire.MaxRanks {
+		return int32(r.info.Rank)
+	}
+	return r.given
+}
+
+// sample makes the rank's next heartbeat. size is the launcher's count of ranks.
+func (r *rank) sample(now time.Duration, size int, sites *symbols.Sites) {
+	snapshot, seen := r.snapshot(now, size, sites)
+	hints := r.calls.observe(snapshot, now)
+	hints.OutsideMPI = hints.OutsideMPI && seen
+	hints.Captured = r.streams[0].ring.Captured && !r.corrupt
+	hints.Output = r.streams[0].ring.Written + r.streams[1].ring.Written
+
+	beat := r.vitals.Sample(now, hints)
+	// The probe knows of an exit first, and /proc may not say how it went.
+	if told := r.info.State; told.Gone() && (!beat.State.Gone() || beat.State == wire.ProcVanished) {
+		beat.State, beat.Exit = told, r.info.Exit
+	}
+	if beat.State.Gone() && r.page != nil && !r.finished {
+		r.finished = r.page.Finished()
+		r.readRings()
+	}
+	beat.Phase = snapshot.Phase
+	full := r.calls.still || beat.State == wire.ProcStopped || beat.State.Gone()
+	if full && seen && !snapshot.Detail.Full {
+		if again, err := r.page.Snapshot(true); err == nil && again.PID == snapshot.PID {
+			snapshot = again
+			r.calls.observe(snapshot, now)
+		}
+	}
+	r.calls.wasFull = full
+	r.calls.describe(&beat, snapshot, full, r.vitals.PID(), sites, now)
+	r.steps.describe(&beat, now)
+	r.beat = beat
+}
+
+// snapshot reads the page. It reports false, with an empty snapshot, if the
+// rank's MPI calls cannot be seen.
+func (r *rank) snapshot(now time.Duration, size int, sites *symbols.Sites) (probe.Snapshot, bool) {
+	unseen := probe.Snapshot{Info: probe.Info{Phase: wire.Unseen}}
+	if r.page == nil || r.corrupt {
+		return unseen, false
+	}
+	// A rank that stood still last time most likely still does.
+	snapshot, err := r.page.Snapshot(r.calls.wasFull)
+	if err != nil {
+		r.note = noteCorrupt
+		return unseen, false
+	}
+	if snapshot.PID != r.info.PID {
+		r.vitals.Close()
+		sites.Forget(r.info.PID)
+		r.vitals, r.calls = trackHolder(snapshot.Info, now), newCalls(now)
+	}
+	r.info, r.disowned = snapshot.Info, snapshot.Disowned
+	switch {
+	case snapshot.Unrecognised:
+		r.note = noteUnrecognised
+	case snapshot.Phase == wire.Unseen:
+		r.note = noteUnloaded
+	case snapshot.Size == 1 && size > 1:
+		r.note = noteSingletons
+	default:
+		r.note = ""
+		return snapshot, true
+	}
+	return unseen, false
+}

@@ -1,0 +1,130 @@
+// Package uplink is a job's connection to the server. It proves the user once,
+// with a token or with MUNGE, and from then on uses the token that the server
+// gave for this job alone.
+package uplink
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/collectors/munge"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+const jsonType = "application/json"
+
+// Link talks to the server for one job. It is safe for concurrent use, and
+// sets no time limits: contexts do.
+type Link struct {
+	server  endpoint.Endpoint
+	hello   wire.Hello
+	created time.Time
+
+	// turn holds the welcome, and is empty while a goroutine is saying hello.
+	turn chan wire.Welcome
+}
+
+// New returns a link that says hello when it is first used.
+func New(server endpoint.Endpoint, hello wire.Hello) *Link {
+	l := &Link{server: server, hello: hello, created: time.Now(), turn: make(chan wire.Welcome, 1)}
+	l.turn <- wire.Welcome{}
+	return l
+}
+
+// Hello opens the job, unless that has been done.
+func (l *Link) Hello(ctx context.Context) (wire.Welcome, error) { return l.welcome(ctx, "") }
+
+// welcome says hello if there is no job token yet, or only the refused one.
+func (l *Link) welcome(ctx context.Context, refused string) (welcome wire.Welcome, err error) {
+	select {
+	case welcome = <-l.turn:
+	case <-ctx.Done():
+		return wire.Welcome{}, ctx.Err()
+	}
+	defer func() { l.turn <- welcome }()
+	if welcome.Token != refused {
+		return welcome, nil
+	}
+	return l.greet(ctx)
+}
+
+func (l *Link) greet(ctx context.Context) (wire.Welcome, error) {
+	authorization, err := l.credential(ctx)
+	if err != nil {
+		return wire.Welcome{}, err
+	}
+	hello := l.hello
+	hello.Job.Age += time.Since(l.created)
+	body, err := json.Marshal(hello)
+	if err != nil {
+		return wire.Welcome{}, fmt.Errorf("encode hello: %w", err)
+	}
+	answer, err := l.exchange(ctx, authorization, Request{http.MethodPost, wire.PathHello, jsonType, body})
+	if err != nil {
+		return wire.Welcome{}, err
+	}
+	var welcome wire.Welcome
+	if json.Unmarshal(answer, &welcome) != nil || welcome.Token == "" {
+		return wire.Welcome{}, fmt.Errorf("%s does not answer as a rankwatch server does", l.server.URL)
+	}
+	return welcome, nil
+}
+
+func (l *Link) credential(ctx context.Context) (string, error) {
+	if l.server.Token != "" {
+		return "Bearer " + l.server.Token, nil
+	}
+	if !munge.Installed() {
+		return "", errors.New("there is no token and no MUNGE: set " + endpoint.TokenVariable)
+	}
+	credential, err := munge.Encode(ctx, "")
+	if err != nil {
+		return "", fmt.Errorf("%s is not set, and %w", endpoint.TokenVariable, err)
+	}
+	return wire.MungeScheme + " " + credential, nil
+}
+
+// Do makes a request with the job's token, and returns the body of the answer.
+// An answer other than 2xx is a *Refusal.
+func (l *Link) Do(ctx context.Context, request Request) ([]byte, error) {
+	welcome, err := l.Hello(ctx)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := l.exchange(ctx, "Bearer "+welcome.Token, request)
+	if Status(err) != http.StatusUnauthorized {
+		return answer, err
+	}
+	if welcome, err = l.welcome(ctx, welcome.Token); err != nil {
+		return nil, err
+	}
+	return l.exchange(ctx, "Bearer "+welcome.Token, request)
+}
+
+// SendBatch posts a batch that wire.EncodeBatch made.
+func (l *Link) SendBatch(ctx context.Context, encoded []byte) (wire.Ack, error) {
+	var ack wire.Ack
+	answer, err := l.Do(ctx, Request{http.MethodPost, wire.PathBatch, wire.ContentType, encoded})
+	if err != nil {
+		return ack, err
+	}
+	if err := json.Unmarshal(answer, &ack); err != nil {
+		return ack, fmt.Errorf("read the answer to a batch: %w", err)
+	}
+	return ack, nil
+}
+
+// End says how the command under watch finished.
+func (l *Link) End(ctx context.Context, end wire.End) error {
+	body, err := json.Marshal(end)
+	if err != nil {
+		return fmt.Errorf("encode the job's end: %w", err)
+	}
+	_, err = l.Do(ctx, Request{http.MethodPost, wire.PathEnd, jsonType, body})
+	return err
+}

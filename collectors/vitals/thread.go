@@ -1,0 +1,37 @@
+package vitals
+
+import (
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// Thread follows one thread's use of the CPU. The zero value is ready.
+type Thread struct {
+	last          proc.Stat
+	lastAt, cpuAt time.Duration
+	sampled       bool
+}
+
+// Describe fills in the thread's State, SinceCPU, and what it is blocked in.
+// It reports false if the thread has ended.
+func (t *Thread) Describe(thread *wire.Thread, pid int, now time.Duration) bool {
+	stat, err := proc.ReadThread(pid, int(thread.TID))
+	if err != nil {
+		return !proc.IsGone(err)
+	}
+	runnable := stat.State == wire.ProcRunning && t.last.State == wire.ProcRunning
+	if !t.sampled || runnable || Busy(stat.CPU-t.last.CPU, now-t.lastAt) {
+		t.cpuAt = now
+	}
+	thread.State, thread.SinceCPU = stat.State, now-t.cpuAt
+	if stat.Traced && !t.last.Traced {
+		thread.State = t.last.State
+	}
+	t.last, t.lastAt, t.sampled = stat, now, true
+
+	blocked := proc.ReadBlocked(pid, int(thread.TID), stat.State)
+	thread.Syscall, thread.Target, thread.Wchan = blocked.Syscall, blocked.Target, blocked.Wchan
+	return true
+}
