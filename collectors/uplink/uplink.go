@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/rankwatch/rankwatch/client/endpoint"
@@ -82,7 +83,7 @@ func (l *Link) credential(ctx context.Context) (string, error) {
 	if !munge.Installed() {
 		return "", errors.New("there is no token and no MUNGE: set " + endpoint.TokenVariable)
 	}
-	credential, err := munge.Encode(ctx, "")
+	credential, err := munge.Encode(ctx, os.Getenv(munge.SocketVariable))
 	if err != nil {
 		return "", fmt.Errorf("%s is not set, and %w", endpoint.TokenVariable, err)
 	}
