@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rankwatch/rankwatch/server/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/feed"
 	"github.com/rankwatch/rankwatch/server/judge"
@@ -82,6 +83,7 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	router.With(guard.Require(auth.Public)).Get("/healthz", healthz(db))
 	meter.Mount(router, guard)
 	eventFeed.Mount(router)
+	api.New(api.Parts{DB: db, Auth: guard, Judge: verdicts, Notifier: notifier, Log: log}).Mount(router)
 
 	return &Server{
 		Handler: guard.StripPrefix(router),
