@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rankwatch/rankwatch/client"
+	"github.com/rankwatch/rankwatch/client/status"
 	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/server/api"
@@ -118,9 +119,9 @@ func (v *statusView) draw(ctx context.Context, screen terminal.Screen) (text str
 	case len(jobs) == 0:
 		text = "No jobs. To watch one: rankwatch run -- mpirun -n 4 ./app\n"
 	case more:
-		text = screen.Jobs(jobs, time.Now()) + "There are more; --limit shows them.\n"
+		text = status.Jobs(screen, jobs, time.Now()) + "There are more; --limit shows them.\n"
 	default:
-		text = screen.Jobs(jobs, time.Now())
+		text = status.Jobs(screen, jobs, time.Now())
 	}
 	return text, false, err
 }
@@ -181,7 +182,7 @@ func (v *statusView) drawJob(ctx context.Context, screen terminal.Screen) (text 
 		text, err = jsonText(jobStatus{diagnosis, job, grid.Size, grid.States})
 		return text, job.State.Over(), err
 	}
-	return screen.Job(job, diagnosis.Verdict, grid.Size, grid.States, time.Now()), job.State.Over(), err
+	return status.Job(screen, job, diagnosis.Verdict, grid.Size, grid.States, time.Now()), job.State.Over(), err
 }
 
 func jsonText(value any) (string, error) {

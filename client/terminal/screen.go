@@ -8,8 +8,6 @@ import (
 	"golang.org/x/term"
 )
 
-const defaultWidth = 100
-
 // Screen is what is known of the place that text goes to. The zero value is a
 // file or a pipe: no colour, and no limit on lines.
 type Screen struct {
@@ -42,30 +40,32 @@ func (s Screen) Redraw(text string) string {
 	return home + noWrap + strings.Join(lines, eraseLine+"\n") + eraseLine + "\n" + wrap + eraseBelow
 }
 
-// colour is the parameters of an ANSI colour code. No meaning rests on it alone.
-type colour string
+// Colour is the parameters of an ANSI colour code. No meaning rests on it alone.
+type Colour string
 
+// The colours.
 const (
-	bold    colour = "1"
-	faint   colour = "2"
-	red     colour = "1;31"
-	green   colour = "32"
-	yellow  colour = "33"
-	blue    colour = "34"
-	magenta colour = "1;35"
-	cyan    colour = "36"
-	alarm   colour = "1;37;41"
+	Bold    Colour = "1"
+	Faint   Colour = "2"
+	Red     Colour = "1;31"
+	Green   Colour = "32"
+	Yellow  Colour = "33"
+	Blue    Colour = "34"
+	Magenta Colour = "1;35"
+	Cyan    Colour = "36"
+	Alarm   Colour = "1;37;41"
 )
 
-func (s Screen) paint(c colour, text string) string {
+// Paint colours text that is safe already, if the screen takes colour.
+func (s Screen) Paint(c Colour, text string) string {
 	if !s.Colour || c == "" || text == "" {
 		return text
 	}
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
 }
 
-// paragraph makes text safe, and on a terminal breaks it between words.
-func (s Screen) paragraph(text string) string {
+// Paragraph makes text safe, and on a terminal breaks it between words.
+func (s Screen) Paragraph(text string) string {
 	var lines []string
 	for word := range strings.FieldsSeq(Line(text)) {
 		last := len(lines) - 1

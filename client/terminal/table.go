@@ -37,8 +37,8 @@ func Table(rows [][]string, paint func(column int, cell string) string) string {
 	return table.String()
 }
 
-// shorten cuts text to at most width characters, and marks the cut.
-func shorten(text string, width int) string {
+// Shorten cuts text to at most width characters, and marks the cut.
+func Shorten(text string, width int) string {
 	runes := []rune(text)
 	if len(runes) <= width {
 		return text

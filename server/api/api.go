@@ -75,12 +75,17 @@ func (s *API) Mount(router chi.Router) {
 
 const ruleKey = "x-rule"
 
+// ruleExtensions say in the description who may call an operation.
+func ruleExtensions(rule auth.Rule) map[string]any {
+	return map[string]any{ruleKey: rule, "x-roles": rule.Roles()}
+}
+
 // register adds an operation under Root, for those whom the rule allows. The
 // handler may return a huma error, store.ErrNotFound or an *auth.Refusal; any
 // other error is logged, and kept from the caller.
 func register[I, O any](s *API, rule auth.Rule, op huma.Operation, handler func(context.Context, *I) (*O, error)) {
 	op.Path = Root + op.Path
-	op.Extensions = map[string]any{ruleKey: rule, "x-roles": rule.Roles()}
+	op.Extensions = ruleExtensions(rule)
 	huma.Register(s.huma, op, func(ctx context.Context, in *I) (*O, error) {
 		out, err := handler(ctx, in)
 		if err != nil {

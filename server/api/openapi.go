@@ -113,8 +113,11 @@ func (s *API) Description() ([]byte, error) {
 }
 
 func (s *API) mountDescription() {
+	s.describeFeed()
 	router := s.router.With(s.auth.Require(auth.ReadJob))
 	router.Get(Root+"/openapi.json", s.serveOnce("application/openapi+json", s.Description))
+	router.Get(Root+"/docs", s.serveOnce("text/html; charset=utf-8", s.docsPage))
+	router.Get(Root+"/docs.css", s.serveOnce("text/css; charset=utf-8", func() ([]byte, error) { return docsStyle, nil }))
 }
 
 // serveOnce serves a document that is made when it is first asked for.

@@ -1,4 +1,4 @@
-package terminal
+package status
 
 import (
 	"cmp"
@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/collectors/rankset"
 )
 
 const (
-	maxGridRows = 16
+	defaultWidth = 100
+	maxGridRows  = 16
 	// gridMargin is the room that a row's first rank takes.
 	gridMargin = 10
 	// legendRanges is how many ranges of a set of ranks are written out.
@@ -20,27 +22,27 @@ const (
 // mark is how the ranks in one state are drawn.
 type mark struct {
 	glyph  string
-	colour colour
+	colour terminal.Colour
 	state  string
 	ranks  rankset.Set
 }
 
 func markOf(state string, ranks rankset.Set) mark {
 	looks := map[string]mark{
-		"culprit":  {glyph: "X", colour: alarm},
-		"starting": {glyph: "o", colour: cyan},
-		"running":  {glyph: ".", colour: green},
-		"stuck":    {glyph: "#", colour: yellow},
-		"waiting":  {glyph: "w", colour: blue},
-		"silent":   {glyph: "z", colour: magenta},
-		"stopped":  {glyph: "T", colour: magenta},
-		"lost":     {glyph: "L", colour: red},
-		"missing":  {glyph: "_", colour: red},
-		"exited":   {glyph: "-", colour: faint},
-		"failed":   {glyph: "!", colour: red},
+		"culprit":  {glyph: "X", colour: terminal.Alarm},
+		"starting": {glyph: "o", colour: terminal.Cyan},
+		"running":  {glyph: ".", colour: terminal.Green},
+		"stuck":    {glyph: "#", colour: terminal.Yellow},
+		"waiting":  {glyph: "w", colour: terminal.Blue},
+		"silent":   {glyph: "z", colour: terminal.Magenta},
+		"stopped":  {glyph: "T", colour: terminal.Magenta},
+		"lost":     {glyph: "L", colour: terminal.Red},
+		"missing":  {glyph: "_", colour: terminal.Red},
+		"exited":   {glyph: "-", colour: terminal.Faint},
+		"failed":   {glyph: "!", colour: terminal.Red},
 	}
 	m := looks[state]
-	return mark{cmp.Or(m.glyph, "?"), m.colour, Line(state), ranks}
+	return mark{cmp.Or(m.glyph, "?"), m.colour, terminal.Line(state), ranks}
 }
 
 // marksOf lists the culprits and then the states, the rarest first. A cell that
@@ -61,7 +63,7 @@ func marksOf(size int, states map[string]rankset.Set, culprits rankset.Set) []ma
 }
 
 // grid draws a cell for each rank, or for each run of ranks, and a legend.
-func (s Screen) grid(size int, states map[string]rankset.Set, culprits rankset.Set) string {
+func grid(s terminal.Screen, size int, states map[string]rankset.Set, culprits rankset.Set) string {
 	columns := 64
 	for columns > 8 && gridMargin+columns+columns/8 > cmp.Or(s.Width, defaultWidth) {
 		columns /= 2
@@ -73,7 +75,7 @@ func (s Screen) grid(size int, states map[string]rankset.Set, culprits rankset.S
 	marks := marksOf(size, states, culprits)
 	cells := slices.Repeat([]string{" "}, (size+perCell-1)/perCell)
 	for _, m := range slices.Backward(marks) {
-		painted := s.paint(m.colour, m.glyph)
+		painted := s.Paint(m.colour, m.glyph)
 		for rank := range m.ranks.All() {
 			if int(rank) < size {
 				cells[int(rank)/perCell] = painted
@@ -84,7 +86,7 @@ func (s Screen) grid(size int, states map[string]rankset.Set, culprits rankset.S
 	var text strings.Builder
 	digits := len(fmt.Sprint(size - 1))
 	for first := 0; first < len(cells); first += columns {
-		text.WriteString(s.paint(faint, fmt.Sprintf("  %*d ", digits, first*perCell)))
+		text.WriteString(s.Paint(terminal.Faint, fmt.Sprintf("  %*d ", digits, first*perCell)))
 		for eight := range slices.Chunk(cells[first:min(first+columns, len(cells))], 8) {
 			text.WriteString(" " + strings.Join(eight, ""))
 		}
@@ -95,7 +97,7 @@ func (s Screen) grid(size int, states map[string]rankset.Set, culprits rankset.S
 		fmt.Fprintf(&text, "  A cell is %d ranks, and shows the one that stands out most.\n", perCell)
 	}
 	for _, m := range marks {
-		fmt.Fprintf(&text, "  %s %-8s %*d  %s\n", s.paint(m.colour, m.glyph), m.state, digits+1, m.ranks.Len(), s.paint(faint, m.ranks.Brief(legendRanges)))
+		fmt.Fprintf(&text, "  %s %-8s %*d  %s\n", s.Paint(m.colour, m.glyph), m.state, digits+1, m.ranks.Len(), s.Paint(terminal.Faint, m.ranks.Brief(legendRanges)))
 	}
 	return text.String()
 }

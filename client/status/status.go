@@ -1,4 +1,5 @@
-package terminal
+// Package status draws jobs and verdicts for a terminal.
+package status
 
 import (
 	"cmp"
@@ -8,6 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
@@ -21,44 +23,44 @@ const (
 	maxRoles     = 3
 )
 
-func healthColour(health string) colour {
+func healthColour(health string) terminal.Colour {
 	switch diagnose.Health(health) {
 	case diagnose.OK:
-		return green
+		return terminal.Green
 	case diagnose.Stalled:
-		return yellow
+		return terminal.Yellow
 	case diagnose.Hung:
-		return red
+		return terminal.Red
 	default:
-		return faint
+		return terminal.Faint
 	}
 }
 
 // Jobs draws a table with a line for each job.
-func (s Screen) Jobs(jobs []store.Job, now time.Time) string {
+func Jobs(s terminal.Screen, jobs []store.Job, now time.Time) string {
 	const healthColumn = 5
 	rows := [][]string{{"ID", "SCHEDULER", "NAME", "USER", "STATE", "HEALTH", "RANKS", "TIME"}}
 	for _, job := range jobs {
 		rows = append(rows, []string{
-			strconv.FormatInt(job.ID, 10), cmp.Or(job.SchedulerID, "-"), shorten(Line(job.Name), maxNameWidth), job.User,
+			strconv.FormatInt(job.ID, 10), cmp.Or(job.SchedulerID, "-"), terminal.Shorten(terminal.Line(job.Name), maxNameWidth), job.User,
 			string(job.State), healthWord(job), strconv.Itoa(job.Size), runTime(job, now),
 		})
 	}
-	heading, _, _ := strings.Cut(Table(rows, nil), "\n")
+	heading, _, _ := strings.Cut(terminal.Table(rows, nil), "\n")
 	room := max(s.Width-utf8.RuneCountInString(heading)-len("0m00s  "), minSummary)
 	rows[0] = append(rows[0], "VERDICT")
 	for i, job := range jobs {
-		summary := Line(job.Summary)
+		summary := terminal.Line(job.Summary)
 		if job.Health == diagnose.OK {
 			summary = ""
 		} else if s.Width > 0 {
-			summary = shorten(summary, room)
+			summary = terminal.Shorten(summary, room)
 		}
 		rows[i+1] = append(rows[i+1], summary)
 	}
-	return Table(rows, func(column int, cell string) string {
+	return terminal.Table(rows, func(column int, cell string) string {
 		if column == healthColumn {
-			return s.paint(healthColour(cell), cell)
+			return s.Paint(healthColour(cell), cell)
 		}
 		return cell
 	})
@@ -98,10 +100,10 @@ func lasted(seconds float64) string {
 }
 
 // Job draws a job's verdict, a grid of its ranks, and what they are doing.
-func (s Screen) Job(job store.Job, verdict diagnose.Verdict, size int, states map[string]rankset.Set, now time.Time) string {
-	parts := []string{s.title(job, now), s.verdict(verdict)}
+func Job(s terminal.Screen, job store.Job, verdict diagnose.Verdict, size int, states map[string]rankset.Set, now time.Time) string {
+	parts := []string{title(s, job, now), headline(s, verdict)}
 	if size > 0 {
-		parts = append(parts, s.grid(size, states, verdict.Culprits))
+		parts = append(parts, grid(s, size, states, verdict.Culprits))
 	}
 	if len(verdict.Groups) > 0 {
 		parts = append(parts, groups(verdict.Groups))
@@ -114,7 +116,7 @@ func (s Screen) Job(job store.Job, verdict diagnose.Verdict, size int, states ma
 	return strings.Join(parts, "\n")
 }
 
-func (s Screen) title(job store.Job, now time.Time) string {
+func title(s terminal.Screen, job store.Job, now time.Time) string {
 	facts := []string{job.User}
 	if job.SchedulerID != "" {
 		facts = append(facts, fmt.Sprintf("%s job %s on %s", job.Scheduler, job.SchedulerID, job.Cluster))
@@ -127,24 +129,24 @@ func (s Screen) title(job store.Job, now time.Time) string {
 	default:
 		facts = append(facts, fmt.Sprintf("%s after %s", job.State, runTime(job, now)))
 	}
-	return s.paint(bold, Line(fmt.Sprintf("Job %d %s", job.ID, job.Name))) + "  " + Line(strings.Join(facts, ", ")) + "\n"
+	return s.Paint(terminal.Bold, terminal.Line(fmt.Sprintf("Job %d %s", job.ID, job.Name))) + "  " + terminal.Line(strings.Join(facts, ", ")) + "\n"
 }
 
-func (s Screen) verdict(v diagnose.Verdict) string {
-	text := s.paint(healthColour(string(v.Health)), Line(strings.ToUpper(string(v.Health))))
+func headline(s terminal.Screen, v diagnose.Verdict) string {
+	text := s.Paint(healthColour(string(v.Health)), terminal.Line(strings.ToUpper(string(v.Health))))
 	if v.Proved {
 		text += ", proved"
 	}
 	if v.Health.Alarming() {
-		text += Line(fmt.Sprintf(": %s, for %s", strings.ReplaceAll(string(v.Kind), "_", " "), lasted(v.HeldSeconds)))
+		text += terminal.Line(fmt.Sprintf(": %s, for %s", strings.ReplaceAll(string(v.Kind), "_", " "), lasted(v.HeldSeconds)))
 	}
-	text += "\n" + s.paragraph(v.Summary)
+	text += "\n" + s.Paragraph(v.Summary)
 	if v.NextStep != "" {
-		text += s.paragraph("Next: " + v.NextStep)
+		text += s.Paragraph("Next: " + v.NextStep)
 	}
 	for _, finding := range v.Findings {
 		if !strings.Contains(v.Summary, finding.Text) {
-			text += s.paragraph("Note: " + finding.Text)
+			text += s.Paragraph("Note: " + finding.Text)
 		}
 	}
 	return text
@@ -156,16 +158,16 @@ func groups(all []diagnose.Group) string {
 		rows = append(rows, []string{group.Ranks.Brief(legendRanges), group.State.String(), lasted(group.Seconds), group.Text})
 	}
 	if len(all) > maxGroups {
-		return Table(rows, nil) + fmt.Sprintf("and %d more groups\n", len(all)-maxGroups)
+		return terminal.Table(rows, nil) + fmt.Sprintf("and %d more groups\n", len(all)-maxGroups)
 	}
-	return Table(rows, nil)
+	return terminal.Table(rows, nil)
 }
 
 func lastOutput(role diagnose.Role) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Last output of rank %d:\n", role.Ranks.First())
 	for _, line := range role.LastOutput {
-		text.WriteString("  | " + Line(line) + "\n")
+		text.WriteString("  | " + terminal.Line(line) + "\n")
 	}
 	return text.String()
 }
