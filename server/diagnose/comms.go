@@ -18,6 +18,8 @@ type comm struct {
 	members []member // those known, by rising world rank
 	// world maps a side and a rank in it to a world rank. It is made when first needed.
 	world [2]map[int32]int32
+	// allHeld caches whether every member waits or has left.
+	allHeld *bool
 }
 
 // member is one rank's part in a communicator.

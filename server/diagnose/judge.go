@@ -1,15 +1,228 @@
 package diagnose
 
 import (
+	"fmt"
 	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
-// Judge diagnoses a launch as of now. The states are indexed by rank.
+// Judge diagnoses a launch as of now. The states are indexed by rank. On frames
+// from history, which have no detail, it proves nothing.
 func Judge(launch Launch, now time.Time, limits Limits) (Verdict, []RankState) {
 	s := newScene(launch, now, limits)
 	states := make([]RankState, len(s.ranks))
 	for i := range s.ranks {
 		states[i] = s.stateOf(&s.ranks[i])
 	}
-	return Verdict{Health: Unknown, Kind: NoTrouble}, states
+	v := s.verdict()
+	if v.Proved {
+		s.markHeld(states)
+	}
+	if v.Kind == "" {
+		v.Kind = NoTrouble
+	}
+	if v.Source == "" {
+		v.Source = s.source()
+	}
+	v.Waiting, v.Groups, v.Findings = s.waiting(), s.groups(states, v.Culprits), s.findings()
+	v.Settling = s.settling()
+	return v, states
+}
+
+func (s *scene) verdict() Verdict {
+	remaining := s.where(func(r *rank) bool { return r.hearing != fresh || !r.State.Gone() })
+	switch {
+	case len(s.Nodes) == 0 || len(s.ranks) == 0:
+		return Verdict{Health: Unknown, Summary: "No rank has reported yet."}
+	case remaining.Empty():
+		return s.allGone()
+	case s.Suspended:
+		return Verdict{Health: Unknown, Paused: true, Summary: "The job is suspended, and its clocks are paused."}
+	case s.heardAmong(remaining) == 0:
+		return s.unheard()
+	}
+	if paused := s.looksSuspended(); paused != "" {
+		return Verdict{Health: Unknown, Paused: true, Summary: paused + ", as in a suspended job. Its clocks are paused."}
+	}
+	if v, found := s.proof(); found {
+		v.Health, v.Proved = Hung, true
+		return v
+	}
+	if s.overdue > 0 {
+		return s.unheard()
+	}
+	for _, suspect := range []func() (Verdict, bool){s.suspicion, s.silence} {
+		if v, found := suspect(); found {
+			return v
+		}
+	}
+	return Verdict{Health: OK, Summary: s.healthText(remaining)}
+}
+
+func (s *scene) heardAmong(ranks rankset.Set) (heard int) {
+	for i := range ranks.All() {
+		if s.ranks[i].hearing == fresh {
+			heard++
+		}
+	}
+	return heard
+}
+
+func (s *scene) allGone() Verdict {
+	failed := s.where(func(r *rank) bool { return s.stateOf(r) == Failed })
+	if failed.Empty() {
+		return Verdict{Health: OK, Summary: pick(len(s.ranks) > 1, fmt.Sprintf("All %d ranks have", len(s.ranks)), "The rank has") + " finished."}
+	}
+	roles, _ := s.roles(failed)
+	return Verdict{Health: OK, Summary: fmt.Sprintf("Every rank has ended; %s %s.", s.placed(roles[0].Ranks), roles[0].Doing)}
+}
+
+func (s *scene) unheard() Verdict {
+	ranks := s.where(func(r *rank) bool { return r.hearing != fresh })
+	return Verdict{Health: Unknown, Summary: fmt.Sprintf("There is no fresh data from %s, so nothing is claimed.", s.placed(ranks))}
+}
+
+// looksSuspended says what makes a launch look suspended, if anything does.
+// Not every job has a scheduler that tells us.
+func (s *scene) looksSuspended() string {
+	allStopped := func(among func(*rank) bool) bool {
+		found := false
+		for i := range s.ranks {
+			if r := &s.ranks[i]; r.hearing == fresh && !r.State.Gone() && among(r) {
+				if r.State != wire.ProcStopped {
+					return false
+				}
+				found = true
+			}
+		}
+		return found
+	}
+	switch first := s.ranks[0].node; {
+	case allStopped(func(*rank) bool { return true }) && !s.someLeft():
+		return "Every rank is stopped"
+	case s.FirstNodePauses && first != nil && len(s.Nodes) > 1 && allStopped(func(r *rank) bool { return r.node == first }):
+		return "Every rank on the first node, " + first.Name + ", is stopped"
+	}
+	return ""
+}
+
+func (s *scene) someLeft() bool { return !s.where((*rank).left).Empty() }
+
+func (s *scene) proof() (Verdict, bool) {
+	if s.longestWait < proofAfter {
+		return Verdict{}, false
+	}
+	var certain []vertex
+	for i := range s.ranks {
+		if r := &s.ranks[i]; s.certain(r) && !r.left() {
+			certain = append(certain, vertex(i))
+		}
+	}
+	if len(certain) == 0 {
+		return Verdict{}, false
+	}
+	if m := s.findMismatch(certain); m != nil && s.sound(m) {
+		return s.explainMismatch(m), true
+	}
+	if h := newWaits(s, true).prove(); h != nil {
+		return h.explain(), true
+	}
+	return Verdict{}, false
+}
+
+func (s *scene) suspicion() (Verdict, bool) {
+	if s.longestWait < s.StallAfter {
+		return Verdict{}, false
+	}
+	w := newWaits(s, false)
+	if m := s.findMismatch(w.starts); m != nil {
+		return s.timed(s.explainMismatch(m)), true
+	}
+	h := w.suspect()
+	if h == nil {
+		return Verdict{}, false
+	}
+	v := h.explain()
+	if s.source() != wire.FromStacks || h.cause > matchingCalls || h.cause == finished {
+		return s.timed(v), true
+	}
+	// Stacks alone must never get a job cancelled, however long they stay the same.
+	v.Health = Stalled
+	v.Summary += " Seen from stacks alone: without the probe, a fast loop of the same call cannot be ruled out."
+	return v, true
+}
+
+// timed gives a suspected hang its health.
+func (s *scene) timed(v Verdict) Verdict {
+	v.Health = Stalled
+	if v.HeldSeconds >= (s.StallAfter + s.HungAfter).Seconds() {
+		v.Health = Hung
+	}
+	return v
+}
+
+// silence finds a launch in which nobody waits in MPI, and nothing happens.
+func (s *scene) silence() (Verdict, bool) {
+	var silent, stopped rankset.Set
+	active := s.blinded
+	held := time.Duration(1<<63 - 1)
+	for i := range s.ranks {
+		r := &s.ranks[i]
+		switch {
+		case r.hearing != fresh || r.State.Gone():
+		case !s.lifeless(r) && (r.activity.Kind != wire.Local || !r.inCall() || r.quiet() < s.StallAfter):
+			active = true
+		case r.State == wire.ProcStopped && r.node.Source == wire.FromProcess:
+			stopped.Add(int32(i))
+			fallthrough
+		default:
+			silent.Add(int32(i))
+			held = min(held, r.quiet(), r.SinceOutput)
+		}
+	}
+	// Without MPI detail, ranks that spin beside a stopped one may be waiting for it.
+	if active {
+		silent = stopped
+	}
+	if silent.Empty() {
+		return Verdict{}, false
+	}
+	roles, predicates := s.roles(silent)
+	v := Verdict{Kind: Silence, HeldSeconds: held.Seconds(), NextStep: predicates[0].next}
+	v.Summary = fmt.Sprintf("%s, with no progress, output or file I/O for %s.", capital(s.tell(roles, silent)), span(held))
+	if silent.Len() < len(s.ranks) {
+		v.Culprits, v.Roles = silent, roles
+	}
+	if active {
+		v.Health = Stalled
+		v.Summary += " The other ranks are busy, but without MPI detail we cannot see whether they advance."
+		return v, true
+	}
+	return s.timed(v), true
+}
+
+func (s *scene) healthText(remaining rankset.Set) string {
+	count := s.heardAmong(remaining)
+	text := fmt.Sprintf("%d of %d ranks are running", count, len(s.ranks))
+	switch {
+	case len(s.ranks) == 1:
+		text = "The rank is running"
+	case count == len(s.ranks):
+		text = fmt.Sprintf("All %d ranks are running", count)
+	}
+	if s.longestWait >= s.StallAfter {
+		return text + ". Some have waited long, but for ranks that are making progress."
+	}
+	return text + ", and none is held up."
+}
+
+// markHeld shows ranks as held before StallAfter has passed, once that is proved.
+func (s *scene) markHeld(states []RankState) {
+	for i := range s.ranks {
+		if r := &s.ranks[i]; r.sits() && r.still >= proofAfter && (states[i] == Running || states[i] == Starting) {
+			states[i] = heldState(r)
+		}
+	}
 }

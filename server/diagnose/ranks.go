@@ -50,14 +50,16 @@ type scene struct {
 	ranks []rank
 	// sampled is the earliest moment at which a live, heard node was sampled.
 	sampled time.Time
-	heard   int // nodes
 	overdue int // nodes
+	// blinded is set if there is a rank that we do not hear.
+	blinded bool
 	// advancing is set if a rank that we hear has lately made MPI progress.
 	advancing bool
 	// longestWait is the longest that a rank that we hear has stood in a call.
 	longestWait time.Duration
 
 	comms map[wire.CommID]*comm // joined when first needed
+	mail  mail
 }
 
 func newScene(launch Launch, now time.Time, limits Limits) *scene {
@@ -66,17 +68,34 @@ func newScene(launch Launch, now time.Time, limits Limits) *scene {
 	for i := range launch.Nodes {
 		s.addNode(&launch.Nodes[i])
 	}
+	sideThreadsRunOn := false
 	for i := range s.ranks {
 		r := &s.ranks[i]
 		if r.hearing != fresh || r.State.Gone() {
+			s.blinded = s.blinded || r.hearing != fresh
 			continue
 		}
+		sideThreadsRunOn = sideThreadsRunOn || r.sideBusy && r.inCall() && r.thread == &r.Detail.Threads[0]
 		s.advancing = s.advancing || r.Phase == wire.Active && r.still < s.StallAfter
 		if r.inCall() {
 			s.longestWait = max(s.longestWait, r.still)
 		}
 	}
+	if sideThreadsRunOn {
+		s.discountSideThreads()
+	}
 	return s
+}
+
+// discountSideThreads judges each rank by its main thread alone. It is for a
+// program whose side threads run on while a main thread is held, so that their
+// progress says nothing about a main thread that waits for a lock.
+func (s *scene) discountSideThreads() {
+	for i := range s.ranks {
+		if r := &s.ranks[i]; r.hearing == fresh && r.threaded() && !r.inCall() && !r.State.Gone() {
+			r.still = s.sinceResuming(r, r.thread.For)
+		}
+	}
 }
 
 func (l Launch) rankCount() int {
@@ -93,7 +112,6 @@ func (s *scene) addNode(node *Node) {
 	hearing := s.hearingOf(node)
 	switch hearing {
 	case fresh:
-		s.heard++
 		if !node.Frame.Final && node.SampledAt.Before(s.sampled) {
 			s.sampled = node.SampledAt
 		}
@@ -147,17 +165,16 @@ func (s *scene) sinceResuming(r *rank, d time.Duration) time.Duration {
 // waits, else the other thread that has waited longest, else the main thread.
 func (r *rank) chooseThread(stallAfter time.Duration) {
 	r.activity, r.still = &r.Activity, r.Idle
-	if r.Detail == nil || len(r.Detail.Threads) <= 1 {
-		if r.Detail != nil && len(r.Detail.Threads) == 1 {
-			r.thread = &r.Detail.Threads[0]
-		}
+	if r.Detail != nil && len(r.Detail.Threads) > 0 {
+		r.thread = &r.Detail.Threads[0]
+	}
+	if !r.threaded() {
 		if r.inCall() {
 			r.still = min(r.Idle, r.For)
 		}
 		return
 	}
-	main := &r.Detail.Threads[0]
-	r.thread = main
+	main := r.thread
 	if main.Call == "" || main.For < sitAfter {
 		for i := 1; i < len(r.Detail.Threads); i++ {
 			side := &r.Detail.Threads[i]
@@ -190,6 +207,11 @@ func (r *rank) listens(side *wire.Thread, stallAfter time.Duration) bool {
 		return true
 	}
 	return fromAnyone && r.Idle < stallAfter
+}
+
+// threaded reports whether the probe has seen several threads call MPI.
+func (r *rank) threaded() bool {
+	return r.Detail != nil && len(r.Detail.Threads) > 1 && r.node.Source == wire.FromProbe
 }
 
 func (r *rank) inCall() bool { return r.activity.Call != "" }
@@ -257,7 +279,7 @@ func (r *rank) quiet() time.Duration {
 
 // sinceCPU is the time since the thread that speaks for the rank used the CPU.
 func (r *rank) sinceCPU() time.Duration {
-	if r.thread != nil && len(r.Detail.Threads) > 1 {
+	if r.threaded() {
 		return r.thread.SinceCPU
 	}
 	return r.SinceCPU

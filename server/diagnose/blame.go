@@ -1,0 +1,199 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// cause is what lies where a wait ends. Of several, the highest is blamed.
+type cause uint8
+
+const (
+	noCause     cause = iota
+	lonelyWait        // a rank waits for any rank, and only it is left
+	finished          // a rank that could have answered, among others, has left
+	unseenWaits       // ranks wait, and we cannot see for whom
+	matchingCalls
+	unheard
+	outside
+	cycle
+	stopped
+	departed // a rank that is needed has left or died
+)
+
+// holdup is the part of a launch that cannot run, and why.
+type holdup struct {
+	*waits
+	// waiters are the ranks that are held up, rising.
+	waiters []vertex
+	parts   components
+	cause   cause
+	// ends are the components at which the waits end for that cause.
+	ends []int32
+}
+
+// prove returns what provably cannot run, or nil.
+func (w *waits) prove() *holdup {
+	return w.holdup(w.held(func(v vertex) bool { return w.free[v] }, false))
+}
+
+// suspect returns what seems unable to run, or nil.
+//
+// A rank that only takes long over its own work is given the benefit of the
+// doubt at first. It is blamed only when no rank that is awaited advances: until
+// then it is not what the job waits for.
+func (w *waits) suspect() *holdup {
+	mayYetCome := func(v vertex) bool {
+		if w.free[v] || !w.isRank(v) {
+			return w.free[v]
+		}
+		c := w.ranks[v].cause()
+		return c == outside || c == unheard
+	}
+	if h := w.holdup(w.held(mayYetCome, false)); h != nil && h.cause > outside {
+		return h
+	}
+	if h := w.holdup(w.held(func(v vertex) bool { return w.free[v] }, true)); h != nil {
+		return h
+	}
+	return w.holdup(w.held(mayYetCome, false))
+}
+
+// cause is what a rank is to those whose waits end at it.
+func (r *rank) cause() cause {
+	switch {
+	case r.blind():
+		return unheard
+	case r.State == wire.ProcStopped:
+		return stopped
+	case r.left():
+		return departed
+	case r.waits():
+		return noCause
+	}
+	return outside
+}
+
+func (w *waits) holdup(held []bool) *holdup {
+	h := &holdup{waits: w}
+	roots := make([]vertex, 0, len(w.starts))
+	for _, v := range w.starts {
+		root := v
+		if w.ranks[v].left() {
+			root = w.linksOf(v)[0].to
+		}
+		if held[root] {
+			h.waiters, roots = append(h.waiters, v), append(roots, root)
+		}
+	}
+	if len(roots) == 0 {
+		return nil
+	}
+	h.parts = w.components(roots, held)
+	for id := int32(1); id <= h.parts.count(); id++ {
+		c := h.causeAt(id)
+		if c > h.cause {
+			h.cause, h.ends = c, nil
+		}
+		if c == h.cause {
+			h.ends = append(h.ends, id)
+		}
+	}
+	return h
+}
+
+// causeAt returns what lies in a component, if waits end there.
+func (h *holdup) causeAt(id int32) cause {
+	members := h.parts.get(id)
+	ranks, hasAnyone, hasSomeOf := 0, false, false
+	for _, v := range members {
+		for _, target := range h.out.of(v) {
+			// That one of several possible senders has finished explains nothing.
+			aside := h.needsAny[v] && h.isRank(target) && h.finishedWell(target)
+			if part := h.parts.of[target]; part != 0 && part != id && !aside {
+				return noCause
+			}
+		}
+		if h.isRank(v) {
+			ranks++
+		}
+		hasAnyone, hasSomeOf = hasAnyone || h.is(v, anyone), hasSomeOf || h.is(v, someOf)
+	}
+	v := members[0]
+	switch {
+	case len(members) == 1 && !slices.Contains(h.out.of(v), v):
+		return h.causeAtVertex(v)
+	case ranks == 1 && (hasAnyone || hasSomeOf):
+		return lonelyWait
+	case hasAnyone:
+		return unseenWaits
+	}
+	return cycle
+}
+
+func (h *holdup) causeAtVertex(v vertex) cause {
+	switch {
+	case h.is(v, matched):
+		return matchingCalls
+	case !h.isRank(v):
+		return noCause
+	case h.finishedWell(v) && !h.needed(v):
+		return finished
+	}
+	return h.ranks[v].cause()
+}
+
+func (h *holdup) finishedWell(v vertex) bool {
+	r := &h.ranks[v]
+	return r.left() && r.State != wire.ProcStopped && (r.Phase == wire.Finalizing || r.Phase == wire.Finalized)
+}
+
+// needed reports whether something held up waits for this very vertex.
+func (h *holdup) needed(v vertex) bool {
+	return slices.ContainsFunc(h.in.of(v), func(waiter vertex) bool {
+		return h.parts.of[waiter] != 0 && (!h.needsAny[waiter] || len(h.out.of(waiter)) == 1)
+	})
+}
+
+// endVertices returns all the vertices at which the waits end.
+func (h *holdup) endVertices() []vertex {
+	var all []vertex
+	for _, id := range h.ends {
+		all = append(all, h.parts.get(id)...)
+	}
+	return all
+}
+
+func (h *holdup) ranksAmong(vertices []vertex) rankset.Set {
+	ranks := slices.DeleteFunc(slices.Clone(vertices), func(v vertex) bool { return !h.isRank(v) })
+	slices.Sort(ranks)
+	return rankset.Of(ranks...)
+}
+
+// nextTo returns the held ranks that wait for the targets with no rank between.
+func (h *holdup) nextTo(targets []vertex) rankset.Set {
+	leads := make([]bool, h.size())
+	for _, v := range targets {
+		leads[v] = true
+	}
+	h.in.spread(targets, func(_, v vertex) bool {
+		if leads[v] || h.isRank(v) {
+			return false
+		}
+		leads[v] = true
+		return true
+	})
+	var next rankset.Set
+	waiters := h.waiters
+	for _, l := range h.links {
+		for len(waiters) > 0 && waiters[0] < l.from {
+			waiters = waiters[1:]
+		}
+		if leads[l.to] && len(waiters) > 0 && waiters[0] == l.from {
+			next.Add(l.from)
+		}
+	}
+	return next
+}

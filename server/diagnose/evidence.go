@@ -1,0 +1,231 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// Bounds on the evidence, so that a verdict stays small whatever the job's size.
+const (
+	maxGroups        = 64
+	maxCommunicators = 16
+	maxEdges         = 48
+)
+
+// waiting lists the ranks that sit in a call, by the call's name.
+func (s *scene) waiting() map[string]rankset.Set {
+	sets := map[string]*rankset.Set{}
+	var call string
+	var set *rankset.Set
+	for i := range s.ranks {
+		r := &s.ranks[i]
+		if !r.sits() {
+			continue
+		}
+		if r.activity.Call != call {
+			if call = r.activity.Call; sets[call] == nil {
+				sets[call] = &rankset.Set{}
+			}
+			set = sets[call]
+		}
+		set.Add(int32(i))
+	}
+	waiting := make(map[string]rankset.Set, len(sets))
+	for call, set := range sets {
+		waiting[call] = *set
+	}
+	return waiting
+}
+
+// groupKey is what the ranks of a group share.
+type groupKey struct {
+	state    RankState
+	exit     uint8
+	call     string
+	comm     wire.CommID
+	position uint64
+	site     wire.Site
+}
+
+func (r *rank) groupKey(state RankState) groupKey {
+	key := groupKey{state: state}
+	switch {
+	case state == Missing || state == Lost:
+	case r.State.Gone():
+		key.exit = r.Exit
+	case r.inCall():
+		key.call, key.site = r.activity.Call, r.activity.Site
+		// Ranks that are just passing through are all at different positions.
+		if ordered(r.activity) && r.activity.For >= sitAfter {
+			key.comm, key.position = r.activity.Comm, r.activity.Position
+		}
+	}
+	return key
+}
+
+// groups sorts the ranks by what they are doing: culprits first, then the largest.
+func (s *scene) groups(states []RankState, culprits rankset.Set) []Group {
+	var groups []Group
+	index := map[groupKey]int{}
+	var previous groupKey
+	n := -1
+	for i := range s.ranks {
+		r := &s.ranks[i]
+		if key := r.groupKey(states[i]); n < 0 || key != previous {
+			previous = key
+			_, known := index[key]
+			if !known && len(groups) >= maxGroups && !(culprits.Has(int32(i)) && len(groups) < 2*maxGroups) {
+				key = groupKey{state: key.state, call: key.call}
+			}
+			if n, known = index[key]; !known {
+				n, index[key] = len(groups), len(groups)
+				groups = append(groups, s.newGroup(r, key))
+			}
+		}
+		groups[n].Ranks.Add(int32(i))
+		if r.Rank != nil {
+			groups[n].Seconds = max(groups[n].Seconds, r.still.Seconds())
+		}
+	}
+	bystander := func(g Group) int {
+		if culprits.Has(g.Ranks.First()) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(groups, func(a, b Group) int {
+		return cmp.Or(bystander(a)-bystander(b), b.Ranks.Len()-a.Ranks.Len())
+	})
+	return groups
+}
+
+func (s *scene) newGroup(r *rank, key groupKey) Group {
+	g := Group{State: key.state, Call: key.call, Position: key.position, Site: key.site, Text: key.call}
+	switch {
+	case key.state == Missing:
+		g.Text = "never reported"
+	case key.state == Lost:
+		g.Text = "not heard"
+	case r.State.Gone():
+		g.Text = exitText(r)
+	case key.position > 0:
+		g.Comm = r.commName(key.comm)
+		g.Text += fmt.Sprintf(" #%d", key.position)
+	case key.call != "":
+	case r.Phase == wire.Unseen:
+		g.Text = "no MPI detail"
+	case r.Phase == wire.BeforeInit:
+		g.Text = "MPI not started"
+	default:
+		g.Text = "outside MPI"
+	}
+	g.Text += at(key.site)
+	return g
+}
+
+// nearestFirst returns the links of held ranks, from the culprits outwards.
+func (h *holdup) nearestFirst(culprits rankset.Set, limit int) []link {
+	type sameness struct {
+		to   vertex
+		call string
+	}
+	sources := slices.AppendSeq(make([]vertex, 0, culprits.Len()), culprits.All())
+	sources = append(sources, h.endVertices()...)
+	seen, distinct := make([]bool, h.size()), map[sameness]bool{}
+	var links []link
+	visit := func(v vertex) bool {
+		if seen[v] || h.parts.of[v] == 0 || len(links) >= limit {
+			return false
+		}
+		seen[v] = true
+		if !h.isRank(v) {
+			return true
+		}
+		for _, l := range h.linksOf(v) {
+			key := sameness{l.to, h.ranks[v].activity.Call}
+			if h.parts.of[l.to] != 0 && !distinct[key] && len(links) < limit {
+				distinct[key] = true
+				links = append(links, l)
+			}
+		}
+		return true
+	}
+	h.in.spread(slices.DeleteFunc(sources, func(v vertex) bool { return !visit(v) }), func(_, v vertex) bool { return visit(v) })
+	// Ranks in MPI_Finalize have a link, but no edge that would lead to them.
+	if i := slices.IndexFunc(h.waiters, func(v vertex) bool { return h.ranks[v].left() && !culprits.Has(v) }); i >= 0 {
+		links = append(links, h.linksOf(h.waiters[i])...)
+	}
+	return links
+}
+
+// edges returns the wait-for graph, collapsed by sets of ranks.
+func (h *holdup) edges(culprits rankset.Set) []Edge {
+	links := h.nearestFirst(culprits, maxEdges)
+	edges := make([]Edge, len(links))
+	byTarget := map[vertex][]int{}
+	for i, l := range links {
+		r := &h.ranks[l.from]
+		edges[i] = Edge{To: h.ranksBehind(l.to), Call: r.activity.Call, AnyOf: h.needsAny[l.from] || !h.isRank(l.to) && h.needsAny[l.to]}
+		if l.op != nil {
+			edges[i].Comm = r.commName(l.op.Comm)
+			if (l.op.Kind == wire.Send || l.op.Kind == wire.Receive) && l.op.Tag >= 0 {
+				edges[i].Tag = new(l.op.Tag)
+			}
+		}
+		byTarget[l.to] = append(byTarget[l.to], i)
+	}
+	for _, l := range h.links {
+		for _, i := range byTarget[l.to] {
+			if e := &edges[i]; e.Call == h.ranks[l.from].activity.Call {
+				e.From.Add(l.from)
+				e.InCycle = e.InCycle || h.cause == cycle && h.parts.of[l.from] == h.parts.of[l.to]
+			}
+		}
+	}
+	for i := range edges {
+		if others := edges[i].To.Minus(edges[i].From); edges[i].AnyOf && !others.Empty() {
+			edges[i].To = others
+		}
+	}
+	return slices.DeleteFunc(edges, func(e Edge) bool { return e.To.Empty() })
+}
+
+// ranksBehind returns the held ranks that a vertex stands for.
+func (h *holdup) ranksBehind(v vertex) rankset.Set {
+	found := []vertex{v}
+	if !h.isRank(v) {
+		// Junctions never form a cycle among themselves, so this ends.
+		h.out.spread([]vertex{v}, func(_, next vertex) bool {
+			if h.parts.of[next] != 0 {
+				found = append(found, next)
+			}
+			return !h.isRank(next)
+		})
+	}
+	return h.ranksAmong(found)
+}
+
+// communicators says who has arrived at the collectives nearest the culprits.
+func (h *holdup) communicators(culprits rankset.Set) []Communicator {
+	var all []Communicator
+	for _, l := range h.nearestFirst(culprits, maxEdges) {
+		if l.op == nil || l.op.Position == 0 || h.comm(l.op.Comm) == nil || len(all) == maxCommunicators {
+			continue
+		}
+		c := h.comm(l.op.Comm)
+		one := Communicator{Name: h.ranks[l.from].commName(c.id), Size: c.size, Call: l.op.Call, Position: l.op.Position}
+		for _, m := range c.members {
+			if m.position >= l.op.Position {
+				one.Arrived.Add(m.rank)
+			} else {
+				one.Absent.Add(m.rank)
+			}
+		}
+		all = append(all, one)
+	}
+	return all
+}

@@ -1,0 +1,115 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+func kindInside(a *wire.Activity) Kind {
+	switch a.Kind {
+	case wire.Init:
+		return StuckInInit
+	case wire.Finalize:
+		return StuckInFinalize
+	}
+	return StuckInCollective
+}
+
+// explainMatching is for ranks whose calls have all found their match.
+func (h *holdup) explainMatching(inside rankset.Set) Verdict {
+	most := h.alike(inside)
+	first := &h.ranks[most.First()]
+	v := Verdict{Kind: kindInside(first.activity), NextStep: suspectThePlatform}
+	held := h.shortestQuiet(inside, h.longestStill(inside))
+	v.HeldSeconds = held.Seconds()
+
+	who, call := capital(named(inside)), first.callText()
+	if inside.Len() == len(h.ranks) && several(inside) {
+		who = fmt.Sprintf("All %d ranks", inside.Len())
+	}
+	if !most.Equal(inside) {
+		call += " or its counterpart"
+	}
+	v.Summary = fmt.Sprintf("%s %s been in %s for %s", who, pick(several(inside), "have", "has"), call, span(held))
+	if h.cause == matchingCalls {
+		v.Summary += h.matchText(first)
+	}
+
+	odd := h.findOddity(inside)
+	if passed := h.passed(first); odd.ranks.Empty() && passed >= inside.Len() {
+		odd = oddity{ranks: inside, how: func(plural bool) string {
+			return pick(plural, "are", "is") + " still inside, though the other members have returned"
+		}}
+	}
+	if odd.ranks.Empty() {
+		v.Summary += ". No rank stands out, so suspect the MPI library, the network or the file system." + h.behind(inside)
+		return v
+	}
+	doing := odd.how(several(odd.ranks))
+	v.Culprits, v.Roles, v.Source = odd.ranks, []Role{h.role(odd.ranks, doing)}, odd.source
+	v.Summary += fmt.Sprintf(". %s %s.%s", capital(h.placed(odd.ranks)), doing, h.behind(inside))
+	return v
+}
+
+// matchText says that the calls match, if that could be checked.
+func (h *holdup) matchText(r *rank) string {
+	a := r.activity
+	if a.Kind == wire.Init || a.Kind == wire.Finalize {
+		return ", which every rank has called"
+	}
+	if c := h.comm(a.Comm); ordered(a) && c != nil {
+		for _, m := range c.members {
+			if _, known := m.stepAt(a.Position); !known {
+				return ", and every member has made a call at that position"
+			}
+		}
+	}
+	return ", and the calls match"
+}
+
+// passed counts the ranks that have got through the call that r is in.
+func (h *holdup) passed(r *rank) (count int) {
+	a := r.activity
+	if a.Kind == wire.Init || a.Kind == wire.Finalize {
+		return h.where(func(other *rank) bool { return !other.blind() && other.Phase > r.Phase }).Len()
+	}
+	if c := h.comm(a.Comm); ordered(a) && c != nil {
+		for _, m := range c.members {
+			if other := &h.ranks[m.rank]; m.position > a.Position || !other.blind() && other.activity.Call != a.Call {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// explainUnseen is for ranks that all wait, when we cannot see for whom.
+func (h *holdup) explainUnseen() Verdict {
+	inside := h.ranksAmong(h.endVertices())
+	if inside.Empty() || h.cause == noCause {
+		inside = rankset.Of(h.waiters...)
+	}
+	most := h.alike(inside)
+	first, rest := &h.ranks[most.First()], inside.Minus(most)
+	if rest.Empty() && heldState(first) == Stuck {
+		return h.explainMatching(inside)
+	}
+	held := h.shortestQuiet(inside, h.longestStill(inside))
+	v := Verdict{Kind: Deadlock, HeldSeconds: held.Seconds(), NextStep: "Compare the ranks' stacks with `rankwatch stacks`."}
+	v.Summary = fmt.Sprintf("%s %s waited %s in %s", capital(named(most)), pick(several(most), "have", "has"), span(held), first.callText())
+	if !rest.Empty() {
+		others := h.alike(rest)
+		other := &h.ranks[others.First()]
+		v.Summary += fmt.Sprintf(", and %s in %s", h.placed(others), other.callText())
+		if heldState(first) == Stuck && heldState(other) == Stuck {
+			v.Kind = CollectiveMismatch
+		}
+		if rest.Len() < most.Len() {
+			v.Culprits, v.Roles = rest, []Role{h.role(others, pick(several(others), "are in ", "is in ")+other.callText())}
+		}
+	}
+	v.Summary += ". No rank is left to answer." + h.behind(inside)
+	return v
+}

@@ -1,0 +1,102 @@
+package diagnose
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// findings returns what is worth knowing about a launch, whatever its health.
+func (s *scene) findings() []Finding {
+	var all []Finding
+	for _, find := range []func() (Finding, bool){s.lostNodes, s.unreported, s.noDetail, s.oddNodes} {
+		if f, found := find(); found {
+			all = append(all, f)
+		}
+	}
+	return all
+}
+
+// lostNodes tells a node that is gone from one whose collector alone is: only
+// in the second case can the other ranks go on as before.
+func (s *scene) lostNodes() (Finding, bool) {
+	if !s.blinded {
+		return Finding{}, false
+	}
+	ranks := s.where(func(r *rank) bool { return r.hearing == lost })
+	if ranks.Empty() {
+		return Finding{}, false
+	}
+	f := Finding{Kind: LostNode, Ranks: ranks, Nodes: s.nodesOf(ranks)}
+	last := s.ranks[ranks.First()].node.SampledAt
+	quiet := s.now.Sub(last)
+	f.Text = fmt.Sprintf("%s (%s) %s not been heard for %s", listed(f.Nodes), named(ranks), pick(len(f.Nodes) > 1, "have", "has"), span(quiet))
+	advancedSince := !s.where(func(r *rank) bool {
+		return !r.blind() && r.Phase == wire.Active && r.node.SampledAt.Add(-r.still).Sub(last) > quiet/2
+	}).Empty()
+	switch {
+	case advancedSince && s.longestWait < quiet/2:
+		f.Kind = NoCollector
+		f.Text += ". The other ranks advance, so it is the collector or its connection that has failed, not the node."
+	case s.longestWait >= quiet/2:
+		f.Text += ", and other ranks are waiting, so the node is probably down or cut off."
+	default:
+		f.Text += ". Either the node or its collector is down."
+	}
+	return f, true
+}
+
+// unreported lists the ranks that should have been heard of by now.
+func (s *scene) unreported() (Finding, bool) {
+	if !s.blinded || min(s.now.Sub(s.StartedAt), s.now.Sub(s.HeardSince)) < lostAfter {
+		return Finding{}, false
+	}
+	ranks := s.where(func(r *rank) bool { return r.hearing == never })
+	text := fmt.Sprintf("%s of %d never reported.", capital(named(ranks)), len(s.ranks))
+	return Finding{Kind: Unreported, Ranks: ranks, Text: text}, !ranks.Empty()
+}
+
+// noDetail says what is less certain about ranks that have no probe.
+func (s *scene) noDetail() (Finding, bool) {
+	source := s.source()
+	if source == wire.FromProbe || source == "" {
+		return Finding{}, false
+	}
+	f := Finding{Kind: NoMPIDetail, Ranks: s.where(func(r *rank) bool { return r.node != nil && r.node.Source == source })}
+	if f.Ranks.Empty() {
+		return f, false
+	}
+	f.Nodes = s.nodesOf(f.Ranks)
+	f.Text = "MPI calls are not visible, so a rank that spins in MPI looks like one that computes."
+	if source == wire.FromStacks {
+		f.Text = "MPI calls are read from stacks, without positions or peers, so nothing can be proved."
+	}
+	if note := s.ranks[f.Ranks.First()].node.Note; note != "" {
+		f.Text += " " + capital(note)
+	}
+	return f, true
+}
+
+// source is the least certain of the nodes' sources.
+func (s *scene) source() (source wire.Source) {
+	for i := range s.Nodes {
+		if other := s.Nodes[i].Source; source == "" || source == wire.FromProbe || other == wire.FromProcess {
+			source = other
+		}
+	}
+	return source
+}
+
+// settling reports whether a wait could be too young to show only because a
+// clock has been started afresh.
+func (s *scene) settling() bool {
+	enough := s.StallAfter + 3*time.Second
+	for i := range s.Nodes {
+		f := &s.Nodes[i].Frame
+		if !f.Final && f.Interval > 0 && f.Seq < uint64(enough/f.Interval) {
+			return true
+		}
+	}
+	return s.now.Sub(s.ResumedAt) < enough
+}

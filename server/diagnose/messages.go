@@ -1,0 +1,221 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// indexAbove is the length from which a rank's traffic is worth an index.
+const indexAbove = 16
+
+// mail caches what has been worked out about messages.
+type mail struct {
+	traffic map[*rank]map[channel]wire.Traffic
+	// inbound is, by communicator and world rank, how many messages have been
+	// sent there. It is nil for a communicator where that is not known.
+	inbound map[wire.CommID]map[int32]uint64
+}
+
+// channel is one peer of a rank.
+type channel struct {
+	comm wire.CommID
+	peer int32
+}
+
+// counted reports whether all of the rank's messages are in its traffic.
+func (r *rank) counted() bool {
+	return r.hearing == fresh && r.Detail != nil && r.Detail.Full && !r.Detail.TrafficCut && r.node.Source == wire.FromProbe
+}
+
+func (s *scene) traffic(r *rank, id wire.CommID, peer int32) wire.Traffic {
+	none := wire.Traffic{LastTag: wire.None}
+	all := r.Detail.Traffic
+	if len(all) <= indexAbove {
+		for _, t := range all {
+			if t.Comm == id && t.Peer == peer {
+				return t
+			}
+		}
+		return none
+	}
+	if s.mail.traffic == nil {
+		s.mail.traffic = map[*rank]map[channel]wire.Traffic{}
+	}
+	index := s.mail.traffic[r]
+	if index == nil {
+		index = make(map[channel]wire.Traffic, len(all))
+		for _, t := range all {
+			index[channel{t.Comm, t.Peer}] = t
+		}
+		s.mail.traffic[r] = index
+	}
+	if t, found := index[channel{id, peer}]; found {
+		return t
+	}
+	return none
+}
+
+// address is the number by which a rank's peers on a communicator know it.
+func (r *rank) address(id wire.CommID) int32 {
+	if id == wire.World {
+		return r.Rank.Rank
+	}
+	if view := r.view(id); view != nil {
+		return view.Rank
+	}
+	return wire.None
+}
+
+// nothingInbound reports whether a rank has received everything that anyone has
+// sent it on a communicator. This holds even if it does not know from whom.
+func (s *scene) nothingInbound(r *rank, id wire.CommID) bool {
+	inbound, done := s.mail.inbound[id]
+	if !done {
+		if s.mail.inbound == nil {
+			s.mail.inbound = map[wire.CommID]map[int32]uint64{}
+		}
+		inbound = s.countInbound(s.comm(id))
+		s.mail.inbound[id] = inbound
+	}
+	if inbound == nil {
+		return false
+	}
+	var received uint64
+	for _, t := range r.Detail.Traffic {
+		if t.Comm == id {
+			received += t.Received
+		}
+	}
+	return inbound[r.Rank.Rank] == received
+}
+
+func (s *scene) countInbound(c *comm) map[int32]uint64 {
+	if c == nil || !c.whole() {
+		return nil
+	}
+	inbound := map[int32]uint64{}
+	for _, m := range c.members {
+		sender := &s.ranks[m.rank]
+		// Counts taken at different moments add up only if all stood still.
+		if !sender.counted() || !s.certain(sender) {
+			return nil
+		}
+		for _, t := range sender.Detail.Traffic {
+			if t.Comm == c.id && t.Sent > 0 {
+				inbound[s.peerOf(sender, c.id, t.Peer)] += t.Sent
+			}
+		}
+	}
+	return inbound
+}
+
+// posted reports whether a rank has started, and not finished, an operation of
+// the given kind that pairs with a message to or from peer.
+func (r *rank) posted(kind wire.Kind, id wire.CommID, peer, tag int32) bool {
+	pairs := func(op wire.Op) bool {
+		return op.Kind == kind && (op.Comm == id || op.Comm == 0) && (op.Peer == peer || op.Peer < 0) && tagsPair(op.Tag, tag)
+	}
+	for i := range r.Detail.Threads {
+		if slices.ContainsFunc(r.Detail.Threads[i].Ops, pairs) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(r.Detail.Pending, pairs)
+}
+
+// tagsPair reports whether two tags can be those of one message.
+func tagsPair(a, b int32) bool { return a == b || a < 0 || b < 0 }
+
+// linkPeer points a link at the peer of its operation, and returns that peer if
+// its messages can be counted against r's.
+func (w *waits) linkPeer(l *link, r *rank) *rank {
+	peer := w.peerOf(r, l.op.Comm, l.op.Peer)
+	if peer == unknownRank {
+		if w.elsewhere(w.comm(l.op.Comm)) {
+			l.to = w.add(satisfied)
+		}
+		return nil
+	}
+	l.to = peer
+	other := &w.ranks[peer]
+	// A rank that has dropped a communicator has dropped its counts too.
+	if !r.counted() || !other.counted() || l.op.Comm != wire.World && other.view(l.op.Comm) == nil {
+		return nil
+	}
+	return other
+}
+
+func (w *waits) linkReceive(l *link, r *rank) {
+	op := l.op
+	if op.Peer == wire.Any {
+		l.to = w.anyMember(r, op.Comm)
+		if l.certain = l.to != noVertex && r.counted() && w.nothingInbound(r, op.Comm); l.certain {
+			l.weight = unanswered
+		}
+		return
+	}
+	sender := w.linkPeer(l, r)
+	if sender == nil {
+		return
+	}
+	out := w.traffic(sender, op.Comm, r.address(op.Comm))
+	inFlight := int64(out.Sent - w.traffic(r, op.Comm, op.Peer).Received)
+	if inFlight > 0 && w.traffic(r, op.Comm, wire.Any).Received > 0 && w.nothingInbound(r, op.Comm) {
+		inFlight = 0
+	}
+	wanted, lastWanted := r.receivesFrom(op, out.LastTag)
+	switch {
+	case inFlight < wanted:
+		l.weight, l.certain = unanswered, true
+	case lastWanted || sender.posted(wire.Send, op.Comm, r.address(op.Comm), op.Tag):
+		w.linkUnderWay(l)
+	}
+}
+
+// receivesFrom counts the messages that a wait needs from the peer of one of its
+// receives, and reports whether it would take one with the given tag.
+func (r *rank) receivesFrom(op *wire.Op, tag int32) (wanted int64, takesTag bool) {
+	if r.activity.Kind == wire.WaitAny {
+		return 1, tagsPair(op.Tag, tag)
+	}
+	for _, other := range r.ops() {
+		if other.Kind == wire.Receive && other.Comm == op.Comm && other.Peer == op.Peer {
+			wanted++
+			takesTag = takesTag || tagsPair(other.Tag, tag)
+		}
+	}
+	return wanted, takesTag
+}
+
+func (w *waits) linkSend(l *link, r *rank) {
+	op := l.op
+	l.weight = unreceived
+	receiver := w.linkPeer(l, r)
+	if receiver == nil {
+		return
+	}
+	from := r.address(op.Comm)
+	sent, received := w.traffic(r, op.Comm, op.Peer).Sent, w.traffic(receiver, op.Comm, from).Received
+	switch {
+	case received >= sent:
+		w.linkUnderWay(l)
+		l.weight = ended
+	case receiver.posted(wire.Receive, op.Comm, from, op.Tag):
+		w.linkUnderWay(l)
+	default:
+		l.certain = !receiver.Detail.PendingCut && (receiver.thread == nil || !receiver.thread.OpsCut)
+	}
+}
+
+// linkUnderWay turns a link to a peer into one for a message that has found its
+// match. If the peer is in MPI too, nobody's code is at fault.
+func (w *waits) linkUnderWay(l *link) {
+	l.weight = underWay
+	if peer := l.to; !w.strict && w.ranks[peer].waits() && !w.ranks[peer].left() {
+		transfer := w.transfer()
+		l.to = w.add(someOf)
+		w.connect(l.to, peer)
+		w.connect(l.to, transfer)
+	}
+}

@@ -1,0 +1,194 @@
+package diagnose
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// mismatch is a position at which members of a communicator made different calls.
+type mismatch struct {
+	comm     *comm
+	position uint64
+	variants []variant // the rarest first
+	// waiters are held in this or a later collective of the communicator.
+	waiters rankset.Set
+}
+
+// variant is what some of the members called.
+type variant struct {
+	wire.Step
+	ranks rankset.Set
+}
+
+// findMismatch returns a mismatch that holds up one of the given ranks, or nil.
+func (s *scene) findMismatch(held []vertex) *mismatch {
+	found := map[wire.CommID]*mismatch{}
+	var first *mismatch
+	for _, l := range s.collectiveWaits(held) {
+		m, looked := found[l.Comm]
+		if !looked {
+			m = s.compare(s.comm(l.Comm))
+			found[l.Comm] = m
+		}
+		if m == nil || l.Position < m.position || first != nil && m != first {
+			continue
+		}
+		// A mismatch that a rank has got past need not be why it waits now.
+		if l.Position == m.position || s.allHeld(m) {
+			first = m
+			m.waiters.Add(l.rank)
+		}
+	}
+	return first
+}
+
+// collectiveWait is a collective without which a rank cannot go on.
+type collectiveWait struct {
+	*wire.Op
+	rank int32
+}
+
+func (s *scene) collectiveWaits(held []vertex) []collectiveWait {
+	found := make([]collectiveWait, 0, len(held))
+	for _, v := range held {
+		r := &s.ranks[v]
+		ops := r.ops()
+		if r.activity.Kind == wire.WaitAny && (len(ops) > 1 || r.thread != nil && r.thread.OpsCut) {
+			continue
+		}
+		for i := range ops {
+			if ops[i].Kind == wire.Collective && ops[i].Position > 0 {
+				found = append(found, collectiveWait{&ops[i], v})
+			}
+		}
+	}
+	return found
+}
+
+// allHeld reports whether no member of a mismatch's communicator is on its way.
+func (s *scene) allHeld(m *mismatch) bool {
+	if m.comm.allHeld == nil {
+		all := !slices.ContainsFunc(m.comm.members, func(member member) bool {
+			r := &s.ranks[member.rank]
+			return !r.left() && (!r.waits() || r.still < proofAfter)
+		})
+		m.comm.allHeld = &all
+	}
+	return *m.comm.allHeld
+}
+
+// sound reports whether two ranks that a proof may pass through disagree.
+func (s *scene) sound(m *mismatch) bool {
+	sound := 0
+	for _, v := range m.variants {
+		for i := range v.ranks.All() {
+			r := &s.ranks[i]
+			if !r.blind() && r.State != wire.ProcStopped && !r.activity.Polling && !r.Detail.MultiThreaded {
+				sound++
+				break
+			}
+		}
+	}
+	return sound >= 2
+}
+
+// steps returns a member's last collectives, and the position of the first.
+func (m member) steps() ([]wire.Step, uint64) {
+	if m.view == nil || uint64(len(m.view.Recent)) > m.view.Position {
+		return nil, 0
+	}
+	left := int(m.view.Position - m.position) // a closing MPI_Comm_free
+	return m.view.Recent[:len(m.view.Recent)-left], m.view.Position - uint64(len(m.view.Recent)) + 1
+}
+
+// stepAt returns the member's collective at a position, if that is still known.
+func (m member) stepAt(position uint64) (wire.Step, bool) {
+	steps, first := m.steps()
+	if position < first || position-first >= uint64(len(steps)) {
+		return wire.Step{}, false
+	}
+	return steps[position-first], true
+}
+
+// compare returns the earliest known position at which members disagree, or nil.
+func (s *scene) compare(c *comm) *mismatch {
+	if c == nil {
+		return nil
+	}
+	seen := map[uint64]wire.Step{}
+	var earliest, previousFirst uint64
+	var previous []wire.Step
+	for _, m := range c.members {
+		steps, first := m.steps()
+		if first == previousFirst && slices.Equal(steps, previous) {
+			continue
+		}
+		previous, previousFirst = steps, first
+		for i, step := range steps {
+			position := first + uint64(i)
+			if other, known := seen[position]; !known {
+				seen[position] = step
+			} else if !c.agree(step, other) && (earliest == 0 || position < earliest) {
+				earliest = position
+			}
+		}
+	}
+	if earliest == 0 {
+		return nil
+	}
+	return &mismatch{comm: c, position: earliest, variants: c.variantsAt(earliest)}
+}
+
+// maxVariants keeps the comparison linear when every rank names itself as root.
+const maxVariants = 16
+
+func (c *comm) variantsAt(position uint64) []variant {
+	var variants []variant
+	for _, m := range c.members {
+		step, known := m.stepAt(position)
+		if !known {
+			continue
+		}
+		i := slices.IndexFunc(variants, func(v variant) bool { return c.agree(v.Step, step) })
+		if i < 0 && len(variants) < maxVariants {
+			i, variants = len(variants), append(variants, variant{Step: step})
+		}
+		if i >= 0 {
+			variants[i].ranks.Add(m.rank)
+		}
+	}
+	slices.SortStableFunc(variants, func(a, b variant) int { return a.ranks.Len() - b.ranks.Len() })
+	return variants
+}
+
+// agree reports whether two members' calls can be the same collective.
+func (c *comm) agree(a, b wire.Step) bool {
+	if a.Call != b.Call && family(a.Call) != family(b.Call) {
+		return false
+	}
+	// Across an intercommunicator each side has its own words for the root.
+	return c.inter || a.Root == b.Root || a.Root < 0 || b.Root < 0
+}
+
+// family gives one name to calls that libraries let stand in for each other.
+func family(call string) string {
+	call = strings.TrimSuffix(call, "_c")
+	call = strings.TrimSuffix(call, "_with_info")
+	return strings.Replace(call, "_at_all", "_all", 1)
+}
+
+// culprits are all but the commonest variant, or all if none is commonest.
+func (m *mismatch) culprits() rankset.Set {
+	odd := m.variants
+	if n := len(odd); odd[n-1].ranks.Len() > odd[n-2].ranks.Len() {
+		odd = odd[:n-1]
+	}
+	var ranks rankset.Set
+	for _, v := range odd {
+		ranks = ranks.Union(v.ranks)
+	}
+	return ranks
+}

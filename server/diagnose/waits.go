@@ -1,0 +1,440 @@
+package diagnose
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// proofAfter is the common interval through which all the ranks of a proof must
+// have stood still. It is well above the error in dating a sample.
+const proofAfter = 1500 * time.Millisecond
+
+// noVertex stands for a wait that we know nothing of.
+const noVertex vertex = -1
+
+// junction is a vertex that is not a rank. Junctions keep the graph linear: a
+// thousand ranks that wait for another thousand need two thousand edges.
+type junction uint8
+
+const (
+	absentees junction = iota // all who have not yet come to a collective
+	someOf                    // any one of some ranks
+	anyone                    // we cannot see whom
+	matched                   // nobody: the calls match, and yet do not return
+	satisfied                 // nobody, and that is as it should be
+)
+
+// link is one reason for which a rank waits.
+type link struct {
+	from, to vertex
+	op       *wire.Op
+	weight   weight
+	certain  bool // the operation cannot end unless to moves
+}
+
+// weight orders the operations of one wait by how likely each is to be what
+// holds it up. A probe cannot see which of them have already ended.
+type weight uint8
+
+const (
+	unanswered weight = iota // a message never sent, or a member that has not come
+	doubtful
+	unreceived // a send, which may have been buffered
+	underWay
+	ended
+)
+
+// waits is the graph of a scene.
+type waits struct {
+	*scene
+	graph
+	// strict admits only what is certain, so that what stays held is proved.
+	strict    bool
+	free      []bool
+	junctions []junction
+	links     []link // by rising rank
+	gates     map[wire.CommID]*gates
+	shared    map[sharedKey]vertex
+	// starts are the ranks that have waited long enough to count as held up.
+	starts []vertex
+}
+
+// sharedKey names a junction that many ranks wait through.
+type sharedKey struct {
+	junction junction
+	comm     wire.CommID
+	side     uint8
+	phase    wire.Phase
+}
+
+// gates are the junctions of one communicator's collectives.
+type gates struct {
+	positions []uint64 // that members are at, rising, without the highest
+	upTo      []vertex // all the members at or before each of those
+}
+
+func newWaits(s *scene, strict bool) *waits {
+	w := &waits{scene: s, strict: strict, gates: map[wire.CommID]*gates{}, shared: map[sharedKey]vertex{}}
+	w.needsAny, w.free = make([]bool, len(s.ranks)), make([]bool, len(s.ranks))
+	w.links = make([]link, 0, len(s.ranks))
+	w.from, w.to = make([]vertex, 0, 2*len(s.ranks)), make([]vertex, 0, 2*len(s.ranks))
+	for i := range s.ranks {
+		v, r := vertex(i), &s.ranks[i]
+		switch {
+		case strict && !s.certain(r), !strict && s.live(r):
+			w.free[v] = true
+		case r.left():
+			w.addLeaver(v, r)
+		case r.waits():
+			w.addWaiter(v, r)
+		}
+	}
+	w.seal()
+	return w
+}
+
+// live reports whether a rank gives those who wait for it a reason to hope.
+func (s *scene) live(r *rank) bool {
+	if r.blind() {
+		// While others advance it is likelier our sight that has failed than the rank.
+		return s.advancing || r.hearing == overdue
+	}
+	return r.quiet() < s.StallAfter
+}
+
+// certain reports whether a proof may pass through a rank.
+func (s *scene) certain(r *rank) bool {
+	if r.blind() || r.node.Source != wire.FromProbe || r.State == wire.ProcStopped {
+		return false
+	}
+	sampled := r.node.SampledAt
+	if r.State.Gone() {
+		sampled = s.now
+	}
+	if r.left() {
+		return r.still-sampled.Sub(s.sampled) >= proofAfter
+	}
+	return r.waits() && r.quiet()-sampled.Sub(s.sampled) >= proofAfter &&
+		r.thread != nil && r.Detail.Full && !r.Detail.MultiThreaded && !r.threaded() &&
+		r.State != wire.ProcInKernel && !r.activity.Polling && blocks(r.activity.Call)
+}
+
+// blocks reports whether a call returns only once its operations have ended.
+func blocks(call string) bool {
+	name := strings.TrimPrefix(call, "MPI_")
+	if strings.HasPrefix(name, "Init") || strings.HasPrefix(name, "Intercomm") {
+		return true
+	}
+	for _, prefix := range []string{"I", "Test", "Start", "Bsend", "File_i", "Comm_idup", "Comm_free", "Request_get"} {
+		if strings.HasPrefix(name, prefix) {
+			return false
+		}
+	}
+	return true
+}
+
+func (w *waits) isRank(v vertex) bool { return int(v) < len(w.ranks) }
+
+func (w *waits) is(v vertex, j junction) bool {
+	return !w.isRank(v) && w.junctions[int(v)-len(w.ranks)] == j
+}
+
+func (w *waits) add(j junction) vertex {
+	w.junctions = append(w.junctions, j)
+	w.needsAny = append(w.needsAny, j == someOf || j == anyone)
+	w.free = append(w.free, j == satisfied)
+	return vertex(w.size() - 1)
+}
+
+// share returns the junction with the given key, which fill connects when it is new.
+func (w *waits) share(key sharedKey, fill func(vertex)) vertex {
+	v, made := w.shared[key]
+	if !made {
+		v = w.add(key.junction)
+		w.shared[key] = v
+		fill(v)
+	}
+	return v
+}
+
+// addLeaver adds a rank that is done with MPI. Waits end at it, even though in
+// MPI_Finalize it waits too, so that wait gets a link but no edge.
+func (w *waits) addLeaver(v vertex, r *rank) {
+	if !w.strict && r.waits() {
+		w.links = append(w.links, link{from: v, to: w.phaseGate(wire.Finalizing)})
+		w.starts = append(w.starts, v)
+	}
+}
+
+func (w *waits) addWaiter(v vertex, r *rank) {
+	first := len(w.links)
+	w.addLinks(v, r)
+	links := w.links[first:]
+	w.needsAny[v] = r.activity.Kind == wire.WaitAny
+	cut := r.thread != nil && r.thread.OpsCut
+	if w.strict {
+		links = w.keepCertain(v, links, cut)
+	} else {
+		links = w.keepLikeliest(v, links, cut)
+	}
+	w.links = append(w.links[:first], links...)
+	if len(links) == 0 {
+		w.free[v] = true
+		return
+	}
+	for _, l := range links {
+		w.connect(v, l.to)
+	}
+	w.starts = append(w.starts, v)
+}
+
+func (w *waits) addLinks(v vertex, r *rank) {
+	a, ops := r.activity, r.ops()
+	switch {
+	case a.Kind == wire.Init:
+		w.links = append(w.links, link{from: v, to: w.phaseGate(wire.Initializing), certain: a.Call != "MPI_Session_init"})
+		return
+	case len(ops) == 0 && a.Position > 0 && (a.Kind == wire.Collective || a.Kind == wire.Neighbour):
+		ops = []wire.Op{{Call: a.Call, Kind: a.Kind, Comm: a.Comm, Position: a.Position, Root: wire.None}}
+	}
+	for i := range ops {
+		l := link{from: v, to: noVertex, op: &ops[i], weight: doubtful}
+		switch l.op.Kind {
+		case wire.Collective, wire.Neighbour:
+			w.linkCollective(&l, r)
+		case wire.Send:
+			w.linkSend(&l, r)
+		case wire.Receive:
+			w.linkReceive(&l, r)
+		case wire.OneSided:
+			w.linkOneSided(&l, r)
+		case wire.Local:
+			l.to, l.weight = w.transfer(), underWay
+		}
+		w.links = append(w.links, l)
+	}
+}
+
+// keepCertain returns the links through which a wait provably cannot end.
+func (w *waits) keepCertain(v vertex, links []link, cut bool) []link {
+	all := !cut && !slices.ContainsFunc(links, func(l link) bool { return !l.certain && l.weight != ended })
+	if w.needsAny[v] && (!all || slices.ContainsFunc(links, func(l link) bool { return l.weight == ended })) {
+		return nil
+	}
+	links = slices.DeleteFunc(links, func(l link) bool { return !l.certain })
+	if w.needsAny[v] {
+		return links
+	}
+	isSend := func(l link) bool { return l.weight == unreceived }
+	if slices.ContainsFunc(links, func(l link) bool { return !isSend(l) }) {
+		return slices.DeleteFunc(links, isSend)
+	}
+	// Any one send may have been buffered, but not all, or the wait would be over.
+	if !all {
+		return nil
+	}
+	w.needsAny[v] = true
+	return links
+}
+
+// keepLikeliest returns the links that most likely hold a wait up.
+func (w *waits) keepLikeliest(v vertex, links []link, cut bool) []link {
+	best := ended
+	for _, l := range links {
+		best = min(best, l.weight)
+	}
+	if !w.needsAny[v] {
+		links = slices.DeleteFunc(links, func(l link) bool { return l.weight != best })
+	}
+	if len(links) == 0 || cut && (w.needsAny[v] || best != unanswered) {
+		links = append(links[:0], link{from: v, to: noVertex})
+	}
+	for i := range links {
+		if links[i].to == noVertex {
+			links[i].to = w.anyone()
+		}
+	}
+	return links
+}
+
+func (w *waits) anyone() vertex {
+	return w.share(sharedKey{junction: anyone}, func(v vertex) {
+		for i := range w.ranks {
+			w.connect(v, vertex(i))
+		}
+	})
+}
+
+// transfer is where the wait for a message that is under way ends.
+func (w *waits) transfer() vertex {
+	return w.share(sharedKey{junction: matched}, func(vertex) {})
+}
+
+// elsewhere reports whether the rest of a communicator is in another launch,
+// which is judged by itself.
+func (w *waits) elsewhere(c *comm) bool { return c != nil && c.inter && !c.whole() && !w.blinded }
+
+// anyMember is the wait for any one member of a communicator that r can address.
+func (w *waits) anyMember(r *rank, id wire.CommID) vertex {
+	c := w.comm(id)
+	switch {
+	case w.elsewhere(c):
+		return w.add(satisfied)
+	case c == nil || !c.whole():
+		return noVertex
+	}
+	side := c.peerSide(r.view(id))
+	return w.share(sharedKey{junction: someOf, comm: id, side: side}, func(v vertex) {
+		for _, m := range c.members {
+			if c.sideOf(m.view) == side {
+				w.connect(v, m.rank)
+			}
+		}
+	})
+}
+
+func (w *waits) linkCollective(l *link, r *rank) {
+	c := w.comm(l.op.Comm)
+	if c == nil {
+		return
+	}
+	if l.op.Position == 0 {
+		l.to = w.anyMember(r, c.id)
+		return
+	}
+	g := w.gatesOf(c)
+	behind, _ := slices.BinarySearch(g.positions, l.op.Position)
+	switch {
+	case behind > 0:
+		l.to, l.weight, l.certain = g.upTo[behind-1], unanswered, l.op.Kind == wire.Collective
+	case w.elsewhere(c):
+		l.to = w.add(satisfied)
+	case c.whole() && !reachesOut(l.op.Call):
+		l.to, l.weight = w.allArrived(c), underWay
+	}
+}
+
+// reachesOut reports whether a collective also needs ranks outside its communicator.
+func reachesOut(call string) bool {
+	for _, prefix := range []string{"MPI_Intercomm_create", "MPI_Comm_accept", "MPI_Comm_connect", "MPI_Comm_spawn"} {
+		if strings.HasPrefix(call, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *waits) gatesOf(c *comm) *gates {
+	if g := w.gates[c.id]; g != nil {
+		return g
+	}
+	g := &gates{}
+	w.gates[c.id] = g
+	var highest uint64
+	for _, m := range c.members {
+		highest = max(highest, m.position)
+	}
+	behind := map[uint64][]vertex{}
+	for _, m := range c.members {
+		r := &w.ranks[m.rank]
+		// Without a view, a position is a guess, unless MPI never started.
+		guessed := m.view == nil && (r.Rank == nil || r.Phase > wire.Initializing)
+		if m.position < highest && (!w.strict || !guessed) {
+			behind[m.position] = append(behind[m.position], m.rank)
+		}
+	}
+	g.positions = slices.Sorted(maps.Keys(behind))
+	for i, position := range g.positions {
+		gate := w.add(absentees)
+		for _, member := range behind[position] {
+			w.connect(gate, member)
+		}
+		if i > 0 {
+			w.connect(gate, g.upTo[i-1])
+		}
+		g.upTo = append(g.upTo, gate)
+	}
+	return g
+}
+
+// allArrived is the wait in a collective that every member has entered. It may
+// still need a member that cannot do its part.
+func (w *waits) allArrived(c *comm) vertex {
+	return w.share(sharedKey{junction: matched, comm: c.id}, func(v vertex) {
+		for _, m := range c.members {
+			r := &w.ranks[m.rank]
+			w.free[v] = w.free[v] || w.live(r)
+			if r.disabled() || !r.inCall() && r.hasPendingCollective(c.id) {
+				w.connect(v, m.rank)
+			}
+		}
+	})
+}
+
+// disabled reports whether a rank may be unable to finish what it has started.
+func (r *rank) disabled() bool {
+	return r.blind() || r.State == wire.ProcStopped || r.State.Gone() && r.Phase != wire.Finalized
+}
+
+func (r *rank) hasPendingCollective(id wire.CommID) bool {
+	return r.Detail != nil && slices.ContainsFunc(r.Detail.Pending, func(op wire.Op) bool {
+		return op.Comm == id && (op.Kind == wire.Collective || op.Kind == wire.Neighbour)
+	})
+}
+
+// phaseGate is the wait in MPI_Init or MPI_Finalize, which need every rank.
+func (w *waits) phaseGate(phase wire.Phase) vertex {
+	return w.share(sharedKey{junction: absentees, phase: phase}, func(v vertex) {
+		edges := len(w.from)
+		for i := range w.ranks {
+			if r := &w.ranks[i]; r.Rank == nil || r.Phase < phase || r.Phase == wire.Unseen {
+				w.connect(v, vertex(i))
+			}
+		}
+		switch {
+		case len(w.from) > edges:
+		case w.strict:
+			w.free[v] = true
+		default:
+			w.connect(v, w.allInPhase(phase))
+		}
+	})
+}
+
+// allInPhase is the wait in MPI_Init or MPI_Finalize once every rank has entered it.
+func (w *waits) allInPhase(phase wire.Phase) vertex {
+	v := w.add(matched)
+	for i := range w.ranks {
+		r := &w.ranks[i]
+		w.free[v] = w.free[v] || r.Phase == phase && w.live(r)
+		if r.disabled() {
+			w.connect(v, vertex(i))
+		}
+	}
+	return v
+}
+
+func (w *waits) linkOneSided(l *link, r *rank) {
+	// A lock is held up by whoever has it, who need not be its target.
+	if l.op.Peer >= 0 && !strings.HasPrefix(l.op.Call, "MPI_Win_lock") {
+		if peer := w.peerOf(r, l.op.Comm, l.op.Peer); peer != unknownRank && !w.ranks[peer].waits() {
+			l.to = peer
+			return
+		}
+	}
+	l.to = w.anyMember(r, l.op.Comm)
+}
+
+// linksOf returns the reasons for which a rank waits.
+func (w *waits) linksOf(v vertex) []link {
+	first, _ := slices.BinarySearchFunc(w.links, v, func(l link, v vertex) int { return int(l.from - v) })
+	last := first
+	for last < len(w.links) && w.links[last].from == v {
+		last++
+	}
+	return w.links[first:last]
+}
