@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -25,7 +24,7 @@ const (
 	// After the command has ended, `run` waits at most this long for the node's
 	// collector, and as long again for the server.
 	farewell = 4 * time.Second
-	// A server that has never answered gets less.
+	// A server that has only ever failed gets less.
 	shortFarewell = 500 * time.Millisecond
 	// collectorLate is when `run` suspects that the collector has been killed.
 	collectorLate = 500 * time.Millisecond
@@ -33,15 +32,12 @@ const (
 
 // follow opens the job on the server, waits for the command, and closes the job.
 func (w *watch) follow(ctx context.Context, child *child) Outcome {
-	var (
-		greeted, killed atomic.Bool
-		greeter         sync.WaitGroup
-	)
+	var greeter sync.WaitGroup
+	killed := false
 	running, stop := context.WithCancel(ctx)
 	greeter.Go(func() {
 		if welcome, err := w.greet(running); err == nil {
-			greeted.Store(true)
-			w.actOnHangs(running, welcome.JobID, child, &killed)
+			killed = w.actOnHangs(running, welcome.JobID, child)
 		}
 	})
 	outcome := child.wait()
@@ -50,14 +46,14 @@ func (w *watch) follow(ctx context.Context, child *child) Outcome {
 	greeter.Wait()
 
 	end := endOf(outcome, child.signalled.Load())
-	if killed.Load() {
+	if killed {
 		outcome = Outcome{Status: StatusHung}
 		end = wire.End{State: wire.Cancelled, ExitCode: StatusHung}
 	}
 	if w.link != nil {
-		patience := shortFarewell
-		if greeted.Load() {
-			patience = farewell
+		patience := farewell
+		if w.failing {
+			patience = shortFarewell
 		}
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
@@ -81,8 +77,12 @@ func (w *watch) greet(ctx context.Context) (wire.Welcome, error) {
 		attempt, cancel := context.WithTimeout(ctx, helloTimeout)
 		defer cancel()
 		welcome, err := w.link.Hello(attempt)
+		if ctx.Err() != nil {
+			return welcome, err
+		}
+		w.failing = err != nil
 		switch status := uplink.Status(err); {
-		case err == nil || ctx.Err() != nil:
+		case err == nil:
 		case status/100 == 4 && status != http.StatusTooManyRequests:
 			w.warn("the job runs unwatched", err)
 			return welcome, backoff.Permanent(err)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -67,17 +66,18 @@ func (v verdict) alarming() bool { return v.Health == "stalled" || v.Health == "
 // gist is what must change for a verdict to be printed again.
 func (v verdict) gist() string { return fmt.Sprint(v.Health, v.Proved, v.Kind, v.Culprits) }
 
-// actOnHangs follows the job's verdict until the command or ctx ends.
-func (w *watch) actOnHangs(ctx context.Context, jobID int64, child *child, killed *atomic.Bool) {
+// actOnHangs follows the job's verdict until the command ends, and reports
+// whether it ended the command.
+func (w *watch) actOnHangs(ctx context.Context, jobID int64, child *child) bool {
 	if w.options.OnHang == DoNothing {
-		return
+		return false
 	}
 	var printed verdict
 	for proofs := 0; proofs < proofsNeeded; {
 		select {
 		case <-time.After(askEvery):
 		case <-child.done:
-			return
+			return false
 		}
 		v, err := w.ask(ctx, jobID)
 		if err == nil {
@@ -88,9 +88,9 @@ func (w *watch) actOnHangs(ctx context.Context, jobID int64, child *child, kille
 			proofs = 0
 		}
 	}
-	killed.Store(true)
 	fmt.Fprintf(w.options.Stderr, "rankwatch: ending the job, with status %d\n", StatusHung)
 	child.end()
+	return true
 }
 
 // print says what is new in a verdict, and returns the one that stands printed.

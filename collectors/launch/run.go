@@ -76,6 +76,7 @@ type watch struct {
 	server  endpoint.Endpoint // zero if the command runs unwatched
 	job     wire.Job
 	link    *uplink.Link // nil if the command is what submits the job
+	failing bool         // the last hello failed
 	warning sync.Once
 }
 
