@@ -1,0 +1,151 @@
+package grid
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// A scale has at most eight steps. That keeps the colours apart, and even
+// 100,000 ranks of pure noise then pack into less than 50 kB.
+const (
+	namedCalls = 6
+	rampSteps  = 6
+)
+
+// scale sorts heartbeats into the entries of a legend.
+type scale struct {
+	keys []Key
+	code func(*wire.Rank) uint8
+}
+
+func scaleFor(mode Mode, samples []*wire.Rank) scale {
+	switch mode {
+	case ByCall:
+		return callScale(samples)
+	case ByLag:
+		labels := []string{"leading", "1 behind", "2–9 behind", "10–99 behind", "100–999 behind", "1,000 or more behind"}
+		return ramp(labels, []float64{1, 2, 10, 100, 1000}, lag(samples))
+	case ByOutput:
+		labels := []string{"under 5 s", "5–30 s", "30 s–2 min", "2–10 min", "10–60 min", "over 1 h"}
+		return ramp(labels, []float64{5, 30, 120, 600, 3600}, func(r *wire.Rank) float64 { return r.SinceOutput.Seconds() })
+	case ByCPU:
+		labels := []string{"under 5%", "5–25%", "25–50%", "50–90%", "90–150%", "over 150%"}
+		return ramp(labels, []float64{5, 25, 50, 90, 150}, func(r *wire.Rank) float64 { return float64(r.CPU) })
+	default:
+		return memoryScale(samples)
+	}
+}
+
+// ramp is a scale of rising values. Step i+1 begins at bounds[i].
+func ramp(labels []string, bounds []float64, value func(*wire.Rank) float64) scale {
+	keys := make([]Key, len(labels))
+	for i, label := range labels {
+		keys[i] = Key{Code: uint8(i), Label: label, Class: "ramp-" + strconv.Itoa(i), Mark: strconv.Itoa(i)}
+	}
+	return scale{keys, func(r *wire.Rank) uint8 {
+		v, step := value(r), 0
+		for step < len(bounds) && v >= bounds[step] {
+			step++
+		}
+		return uint8(step)
+	}}
+}
+
+// callScale names the most common calls. They are coloured in the order of
+// their names, so that colours hold still while counts change.
+func callScale(samples []*wire.Rank) scale {
+	counts := map[string]int{}
+	for _, sample := range samples {
+		if sample != nil && sample.Call != "" {
+			counts[sample.Call]++
+		}
+	}
+	calls := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b))
+	})
+	calls = calls[:min(len(calls), namedCalls)]
+	slices.Sort(calls)
+
+	const other, outside = namedCalls, namedCalls + 1
+	var keys []Key
+	for i, call := range calls {
+		keys = append(keys, Key{Code: uint8(i), Label: call, Class: "cat-" + strconv.Itoa(i), Mark: string(rune('A' + i))})
+	}
+	keys = append(keys,
+		Key{Code: other, Label: "other calls", Class: "cat-other", Mark: "+"},
+		Key{Code: outside, Label: "outside MPI", Class: "cat-none", Mark: "·"})
+	return scale{keys, func(r *wire.Rank) uint8 {
+		switch i := slices.Index(calls, r.Call); {
+		case i >= 0:
+			return uint8(i)
+		case r.Call != "":
+			return other
+		case r.Phase == wire.Unseen:
+			return noData
+		default:
+			return outside
+		}
+	}}
+}
+
+// lag returns how many collectives a rank is behind the leader, on the
+// communicator where it is furthest behind. The application's own step counts
+// like one more communicator.
+func lag(samples []*wire.Rank) func(*wire.Rank) float64 {
+	leaders := map[wire.CommID]uint64{}
+	for _, sample := range samples {
+		if sample != nil {
+			positions(sample, func(comm wire.CommID, position uint64) { leaders[comm] = max(leaders[comm], position) })
+		}
+	}
+	return func(r *wire.Rank) float64 {
+		var behind uint64
+		positions(r, func(comm wire.CommID, position uint64) { behind = max(behind, leaders[comm]-position) })
+		return float64(behind)
+	}
+}
+
+func positions(r *wire.Rank, visit func(wire.CommID, uint64)) {
+	const ownStep wire.CommID = 0 // no communicator has this id
+	if r.HasStep {
+		visit(ownStep, uint64(max(r.Step, 0)))
+	}
+	switch {
+	case r.Detail != nil && len(r.Detail.Comms) > 0:
+		for i := range r.Detail.Comms {
+			visit(r.Detail.Comms[i].ID, r.Detail.Comms[i].Position)
+		}
+	case r.Comm != 0:
+		visit(r.Comm, r.Position)
+	default:
+		visit(wire.World, 0)
+	}
+}
+
+// memoryScale divides the range up to the largest rank into round steps.
+func memoryScale(samples []*wire.Rank) scale {
+	largest := uint32(0)
+	for _, sample := range samples {
+		if sample != nil {
+			largest = max(largest, sample.RSSMiB)
+		}
+	}
+	step := math.Exp2(math.Ceil(math.Log2(float64(largest/rampSteps + 1))))
+	unit, divisor := "MiB", 1.0
+	if step >= 512 {
+		unit, divisor = "GiB", 1024
+	}
+	var labels []string
+	var bounds []float64
+	for i := 0.0; i < rampSteps; i++ {
+		labels = append(labels, fmt.Sprintf("%g–%g %s", i*step/divisor, (i+1)*step/divisor, unit))
+		bounds = append(bounds, (i+1)*step)
+	}
+	return ramp(labels, bounds[:rampSteps-1], func(r *wire.Rank) float64 { return float64(r.RSSMiB) })
+}

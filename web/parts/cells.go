@@ -1,0 +1,84 @@
+package parts
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/web/grid"
+)
+
+// Drawing is SVG path data for each state, so that a thousand cells cost a few elements.
+type Drawing struct {
+	Width, Height int
+	paths         [diagnose.Failed + 1]strings.Builder
+}
+
+// Add draws a rectangle in a state's colour.
+func (d *Drawing) Add(state diagnose.RankState, x, y, width, height int) {
+	if int(state) < len(d.paths) {
+		fmt.Fprintf(&d.paths[state], "M%d %dh%dv%dh-%dz", x, y, width, height, width)
+	}
+}
+
+func (d *Drawing) viewBox() string { return fmt.Sprintf("0 0 %d %d", d.Width, d.Height) }
+
+// thumbnail draws at most the given number of cells, twice as wide as high.
+func thumbnail(stored []byte, most int) *Drawing {
+	const pitch, side = 8, 7
+	states := make([]diagnose.RankState, len(stored))
+	for i, state := range stored {
+		states[i] = diagnose.RankState(state)
+	}
+	states = grid.Shrink(states, most)
+	rows := max(1, int(math.Round(math.Sqrt(float64(len(states))/2))))
+	columns := max(4, (len(states)+rows-1)/rows)
+	drawing := &Drawing{Width: columns*pitch - 1, Height: rows*pitch - 1}
+	for i, state := range states {
+		drawing.Add(state, i%columns*pitch, i/columns*pitch, side, side)
+	}
+	return drawing
+}
+
+// still is the whole grid as a picture.
+type still struct {
+	Drawing
+	side     int
+	shapes   []spot // of the cells that are not in the most common state
+	culprits []spot
+	merged   bool // a cell stands for several ranks
+}
+
+type spot struct {
+	x, y  int
+	state diagnose.RankState
+}
+
+func drawStill(states []diagnose.RankState, verdict diagnose.Verdict) *still {
+	const mostCells, mostMarks, width = 2048, 256, 960
+	cells := grid.Shrink(states, mostCells)
+	columns := min(64, max(24, int(4*math.Sqrt(float64(len(cells))))/8*8))
+	pitch := width / columns
+	s := &still{side: pitch - max(2, pitch/10), merged: len(cells) < len(states)}
+	s.Width, s.Height = min(columns, len(cells))*pitch+4, (len(cells)+columns-1)/columns*pitch+4
+	at := func(i int) spot { return spot{i%columns*pitch + 3, i/columns*pitch + 3, cells[i]} }
+
+	var counts [256]int
+	for _, state := range cells {
+		counts[state]++
+	}
+	for i, state := range cells {
+		s.Add(state, at(i).x, at(i).y, s.side, s.side)
+		if counts[state] <= mostMarks {
+			s.shapes = append(s.shapes, at(i))
+		}
+	}
+	for rank := range verdict.Culprits.All() {
+		if int(rank) < len(states) && len(s.culprits) < mostMarks {
+			// The inverse of Shrink's division into bands.
+			s.culprits = append(s.culprits, at(((int(rank)+1)*len(cells)-1)/len(states)))
+		}
+	}
+	return s
+}

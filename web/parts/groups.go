@@ -1,0 +1,41 @@
+package parts
+
+import (
+	"slices"
+
+	"github.com/a-h/templ"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+)
+
+const (
+	groupsShown = 16
+	commsShown  = 6
+	// longestSet bounds the text of a set that is sent for highlighting.
+	longestSet = 1000
+)
+
+// CulpritsFirst returns the verdict's groups, led by those that hold culprits.
+func CulpritsFirst(v diagnose.Verdict) []diagnose.Group {
+	var blamed, others []diagnose.Group
+	for _, group := range v.Groups {
+		if culprits(group.Ranks, v).Empty() {
+			others = append(others, group)
+		} else {
+			blamed = append(blamed, group)
+		}
+	}
+	return slices.Concat(blamed, others)
+}
+
+func culprits(among rankset.Set, v diagnose.Verdict) rankset.Set {
+	return v.Culprits.Minus(v.Culprits.Minus(among))
+}
+
+func highlight(ranks rankset.Set) templ.Attributes {
+	if text := ranks.String(); len(text) <= longestSet {
+		return templ.Attributes{"data-ranks": text}
+	}
+	return nil
+}

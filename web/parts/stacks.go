@@ -1,0 +1,44 @@
+package parts
+
+import (
+	"strings"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/server/stacktree"
+)
+
+const (
+	// branchesShown bounds the ways that ranks part at one frame. The odd ones
+	// come first, and the most common is always kept.
+	branchesShown = 24
+	messagesShown = 100
+)
+
+// chain follows a branch for as long as its ranks stay together and are
+// outside MPI's inner frames. The last frame's children are what comes next.
+func chain(branch *stacktree.Branch) []*stacktree.Branch {
+	frames := []*stacktree.Branch{branch}
+	for !branch.Folded && len(branch.Children) == 1 && branch.Children[0].Ranks.Equal(branch.Ranks) {
+		branch = branch.Children[0]
+		frames = append(frames, branch)
+	}
+	return frames
+}
+
+// odd reports whether a branch holds a minority of the ranks that part here.
+func odd(branch *stacktree.Branch, siblings []*stacktree.Branch) bool {
+	return 2*branch.Ranks.Len() < siblings[len(siblings)-1].Ranks.Len()
+}
+
+func isMPICall(function string) bool {
+	return strings.HasPrefix(strings.TrimPrefix(strings.ToUpper(function), "P"), "MPI_")
+}
+
+// withNoMessages returns the ranks that are known to have nothing pending.
+func withNoMessages(messages stacktree.Messages) rankset.Set {
+	busy := make([]int32, len(messages.Pending))
+	for i, message := range messages.Pending {
+		busy[i] = message.Rank
+	}
+	return messages.Known.Minus(rankset.Of(busy...)).Minus(messages.Incomplete)
+}

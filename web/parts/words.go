@@ -1,0 +1,173 @@
+// Package parts draws a verdict and its evidence. The pages and the report
+// share it, so nothing here needs a script, a server or a database.
+package parts
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+)
+
+// rangesShown is how much of a set of ranks is written out.
+const rangesShown = 6
+
+// Span is a duration in its two largest units: "41 s", "3 min 12 s", "2 d 4 h".
+func Span(d time.Duration) string {
+	s := int64(max(d, 0).Seconds())
+	switch {
+	case s < 60:
+		return fmt.Sprintf("%d s", s)
+	case s < 600:
+		return fmt.Sprintf("%d min %d s", s/60, s%60)
+	case s < 3600:
+		return fmt.Sprintf("%d min", s/60)
+	case s < 86400:
+		return fmt.Sprintf("%d h %d min", s/3600, s%3600/60)
+	default:
+		return fmt.Sprintf("%d d %d h", s/86400, s%86400/3600)
+	}
+}
+
+// Seconds is Span for a number of seconds.
+func Seconds(s float64) string { return Span(time.Duration(s * float64(time.Second))) }
+
+// Moment is a date and time in the server's zone.
+func Moment(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
+
+// Clock is a time of day in the server's zone.
+func Clock(t time.Time) string { return t.Local().Format(time.TimeOnly) }
+
+// Number is a count with commas.
+func Number(n int) string { return humanize.Comma(int64(n)) }
+
+// Count is a number of things: "1 rank", "1,080 ranks".
+func Count(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return Number(n) + " " + thing + "s"
+}
+
+// Hours is a number of core-hours, with as many decimals as matter.
+func Hours(h float64) string {
+	switch {
+	case h == 0 || h >= 100:
+		return Number(int(h))
+	case h >= 1:
+		return fmt.Sprintf("%.1f", h)
+	case h >= 0.01:
+		return fmt.Sprintf("%.2f", h)
+	default:
+		return "< 0.01"
+	}
+}
+
+// Ranges is a set of ranks, cut short if it is scattered.
+func Ranges(ranks rankset.Set) string { return ranks.Brief(rangesShown) }
+
+// Ranks is "rank 2" or "ranks 0-1,3".
+func Ranks(ranks rankset.Set) string {
+	if ranks.Len() == 1 {
+		return "rank " + ranks.String()
+	}
+	return "ranks " + Ranges(ranks)
+}
+
+// Names lists the first few names and counts the rest.
+func Names(names []string, most int) string {
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %s more", strings.Join(names[:most], ", "), Number(len(names)-most))
+}
+
+// Capital gives a word of ours a capital first letter.
+func Capital[S ~string](word S) string {
+	if word == "" {
+		return ""
+	}
+	return strings.ToUpper(string(word[:1])) + string(word[1:])
+}
+
+// Place is a call site: "solve at solver.f90:88".
+func Place(site wire.Site) string {
+	switch {
+	case site.File == "":
+		return site.Function
+	case site.Function == "":
+		return source(site)
+	default:
+		return site.Function + " at " + source(site)
+	}
+}
+
+func source(site wire.Site) string {
+	if site.Line == 0 {
+		return site.File
+	}
+	return fmt.Sprintf("%s:%d", site.File, site.Line)
+}
+
+// Headline says in a few words what sort of trouble a job is in.
+func Headline(health diagnose.Health, kind diagnose.Kind) string {
+	switch {
+	case health == diagnose.OK:
+		return "Nothing is holding this job up"
+	case !health.Alarming():
+		return "Cannot tell how this job is doing"
+	}
+	switch kind {
+	case diagnose.MissingRank:
+		return "Waiting for a rank that has not come"
+	case diagnose.CollectiveMismatch:
+		return "Mismatched collectives"
+	case diagnose.Deadlock:
+		return "Deadlock"
+	case diagnose.StuckInCollective:
+		return "Stuck inside a collective"
+	case diagnose.StuckInInit:
+		return "Stuck in MPI_Init"
+	case diagnose.StuckInFinalize:
+		return "Stuck in MPI_Finalize"
+	case diagnose.Silence:
+		return "No sign of life"
+	default:
+		return "Held up"
+	}
+}
+
+// HealthWord is a health as a label.
+func HealthWord(health diagnose.Health) string {
+	if health == diagnose.OK {
+		return "OK"
+	}
+	return Capital(health)
+}
+
+// CulpritNodes lists the hosts of the culprits, each once.
+func CulpritNodes(verdict diagnose.Verdict) []string {
+	var nodes []string
+	seen := map[string]bool{}
+	for _, role := range verdict.Roles {
+		for _, node := range role.Nodes {
+			if !seen[node] {
+				seen[node] = true
+				nodes = append(nodes, node)
+			}
+		}
+	}
+	return nodes
+}
+
+// Share is part/whole as a length in SVG.
+func Share(part, whole int) string {
+	return fmt.Sprintf("%.2f%%", 100*float64(part)/float64(max(whole, 1)))
+}
+
+func first[T any](items []T, most int) []T { return items[:min(len(items), most)] }

@@ -1,0 +1,178 @@
+package report
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/web/parts"
+)
+
+// rowsShown bounds each list, so that the report fits in a ticket.
+const rowsShown = 40
+
+// markup matches what Markdown could take for more than text. An underscore
+// within a word, as in MPI_Allreduce, is safe and stays readable.
+var markup = regexp.MustCompile("[\\\\`*\\[\\]<>|&~@]|\\b_+|_+\\b|^[-+#=]|://|(?i:www)\\.")
+
+type document struct{ strings.Builder }
+
+// line writes our own markup, with each value escaped.
+func (d *document) line(format string, values ...string) {
+	escaped := make([]any, len(values))
+	for i, value := range values {
+		escaped[i] = markup.ReplaceAllStringFunc(terminal.Line(value), escape)
+	}
+	fmt.Fprintf(d, format+"\n", escaped...)
+}
+
+func escape(match string) string {
+	if word, ok := strings.CutSuffix(match, "."); ok {
+		return word + `\.`
+	}
+	return `\` + strings.Join(strings.Split(match, ""), `\`)
+}
+
+// code writes text in a fence that nothing in the text can close.
+func (d *document) code(text string) {
+	fence := "```"
+	for strings.Contains(text, fence) {
+		fence += fence
+	}
+	fmt.Fprintf(d, "\n%stext\n%s\n%s\n", fence, strings.TrimRight(terminal.Text(text), "\n"), fence)
+}
+
+func (r Report) markdown() string {
+	d := &document{}
+	d.line("# rankwatch report: %s", r.Name)
+	d.verdict(r)
+	d.line("\n## Job\n")
+	for _, fact := range append([]Fact{{"As of", parts.Moment(r.At)}}, r.Facts...) {
+		if fact.Value != "" {
+			d.line("- %s: %s", fact.Label, fact.Value)
+		}
+	}
+	d.groups(r.Verdict)
+	d.waits(r.Verdict)
+	d.output(r)
+	if r.Stacks != nil {
+		d.line("\n## Stacks\n\nTaken %s.", parts.Moment(r.Stacks.TakenAt))
+		d.code(r.Stacks.Text(false))
+	}
+	d.software(r.Nodes)
+	return d.String()
+}
+
+func (d *document) verdict(r Report) {
+	v := r.Verdict
+	health := parts.HealthWord(v.Health)
+	if v.Proved {
+		health += ", proved"
+	}
+	d.line("\n**%s. %s.** %s", health, parts.Headline(v.Health, v.Kind), v.Summary)
+	if v.NextStep != "" {
+		d.line("\n**What to do:** %s", v.NextStep)
+	}
+	if v.Health.Alarming() || len(v.Findings) > 0 {
+		d.line("")
+	}
+	for _, role := range head(v.Roles) {
+		d.line("- Culprit: %s on %s %s", parts.Ranks(role.Ranks), parts.Names(role.Nodes, 8), role.Doing)
+	}
+	if v.Health.Alarming() {
+		d.line("- Held up for: %s", parts.Seconds(v.HeldSeconds))
+	}
+	if v.Health.Alarming() && r.WastedCoreHours > 0 {
+		d.line("- Core-hours wasted: %s", parts.Hours(r.WastedCoreHours))
+	}
+	for _, finding := range head(v.Findings) {
+		d.line("- Note: %s", finding.Text)
+	}
+}
+
+func (d *document) groups(v diagnose.Verdict) {
+	if len(v.Groups) == 0 {
+		return
+	}
+	d.line("\n## What the ranks are doing\n\n| Ranks | State | Doing | For |\n|---|---|---|---|")
+	for _, group := range head(parts.CulpritsFirst(v)) {
+		d.line("| %s | %s | %s | %s |", parts.Ranges(group.Ranks), group.State.String(), group.Text, parts.Seconds(group.Seconds))
+	}
+	d.rest(len(v.Groups))
+}
+
+func (d *document) waits(v diagnose.Verdict) {
+	if len(v.Communicators) > 0 {
+		d.line("\n## Who has arrived\n\n| Communicator | Collective | Arrived | Not arrived |\n|---|---|---|---|")
+	}
+	for _, comm := range head(v.Communicators) {
+		d.line("| %s | %s #%s | %s | %s |", comm.Name, comm.Call, fmt.Sprint(comm.Position), parts.Ranges(comm.Arrived), parts.Ranges(comm.Absent))
+	}
+	d.rest(len(v.Communicators))
+
+	if len(v.Edges) > 0 {
+		d.line("\n## Who waits for whom\n\n| Ranks | In | Wait for | Part of a cycle |\n|---|---|---|---|")
+	}
+	for _, edge := range head(v.Edges) {
+		target, cycle := parts.Ranges(edge.To), "no"
+		if edge.AnyOf {
+			target = "any of " + target
+		}
+		if edge.InCycle {
+			cycle = "yes"
+		}
+		d.line("| %s | %s | %s | %s |", parts.Ranges(edge.From), edge.Call, target, cycle)
+	}
+	d.rest(len(v.Edges))
+}
+
+func (d *document) output(r Report) {
+	if len(r.Output) == 0 && r.OutputNote == "" {
+		return
+	}
+	d.line("\n## Last output")
+	for _, role := range head(r.Verdict.Roles) {
+		if len(role.LastOutput) > 0 {
+			d.line("\nOf rank %s, a culprit:", fmt.Sprint(role.Ranks.First()))
+			d.code(strings.Join(role.LastOutput, "\n"))
+		}
+	}
+	var text strings.Builder
+	for _, line := range r.Output {
+		fmt.Fprintf(&text, "[%s] %s", line.Ranks.Brief(3), line.Text)
+		if line.Absent != "" {
+			fmt.Fprintf(&text, "    <- %s", line.Absent)
+		}
+		text.WriteByte('\n')
+	}
+	if text.Len() > 0 {
+		d.line("\nEach line once, with the ranks that printed it:")
+		d.code(text.String())
+	}
+	if r.OutputNote != "" {
+		d.line("\n%s", r.OutputNote)
+	}
+}
+
+func (d *document) software(nodes []diagnose.Node) {
+	if len(nodes) > 0 {
+		d.line("\n## MPI versions and settings")
+	}
+	for _, setup := range head(parts.Setups(nodes)) {
+		d.line("\nOn %s: %s, seen through %s.", parts.Names(setup.Nodes, 24), setup.Library, setup.Watched)
+		if setup.Settings != "" {
+			d.code(setup.Settings)
+		}
+	}
+}
+
+// rest counts the rows that head left out.
+func (d *document) rest(rows int) {
+	if rows > rowsShown {
+		d.line("\nAnd %s.", parts.Count(rows-rowsShown, "more row"))
+	}
+}
+
+func head[T any](rows []T) []T { return rows[:min(len(rows), rowsShown)] }

@@ -1,0 +1,78 @@
+// Package report writes all that is known of a job as one file for a support
+// ticket. It works from plain data, so that it needs no server.
+package report
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/stacktree"
+	"github.com/rankwatch/rankwatch/web/parts"
+	"github.com/rankwatch/rankwatch/web/static"
+)
+
+// Report is one launch of a job at one moment. What is left empty is left out.
+type Report struct {
+	Name  string
+	Facts []Fact // who ran it, where and when
+	At    time.Time
+
+	Verdict         diagnose.Verdict
+	WastedCoreHours float64
+	States          []diagnose.RankState // by rank
+	Nodes           []diagnose.Node      // for their MPI and settings
+
+	// Output is the ranks' last lines. OutputNote says what it leaves out, or
+	// why there is none.
+	Output     []parts.FoldedLine
+	OutputNote string
+	Stacks     *stacktree.Tree
+}
+
+// Fact is a line of the report's heading.
+type Fact struct{ Label, Value string }
+
+// Format is a kind of file.
+type Format string
+
+// The formats.
+const (
+	HTML     Format = "html"
+	Markdown Format = "markdown"
+)
+
+// ParseFormat reads a format's name or file extension.
+func ParseFormat(name string) (Format, error) {
+	switch name {
+	case "html", "htm":
+		return HTML, nil
+	case "markdown", "md":
+		return Markdown, nil
+	default:
+		return "", fmt.Errorf("%q is not a format of the report; use html or markdown", name)
+	}
+}
+
+// Write renders the report.
+func (r Report) Write(ctx context.Context, w io.Writer, format Format) (err error) {
+	if format == Markdown {
+		_, err = io.WriteString(w, r.markdown())
+	} else {
+		err = page(r).Render(ctx, w)
+	}
+	if err != nil {
+		return fmt.Errorf("write the report: %w", err)
+	}
+	return nil
+}
+
+// ContentPolicy lets an HTML report use its own style sheet and nothing else.
+func ContentPolicy() string {
+	sum := sha256.Sum256([]byte(static.ReportStyle()))
+	return "default-src 'none'; base-uri 'none'; form-action 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}

@@ -1,0 +1,70 @@
+// The rank panel's charts. The server puts their data in the page.
+
+import uPlot from "../vendor/uplot/uPlot.esm.js";
+import { colour } from "./palette.js";
+
+/** @type {Map<HTMLElement, uPlot>} */
+const plots = new Map();
+
+/** Draws every chart on the page, and lets go of those that have left it. */
+export function drawCharts() {
+  for (const [figure, plot] of plots) {
+    if (figure.isConnected) continue;
+    plot.destroy();
+    plots.delete(figure);
+  }
+  for (const figure of document.querySelectorAll("figure[data-series]")) {
+    const holder = figure.querySelector(".chart");
+    if (!(figure instanceof HTMLElement && holder instanceof HTMLElement)) continue;
+    const data = JSON.parse(figure.dataset.series ?? "");
+    const plot = plots.get(figure) ?? new uPlot(options(figure, data.length - 1), data, holder);
+    plots.set(figure, plot);
+    plot.setSize({ width: holder.clientWidth, height: holder.clientHeight });
+    plot.setData(data);
+  }
+}
+
+document.addEventListener("theme", drawCharts);
+
+/**
+ * @param {HTMLElement} figure
+ * @param {number} lines A second line is dashed.
+ * @returns {uPlot.Options}
+ */
+function options(figure, lines) {
+  const font = `10px ${getComputedStyle(document.body).fontFamily}`;
+  const axis = { font, stroke: () => colour("--muted"), ticks: { show: false }, gap: 3 };
+  const series = [
+    { stroke: () => colour("--accent"), fill: "#4f8fd622", width: 1.5, points: { show: false } },
+    { stroke: () => colour("--warning"), dash: [4, 3], width: 1.5, points: { show: false } },
+  ];
+  const clock = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23", timeZone: "UTC" });
+  const offset = Number(figure.dataset.offset);
+  const compact = new Intl.NumberFormat("en", { notation: "compact" });
+  return {
+    width: 160,
+    height: 96,
+    padding: [8, 4, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, drag: { x: false }, sync: { key: "rank" } },
+    scales: { y: { range: (_, _low, high) => [0, Math.max(1, high * 1.1)] } },
+    series: [{}, ...series.slice(0, lines)],
+    axes: [
+      { ...axis, size: 18, space: 70, grid: { show: false }, values: (_, ticks) => ticks.map((t) => clock.format((t + offset) * 1000)) },
+      { ...axis, size: 30, space: 22, grid: { stroke: () => colour("--line"), width: 1 }, values: (_, ticks) => ticks.map(compact.format) },
+    ],
+    hooks: { setCursor: [(plot) => readOut(figure, plot)], setData: [(plot) => readOut(figure, plot)] },
+  };
+}
+
+/**
+ * Shows the values under the pointer, or else the latest.
+ * @param {HTMLElement} figure
+ * @param {uPlot} plot
+ */
+function readOut(figure, plot) {
+  const [times, ...lines] = plot.data;
+  const values = lines.map((line) => line[plot.cursor.idx ?? times.length - 1]?.toLocaleString("en") ?? "–");
+  const output = figure.querySelector("output");
+  if (output) output.textContent = `${values.join(" / ")}${figure.dataset.unit}`;
+}

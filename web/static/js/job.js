@@ -1,0 +1,90 @@
+// The job page: ties the websocket to the grid, the timeline and the rank panel.
+
+import { control } from "./controls.js";
+import { need, on, recall, remember, update } from "./dom.js";
+import { Grid } from "./grid.js";
+import { Live } from "./live.js";
+import { Refresher } from "./refresh.js";
+
+const { base, launch = "" } = need("ranks", HTMLElement).dataset;
+const mode = need("mode", HTMLSelectElement);
+const grid = new Grid();
+const panel = new Refresher(2);
+const timeline = new Refresher(5);
+
+/** @param {string} path Below the job's own. */
+function address(path) {
+  const query = new URLSearchParams({ launch, at: recall("at") });
+  return `${base}/${path}?${query}`;
+}
+
+const live = new Live(
+  address("live"),
+  () => ({ mode: mode.value, at: recall("at") }),
+  (header, cells) => {
+    grid.show(header, cells);
+    if (header.html) update(header.html);
+  },
+);
+
+mode.addEventListener("change", () => {
+  remember("mode", mode.value === "state" ? "" : mode.value);
+  live.choose();
+});
+
+/** @param {number} rank */
+function openPanel(rank) {
+  remember("rank", String(rank));
+  grid.moveTo(rank);
+  panel.follow(address(`ranks/${rank}`));
+}
+
+function closePanel() {
+  remember("rank", "");
+  panel.stop();
+  need("panel", HTMLElement).replaceChildren();
+  grid.cursor = -1;
+  grid.repaint();
+}
+
+control(grid, openPanel);
+on("click", "a[data-rank]", (link, event) => {
+  event.preventDefault();
+  if (link.dataset.rank) openPanel(Number(link.dataset.rank));
+  else closePanel();
+});
+document.addEventListener("keydown", ({ key }) => {
+  if (key === "Escape" && recall("rank")) closePanel();
+});
+
+// The charts' library is loaded only when a panel needs it.
+document.addEventListener("updated", async () => {
+  const figure = document.querySelector("figure[data-series]:not([data-drawn])");
+  figure?.setAttribute("data-drawn", "");
+  if (figure) (await import("./charts.js")).drawCharts();
+});
+
+/** @param {string} at Seconds since 1970, or empty for the latest. */
+function replay(at) {
+  remember("at", at);
+  live.choose();
+  timeline.follow(address("timeline"), 300);
+  if (recall("rank")) panel.follow(address(`ranks/${recall("rank")}`), 300);
+}
+
+on("input", "#scrubber", () => {
+  const { value, max } = need("scrubber", HTMLInputElement);
+  replay(value === max ? "" : value);
+});
+on("click", "a[data-at]", (link, event) => {
+  event.preventDefault();
+  replay(link.dataset.at ?? "");
+});
+// While the scrubber has the focus, updates leave it where it is. At its end it moves on with the job.
+document.addEventListener("updated", () => {
+  const scrubber = document.getElementById("scrubber");
+  if (scrubber instanceof HTMLInputElement) scrubber.value = recall("at") || scrubber.max;
+});
+
+timeline.follow(address("timeline"), 200);
+if (recall("rank")) openPanel(Number(recall("rank")));
