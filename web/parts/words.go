@@ -51,6 +51,9 @@ func Count(n int, thing string) string {
 	if n == 1 {
 		return "1 " + thing
 	}
+	if strings.HasSuffix(thing, "ch") {
+		thing += "e"
+	}
 	return Number(n) + " " + thing + "s"
 }
 

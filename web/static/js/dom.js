@@ -40,7 +40,6 @@ export function update(html) {
     const current = document.getElementById(part.id);
     if (!current || current.hasAttribute("data-paused")) continue;
     Idiomorph.morph(current, part, {
-      ignoreActiveValue: true,
       callbacks: {
         beforeNodeMorphed: (node) => !(node instanceof Element && node.hasAttribute("data-keep")),
         beforeAttributeUpdated: (name) => name !== "open" && name !== "aria-pressed",

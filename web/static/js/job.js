@@ -6,7 +6,7 @@ import { Grid } from "./grid.js";
 import { Live } from "./live.js";
 import { Refresher } from "./refresh.js";
 
-const { base, launch = "" } = need("ranks", HTMLElement).dataset;
+const { base } = need("ranks", HTMLElement).dataset;
 const mode = need("mode", HTMLSelectElement);
 const grid = new Grid();
 const panel = new Refresher(2);
@@ -14,7 +14,7 @@ const timeline = new Refresher(5);
 
 /** @param {string} path Below the job's own. */
 function address(path) {
-  const query = new URLSearchParams({ launch, at: recall("at") });
+  const query = new URLSearchParams({ launch: recall("launch"), incident: recall("incident"), at: recall("at") });
   return `${base}/${path}?${query}`;
 }
 
@@ -59,9 +59,7 @@ document.addEventListener("keydown", ({ key }) => {
 
 // The charts' library is loaded only when a panel needs it.
 document.addEventListener("updated", async () => {
-  const figure = document.querySelector("figure[data-series]:not([data-drawn])");
-  figure?.setAttribute("data-drawn", "");
-  if (figure) (await import("./charts.js")).drawCharts();
+  if (document.querySelector("figure[data-series]")) (await import("./charts.js")).drawCharts();
 });
 
 /** @param {string} at Seconds since 1970, or empty for the latest. */
@@ -80,10 +78,10 @@ on("click", "a[data-at]", (link, event) => {
   event.preventDefault();
   replay(link.dataset.at ?? "");
 });
-// While the scrubber has the focus, updates leave it where it is. At its end it moves on with the job.
+// An update that was on its way must not pull the scrubber back.
 document.addEventListener("updated", () => {
   const scrubber = document.getElementById("scrubber");
-  if (scrubber instanceof HTMLInputElement) scrubber.value = recall("at") || scrubber.max;
+  if (scrubber instanceof HTMLInputElement) scrubber.value = recall("at") || scrubber.defaultValue;
 });
 
 timeline.follow(address("timeline"), 200);

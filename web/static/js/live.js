@@ -20,7 +20,6 @@ import { heard, lost } from "./connection.js";
 // The server sends every second, so a long silence is a dead connection.
 const patience = 15_000;
 const longestPause = 5_000;
-const goingAway = 1001;
 
 /** A connection that comes back by itself. */
 export class Live {
@@ -55,7 +54,7 @@ export class Live {
     const socket = new WebSocket(this.#url);
     socket.binaryType = "arraybuffer";
     socket.onopen = () => this.choose();
-    socket.onclose = ({ code }) => this.#reconnect(code === goingAway && this.#failures === 0);
+    socket.onclose = () => this.#reconnect();
     socket.onmessage = ({ data }) => {
       this.#failures = 0;
       this.#watch();
@@ -68,17 +67,16 @@ export class Live {
 
   #watch() {
     clearTimeout(this.#watchdog);
-    this.#watchdog = setTimeout(() => this.#reconnect(false), patience);
+    this.#watchdog = setTimeout(() => this.#reconnect(), patience);
   }
 
-  /** @param {boolean} planned The server only wants to see our credentials again. */
-  #reconnect(planned) {
+  #reconnect() {
     clearTimeout(this.#watchdog);
     if (this.#socket) {
       this.#socket.onclose = this.#socket.onmessage = null;
       this.#socket.close();
     }
-    if (!planned) this.#explain();
+    this.#explain();
     const pause = Math.min(longestPause, 250 * 2 ** this.#failures++) * (0.5 + Math.random() / 2);
     setTimeout(() => this.#connect(), pause);
   }
@@ -87,7 +85,7 @@ export class Live {
   async #explain() {
     if (this.#failures < 2) return lost();
     const response = await fetch(location.href).catch(() => undefined);
-    if (this.#failures > 0) lost(response?.redirected ? 401 : response?.status);
+    if (this.#failures > 0) lost(response?.status);
   }
 
   /** @param {ArrayBuffer} message */

@@ -20,6 +20,10 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => docu
 
 on("change", "select[data-submit]", (select) => select.closest("form")?.requestSubmit());
 
+on("submit", "form[data-confirm]", (form, event) => {
+  if (!confirm(form.dataset.confirm)) event.preventDefault();
+});
+
 // Empty filters stay out of the address.
 document.addEventListener("formdata", ({ formData }) => {
   for (const [name, value] of [...formData]) {

@@ -1,0 +1,103 @@
+// Package history makes pictures of a launch's past out of its heartbeats: the
+// timeline of its ranks' states, and where their time went.
+package history
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/judge"
+	"github.com/rankwatch/rankwatch/web/grid"
+)
+
+const (
+	// bands is the most rows in a timeline.
+	bands = 32
+	// A timeline has fewer columns the more ranks each must judge.
+	mostColumns  = 128
+	leastColumns = 32
+	rankBudget   = 2_000_000
+
+	columnsKept = 1 << 16
+	// doubtfulFor is how long a column is kept if a backlog could still change it.
+	doubtfulFor = 2 * time.Minute
+)
+
+// Timeline is the states of a launch's ranks at even steps.
+type Timeline struct {
+	Step time.Duration
+	// Columns start one step after the launch did. Each has a state for each
+	// band of ranks. It is nil if there is no history, or if it is not read yet.
+	Columns [][]diagnose.RankState
+	// Unread counts the columns that there was no time for.
+	Unread int
+}
+
+// Timelines reads timelines, and remembers their columns.
+type Timelines struct {
+	judge *judge.Judge
+	known *lru.Cache[instant, column]
+}
+
+type instant struct {
+	launchID int64
+	offset   time.Duration
+}
+
+type column struct {
+	states  []diagnose.RankState
+	expires time.Time // zero for never
+}
+
+// NewTimelines returns a reader that replays launches through the judge.
+func NewTimelines(judge *judge.Judge) *Timelines {
+	known, _ := lru.New[instant, column](columnsKept) // fails only on a size below 1
+	return &Timelines{judge: judge, known: known}
+}
+
+// Read returns the timeline of a launch from its start to the given end. It
+// spends about the given time on columns that it has not seen, newest first.
+func (t *Timelines) Read(ctx context.Context, launchID int64, size int, start, end time.Time, patience time.Duration) (Timeline, error) {
+	// Steps double, so that a longer timeline reuses half of the columns.
+	most := time.Duration(min(mostColumns, max(leastColumns, rankBudget/max(size, 1))))
+	line := Timeline{Step: time.Second}
+	for end.Sub(start) > most*line.Step {
+		line.Step *= 2
+	}
+	line.Columns = make([][]diagnose.RankState, max(end.Sub(start)/line.Step, 0))
+
+	deadline := time.Now().Add(patience)
+	for i := range slices.Backward(line.Columns) {
+		when := instant{launchID, time.Duration(i+1) * line.Step}
+		c, found := t.known.Get(when)
+		current := found && (c.expires.IsZero() || time.Now().Before(c.expires))
+		if !current && time.Now().Before(deadline) {
+			view, err := t.judge.View(ctx, launchID, start.Add(when.offset))
+			if err != nil {
+				return Timeline{}, err
+			}
+			c, found = columnOf(view), true
+			t.known.Add(when, c)
+		}
+		if !found {
+			line.Unread++
+		}
+		line.Columns[i] = c.states
+	}
+	return line, nil
+}
+
+func columnOf(view judge.View) column {
+	var c column
+	if len(view.Launch.Nodes) > 0 {
+		c.states = slices.Clone(grid.Shrink(view.States, bands))
+	}
+	if c.states == nil || slices.Contains(view.States, diagnose.Lost) || slices.Contains(view.States, diagnose.Missing) {
+		c.expires = time.Now().Add(doubtfulFor)
+	}
+	return c
+}

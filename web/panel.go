@@ -1,0 +1,217 @@
+package web
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/frames"
+	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/stacktree"
+	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/web/grid"
+)
+
+const (
+	chartSpan   = 15 * time.Minute
+	chartPoints = 180
+	callsShown  = 8
+	panelLines  = 40
+)
+
+// panel is all about one rank.
+type panel struct {
+	rank      int32
+	state     diagnose.RankState
+	host      store.Rank // zero if it never reported
+	sample    *wire.Rank // likewise nil
+	history   []frames.Sample
+	log       logView
+	unflushed []stacktree.Unflushed
+	takenAt   time.Time // when unflushed was read
+	messages  []string
+}
+
+func (p *Pages) rank(w http.ResponseWriter, r *http.Request, s *scene) error {
+	if err := p.look(r.Context(), s); err != nil {
+		return err
+	}
+	panel, err := p.readPanel(r.Context(), s, chi.URLParam(r, "rank"))
+	if err != nil {
+		return err
+	}
+	return render(w, r, http.StatusOK, rankPanel(s, panel))
+}
+
+// parseRank refuses a rank that the launch does not have.
+func parseRank(s *scene, text string) (int32, error) {
+	rank, err := whole("rank", text)
+	if size := max(s.launch.Size, len(s.view.States)); err == nil && rank >= int64(size) {
+		err = refuse(http.StatusNotFound, "there is no rank %d in this launch of %d", rank, size)
+	}
+	return int32(rank), err
+}
+
+func (p *Pages) readPanel(ctx context.Context, s *scene, text string) (*panel, error) {
+	rank, err := parseRank(s, text)
+	if err != nil {
+		return nil, err
+	}
+	v := &panel{rank: rank}
+	if int(rank) < len(s.view.States) {
+		v.state, v.sample = s.view.States[rank], grid.Samples(s.view.Launch, len(s.view.States))[rank]
+	}
+	hosts, err := store.Ranks(ctx, p.db, s.launch.ID, rank, rank)
+	if err != nil || len(hosts) == 0 {
+		return v, err
+	}
+	v.host = hosts[0]
+
+	span := min(chartSpan, s.view.At.Sub(s.launch.StartedAt))
+	step := max(time.Second, span/chartPoints).Round(time.Second)
+	// Whole steps keep the charts from jittering between updates.
+	from := s.view.At.Add(-span).Truncate(step)
+	if v.history, err = frames.RankHistory(ctx, p.db, s.launch.ID, rank, from, s.view.At, step); err != nil {
+		return nil, err
+	}
+	query := output.Query{Filter: output.Filter{LaunchID: s.launch.ID, Rank: &rank}, MaxBytes: 16 << 10}
+	if v.log, err = p.tail(ctx, query, panelLines); err != nil {
+		return nil, err
+	}
+	tree, err := p.readTree(ctx, s)
+	if tree != nil {
+		v.unflushed = slices.DeleteFunc(tree.Unflushed, func(u stacktree.Unflushed) bool { return !u.Ranks.Has(rank) })
+		v.takenAt = tree.TakenAt
+	}
+	v.messages = messagesOf(rank, pendingMessages(s, tree))
+	return v, err
+}
+
+// messagesOf lists a rank's pending messages, or says that they are not known.
+func messagesOf(rank int32, all stacktree.Messages) []string {
+	if !all.Known.Has(rank) {
+		return []string{"Unavailable: the probe lists them for a rank that is standing still."}
+	}
+	var lines []string
+	for _, message := range all.Pending {
+		if message.Rank == rank {
+			lines = append(lines, message.String())
+		}
+	}
+	if all.Incomplete.Has(rank) {
+		return append(lines, "It has more than are listed.")
+	}
+	if lines == nil {
+		return []string{"None."}
+	}
+	return lines
+}
+
+// recentCalls returns the first heartbeat of each of the latest things that the
+// rank was seen doing, newest first.
+func (v *panel) recentCalls() []frames.Sample {
+	calls := slices.CompactFunc(slices.Clone(v.history), func(a, b frames.Sample) bool {
+		return activity(a.Rank) == activity(b.Rank) && a.Site == b.Site
+	})
+	slices.Reverse(calls)
+	return calls[:min(len(calls), callsShown)]
+}
+
+// activity is what a rank was doing, in a few words.
+func activity(r wire.Rank) string {
+	switch {
+	case r.State == wire.ProcKilled:
+		return fmt.Sprintf("killed by signal %d", r.Exit)
+	case r.State == wire.ProcExited:
+		return fmt.Sprintf("exited with status %d", r.Exit)
+	case r.State.Gone():
+		return "gone"
+	case r.Call == "" && r.Phase == wire.Unseen:
+		return "MPI calls not visible"
+	case r.Call == "" && r.Phase == wire.BeforeInit:
+		return "before MPI_Init"
+	case r.Call == "":
+		return "outside MPI"
+	case r.Polling:
+		return "polling " + r.Call
+	case r.Kind == wire.Collective && r.Position > 0:
+		return fmt.Sprintf("%s #%d", r.Call, r.Position)
+	default:
+		return r.Call
+	}
+}
+
+func processState(state wire.ProcState) string {
+	switch state {
+	case wire.ProcRunning:
+		return "running (R)"
+	case wire.ProcSleeping:
+		return "sleeping (S)"
+	case wire.ProcInKernel:
+		return "in the kernel (D)"
+	case wire.ProcStopped:
+		return "stopped (T)"
+	case wire.ProcUnknown:
+		return "not known"
+	default:
+		return "gone"
+	}
+}
+
+// blockedIn lists the system calls in which the rank's threads are blocked.
+func blockedIn(detail *wire.Detail) (calls []string) {
+	if detail == nil {
+		return nil
+	}
+	for _, thread := range detail.Threads {
+		switch {
+		case thread.Syscall != "" && thread.Target != "":
+			calls = append(calls, thread.Syscall+" on "+thread.Target)
+		case thread.Syscall != "":
+			calls = append(calls, thread.Syscall)
+		}
+	}
+	return calls
+}
+
+func commName(comm wire.Comm) string {
+	switch {
+	case comm.Name != "":
+		return comm.Name
+	case comm.ID == wire.World:
+		return "MPI_COMM_WORLD"
+	default:
+		return fmt.Sprintf("unnamed, of %d ranks", comm.Size)
+	}
+}
+
+// series is a chart's data as uPlot takes it: the times, then each line.
+func (v *panel) series(lines ...func(frames.Sample) int64) string {
+	lines = slices.Insert(lines, 0, func(s frames.Sample) int64 { return s.At.Unix() })
+	data := make([][]int64, len(lines))
+	for i, value := range lines {
+		for _, sample := range v.history {
+			data[i] = append(data[i], value(sample))
+		}
+	}
+	text, _ := json.Marshal(data) // numbers always encode
+	return string(text)
+}
+
+func cpuOf(s frames.Sample) int64     { return int64(s.CPU) }
+func memoryOf(s frames.Sample) int64  { return int64(s.RSSMiB) }
+func readsOf(s frames.Sample) int64   { return int64(s.ReadKiB) }
+func writtenOf(s frames.Sample) int64 { return int64(s.WriteKiB) }
+
+// zoneOffset lets charts label time as the rest of the page does.
+func zoneOffset() int {
+	_, seconds := time.Now().Zone()
+	return seconds
+}

@@ -1,0 +1,70 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/rankwatch/rankwatch/web/history"
+)
+
+// sharesShown is how many places are listed for a group.
+const sharesShown = 12
+
+// profile is the page that says where the time goes.
+type profile struct {
+	from, to time.Time
+	groups   []history.Group
+	colours  map[string]string // a class for each call
+}
+
+func (p *Pages) profile(w http.ResponseWriter, r *http.Request, s *scene) error {
+	ctx := r.Context()
+	last := param(ctx, "last")
+	if err := oneOf("last", last, []string{"1h", "10m", "1m"}); err != nil {
+		return err
+	}
+	v := profile{from: s.launch.StartedAt, to: s.end()}
+	if span, err := time.ParseDuration(last); err == nil && span < v.to.Sub(v.from) {
+		v.from = v.to.Add(-span)
+	}
+	if s.launched() {
+		counted, err := history.ReadProfile(ctx, p.db, s.launch.ID, s.launch.Size, v.from, v.to)
+		if err != nil {
+			return err
+		}
+		v.groups = counted.Groups()
+		v.colours = colourCalls(v.groups)
+	}
+	return render(w, r, http.StatusOK, profilePage(s, v))
+}
+
+// colourCalls gives the calls that take the most time a colour each, which is
+// the same in every group.
+func colourCalls(groups []history.Group) map[string]string {
+	const colours = 6
+	weight := map[string]float64{}
+	for _, group := range groups {
+		for _, share := range group.Shares {
+			weight[share.Call] += float64(share.Beats) / float64(group.Beats)
+		}
+	}
+	classes := map[string]string{history.OutsideMPI: "cat-none", history.NotSeen: "cat-none"}
+	maps.DeleteFunc(weight, func(call string, _ float64) bool { return classes[call] != "" })
+	calls := slices.Sorted(maps.Keys(weight))
+	slices.SortStableFunc(calls, func(a, b string) int { return cmp.Compare(weight[b], weight[a]) })
+	for i, call := range calls {
+		classes[call] = "cat-other"
+		if i < colours {
+			classes[call] = fmt.Sprintf("cat-%d", i)
+		}
+	}
+	return classes
+}
+
+func percent(part, whole int) string {
+	return fmt.Sprintf("%.1f%%", 100*float64(part)/float64(whole))
+}

@@ -1,0 +1,40 @@
+package web
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/rankwatch/rankwatch/web/grid"
+)
+
+// ranksView is a job's first page: the grid with its evidence and timeline.
+type ranksView struct {
+	*scene
+	legend   []grid.Key
+	timeline *timeline
+	panel    *panel // nil unless a rank is chosen
+}
+
+func (p *Pages) ranks(w http.ResponseWriter, r *http.Request, s *scene) (err error) {
+	ctx := r.Context()
+	if err := p.look(ctx, s); err != nil {
+		return err
+	}
+	v := ranksView{scene: s, legend: grid.Paint(s.view.Launch, s.view.States, grid.ByState).Legend}
+
+	// The page must not wait for a large job's history; its script fetches the rest.
+	const smallJob = 4096
+	patience := 100 * time.Millisecond
+	if len(s.view.States) > smallJob {
+		patience = 0
+	}
+	if v.timeline, err = p.readTimeline(ctx, s, patience); err != nil {
+		return err
+	}
+	if rank := param(ctx, "rank"); rank != "" {
+		if v.panel, err = p.readPanel(ctx, s, rank); err != nil {
+			return err
+		}
+	}
+	return render(w, r, http.StatusOK, ranksPage(v))
+}

@@ -1,0 +1,88 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/web/history"
+	"github.com/rankwatch/rankwatch/web/parts"
+)
+
+// changesShown is how many of the latest changes of verdict are listed.
+const changesShown = 6
+
+// timeline is the card that shows ranks against time.
+type timeline struct {
+	start, end time.Time
+	drawing    *parts.Drawing
+	unread     int
+	changes    []store.HealthChange
+}
+
+func (p *Pages) timeline(w http.ResponseWriter, r *http.Request, s *scene) error {
+	t, err := p.readTimeline(r.Context(), s, time.Second)
+	if err != nil {
+		return err
+	}
+	return render(w, r, http.StatusOK, timelineCard(s, t))
+}
+
+func (p *Pages) readTimeline(ctx context.Context, s *scene, patience time.Duration) (*timeline, error) {
+	if !s.launched() {
+		return nil, nil //nolint:nilnil // There is no timeline yet.
+	}
+	t := &timeline{start: s.launch.StartedAt, end: s.end()}
+	line, err := p.timelines.Read(ctx, s.launch.ID, s.launch.Size, t.start, t.end, patience)
+	if err != nil {
+		return nil, err
+	}
+	t.drawing, t.unread = drawTimeline(line, t.end.Sub(t.start)), line.Unread
+	changes, err := store.HealthChanges(ctx, p.db, s.launch.ID)
+	t.changes = changes[max(0, len(changes)-changesShown):]
+	return t, err
+}
+
+// drawTimeline draws a rectangle for each run of one state in a band. Its unit
+// across is a second.
+func drawTimeline(line history.Timeline, span time.Duration) *parts.Drawing {
+	const bandHeight = 16
+	bands := 0
+	for _, column := range line.Columns {
+		bands = max(bands, len(column))
+	}
+	gap := 0
+	if bands <= 16 {
+		gap = 1
+	}
+	step := int(line.Step.Seconds())
+	drawing := &parts.Drawing{Width: max(1, int(span.Seconds())), Height: max(1, bands*bandHeight-gap)}
+	for band := range bands {
+		for first, next := 0, 0; first < len(line.Columns); first = next {
+			next = first + 1
+			if band >= len(line.Columns[first]) {
+				continue
+			}
+			state := line.Columns[first][band]
+			for next < len(line.Columns) && band < len(line.Columns[next]) && line.Columns[next][band] == state {
+				next++
+			}
+			right := next * step
+			if next == len(line.Columns) {
+				right = drawing.Width
+			}
+			drawing.Add(state, first*step, band*bandHeight, right-first*step, bandHeight-gap)
+		}
+	}
+	return drawing
+}
+
+// tick labels a point of the time axis, with its day if the launch spans several.
+func (t *timeline) tick(quarter int) string {
+	at := t.start.Add(t.end.Sub(t.start) / 4 * time.Duration(quarter))
+	if t.end.Sub(t.start) > 24*time.Hour {
+		return at.Local().Format("Jan 2 15:04")
+	}
+	return parts.Clock(at)
+}

@@ -1,0 +1,77 @@
+package web
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/rankwatch/rankwatch/server/auth"
+)
+
+// tokensView is the list of tokens, and what came of the last try to make one.
+type tokensView struct {
+	tokens  []auth.Token
+	secret  string
+	problem string
+	request auth.TokenRequest // to fill the form in again after a refusal
+}
+
+func (p *Pages) tokens(w http.ResponseWriter, r *http.Request) error {
+	return p.showTokens(w, r, http.StatusOK, tokensView{})
+}
+
+func (p *Pages) showTokens(w http.ResponseWriter, r *http.Request, status int, v tokensView) (err error) {
+	if v.tokens, err = p.auth.ListTokens(r.Context(), auth.From(r.Context())); err != nil {
+		return err
+	}
+	return render(w, r, status, tokensPage(v))
+}
+
+func (p *Pages) createToken(w http.ResponseWriter, r *http.Request) error {
+	const mostDays = 36500
+	days, err := whole("days", r.PostFormValue("days"))
+	if err != nil {
+		return err
+	}
+	request := auth.TokenRequest{
+		Name: strings.TrimSpace(r.PostFormValue("name")),
+		Role: auth.Role(r.PostFormValue("role")),
+		User: strings.TrimSpace(r.PostFormValue("user")),
+		Life: time.Duration(min(days, mostDays)) * 24 * time.Hour,
+	}
+	_, secret, err := p.auth.CreateToken(r.Context(), auth.From(r.Context()), request)
+	if refusal, ok := errors.AsType[*auth.Refusal](err); ok {
+		return p.showTokens(w, r, refusal.Status, tokensView{problem: refusal.Reason, request: request})
+	}
+	if err != nil {
+		return err
+	}
+	return p.showTokens(w, r, http.StatusCreated, tokensView{secret: secret})
+}
+
+func (p *Pages) revokeToken(w http.ResponseWriter, r *http.Request) error {
+	if err := p.auth.RevokeToken(r.Context(), auth.From(r.Context()), pathID(r)); err != nil {
+		return err
+	}
+	http.Redirect(w, r, link(r.Context(), "/tokens"), http.StatusSeeOther)
+	return nil
+}
+
+func expiry(token auth.Token) string {
+	switch {
+	case token.ExpiresAt == nil:
+		return "never"
+	case token.ExpiresAt.Before(time.Now()):
+		return "expired"
+	default:
+		return token.ExpiresAt.Local().Format(time.DateOnly)
+	}
+}
+
+func lastUse(token auth.Token) string {
+	if token.LastUsedAt == nil {
+		return "never"
+	}
+	return ago(*token.LastUsedAt)
+}

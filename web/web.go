@@ -1,0 +1,101 @@
+// Package web serves the dashboard. Each page is whole as the server sends it;
+// scripts only keep it current and draw the grid. A page has a Go file that
+// reads its data, and a templ file that shows it.
+package web
+
+import (
+	"log/slog"
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/go-chi/chi/v5/middleware"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/judge"
+	"github.com/rankwatch/rankwatch/web/history"
+	"github.com/rankwatch/rankwatch/web/static"
+)
+
+// Pages is the dashboard.
+type Pages struct {
+	db        *pgxpool.Pool
+	auth      *auth.Authenticator
+	judge     *judge.Judge
+	timelines *history.Timelines
+	assets    *static.Assets
+	log       *slog.Logger
+}
+
+// Parts are what the dashboard reads from and acts through.
+type Parts struct {
+	DB    *pgxpool.Pool
+	Auth  *auth.Authenticator
+	Judge *judge.Judge
+	Log   *slog.Logger
+}
+
+// New returns the dashboard.
+func New(with Parts) (*Pages, error) {
+	assets, err := static.Load()
+	if err != nil {
+		return nil, err
+	}
+	return &Pages{
+		db: with.DB, auth: with.Auth, judge: with.Judge, log: with.Log,
+		timelines: history.NewTimelines(with.Judge), assets: assets,
+	}, nil
+}
+
+// Mount adds the dashboard's routes.
+func (p *Pages) Mount(router chi.Router) {
+	router = router.With(secureHeaders)
+	router.With(p.auth.Require(auth.Public)).Get("/static/{version}/*", func(w http.ResponseWriter, r *http.Request) {
+		p.assets.Serve(w, r, chi.URLParam(r, "version"), chi.URLParam(r, "*"))
+	})
+	p.auth.MountSignIn(router, p.signIn)
+	router.NotFound(p.notFound)
+
+	router = router.With(middleware.Compress(3, "text/html"))
+	get := func(rule auth.Rule, pattern string, h handler) {
+		router.With(p.auth.Require(rule)).Get(pattern, p.serve(h))
+	}
+	post := func(rule auth.Rule, pattern string, h handler) {
+		router.With(p.auth.Require(rule), middleware.RequestSize(maxForm)).Post(pattern, p.serve(h))
+	}
+
+	get(auth.ReadJobs, "/", p.overview)
+	get(auth.ReadJob, "/jobs/{id}", p.onJob(p.ranks))
+	get(auth.ReadJob, "/jobs/{id}/live", p.onJob(p.live))
+	get(auth.ReadJob, "/jobs/{id}/ranks/{rank}", p.onJob(p.rank))
+	get(auth.ReadJob, "/jobs/{id}/timeline", p.onJob(p.timeline))
+	get(auth.ReadJob, "/jobs/{id}/output", p.onJob(p.output))
+	get(auth.ReadJob, "/jobs/{id}/output.txt", p.onJob(p.download))
+	get(auth.ReadJob, "/jobs/{id}/stacks", p.onJob(p.stackTree))
+	get(auth.ReadJob, "/jobs/{id}/time", p.onJob(p.profile))
+	get(auth.ReadJob, "/jobs/{id}/details", p.onJob(p.details))
+	get(auth.ReadJob, "/jobs/{id}/report", p.onJob(p.report))
+
+	get(auth.ReadJobs, "/incidents", p.incidents)
+	post(auth.Act, "/incidents/{id}", p.handleIncident)
+	get(auth.ReadSite, "/nodes", p.nodes)
+	get(auth.KeepTokens, "/tokens", p.tokens)
+	post(auth.KeepTokens, "/tokens", p.createToken)
+	post(auth.KeepTokens, "/tokens/{id}/revoke", p.revokeToken)
+}
+
+const maxForm = 16 << 10
+
+// contentPolicy allows the server's own files, and nothing inline.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self'; " +
+	"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+func secureHeaders(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", contentPolicy)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		// With no-referrer, browsers would hide the Origin that forms are checked by.
+		w.Header().Set("Referrer-Policy", "same-origin")
+		next.ServeHTTP(w, r)
+	})
+}
