@@ -18,6 +18,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/metrics"
 	"github.com/rankwatch/rankwatch/server/notify"
 	"github.com/rankwatch/rankwatch/server/postgres"
+	"github.com/rankwatch/rankwatch/web"
 )
 
 // Run serves until ctx ends. It calls ready with the URL that reaches the server
@@ -75,6 +76,10 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	}
 	verdicts := judge.New(db, config.Thresholds, log)
 	eventFeed := feed.New(db, guard, listener, linkBase, log)
+	pages, err := web.New(web.Parts{DB: db, Auth: guard, Judge: verdicts, Log: log})
+	if err != nil {
+		return nil, err
+	}
 	meter := metrics.New(db)
 	meter.Gauge("rankwatch_feed_readers", "Websockets that follow the feed on this server.", eventFeed.Readers)
 
@@ -83,6 +88,7 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	router.With(guard.Require(auth.Public)).Get("/healthz", healthz(db))
 	meter.Mount(router, guard)
 	eventFeed.Mount(router)
+	pages.Mount(router)
 	api.New(api.Parts{DB: db, Auth: guard, Judge: verdicts, Notifier: notifier, Log: log}).Mount(router)
 
 	return &Server{
