@@ -7,12 +7,15 @@ import (
 	"fmt"
 	"hash/crc32"
 	"time"
+	"unsafe"
 )
 
 // PackedBatch is a Batch whose frames are still in the form that is stored.
 type PackedBatch struct {
 	Batch  // with no Frames
 	Packed []PackedFrame
+	// OutputBytes is the memory that Output holds on to.
+	OutputBytes int
 }
 
 // PackedFrame is a Frame with its ranks still packed. UnpackRanks opens them.
@@ -156,9 +159,11 @@ func (d *decoder) readOutput(b *PackedBatch, block []byte) error {
 	if b.Output != nil {
 		return errRepeated
 	}
+	before := d.spent.bytes
 	d.open(block)
 	rows := readTable(d, "chunks of output", MaxChunks, chunkColumns, nil)
 	b.Output = make([]Chunk, len(rows))
+	b.OutputBytes = d.spent.bytes - before + len(rows)*int(unsafe.Sizeof(Chunk{}))
 	for i, row := range rows {
 		if row.size != 0 {
 			row.Data = d.take(uint64(row.size))

@@ -1,0 +1,77 @@
+package ingest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/rankwatch/rankwatch/server/problem"
+)
+
+// answerTimeout is how long a request waits for Postgres before it is told to
+// come again.
+const answerTimeout = 10 * time.Second
+
+// refusal is an error that the sender is told about in full.
+type refusal struct {
+	status int
+	reason string
+}
+
+func (r *refusal) Error() string { return r.reason }
+
+func refuse(status int, format string, args ...any) error {
+	return &refusal{status, fmt.Sprintf(format, args...)}
+}
+
+// answer turns a function's result into a response.
+func (in *Ingest) answer(handle func(http.ResponseWriter, *http.Request) (any, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		result, err := handle(w, r)
+		if err == nil {
+			w.Header().Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(result) // a failed write means that the sender has gone
+			return
+		}
+		refused := in.explain(r.Context(), err)
+		in.metrics.refusals.WithLabelValues(strconv.Itoa(refused.status)).Inc()
+		if refused.status == http.StatusTooManyRequests || refused.status == http.StatusServiceUnavailable {
+			w.Header().Set("Retry-After", "1")
+		}
+		problem.Write(w, refused.status, refused.reason)
+	}
+}
+
+func (in *Ingest) explain(ctx context.Context, err error) *refusal {
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		return refused
+	}
+	if hasCode(err, foreignKeyViolation) {
+		return &refusal{http.StatusGone, "the job of this token is no longer kept"}
+	}
+	if ctx.Err() == nil {
+		in.troubles.report(in.log, err)
+	}
+	return &refusal{http.StatusServiceUnavailable, "the server cannot store this now; send it again"}
+}
+
+// troubles keeps an outage from logging a line for every request.
+type troubles struct {
+	loggedAt atomic.Int64 // in Unix seconds
+	count    atomic.Int64
+}
+
+func (t *troubles) report(log *slog.Logger, err error) {
+	const quietSeconds = 10
+	t.count.Add(1)
+	last, now := t.loggedAt.Load(), time.Now().Unix()
+	if now-last >= quietSeconds && t.loggedAt.CompareAndSwap(last, now) {
+		log.Error("ingest cannot store; collectors keep what they have and will send it again", "error", err, "failures", t.count.Swap(0))
+	}
+}

@@ -1,0 +1,161 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/frames"
+	"github.com/rankwatch/rankwatch/server/output"
+)
+
+// maxOutputDelay is how long a job's output is held back to keep to its rate.
+// Beyond that it is refused, and the collector sends it again.
+const maxOutputDelay = time.Second
+
+// sender is one node of one job. The job comes from the token, never from the
+// request, so a token writes to its own job alone.
+type sender struct {
+	jobID int64
+	host  string
+}
+
+// delivery is a checked batch on its way in.
+type delivery struct {
+	*wire.PackedBatch
+	sender
+	dating
+	seats map[string]seat // by launch key
+}
+
+func (in *Ingest) batch(w http.ResponseWriter, r *http.Request) (any, error) {
+	arrived := in.clock.now()
+	if size := bodySize(r); size > smallBody && size <= wire.MaxBatchBytes {
+		if !in.bodyMemory.TryAcquire(size) {
+			in.pace.fail()
+			return nil, refuse(http.StatusServiceUnavailable, "too many large requests are in progress; send it again")
+		}
+		defer in.bodyMemory.Release(size)
+	}
+	body, err := readBody(w, r, wire.MaxBatchBytes)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
+	defer cancel()
+	received := time.Now()
+	batch, err := in.check(body)
+	if err != nil {
+		return nil, err
+	}
+	d := &delivery{PackedBatch: batch, dating: dating{arrived, batch.Now}}
+	d.sender = sender{auth.From(ctx).JobID, normalHost(batch.Node)}
+	if err := in.admit(d.sender); err != nil {
+		return nil, err
+	}
+	if err := in.store(ctx, d, received); err != nil {
+		return nil, err
+	}
+	return wire.Ack{Interval: in.interval()}, nil
+}
+
+// bodySize is the most that a request's body can hold.
+func bodySize(r *http.Request) int64 {
+	if r.ContentLength < 0 {
+		return wire.MaxBatchBytes
+	}
+	return r.ContentLength
+}
+
+func (in *Ingest) check(body []byte) (*wire.PackedBatch, error) {
+	checker := <-in.checkers
+	defer func() { in.checkers <- checker }()
+	batch, err := checker.Check(body)
+	switch {
+	case errors.Is(err, wire.ErrTooLarge):
+		return nil, refuse(http.StatusRequestEntityTooLarge, "the batch was refused: %v", err)
+	case err != nil:
+		return nil, refuse(http.StatusBadRequest, "the batch is malformed: %v", err)
+	}
+	return batch, nil
+}
+
+func (in *Ingest) admit(s sender) error {
+	if !in.requests.of(s).Allow() {
+		return refuse(http.StatusTooManyRequests, "too many requests: the limit is %d a second for each node of a job", in.config.RequestRate)
+	}
+	return nil
+}
+
+// store commits a batch's heartbeats even if there is no room for its output.
+func (in *Ingest) store(ctx context.Context, d *delivery, received time.Time) error {
+	var noRoom error
+	if in.outputMemory.TryAcquire(int64(d.OutputBytes)) {
+		defer in.outputMemory.Release(int64(d.OutputBytes))
+	} else {
+		d.Output, noRoom = nil, refuse(http.StatusServiceUnavailable, "too much output is waiting for Postgres; send it again")
+	}
+	err := in.storeFrames(ctx, d)
+	if len(d.Packed) > 0 {
+		waited := time.Since(received)
+		in.pace.observe(waited)
+		in.metrics.wait.Observe(waited.Seconds())
+	}
+	if err != nil {
+		if ourFault(ctx, err) {
+			in.pace.fail()
+		}
+		return err
+	}
+	if len(d.Output) == 0 {
+		return noRoom
+	}
+	return in.storeOutput(ctx, d)
+}
+
+// ourFault keeps one job's bad requests from casting doubt on every job's silence.
+func ourFault(ctx context.Context, err error) bool {
+	_, refused := errors.AsType[*refusal](err)
+	return !refused && !hasCode(err, foreignKeyViolation) && !errors.Is(ctx.Err(), context.Canceled)
+}
+
+func (in *Ingest) storeFrames(ctx context.Context, d *delivery) error {
+	if err := in.registry.seat(ctx, d); err != nil || len(d.Packed) == 0 {
+		return err
+	}
+	items := make([]frames.Frame, len(d.Packed))
+	bytes, heartbeats := 0, 0
+	for i := range d.Packed {
+		f := &d.Packed[i]
+		items[i] = frames.Frame{NodeID: d.seats[f.Launch].nodeID, Incarnation: d.Incarnation, SampledAt: d.of(f.At), PackedFrame: f}
+		bytes, heartbeats = bytes+len(f.Beats)+len(f.Details), heartbeats+f.RankCount
+	}
+	if err := in.frames.commit(ctx, items, bytes); err != nil {
+		return err
+	}
+	in.metrics.heartbeats.Add(float64(heartbeats))
+	return nil
+}
+
+func (in *Ingest) storeOutput(ctx context.Context, d *delivery) error {
+	items := make([]output.Chunk, len(d.Output))
+	bytes := 0
+	for i := range d.Output {
+		c := &d.Output[i]
+		items[i] = output.Chunk{JobID: d.jobID, LaunchID: d.seats[c.Launch].launchID, WrittenAt: d.of(c.At), Chunk: c}
+		bytes += len(c.Data)
+	}
+	patience, cancel := context.WithTimeout(ctx, maxOutputDelay)
+	defer cancel()
+	if in.outputRates.of(d.jobID).WaitN(patience, bytes) != nil {
+		return refuse(http.StatusTooManyRequests, "too much output: the limit is %s a second for each job", in.config.OutputRate)
+	}
+	if err := in.output.commit(ctx, items, bytes); err != nil {
+		return err
+	}
+	in.metrics.outputBytes.Add(float64(bytes))
+	return nil
+}

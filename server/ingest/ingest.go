@@ -1,0 +1,178 @@
+// Package ingest takes what collectors send and commits it to Postgres.
+//
+// A request is checked whole before any of it is stored, and answered only once
+// it is committed, so a collector may always send it again. Heartbeats and
+// output go through separate lanes: a flood of output delays no heartbeat.
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/bytesize"
+	"github.com/rankwatch/rankwatch/server/frames"
+	"github.com/rankwatch/rankwatch/server/output"
+)
+
+// Config bounds what collectors may send. A field that is zero has its default.
+type Config struct {
+	// OutputQuota is how much of one job's output is kept.
+	OutputQuota bytesize.Size `yaml:"output_quota"`
+	// OutputRate is how many bytes of one job's output are taken a second,
+	// after a burst of four times as many.
+	OutputRate bytesize.Size `yaml:"output_rate"`
+	// BeatInterval asks all collectors to beat no faster than this.
+	BeatInterval time.Duration `yaml:"beat_interval"`
+	// RequestRate is how many requests one node of one job may make a second.
+	RequestRate int `yaml:"request_rate"`
+}
+
+const (
+	defaultOutputQuota = 256 * bytesize.MB
+	defaultOutputRate  = 32 * bytesize.MB
+	defaultRequestRate = 200
+	maxBeatInterval    = time.Minute
+
+	// The memory that requests in progress may hold.
+	bodyMemory   = 128 << 20
+	outputMemory = 128 << 20
+
+	trimInterval = time.Second
+)
+
+// Validate reports a setting that is out of range.
+func (c Config) Validate() error {
+	switch {
+	case c.OutputQuota != 0 && c.OutputQuota < bytesize.MB:
+		return errors.New("output_quota must be at least 1MB")
+	case c.OutputRate != 0 && c.OutputRate < 2*bytesize.MB:
+		return errors.New("output_rate must be at least 2MB")
+	case c.BeatInterval < 0 || c.BeatInterval > maxBeatInterval:
+		return fmt.Errorf("beat_interval must be between 0 and %s", maxBeatInterval)
+	case c.RequestRate < 0:
+		return errors.New("request_rate must not be negative")
+	}
+	return nil
+}
+
+// Ingest serves the routes that collectors report to.
+type Ingest struct {
+	db     *pgxpool.Pool
+	auth   *auth.Authenticator
+	config Config
+	log    *slog.Logger
+	name   string // of this server's pulse
+
+	checkers     chan *wire.Checker // one a core, which bounds the work of decoding
+	bodyMemory   *semaphore.Weighted
+	outputMemory *semaphore.Weighted
+	hellos       *limiters[string]
+	requests     *limiters[sender]
+	outputRates  *limiters[int64]
+
+	registry *registry
+	frames   *lane[frames.Frame]
+	output   *lane[output.Chunk]
+	clock    clock
+	pace     pace
+	metrics  *metrics
+	troubles troubles
+}
+
+// New returns an Ingest. Its routes answer once Run is running.
+func New(db *pgxpool.Pool, guard *auth.Authenticator, config Config, log *slog.Logger) *Ingest {
+	config.OutputQuota = cmp.Or(config.OutputQuota, defaultOutputQuota)
+	config.OutputRate = cmp.Or(config.OutputRate, defaultOutputRate)
+	config.RequestRate = cmp.Or(config.RequestRate, defaultRequestRate)
+	in := &Ingest{
+		db: db, auth: guard, config: config, log: log, name: rand.Text(),
+
+		checkers:     make(chan *wire.Checker, runtime.GOMAXPROCS(0)),
+		bodyMemory:   semaphore.NewWeighted(bodyMemory),
+		outputMemory: semaphore.NewWeighted(outputMemory),
+		hellos:       newLimiters[string](helloRate, helloBurst),
+		requests:     newLimiters[sender](config.RequestRate, 2*config.RequestRate),
+		outputRates:  newLimiters[int64](int(config.OutputRate), 4*int(config.OutputRate)),
+
+		registry: newRegistry(db),
+		frames:   newLane(frames.NewWriter(db).Store),
+		output:   newLane(func(ctx context.Context, chunks []output.Chunk) error { return output.Append(ctx, db, chunks) }),
+	}
+	in.metrics = newMetrics(in.interval)
+	for range cap(in.checkers) {
+		in.checkers <- new(wire.Checker)
+	}
+	return in
+}
+
+// Mount adds the routes.
+func (in *Ingest) Mount(router chi.Router) {
+	router.With(in.auth.Require(auth.OpenJob)).Post(wire.PathHello, in.answer(in.hello))
+	router.With(in.auth.Require(auth.Report)).Post(wire.PathBatch, in.answer(in.batch))
+	router.With(in.auth.Require(auth.Report)).Post(wire.PathEnd, in.answer(in.end))
+}
+
+// Run commits what the routes receive until ctx ends.
+func (in *Ingest) Run(ctx context.Context) error {
+	var workers sync.WaitGroup
+	workers.Go(func() { in.frames.run(ctx) })
+	workers.Go(func() { in.output.run(ctx) })
+	workers.Go(func() { in.repeat(ctx, frames.PulseInterval, in.pulse) })
+	workers.Go(func() { in.repeat(ctx, trimInterval, in.trim) })
+	workers.Wait()
+	return nil
+}
+
+func (in *Ingest) repeat(ctx context.Context, interval time.Duration, work func(context.Context) error) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		if err := work(ctx); err != nil && ctx.Err() == nil {
+			in.troubles.report(in.log, err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		}
+	}
+}
+
+func (in *Ingest) trim(ctx context.Context) error {
+	return output.Trim(ctx, in.db, int64(in.config.OutputQuota))
+}
+
+// pulse tells the judges whether silence can be believed, and sets our clock
+// and the collectors' pace.
+func (in *Ingest) pulse(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
+	defer cancel()
+	before := in.interval()
+	keptUp := in.pace.review(time.Now(), in.frames.busyFor())
+	if after := in.interval(); after != before {
+		in.log.Warn("the load has changed the least interval between heartbeats", "interval", after)
+	}
+	asked := time.Now()
+	now, err := frames.Pulse(ctx, in.db, in.name, keptUp)
+	if err != nil {
+		in.pace.fail()
+		return err
+	}
+	in.clock.set(asked, now, time.Now())
+	return nil
+}
+
+// interval is the least time between heartbeats that collectors are asked for.
+func (in *Ingest) interval() time.Duration { return max(in.config.BeatInterval, in.pace.interval()) }

@@ -1,0 +1,86 @@
+package ingest
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	// A heartbeat that waits this long for its commit may be taken for silence.
+	lateAfter = 2 * time.Second
+	// Heartbeats that wait this long on average show that we are overloaded.
+	strainedAfter = time.Second
+	// Below this many requests a review, slowness is not the collectors' doing.
+	minStrainedRequests = 50
+
+	slowDownAfter = 3 * time.Second // of strain, and of time to obey the last order
+	speedUpAfter  = time.Minute     // of ease
+	usualInterval = time.Second
+	maxInterval   = 16 * time.Second
+)
+
+// pace watches how long heartbeats wait. It knows when we have fallen behind,
+// and how far collectors should slow down.
+type pace struct {
+	mu sync.Mutex
+
+	// Since the last review.
+	requests int
+	waited   time.Duration
+	behind   bool
+
+	strained bool
+	since    time.Time // when strained or slowed last changed
+	slowed   time.Duration
+}
+
+// observe records a request with heartbeats, however it ended.
+func (p *pace) observe(waited time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.requests++
+	p.waited += waited
+	p.behind = p.behind || waited > lateAfter
+}
+
+// fail records that a heartbeat may have been turned away through our fault.
+func (p *pace) fail() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.behind = true
+}
+
+// review reports whether we have kept up since the last review, given how long
+// the commit in progress has taken, and moves the interval.
+func (p *pace) review(now time.Time, committing time.Duration) (keptUp bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	keptUp = !p.behind && committing <= lateAfter
+	if p.requests > 0 {
+		p.adjust(now, p.requests >= minStrainedRequests && p.waited > strainedAfter*time.Duration(p.requests))
+	}
+	p.requests, p.waited, p.behind = 0, 0, false
+	return keptUp
+}
+
+func (p *pace) adjust(now time.Time, strained bool) {
+	switch lasted := now.Sub(p.since); {
+	case strained != p.strained:
+		p.strained = strained
+	case strained && lasted >= slowDownAfter+p.slowed:
+		p.slowed = min(2*max(p.slowed, usualInterval), maxInterval)
+	case !strained && lasted >= speedUpAfter:
+		if p.slowed /= 2; p.slowed <= usualInterval {
+			p.slowed = 0
+		}
+	default:
+		return
+	}
+	p.since = now
+}
+
+func (p *pace) interval() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.slowed
+}
