@@ -15,6 +15,7 @@ import (
 type Launch struct {
 	ID        int64           `json:"id"`
 	JobID     int64           `json:"job_id"`
+	Key       string          `json:"key"` // the name that its collectors know it by
 	Command   string          `json:"command"`
 	Size      int             `json:"size"`
 	StartedAt time.Time       `json:"started_at"`
@@ -27,7 +28,7 @@ type Launch struct {
 // Launches returns a job's launches, oldest first.
 func Launches(ctx context.Context, q postgres.Querier, jobID int64) ([]Launch, error) {
 	rows, _ := q.Query(ctx, `
-		SELECT id, job_id, command, size, started_at, ended_at, health, verdict
+		SELECT id, job_id, key, command, size, started_at, ended_at, health, verdict
 		FROM launches WHERE job_id = $1 ORDER BY id`, jobID)
 	launches, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Launch])
 	return launches, describe(err, "the launches of job %d", jobID)
