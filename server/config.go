@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/ingest"
 	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/notify"
 )
@@ -22,8 +23,9 @@ type Config struct {
 
 	Thresholds `yaml:",inline"`
 
-	Auth auth.Config    `yaml:"auth"`
-	Chat []notify.Route `yaml:"chat"`
+	Auth   auth.Config    `yaml:"auth"`
+	Ingest ingest.Config  `yaml:"ingest"`
+	Chat   []notify.Route `yaml:"chat"`
 }
 
 // Thresholds say when a job counts as stalled and as hung.

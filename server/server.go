@@ -14,6 +14,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/feed"
+	"github.com/rankwatch/rankwatch/server/ingest"
 	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/metrics"
 	"github.com/rankwatch/rankwatch/server/notify"
@@ -74,6 +75,7 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	if err != nil {
 		return nil, err
 	}
+	intake := ingest.New(db, guard, config.Ingest, log)
 	verdicts := judge.New(db, config.Thresholds, log)
 	eventFeed := feed.New(db, guard, listener, linkBase, log)
 	pages, err := web.New(web.Parts{DB: db, Auth: guard, Judge: verdicts, Log: log})
@@ -81,12 +83,14 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 		return nil, err
 	}
 	meter := metrics.New(db)
+	meter.Add(intake.Collectors()...)
 	meter.Gauge("rankwatch_feed_readers", "Websockets that follow the feed on this server.", eventFeed.Readers)
 
 	router := chi.NewRouter()
 	router.Use(meter.Observe)
 	router.With(guard.Require(auth.Public)).Get("/healthz", healthz(db))
 	meter.Mount(router, guard)
+	intake.Mount(router)
 	eventFeed.Mount(router)
 	pages.Mount(router)
 	api.New(api.Parts{DB: db, Auth: guard, Judge: verdicts, Notifier: notifier, Log: log}).Mount(router)
@@ -94,7 +98,7 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	return &Server{
 		Handler: guard.StripPrefix(router),
 		Router:  router,
-		workers: []func(context.Context) error{listener.Run, verdicts.Run, notifier.Run},
+		workers: []func(context.Context) error{listener.Run, intake.Run, verdicts.Run, notifier.Run},
 	}, auth.CheckRoutes(router)
 }
 
