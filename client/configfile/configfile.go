@@ -4,7 +4,8 @@
 //
 // Sections are decoded into structs by their yaml tags. A string field tagged
 // secret:"true" can also be given as KEY_file, the path of a file that holds it.
-// A struct with a method Validate() error is checked once it is filled in.
+// A relative path, in a KEY_file or a field tagged path:"true", counts from the
+// config file. A struct with a method Validate() error is checked once it is filled in.
 package configfile
 
 import (

@@ -205,7 +205,7 @@ func fieldsOf(v reflect.Value) map[string]field {
 			fields[name] = field{value: value}
 			fields[name+fileSuffix] = field{value: value, isPath: true, fromFile: true}
 		default:
-			fields[name] = field{value: value, isPath: strings.HasSuffix(name, fileSuffix)}
+			fields[name] = field{value: value, isPath: strings.HasSuffix(name, fileSuffix) || declared.Tag.Get("path") == "true"}
 		}
 	}
 	return fields

@@ -15,6 +15,7 @@ import (
 	"os"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/rankwatch/rankwatch/client/configfile"
 )
@@ -77,8 +78,11 @@ func Resolve() (Endpoint, error) {
 	return e.Connect()
 }
 
-// Validate reports a URL that cannot be a server's.
+// Validate reports a URL or a token that cannot work.
 func (e Endpoint) Validate() error {
+	if strings.ContainsFunc(e.Token, unicode.IsControl) {
+		return errors.New("the token has a line break or another control character in it, so it is not a token")
+	}
 	if e.URL == "" {
 		return nil
 	}

@@ -1,0 +1,56 @@
+package terminal
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+
+	"pgregory.net/rapid"
+)
+
+func TestTextKeepsWhatCanBeRead(t *testing.T) {
+	for text, want := range map[string]string{
+		"step 1\tΔt = 0.1 日本\r\n":        "step 1\tΔt = 0.1 日本\n",
+		"\x1b[1;31merror\x1b[0m":         "error",
+		"\x1b]0;title\a\x1b[2J":          `\x1b]0;title\x07\x1b[2J`,
+		"\x1b\x1b[m[2J":                  `\x1b[2J`,
+		"fine\rforged\b\x00\xff\x9b":     `fine\x0dforged\x08\x00\xff\x9b`,
+		"\u009b31m \u202egnp.exe \uFFFD": `\u009b31m \u202egnp.exe ` + "\uFFFD",
+	} {
+		if got := Text(text); got != want {
+			t.Errorf("Text(%q) = %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestNothingDrivesTheTerminal(t *testing.T) {
+	piece := rapid.OneOf(rapid.SampledFrom([]string{"\x1b", "[", "m", "\r", "\n", "\xc2", "\x9b", "\u202e", "\x7f"}), rapid.String())
+	rapid.Check(t, func(t *rapid.T) {
+		text := strings.Join(rapid.SliceOf(piece).Draw(t, "pieces"), "")
+		if got := Line(text); !utf8.ValidString(got) || strings.ContainsFunc(got, unicode.IsControl) {
+			t.Fatalf("Line(%q) = %q", text, got)
+		}
+
+		text = strings.ToValidUTF8(text, "?")
+		var printed strings.Builder
+		var back string
+		if err := JSON(&printed, text); err != nil || json.Unmarshal([]byte(printed.String()), &back) != nil || back != text {
+			t.Fatalf("JSON(%q) = %q, %v", text, printed.String(), err)
+		}
+		if strings.ContainsFunc(strings.TrimSpace(printed.String()), unicode.IsControl) {
+			t.Fatalf("JSON(%q) = %q", text, printed.String())
+		}
+	})
+}
+
+func TestRedrawFitsTheScreen(t *testing.T) {
+	got := Screen{Width: 80, Height: 3}.Redraw("one\ntwo\nthree\n")
+	if !strings.HasPrefix(got, "\x1b[H") || !strings.Contains(got, "two") || strings.Contains(got, "three") {
+		t.Errorf("on a terminal: %q", got)
+	}
+	if got := (Screen{}).Redraw("one\n"); got != "one\n\n" {
+		t.Errorf("in a pipe: %q", got)
+	}
+}
