@@ -11,25 +11,17 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/rankwatch/rankwatch/client/configfile"
 	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/server"
 	"github.com/rankwatch/rankwatch/server/auth"
 )
 
-// serveSettings is the config file's server section.
-type serveSettings struct {
-	server.Config `yaml:",inline"`
-	LogLevel      slog.Level `yaml:"log_level"`
-}
-
 func serveCommand() *cobra.Command {
 	settings := &serveSettings{}
+	var onlyCheck bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the server",
@@ -44,61 +36,16 @@ over the config file.`,
 			if err := settings.load(cmd); err != nil {
 				return err
 			}
+			if onlyCheck {
+				_, err := fmt.Fprintln(cmd.OutOrStdout(), "The settings are valid.")
+				return err
+			}
 			return serve(cmd, settings)
 		},
 	}
 	settings.addFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&onlyCheck, "check-config", false, "check the settings and exit")
 	return cmd
-}
-
-func (s *serveSettings) addFlags(flags *pflag.FlagSet) {
-	s.StallAfter, s.HungAfter = 30*time.Second, 10*time.Minute
-	flags.StringVar(&s.Listen, "listen", "127.0.0.1:8080", "the `address` to listen on")
-	flags.StringVar(&s.Data, "data", defaultDataFolder(), "the `folder` of the private Postgres and the admin token")
-	flags.StringVar(&s.DatabaseURL, "database-url", "", "use the Postgres at this `URL`, not a private one")
-	flags.StringVar(&s.PublicURL, "public-url", "", "the `URL` at which people reach the server, with any path prefix")
-	flags.StringVar(&s.TLSCert, "tls-cert", "", "serve HTTPS with the certificate in this `file`")
-	flags.StringVar(&s.TLSKey, "tls-key", "", "the `file` of that certificate's key")
-	flags.Var((*duration)(&s.StallAfter), "stall-after", "call a job stalled once ranks have been held up this long")
-	flags.Var((*duration)(&s.HungAfter), "hung-after", "call a stalled job hung after this long, even with no proof")
-	flags.BoolVar(&s.Auth.Munge, "munge", true, "let users prove who they are with MUNGE, where this host has it")
-	flags.StringVar(&s.Auth.MungeSocket, "munge-socket", "", "munged's socket, if it is not at its usual `path`")
-	flags.TextVar(&s.LogLevel, "log-level", slog.LevelInfo, "log at this `level` and above: debug, info, warn or error")
-}
-
-// defaultDataFolder is not under root's home, which Postgres's user cannot enter.
-func defaultDataFolder() string {
-	home, err := os.UserHomeDir()
-	if os.Geteuid() == 0 || err != nil {
-		return "/var/lib/rankwatch"
-	}
-	return filepath.Join(cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(home, ".local", "share")), "rankwatch")
-}
-
-// load reads the config file, and then puts back what flags and variables said.
-func (s *serveSettings) load(cmd *cobra.Command) error {
-	given := map[*pflag.Flag]string{}
-	cmd.Flags().Visit(func(flag *pflag.Flag) { given[flag] = flag.Value.String() })
-	if err := configfile.Load(configfile.Server, s); err != nil {
-		return err
-	}
-	for name, secret := range map[string]*string{
-		"RANKWATCH_ADMIN_TOKEN":        &s.Auth.AdminToken,
-		"RANKWATCH_DATABASE_URL":       &s.DatabaseURL,
-		"RANKWATCH_OIDC_CLIENT_SECRET": &s.Auth.OIDC.ClientSecret,
-	} {
-		value, err := configfile.SecretVariable(name)
-		if err != nil {
-			return err
-		}
-		*secret = cmp.Or(value, *secret)
-	}
-	for flag, value := range given {
-		if err := flag.Value.Set(value); err != nil {
-			return err
-		}
-	}
-	return errors.Join(s.Validate(), s.Auth.Validate())
 }
 
 func serve(cmd *cobra.Command, settings *serveSettings) (err error) {

@@ -5,7 +5,8 @@
 // Sections are decoded into structs by their yaml tags. A string field tagged
 // secret:"true" can also be given as KEY_file, the path of a file that holds it.
 // A relative path, in a KEY_file or a field tagged path:"true", counts from the
-// config file. A struct with a method Validate() error is checked once it is filled in.
+// config file. A value with a method Validate() error is checked once it is filled
+// in; if the error's first word is a key, that key's line is the one reported.
 package configfile
 
 import (

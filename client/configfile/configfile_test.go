@@ -26,6 +26,9 @@ func (r route) Validate() error {
 	if r.URL == "" {
 		return errors.New("a route needs a url")
 	}
+	if strings.HasPrefix(r.URL, "ftp:") {
+		return errors.New("url: not for the web")
+	}
 	return nil
 }
 
@@ -103,6 +106,7 @@ func TestMistakeIsRefusedWithItsLine(t *testing.T) {
 		{"url_file: hook", "url_file: absent", "line 13: server.chat.url_file: read a secret: open "},
 		{"url_file: hook", "url_file: config.yaml", "must hold one line"},
 		{"      url_file: hook\n", "", "line 12: server.chat: a route needs a url"},
+		{"url_file: hook", "url: ftp://x", "line 13: server.chat: url: not for the web"},
 		{"    - name", "      name", "line 12: server.chat: expected a list"},
 		{"  keep", "\tkeep", "line "},
 		{"server:", "---\nserver:", "line 4: a second document"},

@@ -119,10 +119,22 @@ func (d decoder) value(node *yaml.Node, key string, into reflect.Value) error {
 	}
 	if checker, ok := into.Addr().Interface().(interface{ Validate() error }); ok {
 		if err := checker.Validate(); err != nil {
-			return d.errorAt(node, key, err)
+			return d.errorAt(blamed(node, err), key, err)
 		}
 	}
 	return nil
+}
+
+// blamed returns the key that an error starts with, or else the whole node.
+func blamed(node *yaml.Node, err error) *yaml.Node {
+	word, _, _ := strings.Cut(err.Error(), " ")
+	word = strings.TrimSuffix(word, ":")
+	for pair := range slices.Chunk(node.Content, 2) {
+		if node.Kind == yaml.MappingNode && strings.TrimSuffix(pair[0].Value, fileSuffix) == word {
+			return pair[0]
+		}
+	}
+	return node
 }
 
 func readsItself(v reflect.Value) bool {

@@ -81,14 +81,14 @@ func Resolve() (Endpoint, error) {
 // Validate reports a URL or a token that cannot work.
 func (e Endpoint) Validate() error {
 	if strings.ContainsFunc(e.Token, unicode.IsControl) {
-		return errors.New("the token has a line break or another control character in it, so it is not a token")
+		return errors.New("token has a line break or another control character in it, so it is not a token")
 	}
 	if e.URL == "" {
 		return nil
 	}
 	u, err := url.Parse(e.URL)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return fmt.Errorf("the server's address %q is not a URL such as https://rankwatch.example.org", e.URL)
+		return fmt.Errorf("server %q is not a URL such as https://rankwatch.example.org", e.URL)
 	}
 	return nil
 }

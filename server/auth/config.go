@@ -66,8 +66,10 @@ func (c OIDCConfig) Validate() error {
 	if c.Issuer == "" {
 		return nil
 	}
-	_, err := parseWebURL(c.Issuer)
-	return err
+	if _, err := ParseWebURL(c.Issuer); err != nil {
+		return fmt.Errorf("issuer: %w", err)
+	}
+	return nil
 }
 
 // ProxyConfig names a reverse proxy that signs people in.
@@ -106,16 +108,19 @@ func (n *Network) UnmarshalText(text []byte) error {
 // Validate reports an admin token that is too short to be safe.
 func (c Config) Validate() error {
 	if c.AdminToken != "" && len(c.AdminToken) < minAdminToken {
-		return fmt.Errorf("the admin token has %d characters and needs %d; `openssl rand -hex 24` makes one", len(c.AdminToken), minAdminToken)
+		return fmt.Errorf("admin_token has %d characters and needs %d; `openssl rand -hex 24` makes one", len(c.AdminToken), minAdminToken)
 	}
 	return nil
 }
 
-// parseWebURL reads an http or https URL, less any trailing slash.
-func parseWebURL(text string) (*url.URL, error) {
+// ParseWebURL reads an http or https URL, less any trailing slash.
+func ParseWebURL(text string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimRight(text, "/"))
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, fmt.Errorf("%q is not a URL that starts with http:// or https://", text)
+	}
+	if u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return nil, fmt.Errorf("%q must have no user, query or fragment", u.Redacted())
 	}
 	return u, nil
 }

@@ -11,7 +11,7 @@ func (a *Authenticator) setPublicURL(text string) (err error) {
 		a.public = &url.URL{}
 		return nil
 	}
-	if a.public, err = parseWebURL(text); err != nil {
+	if a.public, err = ParseWebURL(text); err != nil {
 		return err
 	}
 	return a.origins.AddTrustedOrigin(a.publicOrigin())

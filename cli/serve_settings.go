@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rankwatch/rankwatch/client/configfile"
+	"github.com/rankwatch/rankwatch/server"
+	"github.com/rankwatch/rankwatch/server/auth"
+)
+
+// serveSettings is the config file's server section.
+type serveSettings struct {
+	server.Config `yaml:",inline"`
+	LogLevel      slog.Level `yaml:"log_level"`
+}
+
+func (s *serveSettings) addFlags(flags *pflag.FlagSet) {
+	s.StallAfter, s.HungAfter = 30*time.Second, 10*time.Minute
+	flags.StringVar(&s.Listen, "listen", "127.0.0.1:8080", "the `address` to listen on")
+	flags.StringVar(&s.Data, "data", defaultDataFolder(), "the `folder` of the private Postgres and the admin token")
+	flags.StringVar(&s.DatabaseURL, "database-url", "", "use the Postgres at this `URL`, not a private one")
+	flags.StringVar(&s.PublicURL, "public-url", "", "the `URL` at which people reach the server, with any path prefix")
+	flags.StringVar(&s.TLSCert, "tls-cert", "", "serve HTTPS with the certificate in this `file`")
+	flags.StringVar(&s.TLSKey, "tls-key", "", "the `file` of that certificate's key")
+	flags.Var((*duration)(&s.StallAfter), "stall-after", "call a job stalled once ranks have been held up this long")
+	flags.Var((*duration)(&s.HungAfter), "hung-after", "call a stalled job hung after this long, even with no proof")
+	flags.BoolVar(&s.Auth.Munge, "munge", true, "let users prove who they are with MUNGE, where this host has it")
+	flags.StringVar(&s.Auth.MungeSocket, "munge-socket", "", "munged's socket, if it is not at its usual `path`")
+	flags.TextVar(&s.LogLevel, "log-level", slog.LevelInfo, "log at this `level` and above: debug, info, warn or error")
+}
+
+// defaultDataFolder is not under root's home, which Postgres's user cannot enter.
+func defaultDataFolder() string {
+	home, err := os.UserHomeDir()
+	if os.Geteuid() == 0 || err != nil {
+		return "/var/lib/rankwatch"
+	}
+	return filepath.Join(cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(home, ".local", "share")), "rankwatch")
+}
+
+// load reads the config file, and then puts back what flags and variables said.
+func (s *serveSettings) load(cmd *cobra.Command) error {
+	given := map[*pflag.Flag]string{}
+	cmd.Flags().Visit(func(flag *pflag.Flag) { given[flag] = flag.Value.String() })
+	if err := configfile.Load(configfile.Server, s); err != nil {
+		return err
+	}
+	for name, secret := range map[string]*string{
+		"RANKWATCH_ADMIN_TOKEN":        &s.Auth.AdminToken,
+		"RANKWATCH_DATABASE_URL":       &s.DatabaseURL,
+		"RANKWATCH_OIDC_CLIENT_SECRET": &s.Auth.OIDC.ClientSecret,
+	} {
+		value, err := configfile.SecretVariable(name)
+		if err != nil {
+			return err
+		}
+		*secret = cmp.Or(value, *secret)
+	}
+	for flag, value := range given {
+		if err := flag.Value.Set(value); err != nil {
+			return err
+		}
+	}
+	return s.Validate()
+}
+
+// Validate reports a setting that the server could not start with.
+func (s *serveSettings) Validate() error {
+	_, port, err := net.SplitHostPort(s.Listen)
+	if _, notPort := strconv.ParseUint(port, 10, 16); err != nil || notPort != nil {
+		return fmt.Errorf("listen: %q is not a host and a port, such as 127.0.0.1:8080", s.Listen)
+	}
+	if _, err := auth.ParseWebURL(s.PublicURL); err != nil && s.PublicURL != "" {
+		return fmt.Errorf("public_url: %w", err)
+	}
+	switch {
+	case s.Data == "":
+		return errors.New("data must name a folder")
+	case s.StallAfter < time.Second:
+		return errors.New("stall_after must be at least 1s")
+	case s.HungAfter < time.Second:
+		return errors.New("hung_after must be at least 1s")
+	}
+	return errors.Join(s.Config.Validate(), s.Auth.Validate())
+}
