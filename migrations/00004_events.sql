@@ -29,12 +29,12 @@ CREATE TABLE chat_routes (
 CREATE TABLE chat_outbox (
     route        text NOT NULL REFERENCES chat_routes ON DELETE CASCADE,
     incident_id  bigint NOT NULL,
-    resolved     boolean NOT NULL,
+    topic        text NOT NULL, -- 'opened', 'resolved', or 'notice' and an event's id
     event        jsonb NOT NULL,
     event_id     bigint NOT NULL,
     queued_at    timestamptz NOT NULL DEFAULT now(),
     done_at      timestamptz,
     refusal      text, -- why the service would not take it
-    PRIMARY KEY (route, incident_id, resolved)
+    PRIMARY KEY (route, incident_id, topic)
 );
 CREATE INDEX chat_outbox_due ON chat_outbox (route, event_id) WHERE done_at IS NULL;

@@ -17,6 +17,8 @@ type Change struct {
 	Type       Type
 	JobID      int64
 	IncidentID int64 // 0 for a job's start and end
+	// Note is the text of a PolicyNotice. It follows the job's title.
+	Note string
 }
 
 // Append logs changes that tx has made. Call it last: it takes a lock, held
@@ -55,7 +57,7 @@ func describe(ctx context.Context, tx postgres.Querier, change Change) (Event, e
 		err = describeIncident(ctx, tx, change.IncidentID, &e)
 	}
 	e.At = e.At.UTC().Truncate(time.Millisecond)
-	e.Text = text(e)
+	e.Text = text(e, change.Note)
 	return e, err
 }
 

@@ -23,6 +23,8 @@ const (
 	IncidentOpened   Type = "incident.opened"
 	IncidentChanged  Type = "incident.changed"
 	IncidentResolved Type = "incident.resolved"
+	// PolicyNotice says what the hang policy will do, or has done, about an incident.
+	PolicyNotice Type = "policy.notice"
 	// CursorExpired is never stored. The feed sends it to a reader who asks for
 	// events that are no longer kept.
 	CursorExpired Type = "feed.cursor_expired"

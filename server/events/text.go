@@ -10,13 +10,15 @@ import (
 // maxName keeps a job's name from crowding out the verdict.
 const maxName = 80
 
-func text(e Event) string {
+func text(e Event, note string) string {
 	job := e.Job.Title()
 	switch e.Type {
 	case JobStarted:
 		return job + " started."
 	case JobEnded:
 		return fmt.Sprintf("%s is over: %s.", job, e.Job.State)
+	case PolicyNotice:
+		return job + " " + Defuse(note+" "+e.Incident.Summary)
 	case IncidentResolved:
 		held := e.At.Sub(e.Incident.HeldSince).Round(time.Second)
 		if e.Incident.Resolution == "recovered" {

@@ -44,11 +44,14 @@ func single(e events.Event, output []string) message {
 
 // digest sums many events up, and lists the largest jobs that are held up.
 func digest(all []events.Event, linkBase string) message {
-	resolved := 0
+	count := map[events.Type]int{}
 	for _, e := range all {
-		if e.Type == events.IncidentResolved {
-			resolved++
-		}
+		count[e.Type]++
+	}
+	text := fmt.Sprintf("Many incidents at once: %d opened, %d resolved.",
+		count[events.IncidentOpened]+count[events.IncidentChanged], count[events.IncidentResolved])
+	if notices := count[events.PolicyNotice]; notices > 0 {
+		text += fmt.Sprintf(" Notices from the hang policy: %d.", notices)
 	}
 	weight := func(e events.Event) int {
 		if e.Type == events.IncidentResolved {
@@ -68,7 +71,7 @@ func digest(all []events.Event, linkBase string) message {
 	return message{
 		id:     fmt.Sprintf("digest-%d-%d", all[0].ID, all[len(all)-1].ID),
 		kind:   "digest",
-		text:   fmt.Sprintf("Many incidents at once: %d opened, %d resolved.", len(all)-resolved, resolved),
+		text:   text,
 		detail: strings.Join(lines, "\n"),
 		link:   strings.TrimSuffix(linkBase, "/") + "/incidents",
 		events: all,

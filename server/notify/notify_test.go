@@ -177,6 +177,12 @@ func TestFiltersAndMuting(t *testing.T) {
 	eventstest.Worsen(t, db, muted)
 	eventstest.Worsen(t, db, eventstest.Open(t, db, eventstest.Incident{Name: "worse", Partition: "gpu", Verdict: stalled}))
 	want(t, c.next(t), `"worse"`, "is hung")
+
+	muted.Type, muted.Note = events.PolicyNotice, "will be cancelled."
+	if err := events.Append(t.Context(), db, muted); err != nil {
+		t.Fatal(err)
+	}
+	want(t, c.next(t), `"muted" (ann, on big) will be cancelled.`)
 }
 
 func TestABadRouteIsRefusedWithoutItsURL(t *testing.T) {

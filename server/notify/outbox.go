@@ -3,6 +3,7 @@ package notify
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -47,9 +48,7 @@ func (o outbox) fill(ctx context.Context) (more bool, err error) {
 		}
 		batch := &pgx.Batch{}
 		for _, e := range found {
-			if e.Incident != nil && !e.Incident.Muted {
-				o.queue(batch, e)
-			}
+			o.queue(batch, e)
 		}
 		batch.Queue(`UPDATE chat_routes SET last_event_id = $2 WHERE name = $1`, o.route.Name, found[len(found)-1].ID)
 		more = len(found) == eventPage
@@ -60,17 +59,21 @@ func (o outbox) fill(ctx context.Context) (more bool, err error) {
 
 // queue gives an incident one message, the first that passes the filter, and a
 // second when it resolves if it had the first. The primary key sees to "one".
+// Word that a job will be cancelled is apart from those, and is never muted.
 func (o outbox) queue(batch *pgx.Batch, e events.Event) {
+	add := func(topic, condition string) {
+		batch.Queue(`
+			INSERT INTO chat_outbox (route, incident_id, topic, event, event_id) SELECT $1, $2, $3, $4, $5 WHERE `+condition+`
+			ON CONFLICT DO NOTHING`, o.route.Name, e.Incident.ID, topic, e, e.ID)
+	}
 	switch {
+	case e.Type == events.PolicyNotice && o.route.Passes(e):
+		add(fmt.Sprint("notice ", e.ID), "true")
+	case e.Incident == nil || e.Incident.Muted:
 	case e.Type == events.IncidentResolved:
-		batch.Queue(`
-			INSERT INTO chat_outbox (route, incident_id, resolved, event, event_id)
-			SELECT route, incident_id, true, $3, $4 FROM chat_outbox WHERE route = $1 AND incident_id = $2
-			ON CONFLICT DO NOTHING`, o.route.Name, e.Incident.ID, e, e.ID)
+		add("resolved", "EXISTS (SELECT FROM chat_outbox WHERE route = $1 AND incident_id = $2)")
 	case o.route.Passes(e):
-		batch.Queue(`
-			INSERT INTO chat_outbox (route, incident_id, resolved, event, event_id) VALUES ($1, $2, false, $3, $4)
-			ON CONFLICT DO NOTHING`, o.route.Name, e.Incident.ID, e, e.ID)
+		add("opened", "true")
 	}
 }
 
