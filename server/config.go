@@ -13,13 +13,13 @@ import (
 type Config struct {
 	Listen string `yaml:"listen"`
 	// Data holds the private Postgres, when there is no DatabaseURL.
-	Data        string `yaml:"data"`
+	Data        string `yaml:"data" path:"true"`
 	DatabaseURL string `yaml:"database_url" secret:"true"`
 	// PublicURL is where people reach the server, with any path prefix. Links in
 	// alerts start with it; if it is empty, with the address listened on.
 	PublicURL string `yaml:"public_url"`
-	TLSCert   string `yaml:"tls_cert"`
-	TLSKey    string `yaml:"tls_key"`
+	TLSCert   string `yaml:"tls_cert" path:"true"`
+	TLSKey    string `yaml:"tls_key" path:"true"`
 
 	Thresholds `yaml:",inline"`
 
