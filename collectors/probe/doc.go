@@ -26,4 +26,6 @@ const (
 	EnvOutput  = "RANKWATCH_OUTPUT"  // "off" leaves stdout and stderr alone
 	// EnvClaim is set by the probe, so that descendants leave the rank alone.
 	EnvClaim = "RANKWATCH_CLAIM"
+	// EnvLaunch is set to a new random value in each mpirun and mpiexec.
+	EnvLaunch = "RANKWATCH_LAUNCH"
 )

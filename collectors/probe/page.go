@@ -69,6 +69,11 @@ type Info struct {
 	State wire.ProcState
 	Exit  uint8
 
+	// Lingering says that the rank is exiting and has written all it will, and
+	// waits up to a second for Release. Slurm kills the collector with the step's
+	// last task, so only ranks under Slurm do that.
+	Lingering bool
+
 	// ForwarderPID is 0 if there is none.
 	ForwarderPID int
 }
@@ -143,6 +148,14 @@ func (p *Page) Finished() bool {
 	return err != nil || !alive(header.Holder) && !alive(header.Claimer) && !alive(header.Forwarder)
 }
 
+// Release lets a Lingering rank exit.
+func (p *Page) Release() error {
+	if _, err := p.file.WriteAt([]byte{1}, int64(unsafe.Offsetof(layout.Header{}.Released))); err != nil {
+		return fmt.Errorf("release page %s: %w", p.path, err)
+	}
+	return nil
+}
+
 func (p *Page) header() (*layout.Header, error) {
 	var header [1]layout.Header
 	if err := read(p.file, 0, header[:]); err != nil {
@@ -164,6 +177,7 @@ func infoOf(header *layout.Header) Info {
 		Phase:        wire.Phase(header.Phase),
 		Library:      libraryName(text(header.Library[:])),
 		Unrecognised: header.Unrecognised != 0,
+		Lingering:    header.Lingering != 0,
 		ForwarderPID: int(header.Forwarder.PID),
 	}
 	if header.Rank >= 0 && header.Rank < header.Size {

@@ -9,16 +9,16 @@ const Magic = 0x3130656761707772
 const (
 	MaxThreads        = 64
 	MaxLibraryThreads = 32
-	MaxComms          = 512
+	MaxComms          = 256
 	MaxRequests       = 2048
 	MaxTraffic        = 2048
-	RecentSteps       = 8
+	RecentSteps       = 16
 )
 
 // A page's file holds the Page, then its texts, then the two rings. All after
 // the Page is sparse.
 const (
-	TextOffset = 320 << 10
+	TextOffset = 256 << 10
 	MaxText    = 64 << 10 // each of the three
 	RingOffset = 512 << 10
 	RingSize   = 2 << 20
@@ -78,7 +78,10 @@ type Header struct {
 	// that was written before.
 	DrainAsked uint32
 	DrainDone  uint32
-	TextSizes  [3]uint32 // environment, command line, parent's command line
+	// An exiting claimer that sets Lingering waits a moment for Released.
+	Lingering uint32
+	Released  uint32
+	TextSizes [3]uint32 // environment, command line, parent's command line
 
 	Phase        uint32 // a wire.Phase
 	Unrecognised uint32 // MPI_Init was called on an MPI of an unknown ABI
@@ -94,7 +97,7 @@ type Header struct {
 	TrafficUsed  uint32
 
 	LibraryThreads [MaxLibraryThreads]int32 // started by MPI_Init
-	Library        [680]byte                // the start of MPI_Get_library_version
+	Library        [672]byte                // the start of MPI_Get_library_version
 }
 
 // Process names a process for good: ids are reused, but not with the same start.
@@ -136,7 +139,7 @@ type Thread struct {
 // Op is one operation.
 type Op struct {
 	Comm     uint64
-	Position uint64
+	Position uint64 // in Thread.Ops, the Stamp of the poll that wrote it
 	Bytes    int64
 	Peer     int32 // or the root of a collective
 	Tag      int32
@@ -155,7 +158,7 @@ type Comm struct {
 	RemoteSize     int32
 	Side           uint16
 	Origin         uint16 // the call that made it
-	Name           [64]byte
+	Name           [80]byte
 }
 
 // Step is a collective that has been entered.
