@@ -25,7 +25,7 @@ func variablesOf(cmd *cobra.Command, flag *pflag.Flag) []string {
 	words := strings.TrimPrefix(cmd.CommandPath(), cmd.Root().Name()+" ")
 	specific := variableName(words + " " + flag.Name)
 	// These mean something to the probe, and are set inside every watched job.
-	taken := []string{"bin", "dir", "disable", "job", "output"}
+	taken := []string{"bin", "dir", "disable", "key", "launch", "output"}
 	if slices.Contains(taken, flag.Name) && cmd.Name() != "run" {
 		return []string{specific}
 	}

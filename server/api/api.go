@@ -60,6 +60,7 @@ func (s *API) Mount(router chi.Router) {
 	s.mountLaunches()
 	s.mountRanks()
 	s.mountOutput()
+	s.mountHistory()
 	s.mountIncidents()
 	s.mountNodes()
 	s.mountChat(s.parts.Notifier)

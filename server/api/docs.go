@@ -61,7 +61,7 @@ func sectionsOf(spec *huma.OpenAPI) []docsSection {
 		sections = append(sections, docsSection{tag, byTag[tag]})
 	}
 	// What most people come for goes first.
-	first := []string{"Output", "Ranks", "Diagnosis", "Jobs"}
+	first := []string{"History", "Output", "Ranks", "Diagnosis", "Jobs"}
 	slices.SortStableFunc(sections, func(a, b docsSection) int { return slices.Index(first, b.Tag) - slices.Index(first, a.Tag) })
 	return sections
 }

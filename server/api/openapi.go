@@ -17,6 +17,8 @@ import (
 	"github.com/rankwatch/rankwatch/server/problem"
 )
 
+//go:generate go test -run TestCommittedDescription . -update
+
 const introduction = `Finds the rank that holds an MPI job up.
 
 Send a token as "Authorization: Bearer TOKEN". A list returns "next": pass it back as "cursor" until it is empty. ` +

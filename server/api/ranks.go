@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/diagnose"
-	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -24,8 +22,6 @@ func (s *API) mountRanks() {
 		"In rising order, with those that never reported."), s.listRanks)
 	register(s, auth.ReadJob, get(tag, "get-rank", "/jobs/{id}/ranks/{rank}", "Get a rank",
 		"With its communicators, and once it stands still its threads and recent collectives."), s.getRank)
-	register(s, auth.ReadJob, get(tag, "list-heartbeats", "/jobs/{id}/ranks/{rank}/heartbeats", "List a rank's heartbeats",
-		"Its calls, CPU, memory and I/O over time, oldest first."), s.listHeartbeats)
 }
 
 // Rank is a rank, and its latest heartbeat if it has sent one.
@@ -161,60 +157,4 @@ func (s *API) getRank(ctx context.Context, in *getRankInput) (*reply[RankDetail]
 		detail.Communicators, detail.Threads = membershipsOf(beat.rank.Detail), threadsOf(beat.rank.Detail)
 	}
 	return answer(detail, err)
-}
-
-// Period is the part of a request that picks evenly spaced moments of a launch.
-type Period struct {
-	LaunchPath
-	From  time.Time `query:"from" doc:"Left out, the launch's start."`
-	To    time.Time `query:"to" doc:"Left out, now, or the launch's end."`
-	Steps int       `query:"steps" minimum:"1" maximum:"1000" default:"120" doc:"The most moments to look at. They are at least a second apart."`
-}
-
-// within narrows the period to the life of the launch.
-func (p Period) within(launch store.Launch) (from, to time.Time, step time.Duration) {
-	from, to = launch.StartedAt, time.Now()
-	if launch.EndedAt != nil {
-		to = *launch.EndedAt
-	}
-	if p.From.After(from) {
-		from = p.From
-	}
-	if !p.To.IsZero() && p.To.Before(to) {
-		to = p.To
-	}
-	return from, to, max(to.Sub(from)/time.Duration(p.Steps), 0).Truncate(time.Second) + time.Second
-}
-
-type listHeartbeatsInput struct {
-	Period
-	RankPath
-}
-
-// Heartbeats are one rank's, oldest first.
-type Heartbeats struct {
-	Heartbeats []TimedHeartbeat `json:"heartbeats"`
-}
-
-// TimedHeartbeat is a heartbeat and when it was taken.
-type TimedHeartbeat struct {
-	At time.Time `json:"at"`
-	Heartbeat
-}
-
-func (s *API) listHeartbeats(ctx context.Context, in *listHeartbeatsInput) (*reply[Heartbeats], error) {
-	_, launch, err := s.launch(ctx, in.LaunchPath)
-	if err != nil {
-		return nil, err
-	}
-	if launch.ID == 0 || launch.Size > 0 && int(in.Rank) >= launch.Size {
-		return nil, noSuchRank(in.Rank, launch.Size)
-	}
-	from, to, step := in.within(launch)
-	samples, err := frames.RankHistory(ctx, s.db, launch.ID, in.Rank, from, to, step)
-	body := Heartbeats{make([]TimedHeartbeat, len(samples))}
-	for i, sample := range samples {
-		body.Heartbeats[i] = TimedHeartbeat{sample.At, heartbeatOf(&sample.Rank)}
-	}
-	return answer(body, err)
 }
