@@ -2,4 +2,6 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func siteCommands() []*cobra.Command { return nil }
+func siteCommands() []*cobra.Command {
+	return []*cobra.Command{hookCommand(), pollCommand(), doctorCommand()}
+}

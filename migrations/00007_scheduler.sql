@@ -32,4 +32,5 @@ CREATE TABLE actions (
 CREATE UNIQUE INDEX actions_once ON actions (incident_id) WHERE state <> 'withdrawn';
 CREATE INDEX actions_by_job ON actions (job_id);
 CREATE INDEX actions_by_incident ON actions (incident_id);
-CREATE INDEX actions_unsettled ON actions (cluster) WHERE settled_at IS NULL;
+CREATE UNIQUE INDEX actions_unsettled ON actions (job_id) WHERE settled_at IS NULL;
+CREATE INDEX actions_by_scheduler_id ON actions (scheduler_id);

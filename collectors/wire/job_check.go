@@ -79,6 +79,14 @@ func (r Record) Check() error {
 		CheckExitCode(r.ExitCode))
 }
 
+// Check says what is wrong with a listing, apart from its records.
+func (l Listing) Check() error {
+	if l.Scheduler != Slurm && l.Scheduler != GridEngine {
+		return fmt.Errorf("scheduler %.40q is not slurm or sge", l.Scheduler)
+	}
+	return checkIdentifier("cluster", l.Cluster)
+}
+
 // CheckExitCode refuses a status that no process can have had.
 func CheckExitCode(code *int) error {
 	if code == nil || (*code >= -1 && *code <= math.MaxUint16) {

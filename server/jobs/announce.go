@@ -16,12 +16,18 @@ import (
 // id. Fields left empty keep their values. A running job with no start is taken
 // to have started now.
 func Announce(ctx context.Context, db *pgxpool.Pool, record wire.Record) (int64, error) {
+	return announce(ctx, db, record, false)
+}
+
+// announce takes a fresh record, one from a listing, as true at this moment.
+// Any other may have been held up, or be a repeat.
+func announce(ctx context.Context, db *pgxpool.Pool, record wire.Record, fresh bool) (int64, error) {
 	if err := record.Check(); err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	var id int64
 	err := transact(ctx, db, keyOf(record), func(c *change) (err error) {
-		id, err = c.announce(ctx, record)
+		id, err = c.announce(ctx, record, fresh)
 		return err
 	})
 	if err != nil {
@@ -37,7 +43,7 @@ func keyOf(record wire.Record) key {
 	}
 }
 
-func (c *change) announce(ctx context.Context, record wire.Record) (int64, error) {
+func (c *change) announce(ctx context.Context, record wire.Record, fresh bool) (int64, error) {
 	runs, err := c.runs(ctx)
 	if err != nil {
 		return 0, err
@@ -51,7 +57,8 @@ func (c *change) announce(ctx context.Context, record wire.Record) (int64, error
 	} else if r, err = c.createFor(ctx, &record, runs); err != nil {
 		return 0, err
 	}
-	if err := c.merge(ctx, r, record, r.next(record.State, !taken)); err != nil {
+	mayReopen := !taken && (!r.endCertain || (fresh && r.state == wire.Ended))
+	if err := c.merge(ctx, r, record, r.next(record.State, mayReopen)); err != nil {
 		return 0, err
 	}
 	return r.id, c.supersedeOthers(ctx)
@@ -99,7 +106,7 @@ func (c *change) merge(ctx context.Context, r run, record wire.Record, state wir
 	}
 	c.moved(r.id, from, state)
 	ended := r.ended
-	if !state.Over() || (record.State.Over() && state != from) || (record.State.Over() && !r.endCertain) {
+	if !state.Over() || (record.State.Over() && (state != from || !r.endCertain)) {
 		ended = record.EndedAt
 	}
 	if !record.State.Over() {
@@ -108,7 +115,7 @@ func (c *change) merge(ctx context.Context, r run, record wire.Record, state wir
 	_, err := c.tx.Exec(ctx, `
 		UPDATE jobs SET
 			resumed_at = CASE WHEN state = 'suspended' AND $2 = 'running' THEN now() ELSE resumed_at END,
-			state = $2, ended_at = $3, end_certain = end_certain OR $4,
+			state = $2, ended_at = $3, end_certain = $3::timestamptz IS NOT NULL AND (end_certain OR $4),
 			started_at = coalesce($5, started_at),
 			confirmed_at = coalesce(confirmed_at, CASE WHEN $5::timestamptz IS NOT NULL THEN now() END),
 			name = CASE WHEN named OR $6 = '' THEN name ELSE $6 END,

@@ -90,7 +90,7 @@ func (r run) next(reported wire.JobState, mayReopen bool) wire.JobState {
 		return reported
 	case reported.Over() && r.state == wire.Ended:
 		return reported
-	case !reported.Over() && !r.endCertain && mayReopen:
+	case !reported.Over() && mayReopen:
 		return reported
 	default:
 		return r.state

@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rankwatch/rankwatch/client/configfile"
+	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/collectors/hook"
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/launch"
+	"github.com/rankwatch/rankwatch/collectors/munge"
+	"github.com/rankwatch/rankwatch/collectors/node"
+	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+func hookCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "hook slurm|sge",
+		Short: "Print the script with which a site has every job watched",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("name the scheduler: rankwatch hook slurm, or rankwatch hook sge")
+		},
+	}
+	cmd.AddCommand(
+		hookScriptCommand(wire.Slurm, "TaskProlog", "add to slurm.conf, and run `scontrol reconfigure`:\n  TaskProlog=PATH"),
+		hookScriptCommand(wire.GridEngine, "starter_method", "run for each queue:\n  qconf -mattr queue starter_method PATH all.q"),
+		hookProbeCommand(), hookExportsCommand())
+	return cmd
+}
+
+func hookScriptCommand(scheduler wire.Scheduler, kind, advice string) *cobra.Command {
+	var settings hook.Settings
+	cmd := &cobra.Command{
+		Use:   string(scheduler),
+		Short: "Print a " + kind,
+		Long: "Print a " + kind + ` that has every job watched, and on stderr how to install it.
+
+The server, cluster, CA and config file that flags or variables name now become
+the jobs' defaults. A token never does.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if settings.Binary == "" {
+				if settings.Binary, err = os.Executable(); err != nil {
+					return fmt.Errorf("find rankwatch's own path: %w; give it with --binary", err)
+				}
+			}
+			if settings.Defaults, err = hookDefaults(); err != nil {
+				return err
+			}
+			script, err := hook.Script(scheduler, settings)
+			if err != nil {
+				return err
+			}
+			fmt.Fprint(cmd.OutOrStdout(), script)
+			cmd.PrintErrln("Save this at one PATH on every node, executable by all. Then " + advice)
+			if _, err := endpoint.Resolve(); errors.Is(err, endpoint.ErrNoServer) {
+				cmd.PrintErrln("Jobs must also find the server: name it in each node's config file, or repeat this with --server.")
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&settings.Chain, "chain", "", "also run the site's existing "+kind+", at this `path`")
+	cmd.Flags().StringVar(&settings.Binary, "binary", "", "rankwatch's `path` on the nodes (default: this one's)")
+	return cmd
+}
+
+func hookDefaults() ([]string, error) {
+	if err := (endpoint.Endpoint{URL: os.Getenv(endpoint.ServerVariable)}).Validate(); err != nil {
+		return nil, err
+	}
+	var pairs []string
+	for _, name := range []string{endpoint.ServerVariable, endpoint.ClusterVariable} {
+		if value := os.Getenv(name); value != "" {
+			pairs = append(pairs, name+"="+value)
+		}
+	}
+	for _, name := range []string{
+		endpoint.CAFileVariable, configfile.Variable, munge.SocketVariable,
+		launch.VarProbeDir, launch.VarShm, node.VarSpool,
+	} {
+		if path := os.Getenv(name); path != "" {
+			absolute, err := filepath.Abs(path)
+			if err != nil {
+				return nil, fmt.Errorf("find %s: %w", name, err)
+			}
+			pairs = append(pairs, name+"="+absolute)
+		}
+	}
+	return pairs, nil
+}
+
+func hookProbeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "install-probe [FOLDER]",
+		Short: "Write the probe where the hooks look for it",
+		Long: `Write the probe where the hooks look for it, in lib/rankwatch beside rankwatch's
+own folder, or to FOLDER. Without that copy, each user gets one in their cache.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			binary, err := os.Executable()
+			if err != nil {
+				return fmt.Errorf("find rankwatch's own path: %w", err)
+			}
+			path, err := probe.Install(append(args, hook.InstalledFolder(binary))[0])
+			if err == nil {
+				fmt.Fprintln(cmd.OutOrStdout(), path)
+			}
+			return err
+		},
+	}
+}
+
+// hookExportsCommand is what the scripts call. Its stdin is what the site's own
+// prolog printed.
+func hookExportsCommand() *cobra.Command {
+	const maxEarlier = 1 << 20
+	return &cobra.Command{
+		Use:    "exports [NAME=DEFAULT]...",
+		Hidden: true,
+		RunE: func(cmd *cobra.Command, defaults []string) error {
+			earlier, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxEarlier))
+			if err != nil {
+				return fmt.Errorf("read the earlier prolog's output: %w", err)
+			}
+			lines, err := hook.Exports(identity.Parse(os.Environ()), defaults, string(earlier))
+			fmt.Fprint(cmd.OutOrStdout(), lines)
+			return err
+		},
+	}
+}

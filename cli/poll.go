@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rankwatch/rankwatch/collectors/poll"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+func pollCommand() *cobra.Command {
+	config := poll.Config{Interval: poll.DefaultInterval}
+	var once bool
+	cmd := &cobra.Command{
+		Use:   "poll slurm|sge",
+		Short: "Tell the server what the scheduler knows",
+		Long: `Tell the server about all of the scheduler's jobs, every few seconds, and carry
+out the hang policy's orders if the server has one.
+
+Run it on a host with the scheduler's client commands, as a user who can see all
+jobs, with a token of the scheduler role. To act on other users' jobs it must be
+an operator of the scheduler.`,
+		Args:      cobra.ExactArgs(1),
+		ValidArgs: []string{string(wire.Slurm), string(wire.GridEngine)},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config.Scheduler = wire.Scheduler(args[0])
+			if err := config.Validate(); err != nil {
+				return err
+			}
+			server, err := connect()
+			if err != nil {
+				return err
+			}
+			config.Cluster = server.Endpoint.Cluster
+			poller := poll.New(config, server, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			if once {
+				return poller.Once(ctx)
+			}
+			return poller.Run(ctx)
+		},
+	}
+	cmd.Flags().Var((*duration)(&config.Interval), "interval", "pause this long between polls")
+	cmd.Flags().BoolVar(&once, "once", false, "poll once, and fail if that does not work")
+	return cmd
+}

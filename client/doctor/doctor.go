@@ -1,0 +1,65 @@
+// Package doctor checks whether jobs on this node can be watched, and says what
+// to fix. It tries each thing for real, as the user who runs it, and opens no job.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/identity"
+)
+
+const patience = 15 * time.Second // for each group of checks
+
+// Level is how much a finding matters.
+type Level string
+
+// The levels.
+const (
+	OK      Level = "ok"
+	Warning Level = "warn" // jobs are watched, but something is missing
+	Failure Level = "FAIL" // jobs are not watched
+)
+
+// Finding is the result of one check.
+type Finding struct {
+	Check string `json:"check"`
+	Level Level  `json:"level"`
+	Text  string `json:"text"`
+	Fix   string `json:"fix,omitempty"`
+}
+
+// Examine runs every check.
+func Examine(ctx context.Context) []Finding {
+	env := identity.Parse(os.Environ())
+	var findings []Finding
+	for _, check := range []func(context.Context, identity.Env) []Finding{checkNode, checkServer, checkSlurm, checkGridEngine} {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		findings = append(findings, check(ctx, env)...)
+		cancel()
+	}
+	return findings
+}
+
+// Failed reports whether any finding keeps jobs from being watched.
+func Failed(findings []Finding) bool {
+	return slices.ContainsFunc(findings, func(f Finding) bool { return f.Level == Failure })
+}
+
+// topic names a check, and makes its findings.
+type topic string
+
+func (t topic) ok(format string, args ...any) Finding {
+	return Finding{Check: string(t), Level: OK, Text: fmt.Sprintf(format, args...)}
+}
+
+func (t topic) warn(fix, format string, args ...any) Finding {
+	return Finding{Check: string(t), Level: Warning, Text: fmt.Sprintf(format, args...), Fix: fix}
+}
+
+func (t topic) fail(fix, format string, args ...any) Finding {
+	return Finding{Check: string(t), Level: Failure, Text: fmt.Sprintf(format, args...), Fix: fix}
+}

@@ -1,0 +1,80 @@
+package hook
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/launch"
+	"github.com/rankwatch/rankwatch/collectors/probe"
+)
+
+// Exports returns the lines, in TaskProlog's form, that put a task under watch.
+// Defaults are NAME=value pairs for what the task has not set, and earlier is
+// what the site's own prolog printed.
+func Exports(task identity.Env, defaults []string, earlier string) (string, error) {
+	env, exports := maps.Clone(task), identity.Env{}
+	for name, value := range identity.Parse(defaults) {
+		if env[name] == "" {
+			env[name] = value
+		}
+	}
+	apply(env, earlier)
+	if _, inJob := env.Job(); !inJob || env.OptedOut() {
+		return "", nil
+	}
+	for name := range identity.Parse(defaults) {
+		exports[name] = env[name]
+	}
+	paths, err := Locate(env)
+	if err != nil {
+		return "", err
+	}
+	maps.Copy(exports, launch.Environment(env, paths))
+
+	var lines strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(exports)) {
+		if strings.Contains(exports[name], "\n") {
+			return "", fmt.Errorf("%s has a newline, which a hook cannot export", name)
+		}
+		fmt.Fprintf(&lines, "export %s=%s\n", name, exports[name])
+	}
+	return lines.String(), nil
+}
+
+// apply does to env what Slurm will do with a prolog's output.
+func apply(env identity.Env, output string) {
+	for line := range strings.SplitSeq(output, "\n") {
+		verb, rest, _ := strings.Cut(line, " ")
+		name, value, assigns := strings.Cut(rest, "=")
+		switch {
+		case verb == "export" && assigns:
+			env[strings.TrimSpace(name)] = value
+		case verb == "unset":
+			delete(env, strings.TrimSpace(name))
+		}
+	}
+}
+
+// InstalledFolder is where a site keeps the probe: lib/rankwatch beside the
+// binary's own folder.
+func InstalledFolder(binary string) string {
+	return filepath.Join(filepath.Dir(filepath.Dir(binary)), "lib", "rankwatch")
+}
+
+// Locate finds the site's copy of this version's probe. If there is none, it
+// writes one to the user's cache as `rankwatch run` does.
+func Locate(env identity.Env) (launch.Paths, error) {
+	if binary, err := os.Executable(); err == nil && env[launch.VarProbeDir] == "" {
+		library := filepath.Join(InstalledFolder(binary), probe.FileName())
+		if file, err := os.Open(library); err == nil {
+			file.Close()
+			return launch.Paths{Binary: binary, Library: library}, nil
+		}
+	}
+	return launch.Install(env)
+}

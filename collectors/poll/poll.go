@@ -1,0 +1,137 @@
+// Package poll tells the server what a scheduler knows, every few seconds, and
+// carries out the policy's orders. It runs where the scheduler's commands are.
+package poll
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/sge"
+	"github.com/rankwatch/rankwatch/collectors/slurm"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// DefaultInterval is the pause between two polls.
+const DefaultInterval = 5 * time.Second
+
+const (
+	minInterval = 100 * time.Millisecond
+	patience    = 2 * time.Minute // for the server, whose first listing may be long
+)
+
+// Config names one cluster to poll.
+type Config struct {
+	Scheduler wire.Scheduler `yaml:"scheduler"`
+	// Cluster replaces the scheduler's own name for the cluster.
+	Cluster  string        `yaml:"cluster"`
+	Interval time.Duration `yaml:"interval"`
+}
+
+// Validate reports a setting that cannot work.
+func (c Config) Validate() error {
+	if c.Scheduler != wire.Slurm && c.Scheduler != wire.GridEngine {
+		return fmt.Errorf("cannot poll %q: the schedulers are slurm and sge", c.Scheduler)
+	}
+	if c.Interval != 0 && c.Interval < minInterval {
+		return fmt.Errorf("a poll's interval must be at least %s, not %s", minInterval, c.Interval)
+	}
+	return nil
+}
+
+// Server is reached over HTTP, or directly from inside `serve`.
+type Server interface {
+	Report(context.Context, wire.Listing) (wire.Receipt, error)
+	Settle(ctx context.Context, order int64, outcome wire.Outcome) error
+}
+
+type scheduler interface {
+	Cluster(context.Context) (string, error)
+	// Jobs lists all jobs. Finished adds ends that Jobs never shows, each once.
+	Jobs(context.Context) ([]wire.Record, error)
+	Finished() ([]wire.Record, error)
+	Act(context.Context, wire.Action, wire.Record) error
+}
+
+// Poller polls one cluster.
+type Poller struct {
+	config    Config
+	scheduler scheduler
+	server    Server
+	log       *slog.Logger
+	tracker   tracker
+}
+
+// New returns a poller for a valid config.
+func New(config Config, server Server, log *slog.Logger) *Poller {
+	p := &Poller{config: config, server: server, log: log.With("scheduler", config.Scheduler)}
+	if config.Scheduler == wire.Slurm {
+		p.scheduler = slurm.New()
+	} else {
+		p.scheduler = sge.New()
+	}
+	return p
+}
+
+// Run polls until ctx ends. It outlasts any trouble, and logs each once.
+func (p *Poller) Run(ctx context.Context) error {
+	trouble := "not begun"
+	for {
+		err := p.Once(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case err == nil && trouble != "":
+			p.log.Info("polling", "cluster", p.config.Cluster)
+			trouble = ""
+		case err != nil && err.Error() != trouble:
+			p.log.Warn("poll failed, and will be tried again", "error", err)
+			trouble = err.Error()
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(cmp.Or(p.config.Interval, DefaultInterval)):
+		}
+	}
+}
+
+// Once reports one listing, and carries out the orders that answer it.
+func (p *Poller) Once(ctx context.Context) (err error) {
+	if p.config.Cluster == "" {
+		if p.config.Cluster, err = p.scheduler.Cluster(ctx); err != nil {
+			return err
+		}
+	}
+	listed, err := p.scheduler.Jobs(ctx)
+	if err != nil {
+		return err
+	}
+	finished, unread := p.scheduler.Finished() // without them, jobs still end
+	receipt, err := p.report(ctx, p.tracker.observe(listed, finished, time.Now()))
+	if err != nil {
+		return err
+	}
+	p.tracker.delivered()
+
+	troubles := []error{unread}
+	for _, reason := range receipt.Refused {
+		troubles = append(troubles, errors.New(reason))
+	}
+	for _, order := range receipt.Actions {
+		troubles = append(troubles, p.obey(ctx, order))
+	}
+	return errors.Join(troubles...)
+}
+
+func (p *Poller) report(ctx context.Context, jobs []wire.Record) (wire.Receipt, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for i := range jobs {
+		jobs[i].Cluster = p.config.Cluster
+	}
+	return p.server.Report(ctx, wire.Listing{Cluster: p.config.Cluster, Scheduler: p.config.Scheduler, Jobs: jobs})
+}

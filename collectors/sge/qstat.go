@@ -1,0 +1,155 @@
+package sge
+
+import (
+	"encoding/xml"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// listing is the answer of `qstat -xml -f -r`.
+type listing struct {
+	XMLName xml.Name `xml:"job_info"`
+	Queues  []struct {
+		Name string  `xml:"name"` // queue@host
+		Jobs []entry `xml:"job_list"`
+	} `xml:"queue_info>Queue-List"`
+	Waiting []entry `xml:"job_info>job_list"`
+}
+
+// entry is a job's share of one queue on one host, or a waiting job.
+type entry struct {
+	Number   string `xml:"JB_job_number"`
+	Tasks    string `xml:"tasks"`
+	Name     string `xml:"JB_name"`
+	Owner    string `xml:"JB_owner"`
+	State    string `xml:"state"`
+	Start    string `xml:"JAT_start_time"`
+	Slots    int    `xml:"slots"`
+	Requests []struct {
+		Name  string `xml:"name,attr"`
+		Value string `xml:",chardata"`
+	} `xml:"hard_request"`
+}
+
+func parseQstat(out []byte) ([]wire.Record, error) {
+	var answer listing
+	if err := xml.Unmarshal(wellFormed(out), &answer); err != nil {
+		return nil, fmt.Errorf("read qstat's answer: %w", err)
+	}
+	var jobs []wire.Record
+	index := map[string]int{}
+	for _, queue := range answer.Queues {
+		for _, e := range queue.Jobs {
+			share, err := e.running(queue.Name)
+			if err != nil {
+				return nil, fmt.Errorf("read qstat's entry for job %s: %w", e.Number, err)
+			}
+			if i, seen := index[share.SchedulerID]; seen {
+				jobs[i] = join(jobs[i], share)
+				continue
+			}
+			index[share.SchedulerID] = len(jobs)
+			jobs = append(jobs, share)
+		}
+	}
+	for _, e := range answer.Waiting {
+		// A range of an array's tasks is no job yet; each is listed when it starts.
+		if job := e.record(); jobID.MatchString(job.SchedulerID) {
+			jobs = append(jobs, job)
+		}
+	}
+	return jobs, nil
+}
+
+// wellFormed replaces what XML forbids and qstat passes on, so that one job's
+// name cannot hide all jobs.
+func wellFormed(out []byte) []byte {
+	return []byte(strings.Map(func(c rune) rune {
+		if (c < ' ' && c != '\n' && c != '\t') || c == 0xFFFE || c == 0xFFFF {
+			return '?'
+		}
+		return c
+	}, string(out)))
+}
+
+func (e entry) record() wire.Record {
+	job := wire.Record{
+		Scheduler: wire.GridEngine, SchedulerID: e.Number, User: e.Owner, Name: e.Name,
+		State: wire.Pending, Cores: e.Slots,
+	}
+	if e.Tasks != "" {
+		job.SchedulerID += "_" + e.Tasks
+	}
+	if strings.Contains(e.State, "R") { // a flag, like the job's own RESTARTED
+		job.Attempt = 1
+	}
+	for _, request := range e.Requests {
+		if request.Name == "h_rt" {
+			job.TimeLimitS = seconds(request.Value)
+		}
+	}
+	return job
+}
+
+func (e entry) running(instance string) (wire.Record, error) {
+	job := e.record()
+	queue, host, _ := strings.Cut(instance, "@")
+	job.Partition, job.Nodes = queue, []string{host}
+	switch {
+	case strings.Contains(e.State, "d"): // it can stay so for ever if a node is down
+		job.State = wire.Cancelled
+	case strings.ContainsAny(e.State, "sST"):
+		job.State = wire.Suspended
+	default:
+		job.State = wire.Running
+	}
+	var err error
+	job.StartedAt, err = time.Parse("2006-01-02T15:04:05", e.Start)
+	return job, err
+}
+
+// join adds another host's share. One suspended queue holds the whole job up.
+func join(job, share wire.Record) wire.Record {
+	if job.State == wire.Running {
+		job.State = share.State
+	}
+	job.Cores += share.Cores
+	if !slices.Contains(job.Nodes, share.Nodes[0]) {
+		job.Nodes = append(job.Nodes, share.Nodes[0])
+	}
+	return job
+}
+
+// seconds reads a time as sge_types(5) has it: seconds, or hours:minutes:seconds
+// with any of them left out. It is 0 for INFINITY, or as good as that.
+func seconds(limit string) int64 {
+	const year = 365 * 24 * 3600
+	var total int64
+	for part := range strings.SplitSeq(limit, ":") {
+		n, _ := strconv.ParseInt(part, 10, 32) // an empty part is 0
+		total = total*60 + n
+	}
+	if total > year {
+		return 0
+	}
+	return total
+}
+
+// parseAccounts reads `qstat -xml -j` into accounts, by job number, as far as it can.
+func parseAccounts(out []byte, accounts map[string]string) {
+	var answer struct {
+		Jobs []struct {
+			Number  string `xml:"JB_job_number"`
+			Account string `xml:"JB_account"`
+		} `xml:"djob_info>element"`
+	}
+	_ = xml.Unmarshal(wellFormed(out), &answer) // a job is listed with or without its account
+	for _, job := range answer.Jobs {
+		accounts[job.Number] = job.Account
+	}
+}

@@ -1,0 +1,154 @@
+// Package sge asks Grid Engine about its jobs, and deletes or reschedules them,
+// through its client commands and its accounting file.
+package sge
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/command"
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+const (
+	// memory is how long a job that has left qstat is kept for its accounting
+	// line, which comes after accounting_flush_time, 15 s by default.
+	memory = 15 * time.Minute
+	// maxLookups bounds the accounts asked for in one poll.
+	maxLookups = 200
+)
+
+// Client talks to the cell that SGE_ROOT and SGE_CELL name. It remembers
+// earlier answers, and is for one goroutine.
+type Client struct {
+	env        []string
+	accounting accounting
+	seen       map[string]sighting // by scheduler id
+}
+
+// sighting is a job as qstat last showed it.
+type sighting struct {
+	job   wire.Record
+	at    time.Time
+	asked bool // for its account
+}
+
+// New returns a client.
+func New() *Client {
+	root := cmp.Or(os.Getenv("SGE_ROOT"), "/var/lib/gridengine") // where Debian's commands look
+	cell := cmp.Or(os.Getenv("SGE_CELL"), "default")
+	return &Client{
+		env:        append(os.Environ(), "TZ=UTC"), // qstat prints times with no zone
+		accounting: accounting{path: filepath.Join(root, cell, "common", "accounting")},
+		seen:       map[string]sighting{},
+	}
+}
+
+// Cluster returns the name that a job's collectors give, if started in the same
+// environment.
+func (*Client) Cluster(context.Context) (string, error) {
+	return cmp.Or(os.Getenv("SGE_CLUSTER_NAME"), identity.DefaultCluster), nil
+}
+
+// Jobs lists all jobs in one query. That has no accounts, so a second asks for
+// those of the jobs that have just started.
+func (c *Client) Jobs(ctx context.Context) ([]wire.Record, error) {
+	out, err := command.Output(ctx, c.env, "qstat", "-xml", "-f", "-ne", "-r", "-s", "prs", "-u", "*")
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := parseQstat(out)
+	if err != nil {
+		return nil, err
+	}
+	c.remember(jobs, c.newAccounts(ctx, jobs), time.Now())
+	return jobs, nil
+}
+
+// newAccounts has an entry, by job number, for each job that it asked about.
+func (c *Client) newAccounts(ctx context.Context, jobs []wire.Record) map[string]string {
+	accounts := map[string]string{}
+	var numbers []string
+	for _, job := range jobs {
+		_, listed := accounts[number(job)]
+		if job.State != wire.Pending && !c.seen[job.SchedulerID].asked && !listed && len(numbers) < maxLookups {
+			accounts[number(job)] = ""
+			numbers = append(numbers, number(job))
+		}
+	}
+	if len(numbers) > 0 {
+		// A job that ended meanwhile makes this fail; its accounting line has the account.
+		out, _ := command.Output(ctx, c.env, "qstat", "-xml", "-j", strings.Join(numbers, ","))
+		parseAccounts(out, accounts)
+	}
+	return accounts
+}
+
+func (c *Client) remember(jobs []wire.Record, accounts map[string]string, now time.Time) {
+	for i, job := range jobs {
+		before := c.seen[job.SchedulerID]
+		account, asked := accounts[number(job)]
+		jobs[i].Account = cmp.Or(account, before.job.Account)
+		c.seen[job.SchedulerID] = sighting{job: jobs[i], at: now, asked: asked || before.asked}
+	}
+	for id, s := range c.seen {
+		if now.Sub(s.at) > memory {
+			delete(c.seen, id)
+		}
+	}
+}
+
+func number(job wire.Record) string {
+	number, _, _ := strings.Cut(job.SchedulerID, "_")
+	return number
+}
+
+// Finished returns the final states that were accounted since the last call.
+func (c *Client) Finished() ([]wire.Record, error) {
+	lines, err := c.accounting.read()
+	var jobs []wire.Record
+	for _, line := range lines {
+		job, ok := parseAccounting(line)
+		if !ok {
+			continue
+		}
+		// The line does not say which run it is of; qstat did.
+		last := c.seen[job.SchedulerID].job
+		if last.StartedAt.After(job.EndedAt) {
+			continue
+		}
+		job.Attempt = last.Attempt
+		if len(last.Nodes) > 0 {
+			job.Nodes = last.Nodes
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs, err
+}
+
+var jobID = regexp.MustCompile(`^\d+(_\d+)?$`)
+
+// Act deletes or reschedules a job, or one task of an array.
+func (c *Client) Act(ctx context.Context, action wire.Action, job wire.Record) error {
+	if !jobID.MatchString(job.SchedulerID) {
+		return fmt.Errorf("%q is not a Grid Engine job id", job.SchedulerID)
+	}
+	id := strings.Replace(job.SchedulerID, "_", ".", 1)
+	var err error
+	switch action {
+	case wire.Cancel:
+		_, err = command.Output(ctx, c.env, "qdel", id)
+	case wire.Requeue:
+		_, err = command.Output(ctx, c.env, "qmod", "-rj", id)
+	default:
+		err = fmt.Errorf("%q is not an action", action)
+	}
+	return err
+}

@@ -1,0 +1,183 @@
+package slurm
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/hostlist"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// columns are what is asked of squeue. Unlike its JSON, they keep their shape
+// from one release to the next.
+func columns() []string {
+	return []string{
+		"JobArrayID", "RestartCnt", "UserName", "Account", "Partition", "State",
+		"NodeList", "NumCPUs", "TimeLimit", "StartTime", "EndTime", "exit_code", "Name",
+	}
+}
+
+// row is one line of squeue, by column.
+type row map[string]string
+
+func parse(out, separator string) ([]wire.Record, error) {
+	names := columns()
+	fields := strings.Split(out, separator)
+	fields, tail := fields[:len(fields)-1], fields[len(fields)-1]
+	if len(fields)%len(names) != 0 || strings.TrimSpace(tail) != "" {
+		return nil, fmt.Errorf("read squeue's answer: it is not %d columns a job: %.80q", len(names), out)
+	}
+	var jobs []wire.Record
+	index := map[string]int{}
+	r := row{}
+	for values := range slices.Chunk(fields, len(names)) {
+		for i, name := range names {
+			r[name] = strings.TrimSpace(values[i])
+		}
+		job, listed, err := r.record()
+		if err != nil {
+			return nil, fmt.Errorf("read squeue's line for job %s: %w", r["JobArrayID"], err)
+		}
+		if !listed {
+			continue
+		}
+		if i, seen := index[job.SchedulerID]; seen {
+			jobs[i] = join(jobs[i], job, strings.HasSuffix(r["JobArrayID"], "+0"))
+			continue
+		}
+		index[job.SchedulerID] = len(jobs)
+		jobs = append(jobs, job)
+	}
+	return jobs, nil
+}
+
+// record reports false for a line that is not one job in a settled state.
+func (r row) record() (job wire.Record, listed bool, err error) {
+	// "93+1" is a part of the heterogeneous job 93. "7_[1-9]" is the tasks of an
+	// array that have yet to start; each gets its own line then.
+	id, _, _ := strings.Cut(r["JobArrayID"], "+")
+	job = wire.Record{
+		Scheduler: wire.Slurm, SchedulerID: id, User: r["UserName"], Name: r["Name"],
+		Account: unlessNull(r["Account"]), Partition: r["Partition"],
+		State: state(r["State"], r["NodeList"] != ""), TimeLimitS: seconds(r["TimeLimit"]),
+	}
+	if job.State == "" || !jobID.MatchString(id) {
+		return job, false, nil
+	}
+	if job.Attempt, err = strconv.Atoi(r["RestartCnt"]); err != nil {
+		return job, false, fmt.Errorf("its restart count is %q", r["RestartCnt"])
+	}
+	job.Cores = count(r["NumCPUs"])
+	if job.State.Over() {
+		job.EndedAt = instant(r["EndTime"])
+	}
+	// Without nodes, the start is an estimate or the time of cancellation.
+	if job.State == wire.Pending || r["NodeList"] == "" {
+		return job, true, nil
+	}
+	job.StartedAt = instant(r["StartTime"])
+	if job.State.Over() {
+		job.ExitCode = exitCode(r["exit_code"])
+	}
+	job.Nodes, err = hostlist.Expand(r["NodeList"])
+	return job, true, err
+}
+
+// state is "" for a job between two states.
+func state(word string, hasNodes bool) wire.JobState {
+	switch word {
+	case "COMPLETING", "STAGE_OUT", "REVOKED":
+		// The flag hides the state. After a requeue it even comes with the next
+		// run's restart count and a start that is no run's.
+		return ""
+	case "PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT":
+		return wire.Pending
+	case "SUSPENDED", "STOPPED":
+		return wire.Suspended
+	case "COMPLETED":
+		return wire.Completed
+	case "CANCELLED", "PREEMPTED":
+		return wire.Cancelled
+	case "FAILED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE":
+		return wire.Failed
+	}
+	if hasNodes { // RUNNING, RESIZING, SIGNALING, and what later releases add
+		return wire.Running
+	}
+	return wire.Pending
+}
+
+// join adds a part to a heterogeneous job. The job goes by its leader, and
+// lasts as long as any part does.
+func join(job, part wire.Record, partLeads bool) wire.Record {
+	if partLeads {
+		job, part = part, job
+	}
+	if job.State.Over() && !part.State.Over() {
+		job.State, job.EndedAt, job.ExitCode = part.State, time.Time{}, nil
+	}
+	job.Cores += part.Cores
+	job.Nodes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(job.Nodes, part.Nodes))))
+	return job
+}
+
+func unlessNull(text string) string {
+	if text == "(null)" {
+		return ""
+	}
+	return text
+}
+
+// count reads a number that squeue may have shortened, as "2K" for 2,048.
+func count(text string) int {
+	scale := 1.0
+	if number, ok := strings.CutSuffix(text, "K"); ok {
+		text, scale = number, 1024
+	}
+	n, _ := strconv.ParseFloat(text, 64) // 0 is "not known"
+	return int(n * scale)
+}
+
+// instant is zero for words such as "N/A" and "NONE".
+func instant(text string) time.Time {
+	unix, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || unix <= 0 {
+		return time.Time{}
+	}
+	return time.Unix(unix, 0).UTC()
+}
+
+// seconds reads [days-][hours:]minutes:seconds. It is 0 for no limit, which
+// squeue shows as a word or as a year.
+func seconds(limit string) int64 {
+	const day, year = 24 * 3600, 365 * 24 * 3600
+	days, clock, hasDays := strings.Cut(limit, "-")
+	if !hasDays {
+		days, clock = "0", limit
+	}
+	var total int64
+	for part := range strings.SplitSeq(clock, ":") {
+		total = total*60 + int64(count(part))
+	}
+	if total += int64(count(days)) * day; total >= year {
+		return 0
+	}
+	return total
+}
+
+// exitCode turns the wait status that squeue prints into a shell's number.
+func exitCode(text string) *int {
+	n, err := strconv.ParseUint(text, 10, 16)
+	if err != nil {
+		return nil
+	}
+	status := syscall.WaitStatus(n)
+	if status.Signaled() {
+		return new(128 + int(status.Signal()))
+	}
+	return new(status.ExitStatus())
+}

@@ -1,0 +1,105 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+const (
+	// absenceGrace spares a job that was announced after the listing was taken.
+	absenceGrace = time.Minute
+	maxRefusals  = 10
+)
+
+// stored is a live row, in the terms of a record.
+type stored struct {
+	id      int64
+	record  wire.Record
+	named   bool
+	settled bool // the scheduler has known of it for longer than absenceGrace
+}
+
+// Reconcile merges a listing of all of a cluster's jobs, and ends those that
+// the scheduler once knew and no longer lists. Only what has changed is written.
+// A bad record does not hold the others up; the first few reasons are returned.
+func Reconcile(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (refused []string, err error) {
+	if err := listing.Check(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	unlisted, err := liveRows(ctx, db, listing)
+	if err != nil {
+		return nil, fmt.Errorf("read the live jobs of %s: %w", listing.Cluster, err)
+	}
+	for _, record := range listing.Jobs {
+		record.Cluster, record.Scheduler = listing.Cluster, listing.Scheduler
+		row, known := unlisted[keyOf(record)]
+		delete(unlisted, keyOf(record))
+		if known && row.agrees(record) {
+			continue
+		}
+		_, err := announce(ctx, db, record, true)
+		if err != nil && !errors.Is(err, ErrInvalid) {
+			return nil, err
+		}
+		if err != nil && len(refused) < maxRefusals {
+			refused = append(refused, fmt.Sprintf("job %.40q: %v", record.SchedulerID, err))
+		}
+	}
+	for _, row := range unlisted {
+		if !row.settled {
+			continue
+		}
+		if err := End(ctx, db, row.id, wire.Ended, nil); err != nil {
+			return nil, err
+		}
+	}
+	return refused, nil
+}
+
+// liveRows leaves out mere claims: a poller that may not see a job must not end it.
+func liveRows(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (map[key]stored, error) {
+	rows, _ := db.Query(ctx, `
+		SELECT id, named, coalesce(confirmed_at, created_at) < now() - $3::interval,
+		       scheduler_id, attempt, owner, name, account, partition, state, nodes, cores,
+		       coalesce(extract(epoch FROM time_limit), 0)::bigint, started_at
+		FROM jobs
+		WHERE cluster = $1 AND scheduler = $2 AND run_key = '' AND ended_at IS NULL
+		  AND (confirmed_at IS NOT NULL OR NOT watched)`,
+		listing.Cluster, listing.Scheduler, absenceGrace)
+	live := map[key]stored{}
+	var started *time.Time
+	row := stored{record: wire.Record{Cluster: listing.Cluster, Scheduler: listing.Scheduler}}
+	r := &row.record
+	_, err := pgx.ForEachRow(rows, []any{
+		&row.id, &row.named, &row.settled, &r.SchedulerID, &r.Attempt, &r.User, &r.Name, &r.Account, &r.Partition,
+		&r.State, &r.Nodes, &r.Cores, &r.TimeLimitS, &started,
+	}, func() error {
+		r.StartedAt = orZero(started)
+		live[keyOf(*r)] = row
+		return nil
+	})
+	return live, err
+}
+
+// agrees reports whether merging the record would change nothing.
+func (s stored) agrees(news wire.Record) bool {
+	old := s.record
+	return old.State == news.State && old.StartedAt.Equal(news.StartedAt) &&
+		(s.named || keeps(old.Name, label(news.Name))) &&
+		keeps(old.Account, label(news.Account)) && keeps(old.Partition, label(news.Partition)) &&
+		keeps(old.Cores, news.Cores) && keeps(old.TimeLimitS, news.TimeLimitS) &&
+		(len(news.Nodes) == 0 || slices.Equal(old.Nodes, news.Nodes))
+}
+
+func keeps[T comparable](old, news T) bool {
+	var unsaid T
+	return news == old || news == unsaid
+}
