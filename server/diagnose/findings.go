@@ -88,15 +88,19 @@ func (s *scene) source() (source wire.Source) {
 	return source
 }
 
-// settling reports whether a wait could be too young to show only because a
-// clock has been started afresh.
+// settling reports whether a rank has not moved since its clock was started
+// afresh, too recently for the wait to count.
 func (s *scene) settling() bool {
-	enough := s.StallAfter + 3*time.Second
-	for i := range s.Nodes {
-		f := &s.Nodes[i].Frame
-		if !f.Final && f.Interval > 0 && f.Seq < uint64(enough/f.Interval) {
+	for i := range s.ranks {
+		r := &s.ranks[i]
+		if r.hearing != fresh || r.State.Gone() {
+			continue
+		}
+		f := &r.node.Frame
+		watched := s.sinceResuming(r, time.Duration(f.Seq)*f.Interval)
+		if slack := 3 * f.Interval; watched < s.StallAfter+slack && r.still+slack >= watched {
 			return true
 		}
 	}
-	return s.now.Sub(s.ResumedAt) < enough
+	return false
 }

@@ -26,9 +26,9 @@ type Launch struct {
 	HeardSince time.Time
 	ResumedAt  time.Time
 	Nodes      []Node
-	// FirstNodePauses is set where a suspension stops only the first node's
-	// ranks, as under Grid Engine, and no scheduler would tell us of it.
-	FirstNodePauses bool
+	// FirstNodePause is for how long a first node whose ranks are all stopped is
+	// taken for a suspended job. Grid Engine suspends no other node.
+	FirstNodePause time.Duration
 	// Differences are what stacks have shown, if any were taken.
 	Differences []stacktree.Difference
 }

@@ -102,7 +102,8 @@ func (s *scene) looksSuspended() string {
 	switch first := s.ranks[0].node; {
 	case allStopped(func(*rank) bool { return true }) && !s.someLeft():
 		return "Every rank is stopped"
-	case s.FirstNodePauses && first != nil && len(s.Nodes) > 1 && allStopped(func(r *rank) bool { return r.node == first }):
+	case first != nil && len(s.Nodes) > 1 && s.ranks[0].SinceCPU < s.FirstNodePause &&
+		allStopped(func(r *rank) bool { return r.node == first }):
 		return "Every rank on the first node, " + first.Name + ", is stopped"
 	}
 	return ""

@@ -54,7 +54,7 @@ type Verdict struct {
 	Findings      []Finding      `json:"findings,omitempty"`
 
 	// Paused is set while the job is suspended, or looks it.
-	Paused bool `json:"-"`
+	Paused bool `json:"paused,omitempty"`
 	// Settling is set while the ranks have been watched too briefly for a wait
 	// to show, after a resumption or a collector's restart. An OK is then no
 	// sign of recovery.

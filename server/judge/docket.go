@@ -1,0 +1,279 @@
+package judge
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/events"
+	"github.com/rankwatch/rankwatch/server/stacktree"
+)
+
+// How long a change must last before it is believed. A proof is believed at once.
+const (
+	raiseAfter = 900 * time.Millisecond
+	// clearAfter outlasts the moment in which a launcher lets stopped ranks run
+	// before it kills them.
+	clearAfter = 3 * time.Second
+	// Each revision of an incident doubles the time that the next must last, up to this.
+	longestRevision = time.Minute
+	// dyingFor is how long after a rank's death a launch is taken to be being killed.
+	dyingFor = 45 * time.Second
+)
+
+const (
+	// refreshAfter is how old the durations in a stored verdict may get.
+	refreshAfter   = 10 * time.Second
+	thumbnailCells = 256
+)
+
+// docket is the record of one launch, which turns its diagnoses into rulings.
+type docket struct {
+	published   diagnose.Verdict
+	publishedAt time.Time
+	thumbnail   []byte
+	incident    *incident // the open one
+	// armed is set while the incident's hung_at lets a policy act.
+	armed bool
+
+	// differsSince is since when diagnoses have disagreed with what is published,
+	// and okSince since when they have all been ok.
+	differsSince, okSince time.Time
+	dyingSince            time.Time
+	pace                  diagnose.Pace
+	pacedAt               time.Time
+	straggler             *diagnose.Finding
+}
+
+// incident is what a docket knows of the open incident.
+type incident struct {
+	verdict   diagnose.Verdict
+	judgedAt  time.Time
+	revisions int
+
+	differences   []stacktree.Difference
+	differencesAt time.Time
+}
+
+// ruling is what must be written for one launch.
+type ruling struct {
+	launchID, jobID int64
+	at              time.Time
+	// verdict is that of the launch, as of judgedAt.
+	verdict   *diagnose.Verdict
+	judgedAt  time.Time
+	thumbnail []byte
+	// changed is set if its health, kind or culprits are new.
+	changed bool
+	// evidence is set if the verdict opens or updates the incident.
+	evidence bool
+	// disarm stops a policy from acting on the incident.
+	disarm bool
+	event  events.Type
+	// resolution, if not empty, closes the incident.
+	resolution string
+	// recoveredWait is a hold-up that the job has just got over by itself.
+	recoveredWait time.Duration
+	resumed       bool
+	end           ending
+}
+
+// consider diagnoses the launch, and returns what to write, or nil.
+func (d *docket) consider(s subject, launch diagnose.Launch, now time.Time, limits diagnose.Limits) *ruling {
+	r := &ruling{launchID: s.launchID, jobID: s.jobID, at: now, judgedAt: now}
+	v, states := diagnose.Judge(launch, now, limits)
+	if r.resumed = d.published.Paused && !v.Paused; r.resumed {
+		launch = resumed(launch, now)
+		v, states = diagnose.Judge(launch, now, limits)
+	}
+	d.addStraggler(&v, launch, states)
+
+	if r.end = endOf(s, launch, states, now); r.end != notEnded {
+		d.close(r, v, launch, states)
+		return r
+	}
+	if v.Health == diagnose.OK && v.Settling && d.incident != nil {
+		v.Health, v.Summary = diagnose.Unknown, "The job was held up, and has not been watched again for long enough to tell whether it still is."
+	}
+	if !d.believes(v, launch, now) && !r.resumed {
+		if r.disarm = d.armed && v.Health != diagnose.Hung; r.disarm {
+			d.armed = false
+			return r
+		}
+		return nil
+	}
+	r.thumbnail = diagnose.Thumbnail(states, v.Culprits, thumbnailCells)
+	if !r.resumed && !d.worthWriting(v, r.thumbnail, now) {
+		return nil
+	}
+	d.publish(r, v)
+	d.updateIncident(r, v)
+	return r
+}
+
+func (d *docket) addStraggler(v *diagnose.Verdict, launch diagnose.Launch, states []diagnose.RankState) {
+	// Only a new heartbeat is a new sample.
+	if v.Health == diagnose.OK && len(launch.Nodes) > 0 && launch.Nodes[0].SampledAt.After(d.pacedAt) {
+		d.pacedAt, d.straggler = launch.Nodes[0].SampledAt, nil
+		d.pace.Observe(launch, states)
+		if f, found := d.pace.Straggler(launch); found {
+			d.straggler = &f
+		}
+	}
+	if d.straggler != nil {
+		v.Findings = append(v.Findings, *d.straggler)
+	}
+}
+
+// sameRuling reports whether two verdicts would be the same alert.
+func sameRuling(a, b diagnose.Verdict) bool {
+	return a.Health == b.Health && a.Kind == b.Kind && a.Proved == b.Proved && a.Paused == b.Paused && a.Culprits.Equal(b.Culprits)
+}
+
+// believes reports whether a diagnosis has lasted long enough to be published.
+func (d *docket) believes(v diagnose.Verdict, launch diagnose.Launch, now time.Time) bool {
+	differsFor := lasted(&d.differsSince, !sameRuling(v, d.published), now)
+	okFor := lasted(&d.okSince, v.Health == diagnose.OK, now)
+	if d.incident == nil {
+		return v.Proved || !v.Health.Alarming() || differsFor >= raiseAfter
+	}
+	// A job that is being killed must keep the evidence of why it was.
+	dying := casualties(launch) > inState(d.incident.verdict, diagnose.Failed, diagnose.Exited)
+	if dyingTime := lasted(&d.dyingSince, dying, now); dying && dyingTime < dyingFor {
+		return false
+	}
+	switch was := d.incident.verdict; {
+	case v.Health == diagnose.OK:
+		return okFor >= clearAfter
+	case v.Health == diagnose.Unknown, sameRuling(v, was), v.Proved && !was.Proved:
+		return true
+	case v.Health == diagnose.Hung && was.Health == diagnose.Stalled:
+		return differsFor >= raiseAfter
+	}
+	return differsFor >= min(raiseAfter<<min(d.incident.revisions, 10), longestRevision)
+}
+
+// lasted keeps since when something has been so without a break, and returns for how long.
+func lasted(since *time.Time, so bool, now time.Time) time.Duration {
+	if !so {
+		*since = time.Time{}
+		return 0
+	}
+	if since.IsZero() {
+		*since = now
+	}
+	return now.Sub(*since)
+}
+
+// inState counts the ranks that a verdict shows in one of the states.
+func inState(v diagnose.Verdict, states ...diagnose.RankState) (count int) {
+	for _, g := range v.Groups {
+		if slices.Contains(states, g.State) {
+			count += g.Ranks.Len()
+		}
+	}
+	return count
+}
+
+// casualties counts the ranks that have ended other than by finishing their work.
+func casualties(launch diagnose.Launch) (count int) {
+	for i := range launch.Nodes {
+		ranks := launch.Nodes[i].Frame.Ranks
+		for j := range ranks {
+			r := &ranks[j]
+			inMPI := r.Phase > wire.BeforeInit && r.Phase < wire.Finalized
+			finished := r.State == wire.ProcExited && r.Exit == 0 || r.State == wire.ProcVanished && r.Phase == wire.Finalized
+			if r.State.Gone() && (inMPI || !finished) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func (d *docket) worthWriting(v diagnose.Verdict, thumbnail []byte, now time.Time) bool {
+	was := d.published
+	sameFinding := func(a, b diagnose.Finding) bool { return a.Kind == b.Kind && a.Ranks.Equal(b.Ranks) }
+	switch {
+	case !sameRuling(v, was) || !bytes.Equal(thumbnail, d.thumbnail) || !slices.EqualFunc(v.Findings, was.Findings, sameFinding):
+		return true
+	case v.Health.Alarming():
+		return d.armed != (v.Health == diagnose.Hung) || now.Sub(d.publishedAt) >= refreshAfter ||
+			!maps.EqualFunc(v.Waiting, was.Waiting, rankset.Set.Equal) && now.Sub(d.publishedAt) >= raiseAfter
+	}
+	return v.Summary != was.Summary || d.straggler != nil && now.Sub(d.publishedAt) >= refreshAfter
+}
+
+func (d *docket) publish(r *ruling, v diagnose.Verdict) {
+	r.verdict, r.changed = &v, !sameRuling(v, d.published)
+	d.published, d.publishedAt, d.thumbnail, d.differsSince = v, r.at, r.thumbnail, time.Time{}
+}
+
+func (d *docket) updateIncident(r *ruling, v diagnose.Verdict) {
+	switch {
+	case v.Health.Alarming():
+		if d.incident == nil {
+			d.incident, r.event = &incident{}, events.IncidentOpened
+		} else if !sameRuling(v, d.incident.verdict) {
+			d.incident.revisions++
+			r.event = events.IncidentChanged
+		}
+		d.incident.verdict, d.incident.judgedAt, r.evidence = v, r.at, true
+	case d.incident == nil:
+	case v.Health == diagnose.OK:
+		r.recoveredWait = d.naturalWait()
+		d.incident, r.event, r.resolution = nil, events.IncidentResolved, "recovered"
+	default:
+		r.disarm = d.armed
+	}
+	d.armed = v.Health == diagnose.Hung
+}
+
+// naturalWait is how long the incident held the job up, or 0 if that says nothing
+// about the job because a rank was stopped or out of our sight.
+func (d *docket) naturalWait() time.Duration {
+	was := d.incident.verdict
+	if inState(was, diagnose.Stopped, diagnose.Lost, diagnose.Missing) > 0 {
+		return 0
+	}
+	unwritten := min(max(d.okSince.Sub(d.incident.judgedAt), 0), refreshAfter)
+	return time.Duration(was.HeldSeconds*float64(time.Second)) + unwritten
+}
+
+// close gives a launch its last verdict. One that was held up to the end keeps
+// the verdict that says why.
+func (d *docket) close(r *ruling, v diagnose.Verdict, launch diagnose.Launch, states []diagnose.RankState) {
+	allHeardOf := !slices.ContainsFunc(states, func(s diagnose.RankState) bool { return !gone(s) && s != diagnose.Missing })
+	switch {
+	case d.incident != nil && (!allHeardOf || casualties(launch) > 0):
+		v, r.judgedAt = d.incident.verdict, d.incident.judgedAt
+		states = statesOf(v, len(states))
+		r.event, r.resolution = events.IncidentResolved, "ended"
+	case d.incident != nil:
+		r.event, r.resolution = events.IncidentResolved, "recovered"
+	}
+	if r.resolution != "ended" && len(launch.Nodes) > 0 && (!allHeardOf || v.Health != diagnose.OK) {
+		v = diagnose.Verdict{Health: diagnose.OK, Kind: diagnose.NoTrouble, Waiting: map[string]rankset.Set{}, Source: v.Source,
+			Groups: v.Groups, Findings: v.Findings, Summary: "The launch is over. Not every rank was seen to end; none was held up when last heard."}
+	}
+	r.thumbnail = diagnose.Thumbnail(states, v.Culprits, thumbnailCells)
+	d.publish(r, v)
+	d.incident = nil
+}
+
+// statesOf recovers the ranks' states from a verdict's groups.
+func statesOf(v diagnose.Verdict, size int) []diagnose.RankState {
+	states := make([]diagnose.RankState, size)
+	for _, g := range v.Groups {
+		for rank := range g.Ranks.All() {
+			if int(rank) < size {
+				states[rank] = g.State
+			}
+		}
+	}
+	return states
+}

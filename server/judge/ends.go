@@ -1,0 +1,118 @@
+package judge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/jobs"
+)
+
+const (
+	// lastFramesWithin is how long a launch's last frames may trail its job's end.
+	lastFramesWithin = 2 * time.Second
+	// lateRanksWithin is how long a launch whose known ranks have all ended waits
+	// for the others to report.
+	lateRanksWithin = 10 * time.Second
+	// silentFor is how long a launch is not heard at all before it counts as killed.
+	silentFor = 45 * time.Second
+	// A job that nothing else will end does so this long after its last launch,
+	// or after its last hello if it has had none.
+	nextLaunchWithin  = 15 * time.Second
+	firstLaunchWithin = 10 * time.Minute
+	// reopenWithin is how long after an inferred end news can undo it.
+	reopenWithin = 7 * 24 * time.Hour
+	sweepEvery   = 3 * time.Second
+)
+
+// ending is whether, and how surely, a launch is over.
+type ending uint8
+
+const (
+	notEnded ending = iota
+	seenToEnd
+	inferredEnd
+)
+
+func gone(s diagnose.RankState) bool { return s == diagnose.Exited || s == diagnose.Failed }
+
+func endOf(s subject, launch diagnose.Launch, states []diagnose.RankState, now time.Time) ending {
+	lastHeard, patience := s.startedAt, silentFor
+	for i := range launch.Nodes {
+		node := &launch.Nodes[i]
+		if node.SampledAt.After(lastHeard) {
+			lastHeard = node.SampledAt
+		}
+		patience = max(patience, 10*node.Frame.Interval)
+	}
+	final := len(launch.Nodes) > 0 && !slices.ContainsFunc(launch.Nodes, func(n diagnose.Node) bool { return !n.Frame.Final })
+	if final {
+		patience = lateRanksWithin
+	}
+	switch {
+	case final && len(states) > 0 && !slices.ContainsFunc(states, func(s diagnose.RankState) bool { return !gone(s) }):
+		return seenToEnd
+	case s.jobEndedAt != nil && now.Sub(*s.jobEndedAt) >= lastFramesWithin:
+		return inferredEnd
+	case !launch.Suspended && min(now.Sub(lastHeard), now.Sub(launch.HeardSince)) >= patience:
+		return inferredEnd
+	}
+	return notEnded
+}
+
+// sweep undoes the inferred ends that news has proved wrong, and ends the jobs
+// that no scheduler and no `rankwatch run` will. Both are safe to repeat, so every
+// server does it.
+func (j *Judge) sweep(ctx context.Context) error {
+	if time.Since(j.sweptAt) < sweepEvery {
+		return nil
+	}
+	j.sweptAt = time.Now()
+	return errors.Join(j.reopen(ctx), j.endAbandoned(ctx))
+}
+
+func (j *Judge) reopen(ctx context.Context) error {
+	_, err := j.db.Exec(ctx, `
+		UPDATE launches l SET ended_at = NULL, end_inferred = false
+		FROM jobs j
+		WHERE l.end_inferred AND l.ended_at > now() - $1::interval AND j.id = l.job_id
+		  AND (j.ended_at IS NULL OR j.state = 'ended' AND NOT j.end_certain AND j.confirmed_at IS NULL)
+		  AND EXISTS (SELECT FROM launch_nodes n JOIN latest_frames f ON f.node_id = n.id
+		              WHERE n.launch_id = l.id AND f.at > l.ended_at)`, reopenWithin)
+	if err != nil {
+		return fmt.Errorf("reopen launches that are heard again: %w", err)
+	}
+	//REOPEN
+	return nil
+}
+
+func (j *Judge) endAbandoned(ctx context.Context) error {
+	now, heardSince, err := j.clock(ctx)
+	if err != nil || now.Sub(heardSince) < nextLaunchWithin {
+		return err
+	}
+	rows, _ := j.db.Query(ctx, `
+		SELECT j.id FROM jobs j
+		CROSS JOIN LATERAL (SELECT max(ended_at) AS ended_at FROM launches WHERE job_id = j.id) last
+		WHERE j.ended_at IS NULL AND j.watched AND j.confirmed_at IS NULL
+		  AND NOT EXISTS (SELECT FROM launches WHERE job_id = j.id AND ended_at IS NULL)
+		  AND greatest(last.ended_at, j.greeted_at, j.created_at)
+		      < now() - CASE WHEN last.ended_at IS NULL THEN $2::interval ELSE $1::interval END
+		LIMIT 500`, nextLaunchWithin, firstLaunchWithin)
+	ids, err := pgx.CollectRows(rows, pgx.RowTo[int64])
+	if err != nil {
+		return fmt.Errorf("find jobs that have ended unannounced: %w", err)
+	}
+	for _, id := range ids {
+		if err := jobs.End(ctx, j.db, id, wire.Ended, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package judge
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/stacktree"
+)
+
+const (
+	lastLines = 5
+	// differencesEvery is how often stacks are consulted about matching calls.
+	differencesEvery = 2 * time.Second
+)
+
+// addLastOutput gives each of a verdict's roles its first rank's last lines. A
+// verdict is worth more than they are, so an error only leaves them out.
+func (j *Judge) addLastOutput(ctx context.Context, r *ruling) {
+	if !r.evidence {
+		return
+	}
+	for i := range r.verdict.Roles {
+		role := &r.verdict.Roles[i]
+		lines, err := output.LastLines(ctx, j.db, r.launchID, role.Ranks.First(), lastLines)
+		if err != nil {
+			j.log.Warn("cannot add a culprit's last output", "launch", r.launchID, "error", err)
+			return
+		}
+		role.LastOutput = lines
+	}
+}
+
+// wantsStacks reports whether counters cannot tell which rank is the odd one.
+func wantsStacks(v diagnose.Verdict) bool {
+	return v.Kind == diagnose.StuckInCollective || v.Kind == diagnose.StuckInInit || v.Kind == diagnose.StuckInFinalize
+}
+
+// differences returns what stacks have shown about an open incident.
+func (j *Judge) differences(ctx context.Context, launchID int64, in *incident, now time.Time) []stacktree.Difference {
+	if in == nil || !wantsStacks(in.verdict) {
+		return nil
+	}
+	if now.Sub(in.differencesAt) >= differencesEvery {
+		in.differences, in.differencesAt = j.readDifferences(ctx, launchID), now
+	}
+	return in.differences
+}
+
+func (j *Judge) readDifferences(ctx context.Context, launchID int64) []stacktree.Difference {
+	//STACKS
+	return nil
+}
+
+// storable is a verdict as JSON that Postgres takes. Names in it come from the
+// job, and jsonb refuses NUL.
+func storable(v *diagnose.Verdict) json.RawMessage {
+	text, _ := json.Marshal(v) // a verdict holds nothing that cannot be marshalled
+	// Escaped backslashes go first, so that what follows one is not taken for an escape.
+	text = bytes.ReplaceAll(text, []byte(`\\`), []byte(`\u005c`))
+	return bytes.ReplaceAll(text, []byte(`\u0000`), []byte(`\ufffd`))
+}
+
+// plain is text that Postgres takes.
+func plain(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "\ufffd"), "\x00", "\ufffd")
+}
