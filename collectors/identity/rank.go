@@ -19,10 +19,25 @@ type Place struct {
 //
 // proxy is the command line of the nearest ancestor for which IsLauncher holds,
 // or nil. Only Hydra's is used.
-//
+func (e Env) Place(proxy []string) (Place, bool) {
+	place, ok := e.launcherPlace(proxy)
+	place.Launch += e.RunSuffix()
+	return place, ok
+}
+
+// RunSuffix ends the name of each launch under one `rankwatch run`. It tells
+// them from the launches of others in the same job.
+func (e Env) RunSuffix() string {
+	if e[VarKey] == "" {
+		return ""
+	}
+	return "@" + digest(e[VarKey])[:8]
+}
+
+// launcherPlace asks the launchers in turn.
 // Under mpirun a rank inherits the variables that Slurm gave the launcher's
 // daemon, so the launcher's own come first and Slurm's last.
-func (e Env) Place(proxy []string) (Place, bool) {
+func (e Env) launcherPlace(proxy []string) (Place, bool) {
 	if rank, ok := e.number("OMPI_COMM_WORLD_RANK"); ok {
 		size, _ := e.number("OMPI_COMM_WORLD_SIZE")
 		return Place{e.openMPILaunch(), rank, size}, true

@@ -4,7 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -63,6 +66,13 @@ type verdict struct {
 
 func (v verdict) alarming() bool { return v.Health == "stalled" || v.Health == "hung" }
 
+func (v verdict) gravity() int {
+	if v.Proved {
+		return math.MaxInt
+	}
+	return slices.Index([]string{"", "ok", "unknown", "stalled", "hung"}, v.Health)
+}
+
 // gist is what must change for a verdict to be printed again.
 func (v verdict) gist() string { return fmt.Sprint(v.Health, v.Proved, v.Kind, v.Culprits) }
 
@@ -109,10 +119,37 @@ func (w *watch) print(v, printed verdict) verdict {
 	return v
 }
 
+// ask returns the worst verdict on the launches under this run. A scheduler's
+// job may have others at the same time, which are not this run's to act on.
 func (w *watch) ask(ctx context.Context, jobID int64) (verdict, error) {
-	var v verdict
-	err := w.get(ctx, fmt.Sprintf("/api/v1/jobs/%d/diagnosis", jobID), &v)
-	return v, err
+	var list struct {
+		Launches []struct {
+			ID      int64      `json:"id"`
+			Key     string     `json:"key"`
+			Health  string     `json:"health"`
+			EndedAt *time.Time `json:"ended_at"`
+		} `json:"launches"`
+	}
+	job := fmt.Sprint("/api/v1/jobs/", jobID)
+	if err := w.get(ctx, job+"/launches", &list); err != nil {
+		return verdict{}, err
+	}
+	var worst verdict
+	for _, launch := range list.Launches {
+		if launch.EndedAt != nil || !strings.HasSuffix(launch.Key, w.env.RunSuffix()) {
+			continue
+		}
+		v := verdict{Health: launch.Health}
+		if v.alarming() {
+			if err := w.get(ctx, fmt.Sprint(job, "/diagnosis?launch=", launch.ID), &v); err != nil {
+				return verdict{}, err
+			}
+		}
+		if v.gravity() > worst.gravity() {
+			worst = v
+		}
+	}
+	return worst, nil
 }
 
 func (w *watch) get(ctx context.Context, path string, answer any) error {

@@ -48,6 +48,7 @@ type Collector struct {
 	quickUntil time.Duration
 	pages      folder
 	census     census
+	memory     memory
 	launches   []*launch
 	sequences  map[string]uint64 // by launch, which may come back
 	sawRanks   bool
@@ -69,6 +70,7 @@ func New(config Config, link *uplink.Link) *Collector {
 		sites:     symbols.NewSites(table),
 		pages:     folder{dir: config.Dir, known: map[string]bool{}},
 		census:    census{dir: config.Dir},
+		memory:    memory{dir: config.Dir},
 		sequences: map[string]uint64{},
 	}
 }
@@ -85,6 +87,7 @@ func (c *Collector) Run(ctx context.Context) error {
 		return err
 	}
 	c.spool = spool.Open(c.config.Spool)
+	c.memory.load()
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
 	defer workers.Wait()
@@ -101,6 +104,7 @@ func (c *Collector) Run(ctx context.Context) error {
 			return nil
 		}
 		c.spool.Detach()
+		c.memory.erase()
 		if !lock.Release() {
 			break
 		}
@@ -156,6 +160,7 @@ func (c *Collector) step(now time.Duration) {
 		c.sendOutput(now)
 	}
 	c.retireLaunches(now, status)
+	c.memory.save(c.launches, now)
 }
 
 func (c *Collector) hurry(now time.Duration) { c.quickUntil = max(c.quickUntil, now+quickFor) }

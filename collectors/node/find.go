@@ -97,6 +97,7 @@ func (c *Collector) takePage(page *probe.Page, now time.Duration) bool {
 		c.drop(old)
 	}
 	c.pages.known[page.Path()] = true
+	c.memory.recall(r, page, now)
 	c.join(place, page.Env, page.Command, r, now)
 	return true
 }
@@ -107,13 +108,14 @@ func placeOf(page *probe.Page, info probe.Info) (identity.Place, bool) {
 	if len(proxy) == 0 || !identity.IsLauncher(proxy[0]) {
 		proxy = proc.Ancestor(info.ClaimerPID, identity.IsLauncher)
 	}
-	if place, ok := identity.Env(page.Env).Place(proxy); ok {
+	env := identity.Env(page.Env)
+	if place, ok := env.Place(proxy); ok {
 		return place, place.Rank < wire.MaxRanks && place.Size <= wire.MaxRanks || page.Finished()
 	}
 	if info.Size > 1 {
-		return identity.Place{Launch: "world", Rank: int32(info.Rank), Size: int32(info.Size)}, true
+		return identity.Place{Launch: "world" + env.RunSuffix(), Rank: int32(info.Rank), Size: int32(info.Size)}, true
 	}
-	alone := identity.Place{Launch: fmt.Sprintf("single-%s-%d", Hostname(), info.PID), Size: 1}
+	alone := identity.Place{Launch: fmt.Sprintf("single-%s-%d%s", Hostname(), info.PID, env.RunSuffix()), Size: 1}
 	return alone, info.Size == 1 || info.Phase == wire.Unseen || page.Finished()
 }
 

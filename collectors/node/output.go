@@ -40,6 +40,8 @@ func (r *rank) readRings() {
 	r.streams[0].ring, r.streams[1].ring = stdout, stderr
 }
 
+func (r *rank) written() int64 { return r.streams[0].ring.Written + r.streams[1].ring.Written }
+
 // outputEnded reports whether the rings will get no more.
 func (r *rank) outputEnded() bool {
 	open := func(s stream) bool { return s.ring.Captured && !s.ring.Closed }

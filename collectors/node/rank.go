@@ -73,7 +73,7 @@ func (r *rank) sample(now time.Duration, size int, sites *symbols.Sites) {
 	hints := r.calls.observe(snapshot, now)
 	hints.OutsideMPI = hints.OutsideMPI && seen
 	hints.Captured = r.streams[0].ring.Captured && !r.corrupt
-	hints.Output = r.streams[0].ring.Written + r.streams[1].ring.Written
+	hints.Output = r.written()
 
 	beat := r.vitals.Sample(now, hints)
 	// The probe knows of an exit first, and /proc may not say how it went.

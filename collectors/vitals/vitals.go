@@ -61,6 +61,12 @@ func Track(pid int, started, now time.Duration) *Tracker {
 	return t
 }
 
+// Backdate says how long the process had been without each sign of life when
+// tracking began.
+func (t *Tracker) Backdate(cpu, output, fileIO time.Duration) {
+	t.cpuAt, t.outputAt, t.fileAt = t.cpuAt-cpu, t.outputAt-output, t.fileAt-fileIO
+}
+
 // PID is the process that is followed.
 func (t *Tracker) PID() int { return t.pid }
 

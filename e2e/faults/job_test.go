@@ -1,0 +1,219 @@
+//go:build cluster
+
+package faults
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/server/store"
+)
+
+const (
+	// Outages last longer than stallAfter, so that one mistaken for a stall shows.
+	stallAfter = "10s"
+	outage     = 15 * time.Second
+)
+
+func serve(t *testing.T, flags ...string) *rig.Server {
+	t.Helper()
+	return rig.Serve(t, append([]string{"--stall-after", stallAfter}, flags...)...)
+}
+
+// job is testdata/lines.c under watch.
+type job struct {
+	t       *testing.T
+	server  *rig.Server
+	id      int64
+	ranks   int
+	dir     string        // where it looks for files that steer it
+	printed func() string // the job's own stdout
+	process *rig.Process  // nil under a scheduler
+}
+
+// setup is how a job differs from the usual one.
+type setup struct {
+	name       string
+	env        []string
+	before     []string // a command that runs `rankwatch run`
+	floodLines int
+}
+
+// start runs two ranks on this machine, and waits until both report.
+func start(t *testing.T, server *rig.Server, s setup) *job {
+	t.Helper()
+	name := t.Name() + s.name
+	program := append(rig.MPICH.Compile(t, "testdata/lines.c"), strconv.Itoa(s.floodLines))
+	command := slices.Concat(s.before, []string{rig.Binary(t), "run", "--name", name, "--"}, rig.MPICH.Launch(2, program...))
+	process := rig.Start(t, slices.Concat(server.Env, s.env), command...)
+	j := &job{t: t, server: server, ranks: 2, dir: process.Cmd.Dir, printed: process.Stdout, process: process}
+	j.awaitStart(name)
+	return j
+}
+
+func (j *job) awaitStart(name string) {
+	j.t.Helper()
+	j.id = j.server.AwaitJob(j.t, name, func(job store.Job) bool { return job.LaunchID != 0 }).ID
+	j.awaitNews()
+}
+
+// awaitNews waits until the server has more output of every rank than it has now.
+func (j *job) awaitNews() {
+	j.t.Helper()
+	for rank := range j.ranks {
+		seen := -1
+		rig.Eventually(j.t, fmt.Sprint("new output of rank ", rank), func() (bool, any) {
+			stored, err := j.stored(rank)
+			if err == nil && seen < 0 {
+				seen = len(stored)
+			}
+			return err == nil && len(stored) > seen, err
+		})
+	}
+}
+
+func (j *job) stored(rank int) (string, error) {
+	text, err := j.server.Fetch(fmt.Sprintf("/api/v1/jobs/%d/output?rank=%d&stream=stdout", j.id, rank), "text/plain")
+	return string(text), err
+}
+
+// printFor waits while the job prints for at least that long, which shows that
+// it is not held up by the fault.
+func (j *job) printFor(d time.Duration) {
+	j.t.Helper()
+	lines := func() int { return strings.Count(j.printed(), "rank 1 line") }
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(time.Second) {
+		before := lines()
+		rig.Eventually(j.t, "the job to print", func() (bool, any) { return lines() > before, before })
+	}
+}
+
+func (j *job) touch(name string) {
+	j.t.Helper()
+	if err := os.WriteFile(filepath.Join(j.dir, name), nil, 0o600); err != nil {
+		j.t.Fatal(err)
+	}
+}
+
+// pidOf finds one of the job's processes by its command line.
+func (j *job) pidOf(matches func(args []string) bool) (found int) {
+	j.t.Helper()
+	rig.Eventually(j.t, "a process of the job", func() (bool, any) {
+		for _, pid := range j.process.Descendants() {
+			if args, _ := proc.Cmdline(pid); len(args) > 0 && matches(args) {
+				found = pid
+			}
+		}
+		return found != 0, nil
+	})
+	return found
+}
+
+// end stops the job, checks its own output and status, and returns what each rank wrote.
+func (j *job) end() []string {
+	j.t.Helper()
+	j.touch("stop")
+	if j.process == nil {
+		rig.Eventually(j.t, "the job to end well", func() (bool, any) { return strings.Contains(j.printed(), "status 0\n"), nil })
+	} else if status := j.process.Wait(); status != 0 || j.process.Stderr() != "" {
+		j.t.Fatalf("the job ended with %d", status)
+	}
+	// The launcher mixes the ranks' output, in the middle of a line during a flood.
+	own, written, size := j.printed(), make([]string, j.ranks), 0
+	for rank := range written {
+		end := regexp.MustCompile(fmt.Sprintf(`rank %d end (\d+)\n`, rank)).FindStringSubmatch(own[max(0, len(own)-1<<16):])
+		if end == nil {
+			j.t.Fatalf("rank %d did not print its last line", rank)
+		}
+		count, _ := strconv.ParseUint(end[1], 10, 64)
+		written[rank] = numbered(rank, count) + end[0]
+		size += len(written[rank])
+	}
+	if own = strings.TrimSuffix(own, "status 0\n"); len(own) != size || !interleaves(own, written) {
+		j.t.Fatalf("the job's own output is not what its ranks wrote: %d bytes of %d", len(own), size)
+	}
+	return written
+}
+
+// numbered is what testdata/lines.c prints.
+func numbered(rank int, count uint64) string {
+	var text strings.Builder
+	for line := range count {
+		noise := line * 0x9e3779b97f4a7c15
+		fmt.Fprintf(&text, "rank %d line %d %016x\n", rank, line, noise^noise>>29)
+	}
+	return text.String()
+}
+
+// interleaves reports whether each part's bytes are in the whole, in order.
+func interleaves(whole string, parts []string) bool {
+	for _, part := range parts {
+		for i := 0; i < len(whole) && part != ""; i++ {
+			if whole[i] == part[0] {
+				part = part[1:]
+			}
+		}
+		if part != "" {
+			return false
+		}
+	}
+	return true
+}
+
+var gapMarker = regexp.MustCompile(`\n?\[rankwatch: (\d+) bytes of output are missing here\]\n`)
+
+// missing returns the size of the gaps, if stored is written with gaps of exactly the marked sizes.
+func missing(stored, written string) (total int, ok bool) {
+	for {
+		marker := gapMarker.FindStringSubmatchIndex(stored)
+		if marker == nil {
+			return total, stored == written
+		}
+		size, _ := strconv.Atoi(stored[marker[2]:marker[3]])
+		rest, same := strings.CutPrefix(written, stored[:marker[0]])
+		if !same || size > len(rest) {
+			return total, false
+		}
+		// The line end before a marker is the rank's own if the gap begins a line.
+		if stored[marker[0]] == '\n' && rest[0] == '\n' {
+			size++
+		}
+		stored, written, total = stored[marker[1]:], rest[min(size, len(rest)):], total+size
+	}
+}
+
+// finish ends the job, and wants all that it wrote stored, with gaps only where allowed.
+func (j *job) finish(gapsAllowed bool) (lost int) {
+	j.t.Helper()
+	for rank, written := range j.end() {
+		var gaps int
+		rig.Eventually(j.t, fmt.Sprint("all output of rank ", rank), func() (ok bool, saw any) {
+			stored, err := j.stored(rank)
+			gaps, ok = missing(stored, written)
+			return ok, fmt.Sprintf("%d bytes of %d, %d marked as missing, %v", len(stored), len(written), gaps, err)
+		})
+		if lost += gaps; gaps > 0 && (rank > 0 || !gapsAllowed) {
+			j.t.Errorf("%d bytes of rank %d are missing", gaps, rank)
+		}
+	}
+	var list struct{ Incidents []store.Incident }
+	if j.server.Get(j.t, "/incidents", &list); len(list.Incidents) > 0 {
+		j.t.Errorf("a false incident: %+v", list.Incidents[0])
+	}
+	if j.process != nil {
+		rig.Eventually(j.t, "the job's processes to go", func() (bool, any) {
+			left := j.process.Descendants()
+			return len(left) == 0, left
+		})
+	}
+	return lost
+}

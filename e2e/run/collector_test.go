@@ -1,0 +1,163 @@
+package run
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/launch"
+	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/store"
+)
+
+func TestWhatReachesTheServer(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	for _, mpi := range rig.Both() {
+		t.Run("a short job under "+string(mpi), func(t *testing.T) { shortJob(t, s, mpi) })
+	}
+	for name, test := range map[string]func(*testing.T, *site){
+		"a rank that reads while one polls": readerAndPoller,
+		"a program with no MPI":             noMPI,
+		"two launches":                      twoLaunches,
+		"a displaced probe":                 displacedProbe,
+		"a static program":                  staticProgram,
+		"a cancelled job":                   cancelledJob,
+		"a hang that is killed":             killedHang,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, s)
+		})
+	}
+}
+
+func shortJob(t *testing.T, s *site, mpi rig.MPI) {
+	j := s.run(t, append([]string{"UCX_MY_SECRET=x"}, mpi.Launch(3, s.hello[mpi])...)...)
+	j.finish(0)
+	j.await(func(job store.Job) bool { return job.State == wire.Completed && job.Size == 3 })
+	node := j.awaitNode("the last frame", func(n diagnose.Node) bool { return n.Frame.Final })
+	if len(node.Frame.Ranks) != 3 || node.Library == "" || node.Settings["UCX_TLS"] != "self,sm" || node.Settings["UCX_MY_SECRET"] != "" {
+		t.Errorf("the node is %+v", node)
+	}
+	for rank, beat := range node.Frame.Ranks {
+		if beat.State != wire.ProcExited || beat.Exit != 0 || beat.Phase != wire.Finalized {
+			t.Errorf("rank %d ended as %+v", rank, beat)
+		}
+		j.awaitStored(rank, "stdout", fmt.Sprintf("hello from %d\n", rank))
+		j.awaitStored(rank, "stderr", fmt.Sprintf("complaint from %d\n", rank))
+	}
+}
+
+func readerAndPoller(t *testing.T, s *site) {
+	j := s.run(t, rig.MPICH.Launch(2, s.hello[rig.MPICH], "wait")...)
+	j.awaitNode("rank 0 to read and rank 1 to poll", func(n diagnose.Node) bool {
+		ranks := n.Frame.Ranks
+		if len(ranks) != 2 || ranks[0].Detail == nil || !ranks[0].Detail.Full {
+			return false
+		}
+		reader, poller := ranks[0].Detail.Threads[0], ranks[1]
+		return reader.Syscall == "read" && reader.Target == "stdin" && ranks[0].SinceFileIO > time.Second &&
+			poller.Call == "MPI_Test" && poller.Polling && poller.For > time.Second && filepath.Base(poller.Site.File) == "hello.c"
+	})
+	j.answer()
+	j.finish(0)
+}
+
+func noMPI(t *testing.T, s *site) {
+	const script = `echo "step 4$PMI_RANK"; until [ -e stop ]; do sleep 0.1; done; exit $PMI_RANK`
+	j := s.run(t, append([]string{"--progress", `step (\d+)`, "--stall-after", "1h"}, rig.MPICH.Launch(2, "sh", "-c", script)...)...)
+	j.awaitNode("both steps", func(n diagnose.Node) bool {
+		return len(n.Frame.Ranks) == 2 && n.Frame.Ranks[0].Step == 40 && n.Frame.Ranks[1].Step == 41
+	})
+	var own bool
+	err := s.db.QueryRow(t.Context(), `SELECT stall_after = '1 hour' FROM jobs WHERE name = $1`, t.Name()).Scan(&own)
+	if err != nil || !own {
+		t.Errorf("the job's threshold was not kept: %v", err)
+	}
+	j.stop()
+	j.finish(1)
+	j.awaitNode("rank 1 to fail", func(n diagnose.Node) bool { return n.Frame.Final && n.Frame.Ranks[1].Exit == 1 })
+}
+
+func twoLaunches(t *testing.T, s *site) {
+	launcher := func(ranks int) string { return strings.Join(rig.MPICH.Launch(ranks, s.hello[rig.MPICH]), " ") }
+	j := s.run(t, "sh", "-c", launcher(1)+" & "+launcher(2)+"; wait; "+launcher(2))
+	j.finish(0)
+	id := j.await(nil).ID
+	rig.Eventually(t, "three launches", func() (bool, any) {
+		launches, err := store.Launches(t.Context(), s.db, id)
+		return err == nil && len(launches) == 3 && launches[0].Size+launches[1].Size+launches[2].Size == 5, launches
+	})
+}
+
+func displacedProbe(t *testing.T, s *site) {
+	displace := []string{"-genv", "LD_PRELOAD", "libm.so.6"}
+	t.Run("alone", func(t *testing.T) {
+		j := s.run(t, rig.MPICH.Launch(2, append(displace, s.hello[rig.MPICH], "wait")...)...)
+		j.awaitNode("heartbeats and a note", func(n diagnose.Node) bool {
+			return n.Source == wire.FromProcess && strings.Contains(n.Note, "rankwatch exec") &&
+				len(n.Frame.Ranks) == 2 && n.Frame.Ranks[0].State == wire.ProcSleeping
+		})
+		j.answer()
+		j.finish(0)
+	})
+	t.Run("with exec", func(t *testing.T) {
+		j := s.run(t, rig.MPICH.Launch(2, append(displace, rig.Binary(t), "exec", s.hello[rig.MPICH])...)...)
+		j.finish(0)
+		j.awaitNode("MPI detail", func(n diagnose.Node) bool { return n.Source == wire.FromProbe && n.Note == "" && n.Library != "" })
+	})
+}
+
+func staticProgram(t *testing.T, s *site) {
+	program := filepath.Join(t.TempDir(), "static")
+	if out, err := exec.Command("cc", "-static", "testdata/static.c", "-o", program).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	for name, command := range map[string][]string{"alone": {program}, "with exec": {rig.Binary(t), "exec", program}} {
+		t.Run(name, func(t *testing.T) {
+			j := s.run(t, rig.OpenMPI.Launch(2, command...)...)
+			j.awaitNode("heartbeats and a note", func(n diagnose.Node) bool {
+				return n.Source == wire.FromProcess && strings.Contains(n.Note, "statically") && len(n.Frame.Ranks) == 2
+			})
+			if len(command) > 1 {
+				j.awaitStored(1, "stdout", "static\n")
+			}
+			j.stop()
+			j.finish(0)
+		})
+	}
+}
+
+func cancelledJob(t *testing.T, s *site) {
+	const script = `trap 'echo last words; exit 1' TERM; echo ready; ` + untilStopped
+	j := s.run(t, rig.OpenMPI.Launch(1, "sh", "-c", script)...)
+	j.awaitStored(0, "stdout", "ready\n")
+	// As a scheduler does, but for the launcher, which would kill the rank before it speaks.
+	for _, pid := range j.Descendants() {
+		if args, _ := proc.Cmdline(pid); len(args) > 0 && !identity.IsLauncher(args[0]) && pid != j.Cmd.Process.Pid {
+			_ = syscall.Kill(pid, syscall.SIGTERM)
+		}
+	}
+	j.finish(1)
+	j.awaitStored(0, "stdout", "ready\nlast words\n")
+}
+
+func killedHang(t *testing.T, s *site) {
+	program := rig.OpenMPI.Compile(t, rig.Case(t, "skipped-allreduce"))
+	// Under a script, which would leave its launcher running if only it were ended.
+	j := s.run(t, "--on-hang=kill", "sh", "-c", strings.Join(rig.OpenMPI.Launch(4, program...), " ")+"; echo after")
+	j.finish(launch.StatusHung)
+	if !strings.Contains(j.Stderr(), "rankwatch: hung: ") || strings.Contains(j.Stdout(), "after") {
+		t.Error("the verdict is not printed, or the script went on")
+	}
+	j.await(func(job store.Job) bool { return job.State == wire.Cancelled })
+}
