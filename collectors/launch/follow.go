@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/rankwatch/rankwatch/collectors/node"
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
 	"github.com/rankwatch/rankwatch/collectors/wire"
@@ -120,19 +120,12 @@ func (w *watch) collected() bool {
 	if _, err := os.Stat(w.folder()); err != nil {
 		return true
 	}
-	paths, _ := probe.List(w.folder())
-	if w.job.Scheduler == wire.NoScheduler || len(paths) == 0 {
+	if w.job.Scheduler == wire.NoScheduler {
 		return false
 	}
 	// Another launch of the same job may be running.
-	return !slices.ContainsFunc(paths, func(path string) bool {
-		page, err := probe.Open(path)
-		if err != nil {
-			return false
-		}
-		defer page.Close()
-		return page.Finished()
-	})
+	live, finished := node.CountPages(w.folder())
+	return live > 0 && finished == 0
 }
 
 // startCollector starts one, which leaves at once if there is one already.

@@ -2,6 +2,7 @@ package node
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -97,7 +98,8 @@ func (c *census) examine(pid int) (role, *unprobed) {
 		}
 		return undecided, nil // launchers fork before they run a rank
 	}
-	if !identity.IsLauncher(parent.Name) {
+	// Forwarders and collectors have a rank's variables, and a launcher may adopt them.
+	if !identity.IsLauncher(parent.Name) || strings.HasPrefix(stat.Name, "rankwatch") {
 		return role, nil
 	}
 	return role, c.describe(pid, stat, parent)
@@ -111,12 +113,22 @@ func (c *census) describe(pid int, stat, parent proc.Stat) *unprobed {
 	}
 	proxy, _ := proc.Cmdline(stat.PPID)
 	place, ok := env.Place(proxy)
-	// A daemon's helpers inherit the rank that Slurm gave the daemon.
-	if !ok || place.FromSlurm() && !strings.HasPrefix(parent.Name, "slurmstepd") {
+	if !ok || place.FromSlurm() && !isSlurmTask(pid, parent, env) {
 		return nil
 	}
 	command, _ := proc.Cmdline(pid)
 	return &unprobed{pid: pid, started: stat.Started, place: place, env: env, command: command}
+}
+
+// isSlurmTask is false for the others that have a task's variables: its prolog
+// and epilog, a script that runs a launcher's daemon, and that daemon's helpers.
+func isSlurmTask(pid int, parent proc.Stat, env identity.Env) bool {
+	const nearest = 8
+	return strings.HasPrefix(parent.Name, "slurmstepd") && env["SLURM_SCRIPT_CONTEXT"] == "" &&
+		!slices.ContainsFunc(proc.Descendants(pid, nearest), func(child int) bool {
+			stat, _ := proc.ReadStat(child)
+			return identity.IsLauncher(stat.Name)
+		})
 }
 
 func (c *census) inJob(env identity.Env) bool { return env[probe.EnvDir] == c.dir }

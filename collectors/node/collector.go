@@ -27,12 +27,7 @@ const (
 	quickTick = 10 * time.Millisecond
 	quickFor  = time.Second
 
-	// handOver is how long a finished launch's pages wait for the server. It is
-	// short because a scheduler is about to kill whatever is left of the job.
-	handOver = 3 * time.Second
-	// linger is how long a collector with no ranks left tries to deliver a backlog.
-	linger = 30 * time.Second
-	// lastWords is how long it goes on after being told to end.
+	// lastWords is how long the collector goes on after being told to end.
 	lastWords = 2 * time.Second
 )
 
@@ -50,6 +45,7 @@ type Collector struct {
 	census     census
 	memory     memory
 	launches   []*launch
+	retired    []*launch         // their ranks may be waiting to exit
 	sequences  map[string]uint64 // by launch, which may come back
 	sawRanks   bool
 	discarded  int
@@ -98,6 +94,8 @@ func (c *Collector) Run(ctx context.Context) error {
 		workers.Go(func() { c.spool.Deliver(background, c.link) })
 	}
 
+	workers.Go(func() { sweep(c.config) })
+
 	for lock != nil {
 		if !c.collect(ctx) {
 			c.spool.Save()
@@ -134,6 +132,7 @@ func (c *Collector) collect(ctx context.Context) bool {
 		if c.idle(now) {
 			return true
 		}
+		c.releaseRetired()
 		if giveUp != 0 && now > giveUp {
 			return len(c.launches) == 0
 		}
@@ -192,49 +191,9 @@ func (c *Collector) idle(now time.Duration) bool {
 	return len(c.launches) == 0 && !c.pages.pending && !c.census.pending
 }
 
-// awaitDelivery waits for the backlog to go, unless the server never answered.
-func (c *Collector) awaitDelivery(ctx context.Context) {
-	patience := linger
-	for start := time.Now(); time.Since(start) < patience; time.Sleep(quickTick) {
-		status := c.spool.Status()
-		if status.Waiting == 0 || status.Failing && !status.Reached {
-			return
-		}
-		if ctx.Err() != nil {
-			patience = min(patience, time.Since(start)+lastWords)
-		}
-	}
-}
-
 // Members lists a launch's ranks on this node, with pid 0 for those that have gone.
 func (c *Collector) Members(launch string) []wire.Member {
 	value, _ := c.members.Load(launch)
 	members, _ := value.([]wire.Member)
 	return members
-}
-
-// retireLaunches lets go of launches that have ended and been handed over.
-func (c *Collector) retireLaunches(now time.Duration, status spool.Status) {
-	live := c.launches[:0]
-	for _, l := range c.launches {
-		if !l.handedOver(now, status) {
-			live = append(live, l)
-			continue
-		}
-		for _, r := range l.ranks {
-			c.drop(r)
-		}
-		c.members.Delete(l.key)
-	}
-	clear(c.launches[len(live):])
-	c.launches = live
-}
-
-// drop lets go of a rank's process, and removes its page.
-func (c *Collector) drop(r *rank) {
-	r.vitals.Close()
-	c.sites.Forget(r.vitals.PID())
-	if r.page != nil {
-		c.pages.remove(r.page)
-	}
 }

@@ -55,9 +55,9 @@ func (f *folder) fresh(now time.Duration, quick bool) []*probe.Page {
 	return pages
 }
 
-func (f *folder) remove(page *probe.Page) {
-	delete(f.known, page.Path())
-	_ = page.Remove() // someone else has, then
+func (f *folder) unlink(path string) {
+	delete(f.known, path)
+	_ = os.Remove(path) // someone else has, then
 }
 
 // findRanks takes up ranks that have come since the last look.
@@ -78,11 +78,11 @@ func (c *Collector) findRanks(now time.Duration) {
 // takePage reports false if the page must wait.
 func (c *Collector) takePage(page *probe.Page, now time.Duration) bool {
 	info, err := page.Info()
-	if err != nil || info.Disowned {
-		c.pages.remove(page)
+	place, ok := placeOf(page, info)
+	if err != nil || info.Disowned || place.Rank >= wire.MaxRanks || place.Size > wire.MaxRanks {
+		_ = page.Remove() // someone else has, then
 		return true
 	}
-	place, ok := placeOf(page, info)
 	if !ok {
 		return false
 	}
@@ -94,7 +94,8 @@ func (c *Collector) takePage(page *probe.Page, now time.Duration) bool {
 			return false
 		}
 		r.succeed(old)
-		c.drop(old)
+		c.forget(old)
+		old.close()
 	}
 	c.pages.known[page.Path()] = true
 	c.memory.recall(r, page, now)
@@ -110,7 +111,7 @@ func placeOf(page *probe.Page, info probe.Info) (identity.Place, bool) {
 	}
 	env := identity.Env(page.Env)
 	if place, ok := env.Place(proxy); ok {
-		return place, place.Rank < wire.MaxRanks && place.Size <= wire.MaxRanks || page.Finished()
+		return place, true
 	}
 	if info.Size > 1 {
 		return identity.Place{Launch: "world" + env.RunSuffix(), Rank: int32(info.Rank), Size: int32(info.Size)}, true

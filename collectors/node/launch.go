@@ -94,7 +94,8 @@ func (c *Collector) beat(l *launch, now, interval time.Duration) {
 	}
 	l.ranks = slices.DeleteFunc(l.ranks, func(r *rank) bool {
 		if r.disowned {
-			c.drop(r)
+			c.forget(r)
+			r.close()
 		}
 		return r.disowned
 	})
@@ -110,6 +111,7 @@ func (c *Collector) beat(l *launch, now, interval time.Duration) {
 	c.members.Store(l.key, alive)
 	l.schedule(now, interval)
 	frame.Final = l.final
+	l.releaseEarlyRanks()
 
 	part := wire.Batch{Frames: []wire.Frame{frame}}
 	if roster := l.makeRoster(); l.rosterStale || !sameRoster(roster, l.roster) {
@@ -146,18 +148,27 @@ func (l *launch) settleNumbers() {
 // schedule decides when the next frame is due, or that there is none.
 func (l *launch) schedule(now, interval time.Duration) {
 	l.due = now + interval
-	all := func(holds func(*rank) bool) bool {
-		return !slices.ContainsFunc(l.ranks, func(r *rank) bool { return !holds(r) })
-	}
 	switch {
-	case !all(func(r *rank) bool { return r.beat.State.Gone() && r.outputEnded() }):
+	case !l.all(func(r *rank) bool { return r.beat.State.Gone() && r.outputEnded() }):
 		// Ranks that have closed their output are mostly an instant from their end.
-		if all(func(r *rank) bool { return r.streams[0].ring.Closed }) && !l.rushed {
+		if l.all(func(r *rank) bool { return r.streams[0].ring.Closed }) && !l.rushed {
 			l.due, l.rushed = now+gather, true
 		}
 	case len(l.ranks) > 0 && len(l.ranks) < l.localSize && now < l.joined+stragglers:
 	default:
 		l.final, l.finalAt = true, now
+	}
+}
+
+// releaseEarlyRanks lets ranks exit while others keep the step, and so the collector, alive.
+func (l *launch) releaseEarlyRanks() {
+	if l.all(func(r *rank) bool { return r.beat.State.Gone() }) {
+		return
+	}
+	for _, r := range l.ranks {
+		if r.info.Lingering && !r.finished {
+			r.release()
+		}
 	}
 }
 
@@ -183,13 +194,6 @@ func sameRoster(a, b wire.Roster) bool {
 		slices.Equal(a.Members, b.Members)
 }
 
-// handedOver reports whether the launch has ended and its pages are of no more use.
-func (l *launch) handedOver(now time.Duration, status spool.Status) bool {
-	if !l.final {
-		return false
-	}
-	if slices.ContainsFunc(l.ranks, func(r *rank) bool { return !r.drained() }) {
-		return now > l.finalAt+linger
-	}
-	return l.unsafe.Load() == 0 || status.Failing || now > l.finalAt+handOver
+func (l *launch) all(holds func(*rank) bool) bool {
+	return !slices.ContainsFunc(l.ranks, func(r *rank) bool { return !holds(r) })
 }

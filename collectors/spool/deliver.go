@@ -3,6 +3,7 @@ package spool
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"os"
 	"slices"
@@ -38,6 +39,7 @@ func (s *Spool) Deliver(ctx context.Context, link *uplink.Link) {
 		var pause <-chan time.Time
 		added := s.added
 		if p, encoded := s.oldest(); p != nil {
+			s.sendAhead(ctx, link)
 			err := s.attempt(ctx, link, p, encoded)
 			if err == nil {
 				retry.Reset()
@@ -89,6 +91,22 @@ func (s *Spool) oldest() (*parcel, []byte) {
 	}
 	encoded, _ = os.ReadFile(path)
 	return p, encoded
+}
+
+// sendAhead lets the newest frames overtake a backlog, so that a job whose
+// output is held back is still seen. They are sent again in their turn.
+func (s *Spool) sendAhead(ctx context.Context, link *uplink.Link) {
+	var encoded []byte
+	s.mu.Lock()
+	if len(s.parcels) > 1 && len(s.newest) > 0 && s.status.Reached {
+		frames := slices.Collect(maps.Values(s.newest))
+		encoded, _ = wire.EncodeBatch(&wire.Batch{Node: s.config.Node, Incarnation: s.config.Incarnation, Frames: frames})
+	}
+	clear(s.newest)
+	s.mu.Unlock()
+	if encoded != nil {
+		_, _ = send(ctx, link, encoded)
+	}
 }
 
 // attempt returns nil once the parcel is done with, delivered or not.
@@ -146,7 +164,9 @@ func (s *Spool) remove(p *parcel, note func(*Status)) {
 func hopeless(err error) bool {
 	refusal, ok := errors.AsType[*uplink.Refusal](err)
 	return ok && refusal.Path == wire.PathBatch &&
-		slices.Contains([]int{http.StatusBadRequest, http.StatusGone, http.StatusRequestEntityTooLarge}, refusal.Status)
+		slices.Contains([]int{
+			http.StatusBadRequest, http.StatusGone, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity,
+		}, refusal.Status)
 }
 
 func retryAfter(err error) time.Duration {

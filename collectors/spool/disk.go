@@ -145,7 +145,12 @@ func (s *Spool) Detach() {
 			p.path = ""
 		}
 	}
-	if private(s.config.Dir) {
-		_ = os.RemoveAll(s.config.Dir) // nobody is left to tell
+	Remove(s.config.Dir)
+}
+
+// Remove deletes a spool's folder, if there is one and it is this user's.
+func Remove(dir string) {
+	if private(dir) {
+		_ = os.RemoveAll(dir) // nobody is left to tell
 	}
 }

@@ -48,6 +48,7 @@ type Spool struct {
 	mu           sync.Mutex
 	parcels      []*parcel
 	memory, disk int
+	newest       map[string]wire.Frame // by launch, until it is sent ahead or delivered
 	status       Status
 }
 
@@ -83,7 +84,7 @@ func Now() time.Duration {
 
 // Open returns a spool that starts with what an earlier one left on disk.
 func Open(config Config) *Spool {
-	s := &Spool{config: config, added: make(chan struct{}, 1)}
+	s := &Spool{config: config, added: make(chan struct{}, 1), newest: map[string]wire.Frame{}}
 	s.recover()
 	return s
 }
@@ -116,6 +117,9 @@ func (s *Spool) Add(part wire.Batch, onSafe func()) {
 	p.batch.Rosters = append(p.batch.Rosters, part.Rosters...)
 	p.batch.Frames = append(p.batch.Frames, part.Frames...)
 	p.batch.Output = append(p.batch.Output, part.Output...)
+	for _, frame := range part.Frames {
+		s.newest[frame.Launch] = frame
+	}
 	for _, chunk := range part.Output {
 		const overhead = 80 // of a Chunk, so that tiny ones fill a parcel too
 		p.size += len(chunk.Data) + overhead

@@ -186,7 +186,7 @@ func collectorKilled(t *testing.T) {
 func forwarderKilled(t *testing.T) {
 	server := serve(t)
 	j := start(t, server, setup{})
-	_ = syscall.Kill(j.pidOf(func(args []string) bool { return strings.Contains(args[0], "forward") }), syscall.SIGKILL)
+	_ = syscall.Kill(j.pidOf(func(args []string) bool { return args[0] == "rankwatch-fwd" }), syscall.SIGKILL)
 	if status := j.process.Wait(); status == 0 {
 		t.Error("the job did not fail")
 	}
@@ -244,7 +244,7 @@ func nodeCut(t *testing.T) {
 func quotaMet(t *testing.T) {
 	const quota = 8 << 20
 	config := filepath.Join(t.TempDir(), "config.yaml")
-	if err := os.WriteFile(config, []byte("server:\n  output_quota: 8MB\n"), 0o600); err != nil {
+	if err := os.WriteFile(config, []byte("server:\n  ingest:\n    output_quota: 8MB\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	server := serve(t, "--config", config)
