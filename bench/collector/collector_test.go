@@ -1,0 +1,115 @@
+package collector
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/e2e/rig"
+)
+
+const (
+	ranks  = 128
+	settle = 5 * time.Second
+	window = 15 * time.Second
+)
+
+func BenchmarkCollector(b *testing.B) {
+	server := rig.Serve(b, "--stall-after", "1h")
+	job := server.Run(b, "ranks", rig.OpenMPI.Launch(ranks, rig.OpenMPI.Compile(b, "testdata/ranks.c")...)...)
+	rig.Eventually(b, "all ranks to start", func() (bool, any) { return strings.Count(job.Stdout(), "ready") == ranks, nil })
+	collector, forwarders := find(b, job)
+
+	b.ReportMetric(percentOfCore(b, collector), "%core-advancing")
+	touch(b, job, "still")
+	b.ReportMetric(percentOfCore(b, collector), "%core-still")
+	status, err := collector.NewStatus()
+	check(b, err)
+	b.ReportMetric(float64(status.VmHWM)/1e6, "MB-peak")
+	b.ReportMetric(float64(status.RssAnon)/1e6, "MB-own")
+	b.ReportMetric(float64(pageBytes(b, collector)+forwarderBytes(b, forwarders))/ranks/1e6, "MB/rank")
+	b.ReportMetric(0, "ns/op")
+	touch(b, job, "stop")
+	job.Wait()
+}
+
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+func touch(b *testing.B, job *rig.Process, name string) {
+	b.Helper()
+	check(b, os.WriteFile(filepath.Join(job.Cmd.Dir, name), nil, 0o600))
+}
+
+func find(b *testing.B, job *rig.Process) (collector procfs.Proc, forwarders []procfs.Proc) {
+	b.Helper()
+	for _, pid := range job.Descendants() {
+		process, _ := procfs.NewProc(pid) // one that has gone has no command line
+		switch args, _ := process.CmdLine(); {
+		case len(args) == 2 && args[1] == "collect":
+			collector = process
+		case len(args) > 0 && args[0] == "rankwatch-fwd":
+			forwarders = append(forwarders, process)
+		}
+	}
+	if collector.PID == 0 || len(forwarders) != ranks {
+		b.Fatalf("found collector %d and %d forwarders", collector.PID, len(forwarders))
+	}
+	return collector, forwarders
+}
+
+// percentOfCore uses the scheduler's count, as ticks are too coarse for so little.
+func percentOfCore(b *testing.B, process procfs.Proc) float64 {
+	b.Helper()
+	used := func() (total time.Duration) {
+		threads, err := procfs.AllThreads(process.PID)
+		check(b, err)
+		for _, thread := range threads {
+			stat, err := thread.Schedstat()
+			check(b, err)
+			total += time.Duration(stat.RunningNanoseconds)
+		}
+		return total
+	}
+	time.Sleep(settle)
+	before := used()
+	time.Sleep(window)
+	return 100 * float64(used()-before) / float64(window)
+}
+
+func pageBytes(b *testing.B, collector procfs.Proc) (total uint64) {
+	b.Helper()
+	environ, err := collector.Environ()
+	check(b, err)
+	pages, err := probe.List(identity.Parse(environ)[probe.EnvDir])
+	check(b, err)
+	for _, page := range pages {
+		var stat syscall.Stat_t
+		check(b, syscall.Stat(page, &stat))
+		total += uint64(stat.Blocks) * 512
+	}
+	return total
+}
+
+func forwarderBytes(b *testing.B, forwarders []procfs.Proc) (total uint64) {
+	b.Helper()
+	for _, forwarder := range forwarders {
+		memory, err := forwarder.ProcSMapsRollup()
+		check(b, err)
+		status, err := forwarder.NewStatus()
+		check(b, err)
+		total += memory.Pss + status.VmPTE
+	}
+	return total
+}
