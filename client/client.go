@@ -4,6 +4,7 @@ package client
 import (
 	"bytes"
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -110,6 +111,9 @@ func (c *Client) Open(ctx context.Context, method, path, accept string, body []b
 	response, err := c.Endpoint.HTTP.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err
+	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		err = fmt.Errorf("%w; name the site's CA with --ca-file", err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reach the server at %s: %w", c.Endpoint.URL, err)
