@@ -17,6 +17,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/notify"
+	"github.com/rankwatch/rankwatch/server/policy"
 	"github.com/rankwatch/rankwatch/server/problem"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -30,6 +31,7 @@ type Parts struct {
 	Auth     *auth.Authenticator
 	Judge    *judge.Judge
 	Notifier *notify.Notifier
+	Policy   *policy.Policy
 	Log      *slog.Logger
 }
 
@@ -63,6 +65,7 @@ func (s *API) Mount(router chi.Router) {
 	s.mountHistory()
 	s.mountIncidents()
 	s.mountNodes()
+	s.mountScheduler(s.parts.Policy)
 	s.mountChat(s.parts.Notifier)
 	s.mountTokens()
 	s.mountDescription()
