@@ -1,8 +1,15 @@
 package probe
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
 
+	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
@@ -44,10 +51,94 @@ func (p *Page) Snapshot(full bool) (Snapshot, error) {
 	return snapshot, nil
 }
 
-func (p *Page) snapshot(bool) (Snapshot, error) {
-	header, err := p.header()
+// tables is a copy of the parts of a page that are in use.
+type tables struct {
+	header   *layout.Header
+	threads  []layout.Thread
+	comms    []layout.Comm
+	requests []layout.Request
+	traffic  []layout.Traffic
+}
+
+func (p *Page) snapshot(full bool) (Snapshot, error) {
+	t, still, err := p.readTables(full)
 	if err != nil {
 		return Snapshot{}, err
 	}
-	return Snapshot{Info: infoOf(header)}, nil
+	snapshot := Snapshot{Info: infoOf(t.header), Detail: t.detail(full)}
+	for slot := range t.threads {
+		snapshot.Threads = append(snapshot.Threads, t.thread(slot, full))
+	}
+	if full && !still {
+		snapshot.Detail.PendingCut, snapshot.Detail.TrafficCut = true, true
+	}
+	snapshot.Detail.MultiThreaded = othersMayCall(t.header, snapshot, full)
+	return snapshot, nil
+}
+
+// readTables reads the threads before and after all else. If none has changed,
+// the copy is of one moment.
+func (p *Page) readTables(full bool) (t tables, still bool, err error) {
+	if t.header, err = p.header(); err != nil {
+		return t, false, err
+	}
+	if t.threads, err = p.readThreads(t.header); err != nil {
+		return t, false, err
+	}
+	if full {
+		// A table may have grown before the threads were read.
+		if t.header, err = p.header(); err != nil {
+			return t, false, err
+		}
+	}
+	t.comms, err = readTable[layout.Comm](p.file, layout.CommsOffset, t.header.CommsUsed, layout.MaxComms)
+	if err != nil || !full {
+		return t, false, err
+	}
+	if t.requests, err = readTable[layout.Request](p.file, layout.RequestsOffset, t.header.RequestsUsed, layout.MaxRequests); err != nil {
+		return t, false, err
+	}
+	if t.traffic, err = readTable[layout.Traffic](p.file, layout.TrafficOffset, t.header.TrafficUsed, layout.MaxTraffic); err != nil {
+		return t, false, err
+	}
+	after, err := p.readThreads(t.header)
+	still = slices.EqualFunc(t.threads, after, func(a, b layout.Thread) bool { return a.Changes == b.Changes })
+	return t, still, err
+}
+
+func (p *Page) readThreads(header *layout.Header) ([]layout.Thread, error) {
+	return readTable[layout.Thread](p.file, layout.ThreadsOffset, header.ThreadsUsed, layout.MaxThreads)
+}
+
+func readTable[T any](file io.ReaderAt, offset int64, used, capacity uint32) ([]T, error) {
+	if used > capacity {
+		return nil, ErrCorrupt
+	}
+	records := make([]T, used)
+	return records, read(file, offset, records)
+}
+
+// othersMayCall reports whether a thread that is not waiting could call MPI. Only
+// a full snapshot looks at the process's threads to rule that out.
+func othersMayCall(header *layout.Header, snapshot Snapshot, full bool) bool {
+	if header.Multiple == 0 || snapshot.Phase != wire.Active || snapshot.State.Gone() {
+		return false
+	}
+	if !full {
+		return true
+	}
+	tasks, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", snapshot.PID))
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	return slices.ContainsFunc(tasks, func(task fs.DirEntry) bool {
+		tid, _ := strconv.ParseInt(task.Name(), 10, 32) // 0, which matches none, if it is no number
+		for slot, thread := range snapshot.Threads {
+			if thread.TID == int32(tid) {
+				// That the first thread is outside MPI is plain to see without this flag.
+				return thread.Call == "" && (slot > 0 || len(snapshot.Threads) > 1)
+			}
+		}
+		return !slices.Contains(header.LibraryThreads[:], int32(tid))
+	})
 }

@@ -2,6 +2,8 @@
 // c/layout.gen.h are generated from these, with no padding, little-endian.
 package layout
 
+import "unsafe"
+
 // Magic is "rwpage01". It is stored last, and changes with the layout.
 const Magic = 0x3130656761707772
 
@@ -62,6 +64,14 @@ type Page struct {
 	Traffic  [MaxTraffic]Traffic
 }
 
+// Where the tables start.
+const (
+	ThreadsOffset  = int64(unsafe.Offsetof(Page{}.Threads))
+	CommsOffset    = int64(unsafe.Offsetof(Page{}.Comms))
+	RequestsOffset = int64(unsafe.Offsetof(Page{}.Requests))
+	TrafficOffset  = int64(unsafe.Offsetof(Page{}.Traffic))
+)
+
 // Header says who holds the rank, and how much of each table is in use.
 type Header struct {
 	Magic    uint64
@@ -89,7 +99,6 @@ type Header struct {
 	Size         int32
 	Multiple     uint32 // threads may call MPI at the same time
 	Cuts         uint32
-	InitThread   int32
 
 	ThreadsUsed  uint32
 	CommsUsed    uint32
@@ -97,7 +106,7 @@ type Header struct {
 	TrafficUsed  uint32
 
 	LibraryThreads [MaxLibraryThreads]int32 // started by MPI_Init
-	Library        [672]byte                // the start of MPI_Get_library_version
+	Library        [676]byte                // the start of MPI_Get_library_version
 }
 
 // Process names a process for good: ids are reused, but not with the same start.

@@ -1,0 +1,112 @@
+// Keeping one collector running for the job on this node. The collector locks
+// byte 0 of the lock file. The forwarder that locks byte 1 is the keeper: it
+// alone starts a collector, or wakes a stopped one.
+#include "rank.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+enum { COLLECTOR_BYTE, KEEPER_BYTE };
+enum { FIRST_BACKOFF_MS = 500, MAX_BACKOFF_MS = 30000, STOPPED_CHECKS = 3 };
+
+// open_lock follows the file, which a collector removes as it leaves.
+static bool open_lock(struct keeper *keeper)
+{
+	struct stat info;
+	if (sys(fstat, keeper->lock, &info) == 0 && info.st_nlink > 0)
+		return true;
+	sys(close, keeper->lock);
+	struct text path = {0};
+	append(&path, variable(keeper->env, "RANKWATCH_DIR"));
+	bool usable = make_folder(path.chars);
+	append(&path, "/collector.lock");
+	keeper->lock = usable && !path.cut ? open_file(path.chars, O_RDWR | O_CREAT | O_NOFOLLOW) : -1;
+	return keeper->lock >= 0;
+}
+
+static bool become_keeper(struct keeper *keeper)
+{
+	struct flock lock = {.l_type = F_WRLCK, .l_start = KEEPER_BYTE, .l_len = 1};
+	return sys(fcntl, keeper->lock, F_SETLK, &lock) == 0;
+}
+
+// collector_pid is -1 if there is none, and 0 if it is in another pid namespace.
+static long collector_pid(struct keeper *keeper)
+{
+	struct flock lock = {.l_type = F_WRLCK, .l_start = COLLECTOR_BYTE, .l_len = 1};
+	if (sys(fcntl, keeper->lock, F_GETLK, &lock) < 0 || lock.l_type == F_UNLCK)
+		return -1;
+	return lock.l_pid;
+}
+
+static long start_collector(char **env)
+{
+	long child = sys(clone, SIGCHLD);
+	if (child != 0)
+		return child;
+	sys(setsid);
+	sys(chdir, "/");
+	close_from(0);
+	sys(openat, AT_FDCWD, "/dev/null", O_RDWR);
+	sys(dup, 0);
+	sys(dup, 0);
+	set_signal_mask(0);
+	const char *argv[] = {variable(env, "RANKWATCH_BIN"), "collect", NULL};
+	sys(execve, argv[0], argv, env);
+	quit(127);
+}
+
+// A job that is suspended whole stops its keeper too, so this counts checks, not time.
+static void wake_if_stopped(struct keeper *keeper, long pid)
+{
+	keeper->stopped_checks = pid > 0 && status_of(pid).state == 'T' ? keeper->stopped_checks + 1 : 0;
+	if (keeper->stopped_checks >= STOPPED_CHECKS)
+		sys(kill, pid, SIGCONT);
+}
+
+static bool can_start(char **env)
+{
+	return sys(faccessat, AT_FDCWD, variable(env, "RANKWATCH_BIN"), 1 /* X_OK */) == 0;
+}
+
+// keep_collector is called each second, and a last time as the forwarder leaves.
+void keep_collector(struct keeper *keeper, bool last_chance)
+{
+	if (keeper->child > 0 && sys(wait4, keeper->child, NULL, WNOHANG) != 0)
+		keeper->child = 0;
+	// The binary may be on a network file system: look for it only when it is needed.
+	if (!*variable(keeper->env, "RANKWATCH_BIN") || !open_lock(keeper) || !become_keeper(keeper))
+		return;
+	long pid = collector_pid(keeper);
+	int64_t now = now_ms();
+	if (pid >= 0) {
+		if (last_chance)
+			keeper->stopped_checks = STOPPED_CHECKS;
+		wake_if_stopped(keeper, pid);
+		if (now > keeper->not_before + MAX_BACKOFF_MS)
+			keeper->backoff = 0;
+		return;
+	}
+	if (keeper->child > 0 || (now < keeper->not_before && !last_chance))
+		return;
+	keeper->child = start_collector(keeper->env);
+	keeper->backoff = keeper->backoff ? keeper->backoff * 2 : FIRST_BACKOFF_MS;
+	if (keeper->backoff > MAX_BACKOFF_MS)
+		keeper->backoff = MAX_BACKOFF_MS;
+	keeper->not_before = now + keeper->backoff;
+}
+
+// start_collector_once is for a launcher's daemon, which has no forwarder. If a
+// collector runs already, the new one finds the lock taken and leaves.
+void start_collector_once(struct claim *claim)
+{
+	if (!can_start(claim->env))
+		return;
+	long child = fork_quietly();
+	if (child == 0) {
+		start_collector(with_variable(claim->env, "LD_PRELOAD", NULL));
+		quit(0);
+	}
+	wait_for(child);
+}

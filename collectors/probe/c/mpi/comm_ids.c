@@ -1,0 +1,144 @@
+// Giving a new communicator the same id in all of its members, with no message.
+// The id is a hash of things that all of them know.
+#include "record.h"
+
+enum { SELF_SEED = 2 };
+
+// Translating every rank of a group takes quadratic time in Open MPI 4.
+enum { SAMPLED_MEMBERS = 32 };
+
+struct group {
+	int size;
+	int first;     // member 0's world rank
+	uint64_t hash; // 0 if it cannot be told, as when a member is from another launch
+};
+
+static uint64_t to_id(uint64_t hash)
+{
+	return hash > WORLD ? hash : hash + 2;
+}
+
+// describe_group hashes the size and some members, and frees the group.
+static struct group describe_group(word handle, word world, int samples)
+{
+	struct group group = {0};
+	int members[SAMPLED_MEMBERS], in_world[SAMPLED_MEMBERS];
+	mpi.Group_size(handle, &group.size);
+	if (samples > group.size)
+		samples = group.size;
+	for (int i = 0; i < samples; i++)
+		members[i] = i ? (int64_t)i * (group.size - 1) / (samples - 1) : 0;
+	if (samples > 0 && mpi.Group_translate_ranks(handle, samples, members, world, in_world) == 0) {
+		group.first = in_world[0];
+		group.hash = mix(0, group.size);
+		for (int i = 0; i < samples && group.hash; i++)
+			group.hash = in_world[i] < 0 ? 0 : mix(group.hash, in_world[i]);
+	}
+	mpi.Group_free(&handle);
+	return group;
+}
+
+// describe fills in a communicator's shape. It returns a hash of its members that
+// is the same on both sides of an intercommunicator, or 0.
+static uint64_t describe(struct comm *comm, word handle, int samples)
+{
+	word world = 0, group = 0;
+	if (!open_world_group(&world))
+		return 0;
+	int inter = 0;
+	mpi.Comm_test_inter(handle, &inter);
+	mpi.Comm_rank(handle, &comm->rank);
+	struct group own = {0}, remote = {0};
+	if (mpi.Comm_group(handle, &group) == 0)
+		own = describe_group(group, world, samples);
+	if (inter && mpi.Comm_remote_group(handle, &group) == 0)
+		remote = describe_group(group, world, samples);
+	mpi.Group_free(&world);
+
+	comm->size = own.size;
+	comm->remote_size = remote.size;
+	comm->side = inter && own.first > remote.first;
+	return !own.hash || (inter && !remote.hash) ? 0 : own.hash + remote.hash;
+}
+
+void add_world(int rank, int size)
+{
+	add_comm(key_of(abi.world), &(struct comm){.id = WORLD, .size = size, .rank = rank, .name = "MPI_COMM_WORLD"});
+}
+
+// add_self enters MPI_COMM_SELF at its first use, as few programs have one.
+bool add_self(word key)
+{
+	if (key != key_of(abi.self) || page->header.rank < 0 || (page->header.cuts & CUT_COMMS))
+		return false;
+	add_comm(key, &(struct comm){.id = to_id(mix(SELF_SEED, page->header.rank)), .size = 1, .name = "MPI_COMM_SELF"});
+	return true;
+}
+
+// child_of starts the entry of what the thread's last collective has made.
+static struct comm child_of(const struct thread *thread, int call)
+{
+	return (struct comm){.parent = thread->comm, .parent_position = thread->position, .origin = call};
+}
+
+// add_duplicate is for an object with its parent's members. It asks MPI nothing,
+// so it also serves MPI_Comm_idup, whose result cannot be used yet.
+void add_duplicate(struct thread *thread, int call, word parent_key, word key, const char *name)
+{
+	const struct comm *parent = find_comm(parent_key);
+	struct comm comm = child_of(thread, call);
+	comm.id = comm.parent ? to_id(mix(comm.parent, comm.parent_position)) : 0;
+	comm.size = parent->size;
+	comm.rank = parent->rank;
+	comm.remote_size = parent->remote_size;
+	comm.side = parent->side;
+	if (name) {
+		size_t size = length(name); // the end of a path says the most
+		copy_string(comm.name, sizeof comm.name, size < sizeof comm.name ? name : name + size - sizeof comm.name + 1);
+	}
+	add_comm(key, &comm);
+}
+
+// add_child is for one of the disjoint communicators that a collective has made.
+void add_child(struct thread *thread, int call, word made)
+{
+	word handle = handle_at(made, 0);
+	if (handle == abi.comm_null)
+		return;
+	struct comm comm = child_of(thread, call);
+	uint64_t members = comm.parent ? describe(&comm, handle, 1) : 0;
+	comm.id = members ? to_id(mix(mix(comm.parent, comm.parent_position), members)) : 0;
+	add_comm(key_of(handle), &comm);
+}
+
+// occurrence counts how often a recipe has been used. It is 0 with no room to.
+static uint64_t occurrence(uint64_t recipe)
+{
+	static struct {
+		uint64_t recipe, count;
+	} seen[512];
+	uint64_t count = 0;
+	lock();
+	for (size_t i = 0; i < COUNT(seen) && !count; i++) {
+		if (seen[i].count && seen[i].recipe != recipe)
+			continue;
+		seen[i].recipe = recipe;
+		count = ++seen[i].count;
+	}
+	unlock();
+	return count;
+}
+
+// add_by_members is for a communicator whose members share no position on a parent.
+void add_by_members(int call, uint64_t seed, word made)
+{
+	word handle = handle_at(made, 0);
+	if (handle == abi.comm_null)
+		return;
+	struct comm comm = {.origin = call};
+	uint64_t members = describe(&comm, handle, SAMPLED_MEMBERS);
+	uint64_t recipe = mix(mix(seed, call), members);
+	uint64_t count = members ? occurrence(recipe) : 0;
+	comm.id = count ? to_id(mix(recipe, count)) : 0;
+	add_comm(key_of(handle), &comm);
+}

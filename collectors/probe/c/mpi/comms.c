@@ -1,0 +1,104 @@
+// The table of communicators, windows and files.
+#include "record.h"
+
+_Static_assert(MAX_COMMS <= 256, "a hint is one byte");
+
+word comm_keys[MAX_COMMS];	// 0 for a slot that is free or retired
+uint8_t comm_hints[COMM_HINTS]; // where a key was last found; readers take no lock
+
+// Freed communicators stay in the page for a while: a rank that has freed one is
+// still the member that the others wait for.
+enum { KEPT_RETIRED = 16 };
+static uint8_t retired[KEPT_RETIRED];
+static unsigned retired_first, retired_count;
+
+static struct comm unknown;
+
+static int slot_of(word key)
+{
+	for (uint32_t slot = 0; slot < page->header.comms_used && slot < MAX_COMMS; slot++)
+		if (comm_keys[slot] == key)
+			return slot;
+	return -1;
+}
+
+struct comm *find_comm_slowly(word key)
+{
+	int slot = slot_of(key);
+	if (slot < 0 && add_self(key))
+		slot = slot_of(key);
+	if (slot < 0)
+		return &unknown;
+	comm_hints[spread(key, COMM_HINTS)] = slot;
+	return &page->comms[slot];
+}
+
+static int drop_oldest_retired(void)
+{
+	int slot = retired[retired_first];
+	retired_first = (retired_first + 1) % KEPT_RETIRED;
+	retired_count--;
+	forget_traffic(page->comms[slot].id);
+	page->comms[slot].id = 0;
+	return slot;
+}
+
+static void retire_slot(int slot)
+{
+	if (retired_count == KEPT_RETIRED)
+		drop_oldest_retired();
+	retired[(retired_first + retired_count++) % KEPT_RETIRED] = slot;
+	comm_keys[slot] = 0;
+}
+
+static int free_slot(void)
+{
+	struct header *header = &page->header;
+	for (uint32_t slot = 0; slot < header->comms_used; slot++)
+		if (!page->comms[slot].id)
+			return slot;
+	if (header->comms_used < MAX_COMMS) {
+		page->comms[header->comms_used].id = 0;
+		return header->comms_used++;
+	}
+	return retired_count ? drop_oldest_retired() : -1;
+}
+
+// add_comm takes an id of 0 for a communicator that cannot be followed.
+void add_comm(word key, const struct comm *comm)
+{
+	lock();
+	int slot = slot_of(key);
+	if (slot >= 0)
+		retire_slot(slot);
+	slot = comm->id ? free_slot() : -1;
+	if (slot >= 0) {
+		struct comm unnamed = *comm;
+		unnamed.id = 0;
+		page->comms[slot] = unnamed;
+		STORE(page->comms[slot].id, comm->id);
+		STORE(comm_keys[slot], key);
+	} else {
+		cut(CUT_COMMS);
+	}
+	unlock();
+}
+
+// retire_comm forgets a handle that is about to be freed, and returns its entry.
+struct comm *retire_comm(word key)
+{
+	if (!key || key == key_of(abi.world))
+		return &unknown;
+	lock();
+	int slot = slot_of(key);
+	if (slot >= 0)
+		retire_slot(slot);
+	unlock();
+	return slot < 0 ? &unknown : &page->comms[slot];
+}
+
+void name_comm(word key, const char *name)
+{
+	struct comm *comm = find_comm(key);
+	copy_string(comm->name, sizeof comm->name, name);
+}

@@ -1,0 +1,117 @@
+// The start and end of MPI: Init, sessions and Finalize.
+#include "record.h"
+
+static bool has_world, uses_sessions;
+static word sessions[8]; // keys of some that are open
+
+static void replace_session(word old, word new)
+{
+	lock();
+	for (size_t i = 0; i < COUNT(sessions); i++) {
+		if (sessions[i] == old) {
+			sessions[i] = new;
+			break;
+		}
+	}
+	unlock();
+}
+
+// open_world_group gives the group of all ranks, to be freed after use: one that
+// the probe kept would be reported as the application's leak.
+bool open_world_group(word *group)
+{
+	if (has_world)
+		return mpi.Comm_group(abi.world, group) == 0;
+	static function cache;
+	function from_set = cache ? cache : resolve(&cache, "PMPI_Group_from_session_pset");
+	for (size_t i = 0; i < COUNT(sessions); i++)
+		if (sessions[i])
+			return from_set(sessions[i] ^ file_key(0), "mpi://WORLD", group) == 0;
+	return false;
+}
+
+// start_recording runs before each call that initializes MPI, and acts once.
+void start_recording(void)
+{
+	static int tried;
+	if (__atomic_exchange_n(&tried, 1, __ATOMIC_ACQ_REL) || !claim_in_init())
+		return;
+	struct header *header = &own_claim.page->header;
+	if (!recognise_mpi(header->library, sizeof header->library)) {
+		header->unrecognised = 1;
+		header->phase = PHASE_UNSEEN;
+		return;
+	}
+	page = own_claim.page;
+	header->phase = PHASE_BEFORE_INIT;
+	concurrent = true; // until MPI says otherwise
+	list_threads_before_init();
+	STORE(recording, true);
+}
+
+void begin_init(struct thread *thread, int call)
+{
+	begin(thread, call);
+	if (page->header.phase == PHASE_BEFORE_INIT)
+		page->header.phase = PHASE_INITIALIZING;
+}
+
+static void become_active(int rank, int size)
+{
+	struct header *header = &page->header;
+	if (header->phase == PHASE_INITIALIZING)
+		note_library_threads();
+	header->rank = rank;
+	header->size = size;
+	header->multiple = concurrent;
+	STORE(header->phase, PHASE_ACTIVE);
+}
+
+void end_init(void)
+{
+	int level = abi.thread_multiple, rank = -1, size = 0;
+	mpi.Query_thread(&level);
+	mpi.Comm_rank(abi.world, &rank);
+	mpi.Comm_size(abi.world, &size);
+	concurrent = uses_sessions || level == abi.thread_multiple;
+	has_world = true;
+	add_world(rank, size);
+	become_active(rank, size);
+}
+
+// A program that uses sessions has no MPI_COMM_WORLD, but the same ranks.
+void end_session_init(word session)
+{
+	int rank = -1, size = 0;
+	word group = 0;
+	concurrent = true;
+	uses_sessions = true;
+	replace_session(0, key_at(session));
+	if (open_world_group(&group)) {
+		mpi.Group_rank(group, &rank);
+		mpi.Group_size(group, &size);
+		mpi.Group_free(&group);
+	}
+	become_active(rank, size);
+}
+
+void forget_session(word session)
+{
+	if (session)
+		replace_session(key_at(session), 0);
+}
+
+// With sessions MPI can go on after MPI_Finalize, so the rank stays active.
+void begin_finalize(struct thread *thread, int call)
+{
+	begin(thread, call);
+	if (!uses_sessions)
+		page->header.phase = PHASE_FINALIZING;
+}
+
+void end_finalize(void)
+{
+	has_world = false;
+	if (!uses_sessions)
+		page->header.phase = PHASE_FINALIZED;
+}

@@ -1,0 +1,224 @@
+// Recording MPI calls in the page. Nothing here sends a message, reads a clock or
+// makes a system call once a thread is under way: the hot path is a few stores.
+//
+// There is no mpi.h. Arguments are passed on as machine words, and the few that
+// are looked at are read as the ABI found at MPI_Init says.
+#pragma once
+
+#include "../rank.h"
+
+#pragma GCC visibility push(hidden)
+
+typedef uintptr_t word;
+typedef int (*function)();
+
+// Keeps the compiler from moving stores across it, so that a rank stopped at any
+// instruction has a page that claims no more than is true.
+#define IN_ORDER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+
+// resolve.c
+
+function find_function(const char *name);
+void *find_symbol(const char *name);
+function resolve(function *cache, const char *name);
+
+// abi.c
+
+struct abi {
+	word handle_mask; // MPICH's handles are ints, with junk above them
+	word world, self, comm_null, request_null, type_null;
+	word request_done; // shared by operations that completed at once
+	word status_ignore;
+	int any_source, thread_multiple; // any other negative rank is MPI_PROC_NULL
+	int status_size, status_source; // in ints
+};
+
+// The calls that the probe itself makes. All are local.
+struct queries {
+	function Comm_rank, Comm_size, Comm_test_inter, Comm_group, Comm_remote_group;
+	function Group_rank, Group_size, Group_translate_ranks, Group_free;
+	function Query_thread, Type_size, Test_cancelled;
+};
+
+extern struct abi abi;
+extern struct queries mpi;
+bool recognise_mpi(char *version, size_t size);
+
+// threads.c
+
+enum { CACHED_TYPES = 8 };
+
+struct local {
+	word fortran_site; // fortran.S needs this first
+	struct thread *thread;
+	uint64_t type_epoch;
+	struct {
+		word handle;
+		int64_t size;
+	} types[CACHED_TYPES];
+};
+
+extern __thread struct local local;
+extern struct page *page;
+extern bool recording;
+extern bool concurrent; // threads may be in MPI at the same time
+
+struct thread *enter_slowly(word frame);
+void lock_slowly(void);
+void cut(uint32_t what);
+int lose_track(int error);
+void list_threads_before_init(void);
+void note_library_threads(void);
+
+extern int tables_locked;
+
+// The lock guards all tables but the threads'. It is never held across an MPI call.
+INLINE void lock(void)
+{
+	if (concurrent && __atomic_exchange_n(&tables_locked, 1, __ATOMIC_ACQUIRE))
+		lock_slowly();
+}
+
+INLINE void unlock(void)
+{
+	STORE(tables_locked, 0);
+}
+
+// life.c
+
+void start_recording(void);
+void begin_init(struct thread *thread, int call);
+void end_init(void);
+void end_session_init(word session);
+void forget_session(word session);
+bool open_world_group(word *group);
+void begin_finalize(struct thread *thread, int call);
+void end_finalize(void);
+
+// comms.c. Windows and files are kept as communicators too.
+
+enum { COMM_HINTS = 1024 };
+
+extern word comm_keys[MAX_COMMS];
+extern uint8_t comm_hints[COMM_HINTS];
+
+struct comm *find_comm_slowly(word key);
+void add_comm(word key, const struct comm *comm);
+struct comm *retire_comm(word key);
+void name_comm(word key, const char *name);
+
+// comm_ids.c
+
+void add_world(int rank, int size);
+bool add_self(word key);
+void add_duplicate(struct thread *thread, int call, word parent, word key, const char *name);
+void add_child(struct thread *thread, int call, word made);
+void add_by_members(int call, uint64_t seed, word made);
+
+// A key is a handle that is never 0.
+INLINE word file_key(word handle)
+{
+	return handle | 1ULL << 63;
+}
+
+INLINE word key_of(word handle)
+{
+	return file_key(handle & abi.handle_mask);
+}
+
+INLINE word handle_at(word array, size_t index)
+{
+	return abi.handle_mask == UINT32_MAX ? ((uint32_t *)array)[index] : ((word *)array)[index];
+}
+
+INLINE word key_at(word pointer)
+{
+	return file_key(handle_at(pointer, 0));
+}
+
+INLINE size_t spread(word value, size_t buckets)
+{
+	return (value * 0x9e3779b97f4a7c15) >> (64 - __builtin_ctzl(buckets));
+}
+
+// find_comm gives an entry with id 0 for a communicator that is not followed.
+INLINE struct comm *find_comm(word key)
+{
+	size_t slot = comm_hints[spread(key, COMM_HINTS)];
+	if (unlikely(comm_keys[slot] != key))
+		return find_comm_slowly(key);
+	return &page->comms[slot];
+}
+
+// messages.c
+
+enum { SEND, RECEIVE }; // a thread's two ops
+
+// Room for the statuses that the application does not want and the probe does.
+enum { OWN_STATUSES = 16, MAX_STATUS_SIZE = 8 };
+struct statuses {
+	_Alignas(8) int ints[OWN_STATUSES * MAX_STATUS_SIZE];
+};
+
+void forget_types(void);
+void describe_send(struct thread *thread, word key, int64_t count, word type, int peer, int tag);
+void describe_receive(struct thread *thread, word key, int64_t count, word type, int peer, int tag);
+void describe_polled_probe(struct thread *thread, word key, int peer, int tag);
+void describe_access(struct thread *thread, word key, int peer);
+
+INLINE int peer_of(int rank)
+{
+	if (rank >= 0)
+		return rank;
+	return rank == abi.any_source ? ANY : NONE;
+}
+
+// status_for makes sure that a receive from any source will say which it was.
+INLINE word status_for(struct thread *thread, word status, struct statuses *own)
+{
+	return thread->ops[RECEIVE].peer == ANY && status == abi.status_ignore ? (word)own : status;
+}
+
+// traffic.c. The first three need the lock.
+
+void add_sent(const struct op *op, int change);
+void add_received(const struct op *op, word status);
+void forget_traffic(uint64_t comm);
+void count_send(const struct op *op);
+void count_receive(const struct op *op, word status);
+
+// requests.c
+
+enum { OTHER = 0, SENDS = 1, RECEIVES = 2, PERSISTENT = 4, NO_STATUS = 8, CANCELLED = 16, AWAITED = 32 };
+
+// The requests that one Wait or Test names.
+struct wait {
+	word handles, statuses;
+	int first; // of a chain of slots
+	bool any_active;
+	struct statuses own;
+};
+
+void track(word request, int call, const struct op *op, int flags);
+void track_collective(struct thread *thread, word request, int call, int flags);
+void start_requests(int count, word requests);
+void free_request(word request);
+void cancel_request(word request);
+word mark_requests(struct thread *thread, struct wait *wait, int count, word requests, word statuses, int status_count);
+bool finish_all(struct wait *wait, bool done);
+bool finish_some(struct wait *wait, int count, const int *indices);
+
+// stamp names the thread's present wait or run of polls, as layout.Stamp does.
+INLINE uint64_t stamp(const struct thread *thread)
+{
+	return (thread->changes + 1) * MAX_THREADS + (thread - page->threads);
+}
+
+INLINE void begin(struct thread *thread, int call)
+{
+	thread->changes++;
+	IN_ORDER();
+	thread->call = call;
+}
+
+#pragma GCC visibility pop

@@ -1,0 +1,92 @@
+// What the wrappers in wrappers.gen.c are made of.
+#pragma once
+
+#include "record.h"
+
+// enter returns NULL if the call is not to be recorded: there is no page, or it
+// is the library that calls, from inside another call.
+INLINE struct thread *enter(word site, word frame)
+{
+	struct thread *thread = local.thread;
+	if (unlikely(!thread || thread->call) && !(thread = enter_slowly(frame)))
+		return NULL;
+	if (unlikely(local.fortran_site)) {
+		site = local.fortran_site;
+		local.fortran_site = 0;
+	}
+	thread->site = site;
+	thread->frame = frame;
+	return thread;
+}
+
+// leave comes before any counting: a receive must never look both counted and
+// still waiting.
+INLINE void leave(struct thread *thread, bool polls)
+{
+	thread->call = 0;
+	IN_ORDER();
+	if (!polls)
+		thread->changes++;
+}
+
+INLINE void begin_collective_on(struct thread *thread, int call, struct comm *comm, int root)
+{
+	uint64_t position = comm->position + 1;
+	comm->recent[position % RECENT_STEPS] = (struct step){call, root};
+	IN_ORDER();
+	comm->position = position;
+	thread->comm = comm->id;
+	thread->position = position;
+	thread->root = root;
+	begin(thread, call);
+}
+
+INLINE void begin_collective(struct thread *thread, int call, word key, int root)
+{
+	begin_collective_on(thread, call, find_comm(key), root);
+}
+
+// begin_unordered is for a call that is collective over no existing communicator.
+INLINE void begin_unordered(struct thread *thread, int call)
+{
+	thread->comm = 0;
+	thread->root = NONE;
+	begin(thread, call);
+}
+
+// A poll changes nothing unless it succeeds.
+INLINE void begin_poll(struct thread *thread, int call)
+{
+	thread->call = call;
+}
+
+INLINE void end_poll(struct thread *thread, int call, bool succeeded)
+{
+	if (succeeded) {
+		thread->changes++;
+		return;
+	}
+	thread->polls++;
+	if (thread->poll_run != thread->changes + 1) {
+		thread->poll_call = call;
+		thread->poll_run = thread->changes + 1;
+	}
+}
+
+// A test of null or inactive requests succeeds, but is neither progress nor a wait.
+INLINE void end_test(struct thread *thread, int call, const struct wait *wait, bool succeeded)
+{
+	if (wait->any_active)
+		end_poll(thread, call, succeeded);
+}
+
+// Fortran bindings and other tools call PMPI_X, so each body has both names. They
+// differ in where they lead: MPI_X may be another tool's wrapper.
+#define EXPORT_AS(name, body, parameters, ...)                                             \
+	EXPORT __attribute__((symver(#name "@RANKWATCH"))) int wrapper_##name parameters \
+	{                                                                                  \
+		static function cache;                                                     \
+		function real = unlikely(!cache) ? resolve(&cache, #name) : cache;         \
+		word site = (word)__builtin_return_address(0);                             \
+		return body(real, site, (word)__builtin_dwarf_cfa(), ##__VA_ARGS__);       \
+	}

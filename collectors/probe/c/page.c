@@ -1,0 +1,151 @@
+// The page's file.
+#include "rank.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+// The variables that say who a rank is and how its MPI is set up. The collector
+// chooses which of them leave the node.
+#define KEPT_VARIABLES                                                                           \
+	"OMPI_\0PMI\0PRTE_\0MPI\0I_MPI_\0MV2_\0HYDRA_\0PALS_\0UCX_\0UCC_\0FI_\0PSM\0NCCL_\0OMP_\0" \
+	"SLURM\0SGE_\0JOB_\0RESTARTED=\0QUEUE=\0NSLOTS=\0PE=\0USER=\0LD_PRELOAD=\0RANKWATCH_\0"
+
+// make_folder refuses a folder that another user has made or could write to.
+bool make_folder(const char *folder)
+{
+	struct stat info;
+	sys(mkdirat, AT_FDCWD, folder, 0700);
+	if (sys(newfstatat, AT_FDCWD, folder, &info, AT_SYMLINK_NOFOLLOW) < 0)
+		return false;
+	return S_ISDIR(info.st_mode) && info.st_uid == sys(geteuid) && !(info.st_mode & 022);
+}
+
+struct text page_path(const struct claim *claim, struct process maker)
+{
+	struct text path = claim->folder;
+	append(&path, "/");
+	append_number(&path, maker.pid);
+	append(&path, "-");
+	append_number(&path, maker.start);
+	append(&path, ".page");
+	return path;
+}
+
+struct page *map_page(int fd)
+{
+	long address = sys(mmap, NULL, sizeof(struct page), PROT_READ | PROT_WRITE, MAP_SHARED, fd);
+	return address < 0 ? NULL : (struct page *)address;
+}
+
+// open_page maps a page that this user has finished making.
+struct page *open_page(const char *path)
+{
+	int fd = open_file(path, O_RDWR | O_NOFOLLOW);
+	if (fd < 0)
+		return NULL;
+	struct stat info;
+	uint64_t magic = 0;
+	sys(pread64, fd, &magic, sizeof magic, 0);
+	bool whole = magic == MAGIC && sys(fstat, fd, &info) == 0 && info.st_uid == sys(geteuid) &&
+		     info.st_size >= (off_t)sizeof(struct page);
+	struct page *page = whole ? map_page(fd) : NULL;
+	sys(close, fd);
+	return page;
+}
+
+// touch wakes a collector that watches the folder.
+void touch(const char *path)
+{
+	sys(utimensat, AT_FDCWD, path, NULL, 0);
+}
+
+static size_t kept_variables(char **env, char *buffer)
+{
+	size_t used = 0;
+	for (; *env; env++) {
+		size_t size = length(*env) + 1;
+		if (!has_any_prefix(*env, KEPT_VARIABLES) || after_prefix(*env, "RANKWATCH_TOKEN=") ||
+		    after_prefix(*env, "RANKWATCH_ADMIN_TOKEN=") || size > MAX_TEXT / 8 || size > MAX_TEXT - used)
+			continue;
+		memcpy(buffer + used, *env, size);
+		used += size;
+	}
+	return used;
+}
+
+static size_t command_line(long pid, char *buffer)
+{
+	struct text path = {0};
+	append(&path, "/proc/");
+	append_number(&path, pid);
+	append(&path, "/cmdline");
+	return read_file(path.chars, buffer, 4096);
+}
+
+static bool write_text(struct header *header, int fd, int index, const char *text, size_t size)
+{
+	header->text_sizes[index] = size;
+	return sys(pwrite64, fd, text, size, TEXT_OFFSET + index * MAX_TEXT) == (long)size;
+}
+
+static bool write_texts(struct header *header, int fd, char **env)
+{
+	char *buffer = allocate(MAX_TEXT);
+	if (!buffer)
+		return false;
+	bool written = write_text(header, fd, 0, buffer, kept_variables(env, buffer)) &&
+		       write_text(header, fd, 1, buffer, command_line(sys(getpid), buffer)) &&
+		       write_text(header, fd, 2, buffer, command_line(sys(getppid), buffer));
+	release(buffer, MAX_TEXT);
+	return written;
+}
+
+// reserve makes sure that no store to the page can raise SIGBUS on a full file
+// system, and no write SIGXFSZ under `ulimit -f`.
+static bool reserve(int fd)
+{
+	struct rlimit limit;
+	if (sys(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) < 0 || limit.rlim_cur < RING_OFFSET)
+		return false;
+	long result;
+	do
+		result = sys(fallocate, fd, 0, 0, sizeof(struct page));
+	while (result == -EINTR);
+	return result == 0;
+}
+
+static int create_file(const struct claim *claim)
+{
+	// A collector that is just leaving may remove the folder between the steps.
+	int fd = -ENOENT;
+	for (int attempt = 0; attempt < 3 && fd == -ENOENT; attempt++)
+		if (make_folder(claim->folder.chars))
+			fd = open_file(claim->path.chars, O_RDWR | O_CREAT | O_EXCL);
+	return fd;
+}
+
+// create_page makes this process's page, all but its magic, and returns its
+// descriptor. If it fails it leaves nothing behind.
+int create_page(struct claim *claim, uint64_t identity)
+{
+	struct process self = identify(sys(getpid));
+	claim->path = page_path(claim, self);
+	int fd = self.start && !claim->path.cut ? create_file(claim) : -1;
+	if (fd < 0)
+		return -1;
+	struct page *page = reserve(fd) ? map_page(fd) : NULL;
+	if (!page || !write_texts(&page->header, fd, claim->env)) {
+		if (page)
+			release(page, sizeof *page);
+		sys(close, fd);
+		sys(unlinkat, AT_FDCWD, claim->path.chars, 0);
+		sys(unlinkat, AT_FDCWD, claim->folder.chars, AT_REMOVEDIR);
+		return -1;
+	}
+	page->header.identity = identity;
+	page->header.claimer = page->header.holder = self;
+	page->header.rank = -1;
+	claim->page = page;
+	return fd;
+}

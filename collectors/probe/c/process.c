@@ -1,0 +1,83 @@
+// What the kernel says about other processes.
+#include "rank.h"
+
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+struct status status_of(long pid)
+{
+	struct text path = {0};
+	append(&path, "/proc/");
+	append_number(&path, pid);
+	append(&path, "/stat");
+	char line[1200];
+	size_t at = read_file(path.chars, line, sizeof line);
+
+	// The name, field 2, may hold anything, so count from its closing bracket.
+	while (at > 0 && line[at] != ')')
+		at--;
+	struct status status = {0};
+	for (int field = 2; line[at]; at++) {
+		if (line[at] != ' ')
+			continue;
+		const char *value = &line[at + 1];
+		field++;
+		if (field == 3)
+			status.state = *value;
+		else if (field == 4)
+			status.parent = parse_number(value);
+		else if (field == 20)
+			status.threads = parse_number(value);
+		else if (field == 22)
+			status.start = parse_number(value);
+		else if (field == 52)
+			status.wait_status = parse_number(value);
+	}
+	return status;
+}
+
+struct process identify(long pid)
+{
+	return (struct process){.pid = pid, .start = status_of(pid).start};
+}
+
+bool is_alive(struct process process)
+{
+	struct status status = status_of(process.pid);
+	if (!status.state || status.start != process.start)
+		return false;
+	// A process whose first thread has ended looks like a zombie.
+	return (status.state != 'Z' && status.state != 'X') || status.threads > 1;
+}
+
+bool is_self(struct process process)
+{
+	return process.pid == sys(getpid);
+}
+
+static uint32_t exit_code(int wait_status)
+{
+	if (WIFSIGNALED(wait_status))
+		return EXIT_SIGNAL | WTERMSIG(wait_status);
+	return EXIT_STATUS | WEXITSTATUS(wait_status);
+}
+
+// how_it_ended finds the status of a process that is not our child. /proc has it
+// until the parent has waited, and from Linux 6.15 a pidfd has it afterwards.
+uint32_t how_it_ended(struct process process, int pidfd)
+{
+	// A zombie's 0 may also mean that we are not allowed to know.
+	struct status status = status_of(process.pid);
+	if (status.state == 'Z' && status.start == process.start && status.wait_status)
+		return exit_code(status.wait_status);
+
+	enum { INFO_EXIT = 1 << 3 };
+	struct {
+		uint64_t mask, cgroup;
+		uint32_t ids[11];
+		int32_t wait_status;
+	} info = {.mask = INFO_EXIT};
+	if (sys(ioctl, pidfd, _IOWR(0xff, 11, info), &info) == 0 && (info.mask & INFO_EXIT))
+		return exit_code(info.wait_status);
+	return status.state == 'Z' && status.start == process.start ? EXIT_STATUS : EXIT_UNKNOWN;
+}

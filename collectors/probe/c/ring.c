@@ -1,0 +1,60 @@
+// The writing side of the rings. They are sparse and never mapped: they take
+// memory only while the collector is behind, and a full file system is a gap.
+#include "rank.h"
+
+#include <linux/falloc.h>
+
+enum { TRIM_UNIT = 64 << 10 }; // a whole number of pages everywhere
+
+static long place(int stream, uint64_t offset)
+{
+	return RING_OFFSET + stream * RING_SIZE + offset % RING_SIZE;
+}
+
+// before_wrap is how much of size fits between offset and the ring's end.
+static size_t before_wrap(uint64_t offset, size_t size)
+{
+	size_t room = RING_SIZE - offset % RING_SIZE;
+	return size < room ? size : room;
+}
+
+static void raise_floor(struct ring *ring, uint64_t floor)
+{
+	if (floor > ring->floor)
+		__atomic_store_n(&ring->floor, floor, __ATOMIC_SEQ_CST);
+}
+
+void ring_append(struct ring *ring, int stream, const char *data, size_t size)
+{
+	uint64_t head = ring->head, end = head + size;
+	if (end > RING_SIZE)
+		raise_floor(ring, end - RING_SIZE);
+	while (head < end) {
+		long written = sys(pwrite64, FD_PAGE, data, before_wrap(head, end - head), place(stream, head));
+		if (written <= 0) {
+			raise_floor(ring, end);
+			break;
+		}
+		head += written;
+		data += written;
+	}
+	STORE(ring->head, end);
+}
+
+// ring_trim gives back the memory of what the collector no longer needs.
+void ring_trim(struct ring *ring, int stream, uint64_t *trimmed)
+{
+	uint64_t head = ring->head, committed = LOAD(ring->committed);
+	uint64_t end = (committed < head ? committed : head) / TRIM_UNIT * TRIM_UNIT;
+	if (end <= *trimmed)
+		return;
+	raise_floor(ring, end);
+	// The places of older bytes hold newer ones by now.
+	uint64_t start = head > RING_SIZE && head - RING_SIZE > *trimmed ? head - RING_SIZE : *trimmed;
+	while (start < end) {
+		size_t size = before_wrap(start, end - start);
+		sys(fallocate, FD_PAGE, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, place(stream, start), size);
+		start += size;
+	}
+	*trimmed = end;
+}

@@ -1,0 +1,181 @@
+package probe
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/rankwatch/rankwatch/collectors/probe/internal/calls"
+	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// callAt returns the empty call for an index that the table does not have.
+func callAt[Index uint16 | uint32](index Index) *calls.Call {
+	all := calls.All()
+	if int(index) >= len(all) {
+		index = 0
+	}
+	return &all[index]
+}
+
+func (t *tables) thread(slot int, full bool) Thread {
+	raw := &t.threads[slot]
+	call := callAt(raw.Call)
+	thread := Thread{ReturnAddress: raw.Site, Changes: raw.Changes, Polls: raw.Polls, Inside: call.Name != ""}
+	if raw.PollRun == raw.Changes+1 && (!thread.Inside || call.Polls) {
+		// One name for the whole run, even if it takes turns between several calls.
+		call = callAt(raw.PollCall)
+	}
+	thread.TID = raw.TID
+	thread.Call, thread.Kind, thread.Polling = call.Name, call.Kind, call.Polls
+	if raw.Comm != 0 {
+		thread.Comm, thread.Position = wire.CommID(raw.Comm), raw.Position
+	}
+	if full && call.Name != "" {
+		thread.Ops, thread.OpsCut = t.awaited(slot, call)
+	}
+	return thread
+}
+
+// awaited returns what the thread in a slot waits for in call.
+func (t *tables) awaited(slot int, call *calls.Call) (ops []wire.Op, cut bool) {
+	raw := &t.threads[slot]
+	send, receive := raw.Ops[0], raw.Ops[1]
+	stamp := layout.Stamp(slot, raw.Changes)
+	add := func(name string, kind wire.Kind, op layout.Op) {
+		if !toNobody(kind, op) {
+			ops = append(ops, t.op(name, kind, op))
+		}
+	}
+	switch {
+	case call.Polls || call.NamesRequests():
+		for _, request := range t.activeRequests() {
+			if request.Waiter == stamp {
+				add(callAt(request.Call).Name, callAt(request.Call).Starts, request.Op)
+			}
+		}
+		if call.Polls && receive.Position == stamp {
+			name := "MPI_Iprobe"
+			if call.Kind == wire.Receive {
+				name = call.Name
+			}
+			add(name, wire.Receive, receive)
+		}
+		return ops, raw.Missed == stamp
+	case call.Kind == wire.Collective || call.Kind == wire.Neighbour:
+		add(call.Name, call.Kind, layout.Op{Comm: raw.Comm, Position: raw.Position, Bytes: -1, Peer: raw.Root})
+	case call.Kind == wire.Send || call.Kind == wire.OneSided:
+		add(call.Name, call.Kind, send)
+	case call.Kind == wire.Receive:
+		add(call.Name, call.Kind, receive)
+	case call.Kind == wire.WaitAll: // a Sendrecv
+		add(call.Name, wire.Send, send)
+		add(call.Name, wire.Receive, receive)
+	}
+	return ops, false
+}
+
+// toNobody tells a message to or from MPI_PROC_NULL.
+func toNobody(kind wire.Kind, op layout.Op) bool {
+	return (kind == wire.Send || kind == wire.Receive) && op.Peer == wire.None
+}
+
+func (t *tables) op(call string, kind wire.Kind, raw layout.Op) wire.Op {
+	op := wire.Op{
+		Call: call, Kind: kind, Comm: wire.CommID(raw.Comm),
+		Root: wire.None, Peer: max(raw.Peer, wire.None), Tag: max(raw.Tag, wire.None), Bytes: max(raw.Bytes, -1),
+	}
+	if kind == wire.Collective || kind == wire.Neighbour {
+		op.Peer, op.Tag = wire.None, wire.None
+		if comm := t.comm(raw.Comm); comm != nil {
+			op.Position, op.Root = raw.Position, rootIn(comm, raw.Peer)
+		}
+	}
+	return op
+}
+
+// rootIn leaves out an intercommunicator's root, which its members name differently.
+func rootIn(comm *layout.Comm, root int32) int32 {
+	if root < 0 || comm.RemoteSize != 0 {
+		return wire.None
+	}
+	return root
+}
+
+func (t *tables) comm(id uint64) *layout.Comm {
+	for i := range t.comms {
+		if id != 0 && t.comms[i].ID == id {
+			return &t.comms[i]
+		}
+	}
+	return nil
+}
+
+// activeRequests returns them in the order in which they were started.
+func (t *tables) activeRequests() []*layout.Request {
+	var active []*layout.Request
+	for i := range t.requests {
+		if request := &t.requests[i]; request.State == layout.RequestActive && callAt(request.Call).Starts != wire.NoKind {
+			active = append(active, request)
+		}
+	}
+	slices.SortFunc(active, func(a, b *layout.Request) int { return cmp.Compare(int32(a.Order-b.Order), 0) })
+	return active
+}
+
+func (t *tables) detail(full bool) wire.Detail {
+	cuts := t.header.Cuts
+	detail := wire.Detail{Full: full, CommsCut: cuts&layout.CutComms != 0}
+	for i := range t.comms {
+		if raw := &t.comms[i]; raw.ID != 0 && raw.Rank >= 0 && raw.Rank < raw.Size && raw.RemoteSize >= 0 {
+			detail.Comms = append(detail.Comms, t.view(raw, full))
+		}
+	}
+	if !full {
+		return detail
+	}
+	detail.PendingCut, detail.TrafficCut = cuts&layout.CutPending != 0, cuts&layout.CutTraffic != 0
+	for _, request := range t.activeRequests() {
+		if call := callAt(request.Call); !toNobody(call.Starts, request.Op) {
+			detail.Pending = append(detail.Pending, t.op(call.Name, call.Starts, request.Op))
+		}
+	}
+	for _, raw := range t.traffic {
+		if raw.Comm != 0 && raw.Peer >= wire.Any {
+			detail.Traffic = append(detail.Traffic, wire.Traffic{
+				Comm: wire.CommID(raw.Comm), Peer: raw.Peer,
+				Sent: raw.Sent, Received: raw.Received, LastTag: max(raw.LastTag, wire.None),
+			})
+		}
+	}
+	return detail
+}
+
+func (t *tables) view(raw *layout.Comm, full bool) wire.Comm {
+	comm := wire.Comm{
+		ID: wire.CommID(raw.ID), Name: t.nameOf(raw), Size: raw.Size, Rank: raw.Rank,
+		RemoteSize: raw.RemoteSize, Side: uint8(raw.Side & 1), Position: raw.Position,
+	}
+	if !full {
+		return comm
+	}
+	// The oldest step's place is the next one's, and may have been written already.
+	for back := min(raw.Position, layout.RecentSteps-1); back > 0; back-- {
+		step := raw.Recent[(raw.Position-back+1)%layout.RecentSteps]
+		comm.Recent = append(comm.Recent, wire.Step{Call: callAt(step.Call).Name, Root: rootIn(raw, step.Root)})
+	}
+	return comm
+}
+
+// nameOf names a communicator that the application has not by where it came from.
+func (t *tables) nameOf(raw *layout.Comm) string {
+	if name := text(raw.Name[:]); name != "" {
+		return name
+	}
+	origin := callAt(raw.Origin).Name
+	if parent := t.comm(raw.Parent); parent != nil && parent.Name[0] != 0 {
+		return fmt.Sprintf("%s(%s)", origin, text(parent.Name[:]))
+	}
+	return origin
+}

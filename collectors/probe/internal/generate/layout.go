@@ -1,0 +1,76 @@
+package main
+
+import (
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+func layoutHeader() string {
+	var out strings.Builder
+	out.WriteString("// internal/layout/layout.go says what the fields mean.\n#pragma once\n\n")
+	fmt.Fprintf(&out, "#define MAGIC %#xULL\n\nenum {\n", layout.Magic)
+	for _, constant := range []struct {
+		name  string
+		value int
+	}{
+		{"MAX_THREADS", layout.MaxThreads}, {"MAX_COMMS", layout.MaxComms},
+		{"MAX_REQUESTS", layout.MaxRequests}, {"MAX_TRAFFIC", layout.MaxTraffic},
+		{"RECENT_STEPS", layout.RecentSteps},
+		{"TEXT_OFFSET", layout.TextOffset}, {"MAX_TEXT", layout.MaxText},
+		{"RING_OFFSET", layout.RingOffset}, {"RING_SIZE", layout.RingSize},
+		{"RING_OFF", layout.RingOff}, {"RING_OPEN", layout.RingOpen}, {"RING_CLOSED", layout.RingClosed},
+		{"CUT_COMMS", layout.CutComms}, {"CUT_PENDING", layout.CutPending},
+		{"CUT_TRAFFIC", layout.CutTraffic}, {"CUT_THREADS", layout.CutThreads},
+		{"EXIT_STATUS", layout.ExitStatus}, {"EXIT_SIGNAL", layout.ExitSignal}, {"EXIT_UNKNOWN", layout.ExitUnknown},
+		{"REQUEST_FREE", layout.RequestFree}, {"REQUEST_INACTIVE", layout.RequestInactive},
+		{"REQUEST_ACTIVE", layout.RequestActive},
+		{"PHASE_BEFORE_INIT", int(wire.BeforeInit)}, {"PHASE_INITIALIZING", int(wire.Initializing)},
+		{"PHASE_ACTIVE", int(wire.Active)}, {"PHASE_FINALIZING", int(wire.Finalizing)},
+		{"PHASE_FINALIZED", int(wire.Finalized)}, {"PHASE_UNSEEN", int(wire.Unseen)},
+		{"WORLD", int(wire.World)}, {"ANY", int(wire.Any)}, {"NONE", int(wire.None)},
+	} {
+		fmt.Fprintf(&out, "\t%s = %d,\n", constant.name, constant.value)
+	}
+	out.WriteString("};\n")
+	writeStruct(&out, reflect.TypeFor[layout.Page](), map[reflect.Type]bool{})
+	out.WriteString("_Static_assert(sizeof(struct page) <= TEXT_OFFSET, \"the texts follow the page\");\n")
+	return out.String()
+}
+
+// writeStruct declares a struct, after those that it contains.
+func writeStruct(out *strings.Builder, record reflect.Type, written map[reflect.Type]bool) {
+	if written[record] {
+		return
+	}
+	written[record] = true
+	var fields strings.Builder
+	for field := range record.Fields() {
+		element, bounds := field.Type, ""
+		if element.Kind() == reflect.Array {
+			element, bounds = element.Elem(), fmt.Sprintf("[%d]", element.Len())
+		}
+		typeName := element.Name() + "_t"
+		if element.Kind() == reflect.Uint8 {
+			typeName = "char"
+		}
+		if element.Kind() == reflect.Struct {
+			writeStruct(out, element, written)
+			typeName = "struct " + snakeCase(element.Name())
+		}
+		fmt.Fprintf(&fields, "\t%s %s%s;\n", typeName, snakeCase(field.Name), bounds)
+	}
+	name := "struct " + snakeCase(record.Name())
+	fmt.Fprintf(out, "\n%s {\n%s};\n", name, fields.String())
+	fmt.Fprintf(out, "_Static_assert(sizeof(%s) == %d, \"as in Go\");\n", name, record.Size())
+}
+
+var wordBoundary = regexp.MustCompile(`([a-z])([A-Z])`)
+
+func snakeCase(name string) string {
+	return strings.ToLower(wordBoundary.ReplaceAllString(name, "${1}_$2"))
+}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"text/template"
+
+	"github.com/rankwatch/rankwatch/collectors/probe/internal/calls"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// body is the one shape of every wrapper.
+const body = `
+INLINE int {{.Symbol}}(function real, word site, word frame{{range .Names}}, word {{.}}{{end}})
+{
+{{- with .Always}}
+	{{.}}
+{{- end}}
+{{- if .Before}}
+	enum { call = {{.Index}} };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real({{.List}});
+	{{.Before}}
+	int error = real({{.List}});
+	leave(thread, {{.Polls}});
+	if (unlikely(error))
+		return {{if .MovesMessages}}lose_track(error){{else}}error{{end}};
+{{- with .After}}
+	{{.}}
+{{- end}}
+	return 0;
+{{- else}}
+	(void)site, (void)frame;
+	return real({{.List}});
+{{- end}}
+}
+EXPORT_AS({{.Symbol}}, {{.Symbol}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
+EXPORT_AS(P{{.Symbol}}, {{.Symbol}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
+`
+
+// wrapper is a call with its statements expanded.
+type wrapper struct {
+	calls.Call
+	Symbol string
+	Index  int
+	Names  []string
+}
+
+func (w wrapper) List() string { return strings.Join(w.Names, ", ") }
+
+func (w wrapper) Parameters() string {
+	if len(w.Names) == 0 {
+		return "void"
+	}
+	return "word " + strings.Join(w.Names, ", word ")
+}
+
+// MovesMessages reports whether an error leaves the counts in doubt.
+func (w wrapper) MovesMessages() bool {
+	return slices.Contains([]wire.Kind{wire.Send, wire.Receive, wire.WaitAll, wire.WaitAny}, w.Kind) || w.Starts == wire.Receive
+}
+
+func wrappers() string {
+	var out strings.Builder
+	out.WriteString("#include \"wrapper.h\"\n")
+	shape := template.Must(template.New("body").Parse(body))
+	for index, call := range calls.All() {
+		for _, large := range []bool{false, true} {
+			if index == 0 || large && !call.Large {
+				continue
+			}
+			if err := shape.Execute(&out, newWrapper(index, call, large)); err != nil {
+				panic(err)
+			}
+		}
+	}
+	return out.String()
+}
+
+func newWrapper(index int, call calls.Call, large bool) wrapper {
+	w := wrapper{Call: call, Symbol: call.Name, Index: index}
+	if large {
+		w.Symbol += "_c"
+	}
+	for i, argument := range call.Arguments {
+		if argument == "_" {
+			argument = fmt.Sprint("a", i)
+		}
+		w.Names = append(w.Names, argument)
+	}
+	for _, statements := range []*string{&w.Always, &w.Before, &w.After} {
+		expanded := os.Expand(*statements, func(name string) string { return operand(call, name, large) })
+		*statements = strings.ReplaceAll(expanded, "; ", ";\n\t")
+	}
+	return w
+}
+
+// operand is the C expression for $name in a shape: an argument as its proper
+// type, or what stands in for it in a call that has none.
+func operand(call calls.Call, name string, large bool) string {
+	has := func(argument string) bool { return slices.Contains(call.Arguments, argument) }
+	if plain, second := strings.CutSuffix(name, "2"); second && !has(name) {
+		name = plain
+	}
+	switch {
+	case name == "comm" && has("file"):
+		return "file_key(file)"
+	case name == "comm":
+		return "key_of(comm)"
+	case !has(name) && (name == "count" || name == "flag"):
+		return "1"
+	case !has(name):
+		return "NONE"
+	case name == "flag":
+		return "(*(int *)flag != 0)"
+	case name == "target":
+		return "peer_of(target)"
+	case strings.HasPrefix(name, "type"), large && strings.HasPrefix(name, "count"):
+		return name
+	}
+	return "(int)" + name
+}
+
+// fortranNames lists the symbols of mpif.h and `use mpi`, then of `use mpi_f08`.
+func fortranNames() string {
+	var out strings.Builder
+	for _, call := range calls.All()[1:] {
+		if call.Before == "" {
+			continue
+		}
+		suffixes := []string{"_", "_f08_", "_f08ts_"}
+		if call.Large {
+			suffixes = append(suffixes, "_f08_large_", "_f08ts_large_")
+		}
+		out.WriteString("fortran")
+		for _, suffix := range suffixes {
+			out.WriteString(" " + strings.ToLower(call.Name) + suffix)
+		}
+		out.WriteString("\n")
+	}
+	return out.String()
+}
