@@ -3,10 +3,13 @@ package server
 import (
 	"errors"
 
+	"github.com/rankwatch/rankwatch/collectors/poll"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/ingest"
 	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/notify"
+	"github.com/rankwatch/rankwatch/server/policy"
+	"github.com/rankwatch/rankwatch/server/retention"
 )
 
 // Config is everything that a server can be told.
@@ -17,15 +20,19 @@ type Config struct {
 	DatabaseURL string `yaml:"database_url" secret:"true"`
 	// PublicURL is where people reach the server, with any path prefix. Links in
 	// alerts start with it; if it is empty, with the address listened on.
-	PublicURL string `yaml:"public_url"`
-	TLSCert   string `yaml:"tls_cert" path:"true"`
-	TLSKey    string `yaml:"tls_key" path:"true"`
+	PublicURL      string `yaml:"public_url"`
+	TLSCert        string `yaml:"tls_cert" path:"true"`
+	TLSKey         string `yaml:"tls_key" path:"true"`
+	MaxConnections int    `yaml:"max_connections"`
 
 	Thresholds `yaml:",inline"`
 
-	Auth   auth.Config    `yaml:"auth"`
-	Ingest ingest.Config  `yaml:"ingest"`
-	Chat   []notify.Route `yaml:"chat"`
+	Auth      auth.Config      `yaml:"auth"`
+	Ingest    ingest.Config    `yaml:"ingest"`
+	Retention retention.Config `yaml:"retention"`
+	Policy    policy.Config    `yaml:"policy"`
+	Poll      []poll.Config    `yaml:"poll"`
+	Chat      []notify.Route   `yaml:"chat"`
 }
 
 // Thresholds say when a job counts as stalled and as hung.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/rankwatch/rankwatch/server/connlimit"
 )
 
 // shutdownGrace is how long requests under way get to finish.
@@ -45,7 +48,7 @@ func listen(config Config) (*socket, error) {
 	return &socket{secure, "https://" + hostPort}, nil
 }
 
-func (s *socket) serve(ctx context.Context, handler http.Handler, log *slog.Logger) error {
+func (s *socket) serve(ctx context.Context, handler http.Handler, maxConnections int, log *slog.Logger) error {
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
@@ -55,6 +58,7 @@ func (s *socket) serve(ctx context.Context, handler http.Handler, log *slog.Logg
 		// Websockets and long polls end with the server; Shutdown alone would not end them.
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
+	connlimit.Apply(server, cmp.Or(maxConnections, connlimit.Default))
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s) }()
 	select {

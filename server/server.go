@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rankwatch/rankwatch/collectors/poll"
 	"github.com/rankwatch/rankwatch/server/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/feed"
@@ -18,7 +19,9 @@ import (
 	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/metrics"
 	"github.com/rankwatch/rankwatch/server/notify"
+	"github.com/rankwatch/rankwatch/server/policy"
 	"github.com/rankwatch/rankwatch/server/postgres"
+	"github.com/rankwatch/rankwatch/server/retention"
 	"github.com/rankwatch/rankwatch/web"
 )
 
@@ -51,7 +54,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(url st
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.Run(ctx) })
-	group.Go(func() error { return socket.serve(ctx, s.Handler, log) })
+	group.Go(func() error { return socket.serve(ctx, s.Handler, config.MaxConnections, log) })
 	ready(socket.url)
 	return group.Wait()
 }
@@ -77,6 +80,7 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	}
 	intake := ingest.New(db, guard, config.Ingest, log)
 	verdicts := judge.New(db, config.Thresholds, log)
+	hangs := policy.New(db, config.Policy, verdicts, log)
 	eventFeed := feed.New(db, guard, listener, linkBase, log)
 	pages, err := web.New(web.Parts{DB: db, Auth: guard, Judge: verdicts, Log: log})
 	if err != nil {
@@ -93,13 +97,15 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	intake.Mount(router)
 	eventFeed.Mount(router)
 	pages.Mount(router)
-	api.New(api.Parts{DB: db, Auth: guard, Judge: verdicts, Notifier: notifier, Log: log}).Mount(router)
+	api.New(api.Parts{DB: db, Auth: guard, Judge: verdicts, Notifier: notifier, Policy: hangs, Log: log}).Mount(router)
 
-	return &Server{
-		Handler: guard.StripPrefix(router),
-		Router:  router,
-		workers: []func(context.Context) error{listener.Run, intake.Run, verdicts.Run, notifier.Run},
-	}, auth.CheckRoutes(router)
+	workers := []func(context.Context) error{
+		listener.Run, intake.Run, verdicts.Run, notifier.Run, hangs.Run, retention.New(db, config.Retention, log).Run,
+	}
+	for _, scheduler := range config.Poll {
+		workers = append(workers, poll.New(scheduler, hangs.Desk("serve"), log).Run)
+	}
+	return &Server{Handler: guard.StripPrefix(router), Router: router, workers: workers}, auth.CheckRoutes(router)
 }
 
 // Run does the work behind the routes until ctx ends.
