@@ -141,3 +141,7 @@ func (p *Process) moduleInMemory(m *mapping) *Module {
 	}
 	return loadedModule(m.path(), p, m.head)
 }
+
+// IsProgram reports whether a path is that of the process's first mapping of
+// code, which is its program.
+func (p *Process) IsProgram(path string) bool { return len(p.code) > 0 && p.code[0].path() == path }

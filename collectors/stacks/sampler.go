@@ -1,0 +1,242 @@
+// Package stacks takes the stacks of ranks on this node, with no debugger.
+//
+// A thread that is asleep is read without being touched, where that is enough.
+// Any other is held with ptrace just long enough to copy its registers and the
+// top of its stack; unwinding and naming come afterwards. A rank is never left
+// stopped, one that was stopped stays stopped, and no signal is lost, even if
+// this process is killed in the middle: see pause.
+package stacks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/stacks/unwind"
+	"github.com/rankwatch/rankwatch/collectors/symbols"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+const (
+	// readTimeout is how long one rank is waited for. Even reading its memory
+	// blocks while it is stuck in the kernel with its mappings locked.
+	readTimeout = 3 * time.Second
+	// headStart is how long a rank has to itself before the next one is begun.
+	headStart = 20 * time.Millisecond
+	// maxRemembered bounds Sampler.sleepers. A full map is emptied.
+	maxRemembered = 4096
+)
+
+// Sampler takes stacks. Several goroutines may use it at once.
+type Sampler struct {
+	symbols  *symbols.Table
+	unwinder *unwind.Unwinder
+	buffers  sync.Pool
+
+	mu sync.Mutex
+	// busy holds a channel for each process being read, closed when that is over.
+	busy map[int]chan struct{}
+	// sleepers are the registers of threads whose sleep had to be broken to get
+	// them. Breaking it again and again would keep its time limit from running out.
+	sleepers map[int]unwind.Registers
+}
+
+// NewSampler returns a sampler that names frames through table.
+func NewSampler(table *symbols.Table) *Sampler {
+	return &Sampler{
+		symbols:  table,
+		unwinder: unwind.New(unwind.Host()),
+		buffers:  sync.Pool{New: func() any { return new([copiedBytes]byte) }},
+		busy:     map[int]chan struct{}{},
+		sleepers: map[int]unwind.Registers{},
+	}
+}
+
+// Sample is one process at one moment, or the reason that it could not be read.
+type Sample struct {
+	// Threads starts with the first that is in an MPI call, or else the main one.
+	Threads         []Thread
+	Stdout, Stderr  []byte // not yet flushed
+	Missing, Detail string // as in wire.Stack
+}
+
+// SampleAll reads processes, and returns their samples in the same order. A pid
+// of 0 stands for a rank that has gone. One that is stuck does not delay the rest.
+func (s *Sampler) SampleAll(ctx context.Context, pids []int) []Sample {
+	samples := make([]Sample, len(pids))
+	var all sync.WaitGroup
+	for i, pid := range pids {
+		done := make(chan struct{})
+		all.Go(func() {
+			defer close(done)
+			samples[i] = s.Sample(ctx, pid)
+		})
+		select {
+		case <-done:
+		case <-time.After(headStart):
+		}
+	}
+	all.Wait()
+	return samples
+}
+
+// Sample reads all threads of one process. It returns in bounded time whatever
+// state the process is in.
+func (s *Sampler) Sample(ctx context.Context, pid int) Sample {
+	if pid <= 0 {
+		return Sample{Missing: wire.StackExited}
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	if !s.claim(ctx, pid) {
+		return explain(pid, ctx.Err())
+	}
+	answer := make(chan Sample, 1)
+	go func() {
+		defer s.release(pid)
+		answer <- s.read(ctx, pid)
+	}()
+	select {
+	case sample := <-answer:
+		return sample
+	case <-ctx.Done():
+		return explain(pid, ctx.Err())
+	}
+}
+
+// claim waits until nobody is reading a process, so that one that blocks its
+// readers ties up a single goroutine.
+func (s *Sampler) claim(ctx context.Context, pid int) bool {
+	for {
+		s.mu.Lock()
+		over, busy := s.busy[pid]
+		if !busy {
+			s.busy[pid] = make(chan struct{})
+		}
+		s.mu.Unlock()
+		if !busy {
+			return true
+		}
+		select {
+		case <-over:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (s *Sampler) release(pid int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.busy[pid])
+	delete(s.busy, pid)
+}
+
+func (s *Sampler) read(ctx context.Context, pid int) Sample {
+	tids, err := proc.TIDs(pid)
+	if err != nil {
+		return explain(pid, err)
+	}
+	process, err := s.symbols.Process(pid)
+	if err != nil {
+		return explain(pid, err)
+	}
+	buffer, _ := s.buffers.Get().(*[copiedBytes]byte)
+	defer s.buffers.Put(buffer)
+	reader := threadReader{sampler: s, pid: pid, process: process, stack: stackCopy{buffer: buffer[:]}}
+
+	var sample Sample
+	for _, tid := range tids[:min(len(tids), wire.MaxStackThreads)] { // the main thread is listed first
+		thread, err := reader.read(tid)
+		if err == nil && len(thread.Frames) > 0 {
+			sample.Threads = append(sample.Threads, thread)
+		} else if tid == pid && !isZombie(pid) {
+			return explain(pid, err)
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	if len(sample.Threads) == 0 {
+		return explain(pid, nil)
+	}
+	if i := slices.IndexFunc(sample.Threads, inMPI); i > 0 {
+		sample.Threads[0], sample.Threads[i] = sample.Threads[i], sample.Threads[0]
+	}
+	sample.Stdout, sample.Stderr = unflushed(process, "stdout"), unflushed(process, "stderr")
+	return sample
+}
+
+func inMPI(thread Thread) bool {
+	call, _ := thread.Call()
+	return call != ""
+}
+
+// explain says why a process has no stack.
+func explain(pid int, cause error) Sample {
+	stat, err := proc.ReadStat(pid)
+	switch {
+	case err != nil || stat.State.Gone():
+		return Sample{Missing: wire.StackExited}
+	case errors.Is(cause, fs.ErrPermission):
+		return Sample{Missing: wire.StackForbidden, Detail: whyForbidden(pid)}
+	case stat.State == wire.ProcInKernel:
+		wchan, _ := os.ReadFile(fmt.Sprintf("/proc/%d/wchan", pid))
+		return Sample{Missing: wire.StackInKernel, Detail: strings.TrimPrefix(string(wchan), "0")}
+	case cause == nil || errors.Is(cause, context.DeadlineExceeded):
+		return Sample{Missing: wire.StackNoAnswer}
+	}
+	return Sample{Missing: wire.StackNoAnswer, Detail: cause.Error()}
+}
+
+func whyForbidden(pid int) string {
+	if tracer := statusField(pid, "TracerPid"); tracer != "" && tracer != "0" {
+		return "a debugger is attached"
+	}
+	if !proc.Mine(pid) && os.Geteuid() != 0 {
+		return "the process is another user's, or is not dumpable"
+	}
+	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
+	if level := strings.TrimSpace(string(scope)); level != "" && level != "0" {
+		return "kernel.yama.ptrace_scope is " + level
+	}
+	return ""
+}
+
+// isZombie reports whether the main thread has ended, which its process may outlive.
+func isZombie(pid int) bool { return strings.HasPrefix(statusField(pid, "State"), "Z") }
+
+func statusField(pid int, name string) string {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "\n"+name+":\t")
+	value, _, _ := strings.Cut(rest, "\n")
+	return value
+}
+
+func (s *Sampler) remember(tid int, registers unwind.Registers) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.sleepers) >= maxRemembered {
+		clear(s.sleepers)
+	}
+	s.sleepers[tid] = registers
+}
+
+// recall returns what is known of a sleeping thread's registers.
+func (s *Sampler) recall(tid int, nap sleep) unwind.Registers {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	registers := s.sleepers[tid]
+	if sp, _ := registers.Get(unwind.Host().SP); sp != nap.sp || registers.PC != nap.pc {
+		registers = unwind.Registers{PC: nap.pc}
+		registers.Set(unwind.Host().SP, nap.sp)
+	}
+	return registers
+}

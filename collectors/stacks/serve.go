@@ -1,0 +1,68 @@
+package stacks
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/rankwatch/rankwatch/collectors/uplink"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// pollTimeout is well beyond the time for which the server holds a request open.
+const pollTimeout = time.Minute
+
+// Serve takes stacks whenever the server asks for them, until ctx ends. The
+// node opens no port: the order is the answer to a request that is held open.
+// members lists a launch's ranks on this node, with PID 0 for those that have gone.
+func (s *Sampler) Serve(ctx context.Context, link *uplink.Link, node string, members func(launch string) []wire.Member) {
+	retry := backoff.NewExponentialBackOff()
+	retry.InitialInterval, retry.MaxInterval = 250*time.Millisecond, 5*time.Second
+	var last int64
+	for ctx.Err() == nil {
+		orders, err := awaitOrders(ctx, link, last)
+		if err != nil {
+			// Whoever sends the heartbeats reports that the server is away.
+			wait(ctx, retry.NextBackOff())
+			continue
+		}
+		retry.Reset()
+		for _, order := range orders {
+			last = max(last, order.ID)
+			if ranks := members(order.Launch); len(ranks) > 0 {
+				stacks := s.Take(ctx, ranks, order.Samples, order.Gap)
+				// A report that cannot be sent shows as "no answer in time".
+				_ = send(ctx, link, wire.StackReport{Order: order.ID, Node: node, Stacks: stacks})
+			}
+		}
+	}
+}
+
+func awaitOrders(ctx context.Context, link *uplink.Link, after int64) ([]wire.Order, error) {
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	answer, err := link.Do(ctx, uplink.Request{Method: http.MethodGet, Path: fmt.Sprintf("%s?after=%d", wire.PathOrders, after)})
+	if err != nil {
+		return nil, err
+	}
+	var orders wire.Orders
+	err = json.Unmarshal(answer, &orders)
+	return orders.Orders, err
+}
+
+func send(ctx context.Context, link *uplink.Link, report wire.StackReport) error {
+	body, err := wire.EncodeStacks(report)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_, err = backoff.Retry(ctx, func() ([]byte, error) {
+		return link.Do(ctx, uplink.Request{Method: http.MethodPost, Path: wire.PathStacks, ContentType: "application/gzip", Body: body})
+	}, backoff.WithMaxTries(3))
+	return err
+}
