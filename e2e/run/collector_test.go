@@ -41,11 +41,11 @@ func TestWhatReachesTheServer(t *testing.T) {
 }
 
 func shortJob(t *testing.T, s *site, mpi rig.MPI) {
-	j := s.run(t, append([]string{"UCX_MY_SECRET=x"}, mpi.Launch(3, s.hello[mpi])...)...)
+	j := s.run(t, append([]string{"FI_MY_SECRET=x"}, mpi.Launch(3, s.hello[mpi])...)...)
 	j.finish(0)
 	j.await(func(job store.Job) bool { return job.State == wire.Completed && job.Size == 3 })
 	node := j.awaitNode("the last frame", func(n diagnose.Node) bool { return n.Frame.Final })
-	if len(node.Frame.Ranks) != 3 || node.Library == "" || node.Settings["UCX_TLS"] != "self,sm" || node.Settings["UCX_MY_SECRET"] != "" {
+	if len(node.Frame.Ranks) != 3 || node.Library == "" || node.Settings["UCX_TLS"] != "self,sm" || node.Settings["FI_MY_SECRET"] != "" {
 		t.Errorf("the node is %+v", node)
 	}
 	for rank, beat := range node.Frame.Ranks {

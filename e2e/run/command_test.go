@@ -96,9 +96,9 @@ func TestTheCommandRunsAsItWould(t *testing.T) {
 		})
 	}
 
-	for name, test := range map[string]struct{ variable, warning string }{
+	for name, test := range map[string]struct{ variables, warning string }{
 		"server down":           {"RANKWATCH_SERVER=http://" + rig.FreeAddress(t, "127.0.0.1"), "connection refused"},
-		"no server":             {"RANKWATCH_SERVER=", "no server is known"},
+		"no server":             {"RANKWATCH_SERVER= HOME=" + t.TempDir(), "no server is known"},
 		"wrong token":           {"RANKWATCH_TOKEN=wrong", "401"},
 		"no room for the probe": {"RANKWATCH_PROBE_DIR=/dev/null/probe", "RANKWATCH_PROBE_DIR"},
 		"no shared memory":      {"RANKWATCH_SHM=/dev/null/shm", ""},
@@ -106,7 +106,7 @@ func TestTheCommandRunsAsItWould(t *testing.T) {
 		"opted out":             {"RANKWATCH_DISABLE=1", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			j := s.run(t, append([]string{test.variable}, rig.MPICH.Launch(2, s.hello[rig.MPICH])...)...)
+			j := s.run(t, append(strings.Fields(test.variables), rig.MPICH.Launch(2, s.hello[rig.MPICH])...)...)
 			j.finish(0)
 			stdout, _ := lines(j.Stdout())
 			stderr, warnings := lines(j.Stderr())
