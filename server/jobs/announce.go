@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -77,8 +78,8 @@ func dated(record wire.Record, runs []run, now time.Time) wire.Record {
 	if active(record.State) && record.StartedAt.IsZero() {
 		record.StartedAt = now
 		// A repeat, or a start that a collector or the job's end overtook.
-		if len(runs) > 0 && !runs[0].started.IsZero() && runs[0].holds(now) {
-			record.StartedAt = runs[0].started
+		if len(runs) > 0 && runs[0].holds(now) {
+			record.StartedAt = cmp.Or(runs[0].started, runs[0].ended, now)
 		}
 	}
 	return record

@@ -41,7 +41,7 @@ func (r run) holds(running time.Time) bool {
 	case r.live():
 		return true
 	case r.endCertain:
-		return !r.started.IsZero() && running.Before(r.ended.Add(lateHello))
+		return running.Before(r.ended.Add(lateHello))
 	default:
 		return running.Before(r.ended.Add(longestPause))
 	}
@@ -52,8 +52,8 @@ func (r run) matches(record wire.Record) bool {
 	switch {
 	case record.StartedAt.IsZero():
 		return r.matchesUndated(record)
-	case r.started.IsZero():
-		return r.live()
+	case r.started.IsZero(): // last seen pending, or known only by its end
+		return r.holds(record.StartedAt)
 	case r.confirmed && r.started.Sub(record.StartedAt).Abs() <= StartSlack:
 		return true
 	case r.confirmed:

@@ -76,6 +76,9 @@ func (c *change) greet(ctx context.Context, r run, job wire.Job) error {
 	if !r.started.IsZero() && (r.confirmed || r.started.Before(started)) {
 		started = r.started
 	}
+	if state.Over() && started.After(r.ended) {
+		started = r.ended
+	}
 	c.moved(r.id, r.state, state)
 	_, err := c.tx.Exec(ctx, `
 		UPDATE jobs SET
@@ -91,4 +94,31 @@ func (c *change) greet(ctx context.Context, r run, job wire.Job) error {
 		r.id, state, started, state.Over(), label(job.Name), job.Named, label(job.Account), label(job.Partition),
 		orNull(job.StallAfter), orNull(job.HungAfter))
 	return err
+}
+
+// Reopen undoes an inferred end, for a job whose collectors are heard again. It
+// does nothing to any other job, nor if a later run has taken the job's place.
+func Reopen(ctx context.Context, db *pgxpool.Pool, id int64) error {
+	var k key
+	err := db.QueryRow(ctx, `SELECT cluster, scheduler, scheduler_id, run_key, attempt, owner FROM jobs WHERE id = $1`, id).
+		Scan(&k.cluster, &k.scheduler, &k.schedulerID, &k.runKey, &k.attempt, &k.owner)
+	if err == nil {
+		err = transact(ctx, db, k, func(c *change) error { return c.reopen(ctx, id) })
+	}
+	if err != nil {
+		return fmt.Errorf("reopen job %d: %w", id, err)
+	}
+	return nil
+}
+
+func (c *change) reopen(ctx context.Context, id int64) error {
+	runs, err := c.runs(ctx)
+	if err != nil || len(runs) == 0 || runs[0].id != id || runs[0].live() || runs[0].endCertain {
+		return err
+	}
+	c.moved(id, wire.Ended, wire.Running)
+	if _, err := c.tx.Exec(ctx, `UPDATE jobs SET state = 'running', ended_at = NULL WHERE id = $1`, id); err != nil {
+		return err
+	}
+	return c.supersedeOthers(ctx)
 }

@@ -1,0 +1,94 @@
+package sge
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// recorded is qstat's answer on the test bed, with one job's state replaced.
+func recorded(t *testing.T, state string) []wire.Record {
+	t.Helper()
+	out, err := os.ReadFile("testdata/qstat.xml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	out = bytes.Replace(out, []byte("<state>r<"), []byte("<state>"+state+"<"), 1)
+	jobs, err := parseQstat(bytes.ReplaceAll(out, []byte("s.sh"), []byte("s\x1b\xff")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return jobs
+}
+
+func TestParseQstat(t *testing.T) {
+	var got []string
+	for _, j := range recorded(t, "r") {
+		got = append(got, fmt.Sprintf("%s %s %s %s %v cores=%d limit=%d %s",
+			j.SchedulerID, j.User, j.State, j.Partition, j.Nodes, j.Cores, j.TimeLimitS, j.StartedAt.Format(time.TimeOnly)))
+	}
+	want := []string{
+		"12 mpitest running all.q [n1 n2 n3] cores=4 limit=600 12:47:27",
+		"13_1 mpitest running all.q [n1] cores=1 limit=0 12:47:26",
+		"14 mpitest pending  [] cores=1 limit=0 00:00:00",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got\n%s", strings.Join(got, "\n"))
+	}
+	if _, err := parseQstat([]byte("<unknown_jobs/>")); err == nil {
+		t.Error("another document passed for an empty queue")
+	}
+}
+
+func TestStateLettersCombine(t *testing.T) {
+	for letters, want := range map[string]string{
+		"t": "running 0", "hr": "running 0", "Rr": "running 1", "ts": "suspended 0", "S": "suspended 0",
+		"RtT": "suspended 1", "dr": "cancelled 0", "dRs": "cancelled 1",
+	} {
+		if job := recorded(t, letters)[0]; fmt.Sprint(job.State, " ", job.Attempt) != want {
+			t.Errorf("%s is %s, attempt %d; want %s", letters, job.State, job.Attempt, want)
+		}
+	}
+}
+
+func accountingLine(number, failed, exit, task int, peTask string) string {
+	return fmt.Sprintf("all.q:n1:g:ann:j.sh:%d:acc:0:990:1000:1025:%d:%d:25:0.01:0.01:5004.0:0:0:0:0:692:0:0:0.0:16:0:0:0:8:1:"+
+		"NONE:defaultdepartment:mpi:4:%d:0.02:0.0:0.0:-l h_rt=600 -pe mpi 4:0.0:%s:4276224.0:0:0\n", number, failed, exit, task, peTask)
+}
+
+func TestFinishedFollowsTheAccountingFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "accounting")
+	c := &Client{accounting: accounting{path: path}, seen: map[string]sighting{
+		"3": {job: wire.Record{Attempt: 1, StartedAt: time.Unix(1000, 0)}},
+		"6": {job: wire.Record{Attempt: 1, StartedAt: time.Unix(2000, 0)}},
+	}}
+	expect := func(content, want string) {
+		t.Helper()
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		jobs, err := c.Finished()
+		var got []string
+		for _, j := range jobs {
+			got = append(got, fmt.Sprintf("%s#%d %s %d", j.SchedulerID, j.Attempt, j.State, *j.ExitCode))
+		}
+		if err != nil || strings.Join(got, ", ") != want {
+			t.Errorf("got %q, %v; want %s", got, err, want)
+		}
+	}
+	history := accountingLine(1, 0, 0, 0, "NONE")
+	expect(history, "")
+	more := history + "# comment\n" + accountingLine(2, 0, 4, 7, "NONE") + accountingLine(3, 100, 137, 0, "NONE") +
+		accountingLine(4, 0, 0, 0, "1.n2") + accountingLine(5, 25, 0, 0, "NONE") + accountingLine(6, 0, 0, 0, "NONE") +
+		accountingLine(7, 0, 0, 0, "NONE")
+	expect(more[:len(more)-10], "2_7#0 failed 4, 3#1 cancelled 137")
+	expect(more, "7#0 completed 0")
+	expect(accountingLine(8, 0, 0, 0, "NONE"), "8#0 completed 0") // rotated
+}
