@@ -2,4 +2,4 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func stackCommands() []*cobra.Command { return nil }
+func stackCommands() []*cobra.Command { return []*cobra.Command{stacksCommand()} }

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rankwatch/rankwatch/client"
+	"github.com/rankwatch/rankwatch/server/stacktree"
+)
+
+type stacksOptions struct {
+	json, full, last bool
+	launch           int64
+}
+
+func stacksCommand() *cobra.Command {
+	var options stacksOptions
+	command := &cobra.Command{
+		Use:   "stacks JOB",
+		Short: "Show one stack tree for all of a job's ranks",
+		Long: "Take the stacks of every rank on every node, and show them as one tree with the odd\n" +
+			"ones out first. JOB is rankwatch's id or the scheduler's. For a job that has ended,\n" +
+			"show the last stacks that were taken.",
+		Example: "  rankwatch stacks 1234\n  rankwatch stacks 1234 --full",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			tree, err := fetchStacks(command.Context(), args[0], options, command.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			if options.json {
+				return json.NewEncoder(command.OutOrStdout()).Encode(tree)
+			}
+			_, err = io.WriteString(command.OutOrStdout(), tree.Text(options.full))
+			return err
+		},
+	}
+	flags := command.Flags()
+	flags.BoolVar(&options.json, "json", false, "print the tree as JSON")
+	flags.BoolVar(&options.full, "full", false, "show MPI's inner frames, all threads, and all unflushed text and pending messages")
+	flags.BoolVar(&options.last, "last", false, "show the last stacks that were taken, and take no new ones")
+	flags.Int64Var(&options.launch, "launch", 0, "the id of one of the job's launches (default: the least healthy)")
+	return command
+}
+
+// fetchStacks takes new stacks. Where the job has ended, or the caller may only
+// read, it says so on notes and returns the last ones.
+func fetchStacks(ctx context.Context, job string, options stacksOptions, notes io.Writer) (*stacktree.Tree, error) {
+	c, err := connect()
+	if err != nil {
+		return nil, err
+	}
+	id, err := c.FindJobID(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	path := fmt.Sprintf("/jobs/%d/stacks", id)
+	if options.launch != 0 {
+		path += fmt.Sprintf("?launch=%d", options.launch)
+	}
+
+	tree := &stacktree.Tree{}
+	if options.last {
+		return tree, c.Do(ctx, http.MethodGet, path, nil, tree)
+	}
+	err = c.Do(ctx, http.MethodPost, path, nil, tree)
+	refusal, refused := errors.AsType[*client.Error](err)
+	if !refused || refusal.Status != http.StatusConflict && refusal.Status != http.StatusForbidden {
+		return tree, err
+	}
+	if c.Do(ctx, http.MethodGet, path, nil, tree) != nil {
+		return nil, refusal
+	}
+	_, err = fmt.Fprintf(notes, "rankwatch: %v; these were taken at %s\n", refusal, tree.TakenAt.Local().Format(time.DateTime))
+	return tree, err
+}
