@@ -126,7 +126,7 @@ func (st *stream) next(ctx context.Context, choice liveChoice) ([]byte, error) {
 	}
 	for name, part := range map[string]templ.Component{
 		"title": title(s.title()), "heading": jobHeading(s), "verdict": verdict(s),
-		"moment": moment(s), "legend": legend(picture.Legend), "evidence": evidence(s),
+		"moment": moment(s), "legend": legend(s, picture.Legend), "evidence": evidence(s),
 	} {
 		html, err := renderText(ctx, part)
 		if err != nil {

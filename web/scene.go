@@ -104,10 +104,11 @@ func (s *scene) chooseMoment(second int64) {
 	}
 	switch {
 	case second != 0:
-		s.at, s.past = time.Unix(min(max(second, s.launch.StartedAt.Unix()), s.end().Unix()+1), 0), nil
+		s.at, s.past = time.Unix(min(max(second, s.launch.StartedAt.Unix()), s.end().Unix()), 0), nil
 	case s.past != nil && s.past.ResolvedAt == nil:
 		s.past = nil
-	case s.past != nil:
+	case s.past != nil && s.past.Resolution != "ended":
+		// The judge already shows a launch that ended in an incident as it was just before.
 		s.at = s.past.HeldSince.Add(time.Duration(s.past.Verdict.HeldSeconds * float64(time.Second)))
 	}
 }
@@ -131,7 +132,7 @@ func (p *Pages) look(ctx context.Context, s *scene) (err error) {
 		return err
 	}
 	// History has too little detail to reach the same verdict again.
-	if s.past != nil {
+	if s.past != nil && !s.at.IsZero() {
 		s.view.Verdict = s.past.Verdict
 	}
 	return nil

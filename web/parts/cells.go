@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/web/grid"
 )
@@ -25,7 +26,7 @@ func (d *Drawing) Add(state diagnose.RankState, x, y, width, height int) {
 func (d *Drawing) viewBox() string { return fmt.Sprintf("0 0 %d %d", d.Width, d.Height) }
 
 // thumbnail draws at most the given number of cells, twice as wide as high.
-func thumbnail(stored []byte, most int) *Drawing {
+func thumbnail(stored []byte, most, size int, culprits rankset.Set) *still {
 	const pitch, side = 8, 7
 	states := make([]diagnose.RankState, len(stored))
 	for i, state := range stored {
@@ -34,18 +35,17 @@ func thumbnail(stored []byte, most int) *Drawing {
 	states = grid.Shrink(states, most)
 	rows := max(1, int(math.Round(math.Sqrt(float64(len(states))/2))))
 	columns := max(4, (len(states)+rows-1)/rows)
-	drawing := &Drawing{Width: columns*pitch - 1, Height: rows*pitch - 1}
-	for i, state := range states {
-		drawing.Add(state, i%columns*pitch, i/columns*pitch, side, side)
-	}
-	return drawing
+	s := &still{side: side}
+	s.Width, s.Height = columns*pitch-1, rows*pitch-1
+	s.place(states, size, culprits, func(i int) (x, y int) { return i % columns * pitch, i / columns * pitch })
+	return s
 }
 
-// still is the whole grid as a picture.
+// still is a grid as a picture.
 type still struct {
 	Drawing
 	side     int
-	shapes   []spot // of the cells that are not in the most common state
+	shapes   []spot // of the cells that are not in a common state
 	culprits []spot
 	merged   bool // a cell stands for several ranks
 }
@@ -56,29 +56,37 @@ type spot struct {
 }
 
 func drawStill(states []diagnose.RankState, verdict diagnose.Verdict) *still {
-	const mostCells, mostMarks, width = 2048, 256, 960
+	const mostCells, width = 2048, 960
 	cells := grid.Shrink(states, mostCells)
 	columns := min(64, max(24, int(4*math.Sqrt(float64(len(cells))))/8*8))
 	pitch := width / columns
 	s := &still{side: pitch - max(2, pitch/10), merged: len(cells) < len(states)}
 	s.Width, s.Height = min(columns, len(cells))*pitch+4, (len(cells)+columns-1)/columns*pitch+4
-	at := func(i int) spot { return spot{i%columns*pitch + 3, i/columns*pitch + 3, cells[i]} }
+	s.place(cells, len(states), verdict.Culprits, func(i int) (x, y int) { return i%columns*pitch + 3, i/columns*pitch + 3 })
+	return s
+}
 
+// place draws cells that stand for a launch of the given size.
+func (s *still) place(cells []diagnose.RankState, size int, culprits rankset.Set, corner func(int) (x, y int)) {
+	const mostMarks = 256
+	blamed := make([]bool, len(cells))
+	for rank := range culprits.All() {
+		if int(rank) < size && len(cells) > 0 {
+			blamed[((int(rank)+1)*len(cells)-1)/size] = true // the inverse of Shrink's division
+		}
+	}
 	var counts [256]int
 	for _, state := range cells {
 		counts[state]++
 	}
 	for i, state := range cells {
-		s.Add(state, at(i).x, at(i).y, s.side, s.side)
+		x, y := corner(i)
+		s.Add(state, x, y, s.side, s.side)
 		if counts[state] <= mostMarks {
-			s.shapes = append(s.shapes, at(i))
+			s.shapes = append(s.shapes, spot{x, y, state})
+		}
+		if blamed[i] && len(s.culprits) < mostMarks {
+			s.culprits = append(s.culprits, spot{x, y, state})
 		}
 	}
-	for rank := range verdict.Culprits.All() {
-		if int(rank) < len(states) && len(s.culprits) < mostMarks {
-			// The inverse of Shrink's division into bands.
-			s.culprits = append(s.culprits, at(((int(rank)+1)*len(cells)-1)/len(states)))
-		}
-	}
-	return s
 }

@@ -33,6 +33,15 @@ func culprits(among rankset.Set, v diagnose.Verdict) rankset.Set {
 	return v.Culprits.Minus(v.Culprits.Minus(among))
 }
 
+// arrivedShown is the length of the bar, in hundredths of a rank. It leaves a
+// gap for even one absent rank among many.
+func arrivedShown(comm diagnose.Communicator) int {
+	if comm.Absent.Empty() {
+		return 100 * comm.Arrived.Len()
+	}
+	return min(100*comm.Arrived.Len(), 98*comm.Size)
+}
+
 func highlight(ranks rankset.Set) templ.Attributes {
 	if text := ranks.String(); len(text) <= longestSet {
 		return templ.Attributes{"data-ranks": text}

@@ -19,7 +19,7 @@ const rangesShown = 6
 
 // Span is a duration in its two largest units: "41 s", "3 min 12 s", "2 d 4 h".
 func Span(d time.Duration) string {
-	s := int64(max(d, 0).Seconds())
+	s := int64(max(d, 0).Round(time.Second).Seconds())
 	switch {
 	case s < 60:
 		return fmt.Sprintf("%d s", s)
@@ -75,11 +75,13 @@ func Hours(h float64) string {
 func Ranges(ranks rankset.Set) string { return ranks.Brief(rangesShown) }
 
 // Ranks is "rank 2" or "ranks 0-1,3".
-func Ranks(ranks rankset.Set) string {
+func Ranks(ranks rankset.Set) string { return ranksIn(ranks, rangesShown) }
+
+func ranksIn(ranks rankset.Set, ranges int) string {
 	if ranks.Len() == 1 {
 		return "rank " + ranks.String()
 	}
-	return "ranks " + Ranges(ranks)
+	return "ranks " + ranks.Brief(ranges)
 }
 
 // Names lists the first few names and counts the rest.

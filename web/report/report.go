@@ -8,8 +8,10 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
+	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 	"github.com/rankwatch/rankwatch/web/parts"
@@ -59,13 +61,15 @@ func ParseFormat(name string) (Format, error) {
 }
 
 // Write renders the report.
-func (r Report) Write(ctx context.Context, w io.Writer, format Format) (err error) {
+func (r Report) Write(ctx context.Context, w io.Writer, format Format) error {
+	var text strings.Builder
 	if format == Markdown {
-		_, err = io.WriteString(w, r.markdown())
-	} else {
-		err = page(r).Render(ctx, w)
+		text.WriteString(r.markdown())
+	} else if err := page(r).Render(ctx, &text); err != nil {
+		return fmt.Errorf("draw the report: %w", err)
 	}
-	if err != nil {
+	// A report may be printed, so not even the HTML holds a control character.
+	if _, err := io.WriteString(w, terminal.Text(text.String())); err != nil {
 		return fmt.Errorf("write the report: %w", err)
 	}
 	return nil

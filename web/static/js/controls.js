@@ -100,8 +100,9 @@ function controlJump(grid, open) {
 /** @param {Grid} grid */
 function controlLegend(grid) {
   const apply = () => {
-    const pressed = document.querySelectorAll('#legend [aria-pressed="true"]');
-    grid.pick([...pressed].map((button) => Number(button.getAttribute("data-code"))));
+    const pressed = document.querySelectorAll('#legend [data-code][aria-pressed="true"]');
+    const codes = [...pressed].map((button) => Number(button.getAttribute("data-code")));
+    grid.pick(codes, document.getElementById("key-culprit")?.ariaPressed === "true");
   };
   on("click", "#legend button", (button) => {
     button.ariaPressed = String(button.ariaPressed !== "true");

@@ -2,6 +2,9 @@
 
 import { Idiomorph } from "../vendor/idiomorph/idiomorph.esm.js";
 
+/** The attributes that the reader's actions set, and that updates leave alone. */
+const readersOwn = ["open", "aria-pressed", "style"];
+
 /**
  * Returns an element that the page must have.
  * @template {Element} T
@@ -42,7 +45,7 @@ export function update(html) {
     Idiomorph.morph(current, part, {
       callbacks: {
         beforeNodeMorphed: (node) => !(node instanceof Element && node.hasAttribute("data-keep")),
-        beforeAttributeUpdated: (name) => name !== "open" && name !== "aria-pressed",
+        beforeAttributeUpdated: (name) => !readersOwn.includes(name),
       },
     });
   }

@@ -6,6 +6,7 @@ import { inset, Painter } from "./painter.js";
 import { expand } from "./ranges.js";
 
 const tallest = 540;
+const culpritBit = 1 << 16; // beyond the codes of the legend
 
 /** One cell a rank, on a canvas that shows only the part scrolled into view. */
 export class Grid {
@@ -84,9 +85,10 @@ export class Grid {
   /**
    * Dims all but the given entries of the legend.
    * @param {number[]} codes
+   * @param {boolean} culprits
    */
-  pick(codes) {
-    const picked = codes.reduce((bits, code) => bits | (1 << code), 0);
+  pick(codes, culprits) {
+    const picked = codes.reduce((bits, code) => bits | (1 << code), culprits ? culpritBit : 0);
     if (picked !== this.#picked) this.repaint();
     this.#picked = picked;
   }
@@ -154,7 +156,9 @@ export class Grid {
       this.#frame = 0;
       const { cells, legend, culprits, cursor } = this;
       const [picked, lit] = [this.#picked || -1, this.#lit];
-      const dimmed = (/** @type {number} */ rank) => (lit ? !lit[rank] : !((picked >> (cells[rank] >> 4)) & 1));
+      const blamed = this.#picked & culpritBit ? new Set(culprits) : undefined;
+      const passes = (/** @type {number} */ rank) => (picked >> (cells[rank] >> 4)) & 1 || blamed?.has(rank);
+      const dimmed = (/** @type {number} */ rank) => !(lit ? lit[rank] : passes(rank));
       this.#painter.paint({ layout: this.#layout, cells, legend, culprits, cursor, dimmed, top: this.#top() });
       if (!this.#painted) performance.mark("grid-painted");
       this.#painted = true;

@@ -64,6 +64,9 @@ document.addEventListener("updated", async () => {
 
 /** @param {string} at Seconds since 1970, or empty for the latest. */
 function replay(at) {
+  // A shorter verdict would move the timeline from under the pointer.
+  const verdict = need("verdict", HTMLElement);
+  verdict.style.minHeight = at ? `${verdict.offsetHeight}px` : "";
   remember("at", at);
   live.choose();
   timeline.follow(address("timeline"), 300);

@@ -21,7 +21,7 @@ const pinSide = 14;
 const dimOpacity = 0.16;
 const rareCount = 8;
 const mostPins = 48;
-const namedPins = 3;
+const namedCulprits = 1;
 
 /** The room left round the cells for outlines and pins, in CSS pixels. */
 export const inset = 4;
@@ -59,6 +59,8 @@ export class Painter {
     if (scene.layout.label) this.#paintNames(scene);
     if (small) this.#paintPins(scene);
     else this.#outlineCulprits(scene);
+    const unnumbered = scene.layout.side < numberedFrom * devicePixelRatio;
+    if (unnumbered && scene.culprits.length <= namedCulprits) scene.culprits.forEach((rank) => this.#callOut(scene, rank));
     if (scene.cursor >= 0) this.#outline(scene.layout, scene.cursor, this.#palette.accent);
   }
 
@@ -147,7 +149,7 @@ export class Painter {
   #outlineCulprits({ layout, culprits, top }) {
     for (const rank of culprits) {
       const y = layout.y[rank];
-      if (y + layout.pitch >= top && y <= top + this.#context.canvas.height) this.#outline(layout, rank, this.#palette.text);
+      if (y + layout.pitch >= top && y <= top + this.#context.canvas.height) this.#outline(layout, rank, this.#palette.danger);
     }
   }
 
@@ -164,7 +166,7 @@ export class Painter {
     context.lineWidth = 2 * out;
     context.strokeStyle = this.#palette.card;
     context.stroke();
-    context.lineWidth = out;
+    context.lineWidth = 1.4 * out;
     context.strokeStyle = colour;
     context.stroke();
   }
@@ -183,7 +185,6 @@ export class Painter {
     }
     const stride = Math.ceil(culprits.length / mostPins);
     for (let i = 0; i < culprits.length; i += stride) this.#pin(scene, culprits[i], true);
-    if (culprits.length <= namedPins) culprits.forEach((rank) => this.#callOut(scene, rank));
   }
 
   /**
@@ -201,8 +202,8 @@ export class Painter {
     context.arc(x, y, side * (ringed ? 1 : 0.75), 0, 2 * Math.PI);
     context.fillStyle = this.#palette.card;
     context.fill();
-    context.lineWidth = 2.5 * devicePixelRatio;
-    context.strokeStyle = this.#palette.text;
+    context.lineWidth = 3 * devicePixelRatio;
+    context.strokeStyle = this.#palette.danger;
     if (ringed) context.stroke();
     context.drawImage(this.#tile(key, side, false), Math.round(x - side / 2), Math.round(y - side / 2));
   }
@@ -217,13 +218,13 @@ export class Painter {
     const text = `rank ${rank}`;
     context.font = `600 ${12 * scale}px ${this.#palette.font}`;
     context.textAlign = "center";
-    const [width, height, away] = [context.measureText(text).width + 14 * scale, 22 * scale, (pinSide + 5) * scale];
+    const [width, height, away] = [context.measureText(text).width + 14 * scale, 22 * scale, Math.max(pinSide * scale, layout.side / 2) + 6 * scale];
     const centre = layout.x[rank] + layout.side / 2;
     const x = centre + away + width < context.canvas.width - 2 * inset * scale ? centre + away : centre - away - width;
     const y = Math.max(0, Math.min(layout.height - height, layout.y[rank] + (layout.side - height) / 2));
     context.beginPath();
     context.roundRect(x, y, width, height, 5 * scale);
-    context.fillStyle = this.#palette.text;
+    context.fillStyle = this.#palette.danger;
     context.fill();
     context.fillStyle = this.#palette.card;
     context.fillText(text, x + width / 2, y + height / 2 + scale);

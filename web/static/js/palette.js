@@ -36,7 +36,6 @@ export function pixel(rgb, opacity) {
 
 /** The colours of one theme. */
 export class Palette {
-  text = colour("--text");
   muted = colour("--muted");
   card = colour("--card");
   danger = colour("--danger");

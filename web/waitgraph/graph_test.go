@@ -1,0 +1,63 @@
+package waitgraph_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/web/waitgraph"
+)
+
+func arrows(graph waitgraph.Graph) (names []string) {
+	for _, arrow := range graph.Arrows {
+		names = append(names, graph.Boxes[arrow.From].Ranks.String()+" > "+graph.Boxes[arrow.To].Ranks.String())
+	}
+	return names
+}
+
+func TestAChainRunsDownToItsCulprit(t *testing.T) {
+	graph := waitgraph.Draw(diagnose.Verdict{Culprits: rankset.Of(0), Edges: []diagnose.Edge{
+		{From: rankset.Range(2, 999), To: rankset.Of(0, 1)},
+		{From: rankset.Of(1), To: rankset.Of(0)},
+	}})
+	if diff := cmp.Diff([]string{"2-999 > 0", "2-999 > 1", "1 > 0"}, arrows(graph)); diff != "" {
+		t.Error(diff)
+	}
+	culprit, link, crowd := graph.Boxes[0], graph.Boxes[1], graph.Boxes[2]
+	if !culprit.Culprit || crowd.Y >= link.Y || link.Y >= culprit.Y {
+		t.Errorf("the boxes are out of order: %+v", graph.Boxes)
+	}
+}
+
+func TestALongRingStaysSmallAndClosed(t *testing.T) {
+	const size = 1000
+	verdict := diagnose.Verdict{Culprits: rankset.Range(0, size-1)}
+	for rank := range int32(size) {
+		verdict.Edges = append(verdict.Edges, diagnose.Edge{From: rankset.Of(rank), To: rankset.Of((rank + 1) % size), InCycle: true})
+	}
+	want := []string{"0 > 1", "1 > 2", "2 > 3", "3 > 4", "4 > 5", "5 > 6-999", "6-999 > 0"}
+	if diff := cmp.Diff(want, arrows(waitgraph.Draw(verdict))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestBoxesNeverOverlapOrLeaveThePicture(t *testing.T) {
+	set := rapid.Map(rapid.SliceOfN(rapid.Int32Range(0, 12), 1, 4), func(ranks []int32) rankset.Set { return rankset.Of(ranks...) })
+	edge := rapid.Custom(func(t *rapid.T) diagnose.Edge { return diagnose.Edge{From: set.Draw(t, "from"), To: set.Draw(t, "to")} })
+	rapid.Check(t, func(t *rapid.T) {
+		graph := waitgraph.Draw(diagnose.Verdict{Culprits: set.Draw(t, "culprits"), Edges: rapid.SliceOfN(edge, 1, 10).Draw(t, "edges")})
+		for i, box := range graph.Boxes {
+			outside := box.X < 0 || box.X+waitgraph.BoxWidth > graph.Width || box.Y+waitgraph.BoxHeight > graph.Height
+			covers := func(other waitgraph.Box) bool {
+				return other.Y == box.Y && max(box.X-other.X, other.X-box.X) < waitgraph.BoxWidth
+			}
+			if outside || slices.ContainsFunc(graph.Boxes[:i], covers) {
+				t.Fatalf("box %d is misplaced in %+v", i, graph)
+			}
+		}
+	})
+}
