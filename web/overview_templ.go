@@ -480,7 +480,7 @@ func alarm(job store.Job) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = parts.Thumbnail(job.Thumbnail, 128).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = parts.Thumbnail(job.Thumbnail, 128, job.Size, job.Culprits).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -822,7 +822,7 @@ func calmJobs(jobs []store.Job) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = parts.Thumbnail(job.Thumbnail, 32).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = parts.Thumbnail(job.Thumbnail, 32, job.Size, job.Culprits).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -90,7 +90,7 @@ func (p *Pages) readPanel(ctx context.Context, s *scene, text string) (*panel, e
 		v.unflushed = slices.DeleteFunc(tree.Unflushed, func(u stacktree.Unflushed) bool { return !u.Ranks.Has(rank) })
 		v.takenAt = tree.TakenAt
 	}
-	v.messages = messagesOf(rank, pendingMessages(s, tree))
+	v.messages = messagesOf(rank, pendingMessages(s, tree, v.sample))
 	return v, err
 }
 

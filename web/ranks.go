@@ -1,6 +1,7 @@
 package web
 
 import (
+	"encoding/base64"
 	"net/http"
 	"time"
 
@@ -11,16 +12,23 @@ import (
 type ranksView struct {
 	*scene
 	legend   []grid.Key
+	first    string // the websocket's first grid, in base64, so that painting need not wait for it
 	timeline *timeline
 	panel    *panel // nil unless a rank is chosen
 }
 
-func (p *Pages) ranks(w http.ResponseWriter, r *http.Request, s *scene) (err error) {
+func (p *Pages) ranks(w http.ResponseWriter, r *http.Request, s *scene) error {
 	ctx := r.Context()
 	if err := p.look(ctx, s); err != nil {
 		return err
 	}
-	v := ranksView{scene: s, legend: grid.Paint(s.view.Launch, s.view.States, grid.ByState).Legend}
+	picture := grid.Paint(s.view.Launch, s.view.States, grid.Mode(param(ctx, "mode")))
+	header := liveHeader{Legend: picture.Legend, Culprits: new(s.view.Verdict.Culprits.String()), Hosts: grid.Hosts(s.view.Launch)}
+	first, err := grid.NewEncoder().Encode(header, picture.Cells)
+	if err != nil {
+		return err
+	}
+	v := ranksView{scene: s, legend: picture.Legend, first: base64.StdEncoding.EncodeToString(first)}
 
 	// The page must not wait for a large job's history; its script fetches the rest.
 	const smallJob = 4096

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/judge"
+	"github.com/rankwatch/rankwatch/server/stacks"
 	"github.com/rankwatch/rankwatch/web/history"
 	"github.com/rankwatch/rankwatch/web/static"
 )
@@ -22,6 +23,7 @@ type Pages struct {
 	db        *pgxpool.Pool
 	auth      *auth.Authenticator
 	judge     *judge.Judge
+	stacks    *stacks.Service
 	timelines *history.Timelines
 	assets    *static.Assets
 	log       *slog.Logger
@@ -29,10 +31,11 @@ type Pages struct {
 
 // Parts are what the dashboard reads from and acts through.
 type Parts struct {
-	DB    *pgxpool.Pool
-	Auth  *auth.Authenticator
-	Judge *judge.Judge
-	Log   *slog.Logger
+	DB     *pgxpool.Pool
+	Auth   *auth.Authenticator
+	Judge  *judge.Judge
+	Stacks *stacks.Service
+	Log    *slog.Logger
 }
 
 // New returns the dashboard.
@@ -43,6 +46,7 @@ func New(with Parts) (*Pages, error) {
 	}
 	return &Pages{
 		db: with.DB, auth: with.Auth, judge: with.Judge, log: with.Log,
+		stacks:    with.Stacks,
 		timelines: history.NewTimelines(with.Judge), assets: assets,
 	}, nil
 }
@@ -72,6 +76,7 @@ func (p *Pages) Mount(router chi.Router) {
 	get(auth.ReadJob, "/jobs/{id}/output", p.onJob(p.output))
 	get(auth.ReadJob, "/jobs/{id}/output.txt", p.onJob(p.download))
 	get(auth.ReadJob, "/jobs/{id}/stacks", p.onJob(p.stackTree))
+	post(auth.Act, "/jobs/{id}/stacks", p.onJob(p.takeStacks))
 	get(auth.ReadJob, "/jobs/{id}/time", p.onJob(p.profile))
 	get(auth.ReadJob, "/jobs/{id}/details", p.onJob(p.details))
 	get(auth.ReadJob, "/jobs/{id}/report", p.onJob(p.report))

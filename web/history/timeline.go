@@ -4,6 +4,7 @@ package history
 
 import (
 	"context"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -31,9 +32,10 @@ const (
 type Timeline struct {
 	Step time.Duration
 	// Columns start one step after the launch did. Each has a state for each
-	// band of ranks. It is nil if there is no history, or if it is not read yet.
+	// band of ranks. It is nil if there is no history.
 	Columns [][]diagnose.RankState
-	// Unread counts the columns that there was no time for.
+	// Unread counts the columns that there was no time for. Each repeats the
+	// nearest one that was read.
 	Unread int
 }
 
@@ -60,7 +62,7 @@ func NewTimelines(judge *judge.Judge) *Timelines {
 }
 
 // Read returns the timeline of a launch from its start to the given end. It
-// spends about the given time on columns that it has not seen, newest first.
+// spends about the given time on columns that it has not seen.
 func (t *Timelines) Read(ctx context.Context, launchID int64, size int, start, end time.Time, patience time.Duration) (Timeline, error) {
 	// Steps double, so that a longer timeline reuses half of the columns.
 	most := time.Duration(min(mostColumns, max(leastColumns, rankBudget/max(size, 1))))
@@ -71,24 +73,59 @@ func (t *Timelines) Read(ctx context.Context, launchID int64, size int, start, e
 	line.Columns = make([][]diagnose.RankState, max(end.Sub(start)/line.Step, 0))
 
 	deadline := time.Now().Add(patience)
-	for i := range slices.Backward(line.Columns) {
-		when := instant{launchID, time.Duration(i+1) * line.Step}
-		c, found := t.known.Get(when)
-		current := found && (c.expires.IsZero() || time.Now().Before(c.expires))
-		if !current && time.Now().Before(deadline) {
-			view, err := t.judge.View(ctx, launchID, start.Add(when.offset))
-			if err != nil {
-				return Timeline{}, err
-			}
-			c, found = columnOf(view), true
-			t.known.Add(when, c)
+	read := make([]bool, len(line.Columns))
+	for _, i := range coarseFirst(len(line.Columns)) {
+		c, found, err := t.column(ctx, start, instant{launchID, time.Duration(i+1) * line.Step}, deadline)
+		if err != nil {
+			return Timeline{}, err
 		}
-		if !found {
+		line.Columns[i], read[i] = c.states, found
+	}
+	for i := range line.Columns {
+		if !read[i] {
 			line.Unread++
+			line.Columns[i] = line.Columns[standIn(read, i)]
 		}
-		line.Columns[i] = c.states
 	}
 	return line, nil
+}
+
+// column reads a column that is not known, or may have changed, while there is time.
+func (t *Timelines) column(ctx context.Context, start time.Time, when instant, deadline time.Time) (c column, found bool, err error) {
+	c, found = t.known.Get(when)
+	current := found && (c.expires.IsZero() || time.Now().Before(c.expires))
+	if current || !time.Now().Before(deadline) {
+		return c, found, nil
+	}
+	view, err := t.judge.View(ctx, when.launchID, start.Add(when.offset))
+	if err != nil {
+		return c, false, err
+	}
+	c = columnOf(view)
+	t.known.Add(when, c)
+	return c, true, nil
+}
+
+// coarseFirst orders columns so that the first few span the whole timeline.
+func coarseFirst(columns int) []int {
+	order := make([]int, columns)
+	for i := range order {
+		order[i] = columns - 1 - i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return bits.TrailingZeros(uint(b+1)) - bits.TrailingZeros(uint(a+1)) })
+	return order
+}
+
+// standIn returns the nearest column to i that was read, or else i.
+func standIn(read []bool, i int) int {
+	for distance := 1; distance < len(read); distance++ {
+		for _, j := range []int{i - distance, i + distance} {
+			if j >= 0 && j < len(read) && read[j] {
+				return j
+			}
+		}
+	}
+	return i
 }
 
 func columnOf(view judge.View) column {

@@ -312,7 +312,7 @@ func arrivals(comms []diagnose.Communicator, link RankLink) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = Bar(comm.Arrived.Len(), comm.Size, "s-stuck").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = Bar(arrivedShown(comm), comm.Size*100, "s-stuck").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 )
@@ -44,7 +46,7 @@ func (b Box) Title() string {
 	case len(ranges) <= longest:
 		return "Ranks " + ranges
 	default:
-		return fmt.Sprintf("%d ranks from %d on", b.Ranks.Len(), b.Ranks.First())
+		return humanize.Comma(int64(b.Ranks.Len())) + " ranks"
 	}
 }
 

@@ -3,20 +3,23 @@
 import { control } from "./controls.js";
 import { need, on, recall, remember, update } from "./dom.js";
 import { Grid } from "./grid.js";
-import { Live } from "./live.js";
+import { Live, unpack } from "./live.js";
 import { Refresher } from "./refresh.js";
 
-const { base } = need("ranks", HTMLElement).dataset;
+const { base, first = "" } = need("ranks", HTMLElement).dataset;
 const mode = need("mode", HTMLSelectElement);
 const grid = new Grid();
 const panel = new Refresher(2);
-const timeline = new Refresher(5);
+const timeline = new Refresher(2);
 
 /** @param {string} path Below the job's own. */
 function address(path) {
   const query = new URLSearchParams({ launch: recall("launch"), incident: recall("incident"), at: recall("at") });
   return `${base}/${path}?${query}`;
 }
+
+const start = await unpack(Uint8Array.from(atob(first), (letter) => letter.charCodeAt(0)).buffer);
+grid.show(start.header, start.cells);
 
 const live = new Live(
   address("live"),

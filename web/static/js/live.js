@@ -90,14 +90,23 @@ export class Live {
 
   /** @param {ArrayBuffer} message */
   async #receive(message) {
-    const split = 4 + new DataView(message).getUint32(0, true);
-    const [header, cells] = await Promise.all([
-      inflate(message.slice(4, split)).json(),
-      inflate(message.slice(split)).arrayBuffer(),
-    ]);
+    const { header, cells } = await unpack(message);
     heard();
-    this.#show(header, new Uint8Array(cells));
+    this.#show(header, cells);
   }
+}
+
+/**
+ * @param {ArrayBuffer} message
+ * @returns {Promise<{header: Header, cells: Uint8Array}>}
+ */
+export async function unpack(message) {
+  const split = 4 + new DataView(message).getUint32(0, true);
+  const [header, cells] = await Promise.all([
+    inflate(message.slice(4, split)).json(),
+    inflate(message.slice(split)).arrayBuffer(),
+  ]);
+  return { header, cells: new Uint8Array(cells) };
 }
 
 /** @param {ArrayBuffer} packed */
