@@ -65,6 +65,7 @@ func TestSchedulerFindsTheJobThatItMeans(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.open(adminToken, "ann", "2", "wrapped").end()
+	s.exec(`UPDATE jobs SET created_at = now() - interval '9 days', started_at = now() - interval '9 days', ended_at = now() - interval '8 days'`)
 	s.open(adminToken, "ann", "9", "second")
 	meant := s.open(adminToken, "ann", "2", "meant")
 	s.exec(`UPDATE jobs SET confirmed_at = now() WHERE id = $1`, meant.JobID)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -86,11 +88,23 @@ func (s *API) listJobs(ctx context.Context, in *listJobsInput) (*reply[JobPage],
 	filter.Live, filter.Finished = in.Ended == "false", in.Ended == "true"
 	filter.Before, filter.Limit = before, in.Limit+1
 	if in.SchedulerID != "" {
-		filter.SchedulerIDs = []string{in.SchedulerID}
+		filter.SchedulerIDs = storable(in.SchedulerID)
 	}
 	jobs, err := store.ListJobs(ctx, s.db, filter)
 	jobs, more := cut(jobs, in.Limit, func(job store.Job) int64 { return job.ID })
 	return answer(JobPage{jobs, more}, err)
+}
+
+// storable leaves out the scheduler ids that no job can have, some of which
+// Postgres would refuse. It never returns nil, which would let every job pass.
+func storable(ids ...string) []string {
+	kept := []string{}
+	for _, id := range ids {
+		if id != "" && utf8.ValidString(id) && !strings.Contains(id, "\x00") {
+			kept = append(kept, id)
+		}
+	}
+	return kept
 }
 
 type findJobInput struct {
@@ -105,7 +119,7 @@ func (s *API) findJob(ctx context.Context, in *findJobInput) (*reply[store.Job],
 	}
 	filter := in.filter(ctx)
 	if in.SchedulerID != "" {
-		filter.SchedulerIDs = []string{in.SchedulerID}
+		filter.SchedulerIDs = storable(in.SchedulerID)
 	}
 	return answer(store.FindJob(ctx, s.db, in.SchedulerID+in.Job, filter))
 }
@@ -139,9 +153,8 @@ func (s *API) getHealths(ctx context.Context, in *struct{ Body HealthQuery }) (*
 	}
 
 	filter = Scope{Cluster: query.Cluster}.filter(ctx)
-	filter.SchedulerIDs = orEmpty(query.SchedulerIDs)
+	filter.SchedulerIDs = storable(query.SchedulerIDs...)
 	found, err = s.jobsByKey(ctx, filter, func(job store.Job) string { return job.SchedulerID })
-	delete(found, "") // Jobs with no scheduler have no such id.
 	for _, id := range query.SchedulerIDs {
 		healths.add(found, id)
 	}
