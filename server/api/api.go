@@ -19,6 +19,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/notify"
 	"github.com/rankwatch/rankwatch/server/policy"
 	"github.com/rankwatch/rankwatch/server/problem"
+	"github.com/rankwatch/rankwatch/server/stacks"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -32,6 +33,7 @@ type Parts struct {
 	Judge    *judge.Judge
 	Notifier *notify.Notifier
 	Policy   *policy.Policy
+	Stacks   *stacks.Service
 	Log      *slog.Logger
 }
 
@@ -63,6 +65,7 @@ func (s *API) Mount(router chi.Router) {
 	s.mountRanks()
 	s.mountOutput()
 	s.mountHistory()
+	s.mountStacks(s.parts.Stacks)
 	s.mountIncidents()
 	s.mountNodes()
 	s.mountScheduler(s.parts.Policy)
