@@ -55,6 +55,10 @@ type Spec struct {
 	// TroubleAfter counts from the first live heartbeat. If it is negative, the
 	// trouble began that long ago, and a verdict need not be waited for.
 	TroubleAfter time.Duration
+
+	// Edit, if set, may change each frame before it is sent. Nodes count from 0,
+	// and call it from goroutines of their own.
+	Edit func(node int, frame *wire.Frame)
 }
 
 // Job is a simulated job that a server knows of.

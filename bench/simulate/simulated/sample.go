@@ -64,6 +64,9 @@ func (n *node) sample(at time.Duration, final bool) wire.Frame {
 			r.Phase, r.State, r.Activity = wire.Finalized, wire.ProcExited, wire.Activity{}
 		}
 	}
+	if spec := &n.job.spec; spec.Edit != nil {
+		spec.Edit(int(n.ranks[0].number)/spec.RanksPerNode, &frame)
+	}
 	return frame
 }
 

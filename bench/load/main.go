@@ -1,0 +1,116 @@
+// Load measures what a server and its Postgres cost under simulated ranks, how
+// soon a heartbeat reaches a job's page, and how much room history takes.
+//
+//	go run ./bench/load -ranks 100000 -jobs 2000 -lines 50000
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rankwatch/rankwatch/bench/measured"
+	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
+)
+
+type options struct {
+	ranks, jobs, perNode, pages int
+	lines                       float64
+	interval, warmUp, lasting   time.Duration
+	trouble, profile            string
+	reads                       bool
+}
+
+func main() {
+	var o options
+	flag.IntVar(&o.ranks, "ranks", 100_000, "simulated ranks in all")
+	flag.IntVar(&o.jobs, "jobs", 1, "jobs that share them")
+	flag.IntVar(&o.perNode, "per-node", 128, "ranks on each node, at most")
+	flag.IntVar(&o.pages, "pages", 8, "open job pages, at most one a job")
+	flag.Float64Var(&o.lines, "lines", 0, "lines of output a second in all, spread evenly over all ranks")
+	flag.DurationVar(&o.interval, "interval", time.Second, "time between heartbeats")
+	flag.DurationVar(&o.warmUp, "warm-up", 10*time.Second, "time before measuring")
+	flag.DurationVar(&o.lasting, "for", 30*time.Second, "time to measure")
+	flag.StringVar(&o.trouble, "trouble", "healthy", fmt.Sprint("what befalls every job; one of ", simulated.Troubles()))
+	flag.StringVar(&o.profile, "profile", "", "write the server's CPU profile to this file")
+	flag.BoolVar(&o.reads, "reads", false, "afterwards, still under load, time the queries behind the job page")
+	flag.Parse()
+	measured.Main(func() error {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		return run(ctx, o)
+	})
+}
+
+// load is one run of the benchmark.
+type load struct {
+	options
+	server  *measured.Server
+	client  *simulated.Server
+	opened  []*simulated.Job
+	watches []*stopwatch // of the first jobs, which have a page open
+}
+
+func run(ctx context.Context, o options) error {
+	if o.jobs < 1 || o.ranks < o.jobs {
+		return errors.New("there must be a job, and a rank for each job")
+	}
+	server, err := measured.Start(ctx, measured.Settings{})
+	if err != nil {
+		return err
+	}
+	defer server.Stop()
+	l := &load{options: o, server: server, client: simulated.NewServer(server.URL, server.Token)}
+	if err := l.open(ctx); err != nil {
+		return err
+	}
+
+	ctx, finish := context.WithCancel(ctx)
+	defer finish()
+	group, ctx := errgroup.WithContext(ctx)
+	for i, job := range l.opened {
+		group.Go(func() error { return job.Run(ctx) })
+		if i < len(l.watches) {
+			group.Go(func() error { return server.WatchPage(ctx, job.ID, l.watches[i].see) })
+		}
+	}
+	group.Go(func() error {
+		defer finish()
+		if err := l.measure(ctx); err != nil || !o.reads {
+			return err
+		}
+		return l.timeReads(ctx)
+	})
+	return group.Wait()
+}
+
+// open says hello for every job, and lets each node report once.
+func (l *load) open(ctx context.Context) error {
+	l.opened = make([]*simulated.Job, l.jobs)
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i := range l.jobs {
+		spec := simulated.Spec{
+			Ranks: l.ranks / l.jobs, RanksPerNode: l.perNode, Interval: l.interval, LinesPerSecond: l.lines / float64(l.jobs),
+			Trouble: simulated.Trouble(l.trouble), TroubleAfter: -time.Minute,
+		}
+		if i < l.pages && spec.Trouble == simulated.Healthy {
+			watch := &stopwatch{ranksPerNode: l.perNode, unseen: map[int][]stamped{}}
+			l.watches, spec.Edit = append(l.watches, watch), watch.stamp
+		}
+		group.Go(func() (err error) {
+			if l.opened[i], err = l.client.Open(ctx, spec); err != nil {
+				return err
+			}
+			return l.opened[i].Beat(ctx)
+		})
+	}
+	return group.Wait()
+}

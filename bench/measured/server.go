@@ -1,0 +1,148 @@
+// Package measured runs the real server and its private Postgres as processes
+// of their own, so that a benchmark can tell their cost from its own.
+package measured
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/pprof"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/rankwatch/rankwatch/server"
+	"github.com/rankwatch/rankwatch/server/retention"
+)
+
+// settingsVariable holds Settings as JSON, in the process that is to serve it.
+const settingsVariable = "MEASURED_SERVER_SETTINGS"
+
+// Settings are those of the server's that benchmarks change.
+type Settings struct {
+	StallAfter time.Duration
+	// KeepFor, if not zero, is the time of retention for everything.
+	KeepFor time.Duration
+
+	Data, Token string // set by Start
+}
+
+func (s Settings) config() server.Config {
+	config := server.Config{Listen: "127.0.0.1:0", Data: s.Data}
+	config.Auth.AdminToken, config.StallAfter = s.Token, s.StallAfter
+	config.Retention = retention.Config{Jobs: s.KeepFor, Events: s.KeepFor}
+	return config
+}
+
+// Server is a running server, on a folder that Stop removes.
+type Server struct {
+	URL, Token string
+	DB         *pgxpool.Pool
+
+	dir    string
+	cmd    *exec.Cmd
+	orders io.WriteCloser // a line starts a CPU profile; closing it stops the server
+}
+
+// Main runs a benchmark and exits. Start runs the same program again as the
+// server, and Main then serves instead.
+func Main(benchmark func() error) {
+	if config, ok := os.LookupEnv(settingsVariable); ok {
+		benchmark = func() error { return serve(config) }
+	}
+	if err := benchmark(); err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", filepath.Base(os.Args[0]), err)
+		os.Exit(1)
+	}
+}
+
+func serve(encoded string) error {
+	var settings Settings
+	if err := json.Unmarshal([]byte(encoded), &settings); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	go func() {
+		defer stop()
+		defer pprof.StopCPUProfile()
+		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+			file, err := os.Create(lines.Text())
+			if err == nil {
+				err = pprof.StartCPUProfile(file)
+			}
+			if err != nil {
+				log.Error("start a profile", "error", err)
+			}
+		}
+	}()
+	return server.Run(ctx, settings.config(), log, func(url string) { fmt.Println(url) })
+}
+
+// Start runs a server on the loopback, and returns once it answers.
+func Start(ctx context.Context, settings Settings) (*Server, error) {
+	dir, err := os.MkdirTemp("", "rankwatch-bench-")
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Token: rand.Text(), dir: dir}
+	settings.Data, settings.Token = dir, s.Token
+	if err := s.start(ctx, settings); err != nil {
+		s.Stop()
+		return nil, fmt.Errorf("start the server: %w", err)
+	}
+	return s, nil
+}
+
+func (s *Server) start(ctx context.Context, settings Settings) error {
+	self, errSelf := os.Executable()
+	encoded, errJSON := json.Marshal(settings)
+	s.cmd = exec.Command(self)
+	s.cmd.Env, s.cmd.Stderr = append(os.Environ(), settingsVariable+"="+string(encoded)), os.Stderr
+	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C reaches only us, and we stop it
+	stdout, errOut := s.cmd.StdoutPipe()
+	orders, errIn := s.cmd.StdinPipe()
+	if err := errors.Join(errSelf, errJSON, errOut, errIn); err != nil {
+		return err
+	}
+	if err := s.cmd.Start(); err != nil {
+		return err
+	}
+	s.orders = orders
+	url, err := bufio.NewReader(stdout).ReadString('\n')
+	if err != nil {
+		return errors.New("it ended before it was ready")
+	}
+	s.URL = strings.TrimSpace(url)
+	s.DB, err = pgxpool.New(ctx, "postgres:///postgres?user=rankwatch&port=5432&pool_max_conns=2&host="+filepath.Join(s.dir, "postgres"))
+	return err
+}
+
+// Profile makes the server write a profile of its CPU, from now until Stop.
+func (s *Server) Profile(path string) error {
+	_, err := fmt.Fprintln(s.orders, path)
+	return err
+}
+
+// Stop ends the server and Postgres, and deletes their data.
+func (s *Server) Stop() {
+	if s.DB != nil {
+		s.DB.Close()
+	}
+	if s.orders != nil {
+		s.orders.Close()
+		_ = s.cmd.Wait() // it has reported any failure itself
+	}
+	os.RemoveAll(s.dir)
+}

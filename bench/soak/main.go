@@ -1,0 +1,63 @@
+// Soak keeps simulated jobs coming and going on a real server with a short
+// retention, and shows whether memory, descriptors and tables stay flat. It
+// fails if a healthy job gets an incident, or a hung one gets none.
+//
+//	go run ./bench/soak -for 1h
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rankwatch/rankwatch/bench/measured"
+	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
+)
+
+const (
+	stallAfter = 10 * time.Second
+	keepFor    = 3 * time.Minute
+	reports    = 12
+)
+
+func main() {
+	lasting := flag.Duration("for", time.Minute, "how long to run")
+	slots := flag.Int("jobs", 20, "jobs that run at once")
+	flag.Parse()
+	measured.Main(func() error {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		return run(ctx, *lasting, *slots)
+	})
+}
+
+func run(ctx context.Context, lasting time.Duration, slots int) error {
+	server, err := measured.Start(ctx, measured.Settings{StallAfter: stallAfter, KeepFor: keepFor})
+	if err != nil {
+		return err
+	}
+	defer server.Stop()
+	s := &soak{server: server, client: simulated.NewServer(server.URL, server.Token), started: time.Now()}
+	fmt.Printf("%d simulated jobs at a time for %s; stalled after %s; everything kept for %s\n", slots, lasting, stallAfter, keepFor)
+
+	running, finish := context.WithCancel(ctx)
+	defer finish()
+	group, running := errgroup.WithContext(running)
+	for range slots {
+		group.Go(func() error { return s.fillSlot(running) })
+	}
+	group.Go(func() error {
+		defer finish()
+		return s.watch(running, lasting)
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return s.conclude(context.WithoutCancel(ctx))
+}

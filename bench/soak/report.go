@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// watch prints a line of figures at even steps, until the time is up or ctx ends.
+func (s *soak) watch(ctx context.Context, lasting time.Duration) error {
+	fmt.Printf("%8s %6s %10s %12s %12s %11s %10s %10s %6s\n",
+		"time", "jobs", "server MB", "Postgres MB", "descriptors", "history MB", "tables MB", "dead rows", "false")
+	ticker := time.NewTicker(max(lasting/reports, time.Second))
+	defer ticker.Stop()
+	for range reports {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		if err := s.printLine(context.WithoutCancel(ctx)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// printLine shows history apart: it goes by whole partitions, so it rises and
+// falls in steps, while the other tables should level off.
+func (s *soak) printLine(ctx context.Context) error {
+	usage, err := s.server.Usage()
+	if err != nil {
+		return err
+	}
+	var historyMB, tablesMB float64
+	var dead int64
+	err = s.server.DB.QueryRow(ctx, `
+		SELECT coalesce(sum(pg_total_relation_size(relid)) FILTER (WHERE starts_with(relname, 'frames_')), 0) / 1e6,
+		       sum(pg_total_relation_size(relid)) FILTER (WHERE NOT starts_with(relname, 'frames')) / 1e6, sum(n_dead_tup)
+		FROM pg_stat_user_tables`).Scan(&historyMB, &tablesMB, &dead)
+	if err != nil {
+		return fmt.Errorf("measure the tables: %w", err)
+	}
+	fmt.Printf("%8s %6d %10.0f %12.0f %12d %11.1f %10.1f %10d %6d\n", time.Since(s.started).Round(time.Second), s.healthy.Load()+s.hung.Load(),
+		usage.Server.MemoryMB, usage.Postgres.MemoryMB, usage.Server.Descriptors, historyMB, tablesMB, dead, s.falseIncidents.Load())
+	return nil
+}
+
+func (s *soak) conclude(ctx context.Context) error {
+	fmt.Println("the largest tables at the end:")
+	rows, _ := s.server.DB.Query(ctx, `
+		SELECT relname, pg_total_relation_size(relid) / 1e6, n_live_tup, n_dead_tup FROM pg_stat_user_tables ORDER BY 2 DESC LIMIT 6`)
+	var name string
+	var mb float64
+	var live, dead int64
+	_, err := pgx.ForEachRow(rows, []any{&name, &mb, &live, &dead}, func() error {
+		fmt.Printf("  %-30s %7.1f MB %9d live rows %9d dead\n", name, mb, live, dead)
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("measure the tables: %w", err)
+	}
+	fmt.Printf("%d heartbeats and %d lines; %d requests sent again\n", s.client.Heartbeats.Load(), s.client.Lines.Load(), s.client.Retries.Load())
+	fmt.Printf("%d healthy jobs and %d hung ones; %d false incidents; %d hangs missed\n",
+		s.healthy.Load(), s.hung.Load(), s.falseIncidents.Load(), s.missedHangs.Load())
+	if s.falseIncidents.Load()+s.missedHangs.Load() > 0 {
+		return errors.New("not every job was judged rightly")
+	}
+	return nil
+}
