@@ -11,16 +11,17 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 // MaxSteps bounds the moments that one call of History visits.
 const MaxSteps = 10_000
 
-// replaySQL finds each node's last frame at each moment, by one probe of each
-// tier. A node's first frame in every ThinnedInterval is a thinned one, so the
-// full tier need not be searched far back. Where only thinned frames are left,
-// the interval says so, or their nodes would seem lost.
+// replaySQL finds each node's last frame at each moment. A node's first frame in
+// every ThinnedInterval is a thinned one, so any later frame lies in the interval
+// after that, in one partition. Where only thinned frames are left, the frame's
+// interval says so, or its node would seem lost.
 const replaySQL = `
 	SELECT m.moment, ` + nodeColumns + `
 	FROM unnest($2::timestamptz[]) WITH ORDINALITY m (moment, step)
@@ -29,19 +30,23 @@ const replaySQL = `
 		WHERE launch_id = $1 AND m.step > 0 AND (cardinality($3::text[]) = 0 OR node = ANY($3))
 		ORDER BY id
 	) n
+	LEFT JOIN LATERAL (
+		SELECT * FROM frames_thinned
+		WHERE node_id = n.id AND at <= m.moment AND at > (SELECT started_at - interval '1 day' FROM launches WHERE id = $1)
+		ORDER BY at DESC LIMIT 1
+	) t ON true
 	CROSS JOIN LATERAL (
-		(SELECT at, seq, interval_ms, final, beats, details, 0 AS tier FROM latest_frames
+		(SELECT at, seq, interval_ms, final, beats, details, 0 AS preference FROM latest_frames
 		 WHERE node_id = n.id AND at <= m.moment ORDER BY at DESC LIMIT 1)
 		UNION ALL
 		(SELECT at, seq, interval_ms, final, beats, ''::bytea, 1 FROM frames_full
-		 WHERE node_id = n.id AND at <= m.moment AND at > m.moment - 2 * $4::integer * interval '1 ms'
+		 WHERE node_id = n.id AND at >= t.at AND at <= least(m.moment, t.at + $4::integer * interval '1 ms')
 		 ORDER BY at DESC LIMIT 1)
 		UNION ALL
-		(SELECT at, seq, interval_ms + CASE WHEN at < (SELECT before FROM thinning) THEN $4 ELSE 0 END,
-		        final, beats, ''::bytea, 2 FROM frames_thinned
-		 WHERE node_id = n.id AND at <= m.moment AND at > (SELECT started_at - interval '1 day' FROM launches WHERE id = $1)
-		 ORDER BY at DESC LIMIT 1)
-		ORDER BY at DESC, tier LIMIT 1
+		(SELECT t.at, t.seq, t.interval_ms + CASE WHEN t.at < (SELECT before FROM thinning) THEN $4 ELSE 0 END,
+		        t.final, t.beats, ''::bytea, 2
+		 WHERE t.at IS NOT NULL)
+		ORDER BY at DESC, preference LIMIT 1
 	) f
 	ORDER BY m.step`
 
@@ -69,23 +74,20 @@ func History(ctx context.Context, q postgres.Querier, launchID int64, from, to t
 	for at := from; !at.After(to); at = at.Add(step) {
 		moments = append(moments, at)
 	}
-	rows, err := q.Query(ctx, replaySQL, launchID, moments, append([]string{}, names...), ThinnedInterval.Milliseconds())
-	if err == nil {
-		err = visitMoments(rows, visit)
-	}
-	if err != nil {
+	query := indexed.SQL(replaySQL, launchID, moments, append([]string{}, names...), ThinnedInterval.Milliseconds())
+	if err := visitMoments(ctx, q, query, visit); err != nil {
 		return fmt.Errorf("replay launch %d: %w", launchID, err)
 	}
 	return nil
 }
 
-func visitMoments(rows pgx.Rows, visit func(time.Time, []diagnose.Node) error) error {
+func visitMoments(ctx context.Context, q postgres.Querier, query indexed.Query, visit func(time.Time, []diagnose.Node) error) error {
 	var (
 		s               nodeScanner
 		moment, current time.Time
 		nodes           []diagnose.Node
 	)
-	_, err := pgx.ForEachRow(rows, append([]any{&moment}, s.targets()...), func() error {
+	err := query.ForEachRow(ctx, q, append([]any{&moment}, s.targets()...), func() error {
 		if len(nodes) > 0 && !moment.Equal(current) {
 			if err := visit(current, nodes); err != nil {
 				return err

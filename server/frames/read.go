@@ -10,11 +10,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -25,18 +25,15 @@ const nodeColumns = `n.launch_id, n.node, n.source, n.note, n.library, convert_t
 // Latest returns, by launch, each node's newest frame with its detail. Nodes
 // are in the order in which they first reported; one with no frame is left out.
 func Latest(ctx context.Context, q postgres.Querier, launchIDs ...int64) (map[int64][]diagnose.Node, error) {
-	rows, err := q.Query(ctx, `
+	query := indexed.SQL(`
 		SELECT `+nodeColumns+`
 		FROM launch_nodes n
 		CROSS JOIN LATERAL (SELECT * FROM latest_frames WHERE node_id = n.id ORDER BY at DESC LIMIT 1) f
 		WHERE n.launch_id = ANY($1)
 		ORDER BY n.launch_id, n.id`, launchIDs)
-	if err != nil {
-		return nil, fmt.Errorf("read the latest frames: %w", err)
-	}
 	nodes := make(map[int64][]diagnose.Node, len(launchIDs))
 	var s nodeScanner
-	_, err = pgx.ForEachRow(rows, s.targets(), func() error {
+	err := query.ForEachRow(ctx, q, s.targets(), func() error {
 		node, err := s.node()
 		nodes[s.launchID] = append(nodes[s.launchID], node)
 		return err

@@ -56,7 +56,7 @@ const storeSQL = `
 type Writer struct {
 	db         *pgxpool.Pool
 	partitions map[Partition]bool
-	// thinnedAt is, by node, the interval in which its last thinned frame lies.
+	// thinnedAt is, by node, the time of the thinned frame that was stored last.
 	thinnedAt *simplelru.LRU[int64, time.Time]
 }
 
@@ -72,13 +72,14 @@ func (w *Writer) Store(ctx context.Context, frames []Frame) error {
 	var c columns
 	thinnedAt := map[int64]time.Time{}
 	for _, f := range distinct(frames) {
-		tier, interval := Full, f.SampledAt.Truncate(ThinnedInterval)
+		tier := Full
 		previous, ok := thinnedAt[f.NodeID]
 		if !ok {
 			previous, _ = w.thinnedAt.Get(f.NodeID)
 		}
-		if f.Final || !interval.Equal(previous) {
-			tier, thinnedAt[f.NodeID] = Thinned, interval
+		// A backlog may bring a frame from before the interval's thinned one.
+		if f.Final || f.SampledAt.Before(previous) || !f.SampledAt.Truncate(ThinnedInterval).Equal(previous.Truncate(ThinnedInterval)) {
+			tier, thinnedAt[f.NodeID] = Thinned, f.SampledAt
 		}
 		if err := w.ensure(ctx, partitionAt(tier, f.SampledAt)); err != nil {
 			return err
@@ -90,8 +91,8 @@ func (w *Writer) Store(ctx context.Context, frames []Frame) error {
 		clear(w.partitions) // retention may have dropped one
 		return fmt.Errorf("store %d frames: %w", len(frames), err)
 	}
-	for node, interval := range thinnedAt {
-		w.thinnedAt.Add(node, interval)
+	for node, at := range thinnedAt {
+		w.thinnedAt.Add(node, at)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -15,6 +16,8 @@ import (
 // maxOutputDelay is how long a job's output is held back to keep to its rate.
 // Beyond that it is refused, and the collector sends it again.
 const maxOutputDelay = time.Second
+
+var errOutputBacklog = errors.New("too much output is waiting for Postgres")
 
 // sender is one node of one job. The job comes from the token, never from the
 // request, so a token writes to its own job alone.
@@ -91,29 +94,30 @@ func (in *Ingest) admit(s sender) error {
 }
 
 // store commits a batch's heartbeats even if there is no room for its output.
+// A collector sends nothing else while it waits for the answer, so the wait for
+// output counts toward our being behind too.
 func (in *Ingest) store(ctx context.Context, d *delivery, received time.Time) error {
 	var noRoom error
 	if in.outputMemory.TryAcquire(int64(d.OutputBytes)) {
 		defer in.outputMemory.Release(int64(d.OutputBytes))
 	} else {
-		d.Output, noRoom = nil, refuse(http.StatusServiceUnavailable, "too much output is waiting for Postgres; send it again")
+		d.Output, noRoom = nil, errOutputBacklog
 	}
 	err := in.storeFrames(ctx, d)
-	if len(d.Packed) > 0 {
-		waited := time.Since(received)
-		in.pace.observe(waited)
-		in.metrics.wait.Observe(waited.Seconds())
-	}
-	if err != nil {
-		if ourFault(ctx, err) {
-			in.pace.fail()
+	waited := time.Since(received)
+	if err == nil && len(d.Output) > 0 {
+		if err = in.holdBack(ctx, d); err == nil {
+			admitted := time.Now()
+			err = in.storeOutput(ctx, d)
+			waited += time.Since(admitted)
 		}
-		return err
 	}
-	if len(d.Output) == 0 {
-		return noRoom
+	in.pace.observe(waited)
+	in.metrics.wait.Observe(waited.Seconds())
+	if err = cmp.Or(err, noRoom); err != nil && ourFault(ctx, err) {
+		in.pace.fail()
 	}
-	return in.storeOutput(ctx, d)
+	return err
 }
 
 // ourFault keeps one job's bad requests from casting doubt on every job's silence.
@@ -140,22 +144,32 @@ func (in *Ingest) storeFrames(ctx context.Context, d *delivery) error {
 	return nil
 }
 
+// holdBack keeps a job to its rate of output.
+func (in *Ingest) holdBack(ctx context.Context, d *delivery) error {
+	patience, cancel := context.WithTimeout(ctx, maxOutputDelay)
+	defer cancel()
+	if in.outputRates.of(d.jobID).WaitN(patience, d.dataBytes()) != nil {
+		return refuse(http.StatusTooManyRequests, "too much output: the limit is %s a second for each job", in.config.OutputRate)
+	}
+	return nil
+}
+
+func (d *delivery) dataBytes() (bytes int) {
+	for i := range d.Output {
+		bytes += len(d.Output[i].Data)
+	}
+	return bytes
+}
+
 func (in *Ingest) storeOutput(ctx context.Context, d *delivery) error {
 	items := make([]output.Chunk, len(d.Output))
-	bytes := 0
 	for i := range d.Output {
 		c := &d.Output[i]
 		items[i] = output.Chunk{JobID: d.jobID, LaunchID: d.seats[c.Launch].launchID, WrittenAt: d.of(c.At), Chunk: c}
-		bytes += len(c.Data)
 	}
-	patience, cancel := context.WithTimeout(ctx, maxOutputDelay)
-	defer cancel()
-	if in.outputRates.of(d.jobID).WaitN(patience, bytes) != nil {
-		return refuse(http.StatusTooManyRequests, "too much output: the limit is %s a second for each job", in.config.OutputRate)
-	}
-	if err := in.output.commit(ctx, items, bytes); err != nil {
+	if err := in.output.commit(ctx, items, d.dataBytes()); err != nil {
 		return err
 	}
-	in.metrics.outputBytes.Add(float64(bytes))
+	in.metrics.outputBytes.Add(float64(d.dataBytes()))
 	return nil
 }

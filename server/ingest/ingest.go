@@ -160,7 +160,7 @@ func (in *Ingest) pulse(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	before := in.interval()
-	keptUp := in.pace.review(time.Now(), in.frames.busyFor())
+	keptUp := in.pace.review(time.Now(), max(in.frames.busyFor(), in.output.busyFor()))
 	if after := in.interval(); after != before {
 		in.log.Warn("the load has changed the least interval between heartbeats", "interval", after)
 	}

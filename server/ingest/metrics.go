@@ -26,7 +26,7 @@ func newMetrics(interval func() time.Duration) *metrics {
 			Name: prefix + "refusals_total", Help: "Requests from collectors that were refused, by HTTP status.",
 		}, []string{"status"}),
 		wait: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: prefix + "wait_seconds", Help: "Time from a heartbeat's arrival to its commit.",
+			Name: prefix + "wait_seconds", Help: "Time from a batch's arrival to its commit.",
 			Buckets: []float64{0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 5},
 		}),
 		interval: prometheus.NewGaugeFunc(prometheus.GaugeOpts{

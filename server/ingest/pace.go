@@ -6,9 +6,9 @@ import (
 )
 
 const (
-	// A heartbeat that waits this long for its commit may be taken for silence.
+	// A collector that waits this long for an answer may be taken for silent.
 	lateAfter = 2 * time.Second
-	// Heartbeats that wait this long on average show that we are overloaded.
+	// Waits this long on average show that we are overloaded.
 	strainedAfter = time.Second
 	// Below this many requests a review, slowness is not the collectors' doing.
 	minStrainedRequests = 50
@@ -19,7 +19,7 @@ const (
 	maxInterval   = 16 * time.Second
 )
 
-// pace watches how long heartbeats wait. It knows when we have fallen behind,
+// pace watches how long collectors wait. It knows when we have fallen behind,
 // and how far collectors should slow down.
 type pace struct {
 	mu sync.Mutex
@@ -34,7 +34,7 @@ type pace struct {
 	slowed   time.Duration
 }
 
-// observe records a request with heartbeats, however it ended.
+// observe records how long we kept a collector waiting, however the request ended.
 func (p *pace) observe(waited time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

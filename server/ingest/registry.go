@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/indexed"
 )
 
 const (
@@ -153,26 +154,28 @@ func (g *registry) node(ctx context.Context, launchID int64, name, host string) 
 	return id, err
 }
 
+// storeRoster commits each statement alone, so that it never holds a row that
+// the judge waits for while it waits for one of the judge's.
 func (g *registry) storeRoster(ctx context.Context, jobID int64, s seat, roster *wire.Roster) error {
 	ranks, pids := make([]int32, len(roster.Members)), make([]int32, len(roster.Members))
 	for i, m := range roster.Members {
 		ranks[i], pids[i] = m.Rank, m.PID
 	}
-	var batch pgx.Batch
-	batch.Queue(`UPDATE launch_nodes SET source = $2, note = $3, library = $4, settings = coalesce($5::jsonb, '{}') WHERE id = $1`,
+	_, err := g.db.Exec(ctx, `UPDATE launch_nodes SET source = $2, note = $3, library = $4, settings = coalesce($5::jsonb, '{}') WHERE id = $1`,
 		s.nodeID, string(roster.Source), roster.Note, roster.Library, roster.Settings)
-	batch.Queue(`
+	if err != nil {
+		return err
+	}
+	err = indexed.SQL(`
 		INSERT INTO ranks AS r (launch_id, rank, node, pid)
 		SELECT DISTINCT ON (rank) $1::bigint, rank, $2::text, pid FROM unnest($3::integer[], $4::integer[]) m (rank, pid)
 		WHERE NOT EXISTS (SELECT FROM ranks WHERE (launch_id, rank, node, pid) = ($1, m.rank, $2, m.pid) OFFSET 0)
 		ORDER BY rank
-		ON CONFLICT (launch_id, rank) DO UPDATE SET node = excluded.node, pid = excluded.pid`, s.launchID, s.node, ranks, pids)
-	if err := g.db.SendBatch(ctx, &batch).Close(); err != nil {
+		ON CONFLICT (launch_id, rank) DO UPDATE SET node = excluded.node, pid = excluded.pid`, s.launchID, s.node, ranks, pids).Exec(ctx, g.db)
+	if err != nil {
 		return err
 	}
-	// Each of these commits alone, so neither holds a row that the judge waits
-	// for while it waits for one of the judge's.
-	_, err := g.db.Exec(ctx, `
+	_, err = g.db.Exec(ctx, `
 		UPDATE launches SET size = greatest(size, $2), command = CASE command WHEN '' THEN $3 ELSE command END
 		WHERE id = $1 AND (size < $2 OR command = '' AND $3 <> '')`, s.launchID, roster.Size, roster.Command)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/indexed"
 )
 
 const (
@@ -95,7 +96,7 @@ func readHeads(ctx context.Context, tx pgx.Tx, chunks []Chunk) (map[streamKey]he
 			keys = append(keys, c.key())
 		}
 	}
-	rows, _ := tx.Query(ctx, `
+	query := indexed.SQL(`
 		SELECT s.n, o.start + length(o.data), o.last
 		FROM unnest($1::bigint[], $2::integer[], $3::smallint[]) WITH ORDINALITY s (launch_id, rank, stream, n)
 		CROSS JOIN LATERAL (
@@ -104,7 +105,7 @@ func readHeads(ctx context.Context, tx pgx.Tx, chunks []Chunk) (map[streamKey]he
 		) o`, keyColumns(keys)...)
 	var n int
 	var h head
-	_, err := pgx.ForEachRow(rows, []any{&n, &h.end, &h.last}, func() error {
+	err := query.ForEachRow(ctx, tx, []any{&n, &h.end, &h.last}, func() error {
 		heads[keys[n-1]] = h
 		return nil
 	})
@@ -161,9 +162,8 @@ func addUsage(ctx context.Context, tx pgx.Tx, used map[int64]int64) error {
 	for id, n := range used {
 		ids, amounts = append(ids, id), append(amounts, n)
 	}
-	_, err := tx.Exec(ctx, `
+	return indexed.SQL(`
 		UPDATE output_usage u SET bytes = u.bytes + a.bytes
 		FROM unnest($1::bigint[], $2::bigint[]) a (job_id, bytes)
-		WHERE u.job_id = a.job_id AND u.job_id = ANY($1)`, ids, amounts)
-	return err
+		WHERE u.job_id = a.job_id AND u.job_id = ANY($1)`, ids, amounts).Exec(ctx, tx)
 }

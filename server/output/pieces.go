@@ -6,9 +6,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -85,11 +84,11 @@ func (w window) read(ctx context.Context, q postgres.Querier) (pieces []Piece, f
 	if w.before == 0 {
 		w.before = math.MaxInt64
 	}
-	rows, _ := q.Query(ctx, w.sql(), w.LaunchID, w.Rank, w.streams(), w.after, w.before, w.rows, w.bytes)
+	query := indexed.SQL(w.sql(), w.LaunchID, w.Rank, w.streams(), w.after, w.before, w.rows, w.bytes)
 	var p Piece
 	var stream int16
 	size := 0
-	_, err = pgx.ForEachRow(rows, []any{&p.ID, &p.Rank, &stream, &p.Offset, &p.At, &p.Gap, &p.Data, &p.Last}, func() error {
+	err = query.ForEachRow(ctx, q, []any{&p.ID, &p.Rank, &stream, &p.Offset, &p.At, &p.Gap, &p.Data, &p.Last}, func() error {
 		p.Stream = wire.Stream(stream)
 		pieces, size = append(pieces, p), size+len(p.Data)
 		return nil

@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/rankwatch/rankwatch/server/indexed"
 )
 
 // Trim brings each job that has passed its quota of bytes back to three
@@ -46,7 +48,7 @@ func trimJob(ctx context.Context, tx pgx.Tx, jobID, target int64) error {
 		return err
 	}
 	var freed int64
-	err = tx.QueryRow(ctx, `
+	err = indexed.SQL(`
 		WITH placed AS (
 			SELECT id, sum(cost) OVER (stream ORDER BY id) AS through, sum(cost) OVER stream AS total, cost
 			FROM (SELECT id, launch_id, rank, stream, length(data) + $2 AS cost FROM output WHERE job_id = $1) o
@@ -56,7 +58,7 @@ func trimJob(ctx context.Context, tx pgx.Tx, jobID, target int64) error {
 				SELECT id FROM placed WHERE through - cost > $3::bigint / 4 AND total - through > $3 - $3 / 4))
 			RETURNING length(data) + $2 AS cost
 		)
-		SELECT coalesce(sum(cost), 0) FROM deleted`, jobID, rowOverhead, fairShare(sizes, target)).Scan(&freed)
+		SELECT coalesce(sum(cost), 0) FROM deleted`, jobID, rowOverhead, fairShare(sizes, target)).Scan(ctx, tx, &freed)
 	if err != nil {
 		return err
 	}
@@ -85,7 +87,7 @@ func fairShare(sizes []int64, target int64) int64 {
 func Expire(ctx context.Context, db *pgxpool.Pool, jobID int64) error {
 	const step = 5000
 	for deleted := step; deleted == step; {
-		err := db.QueryRow(ctx, `
+		err := indexed.SQL(`
 			WITH deleted AS (
 				DELETE FROM output WHERE job_id = $1 AND id = ANY(ARRAY(SELECT id FROM output WHERE job_id = $1 ORDER BY id LIMIT $2))
 				RETURNING length(data) + $3 AS cost
@@ -93,7 +95,7 @@ func Expire(ctx context.Context, db *pgxpool.Pool, jobID int64) error {
 				UPDATE output_usage SET expired = true, trimmed = 0, bytes = bytes - (SELECT coalesce(sum(cost), 0) FROM deleted)
 				WHERE job_id = $1
 			)
-			SELECT count(*) FROM deleted`, jobID, step, rowOverhead).Scan(&deleted)
+			SELECT count(*) FROM deleted`, jobID, step, rowOverhead).Scan(ctx, db, &deleted)
 		if err != nil {
 			return fmt.Errorf("delete the output of job %d: %w", jobID, err)
 		}

@@ -8,10 +8,9 @@ import (
 	"io"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -107,12 +106,17 @@ func incomplete(ctx context.Context, q postgres.Querier, f Filter, ranks []int32
 		return rankset.Set{}, nil
 	}
 	slices.Sort(ranks)
-	rows, _ := q.Query(ctx, `
+	query := indexed.SQL(`
 		SELECT r.rank FROM unnest($2::integer[]) r (rank), unnest($3::smallint[]) s (stream)
 		WHERE (SELECT coalesce(l.ended_at, j.ended_at) FROM launches l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1) IS NOT NULL
 		  AND NOT (SELECT last FROM output WHERE (launch_id, rank, stream) = ($1, r.rank, s.stream) ORDER BY id DESC LIMIT 1)`,
 		f.LaunchID, slices.Compact(ranks), f.streams())
-	open, err := pgx.CollectRows(rows, pgx.RowTo[int32])
+	var open []int32
+	var rank int32
+	err := query.ForEachRow(ctx, q, []any{&rank}, func() error {
+		open = append(open, rank)
+		return nil
+	})
 	if err != nil {
 		return rankset.Set{}, fmt.Errorf("find the unfinished output of launch %d: %w", f.LaunchID, err)
 	}

@@ -6,8 +6,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/jackc/pgx/v5"
-
+	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -80,7 +79,7 @@ func resume(ctx context.Context, q postgres.Querier, launchID int64, pieces []Pi
 			keys, firstIDs = append(keys, key), append(firstIDs, p.ID)
 		}
 	}
-	rows, _ := q.Query(ctx, `
+	query := indexed.SQL(`
 		SELECT s.n, o.id, o.at, o.start + length(o.data), substring(o.data FROM greatest(1, length(o.data) - $5))
 		FROM unnest($1::bigint[], $2::integer[], $3::smallint[], $4::bigint[]) WITH ORDINALITY s (launch_id, rank, stream, id, n)
 		CROSS JOIN LATERAL (
@@ -90,7 +89,7 @@ func resume(ctx context.Context, q postgres.Querier, launchID int64, pieces []Pi
 	var p Piece
 	var n int
 	var end int64
-	_, err := pgx.ForEachRow(rows, []any{&n, &p.ID, &p.At, &end, &p.Data}, func() error {
+	err := query.ForEachRow(ctx, q, []any{&n, &p.ID, &p.At, &end, &p.Data}, func() error {
 		p.Data = p.Data[bytes.LastIndexByte(p.Data, '\n')+1:]
 		p.Rank, p.Stream, p.Offset = keys[n-1].rank, keys[n-1].stream, end-int64(len(p.Data))
 		lines.Add(p)
