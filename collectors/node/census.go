@@ -3,6 +3,7 @@ package node
 import (
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -124,7 +125,7 @@ func (c *census) describe(pid int, stat, parent proc.Stat) *unprobed {
 // and epilog, a script that runs a launcher's daemon, and that daemon's helpers.
 func isSlurmTask(pid int, parent proc.Stat, env identity.Env) bool {
 	const nearest = 8
-	return strings.HasPrefix(parent.Name, "slurmstepd") && env["SLURM_SCRIPT_CONTEXT"] == "" &&
+	return strings.HasPrefix(parent.Name, "slurmstepd") && env["SLURM_TASK_PID"] == strconv.Itoa(pid) &&
 		!slices.ContainsFunc(proc.Descendants(pid, nearest), func(child int) bool {
 			stat, _ := proc.ReadStat(child)
 			return identity.IsLauncher(stat.Name)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/spool"
+	"github.com/rankwatch/rankwatch/collectors/stacks"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
 	"github.com/rankwatch/rankwatch/collectors/wire"
@@ -92,6 +93,7 @@ func (c *Collector) Run(ctx context.Context) error {
 		workers.Go(func() { c.spool.Discard(background) })
 	} else {
 		workers.Go(func() { c.spool.Deliver(background, c.link) })
+		workers.Go(func() { stacks.NewSampler(c.symbols).Serve(background, c.link, c.config.Spool.Node, c.Members) })
 	}
 
 	workers.Go(func() { sweep(c.config) })

@@ -18,6 +18,7 @@ import (
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -77,7 +78,7 @@ func signalPostgres(t *testing.T, server *rig.Server, signal syscall.Signal) {
 }
 
 func postgresKilled(t *testing.T) {
-	server := serve(t)
+	server := serveAlone(t)
 	j := start(t, server, setup{})
 	signalPostgres(t, server, syscall.SIGKILL)
 	j.printFor(outage)
@@ -85,7 +86,7 @@ func postgresKilled(t *testing.T) {
 }
 
 func postgresStopped(t *testing.T) {
-	server := serve(t)
+	server := serveAlone(t)
 	j := start(t, server, setup{})
 	signalPostgres(t, server, syscall.SIGSTOP)
 	resume := sync.OnceFunc(func() { signalPostgres(t, server, syscall.SIGCONT) })
@@ -122,7 +123,7 @@ func fill(t *testing.T, dir string) (empty func()) {
 
 func databaseDiskFull(t *testing.T) {
 	disk := smallDisk(t, "160m")
-	server := serve(t, "--data", filepath.Join(disk, "data"))
+	server := serveAlone(t, "--data", filepath.Join(disk, "data"))
 	j := start(t, server, setup{floodLines: 20_000})
 	empty := fill(t, disk)
 	j.touch("flood")
@@ -162,11 +163,10 @@ func sharedMemoryFull(t *testing.T) {
 	command := append([]string{rig.Binary(t), "run", "--name", t.Name(), "--"}, rig.MPICH.Launch(2, program...)...)
 	process := rig.Start(t, append(server.Env, "RANKWATCH_SHM="+shm), command...)
 	j := &job{t: t, server: server, ranks: 2, dir: process.Cmd.Dir, printed: process.Stdout, process: process}
-	launch := server.AwaitJob(t, t.Name(), func(job store.Job) bool { return job.Size == 2 }).LaunchID
-	nodes, err := store.LaunchNodes(t.Context(), server.DB(t), launch)
-	if err != nil || len(nodes) != 1 || !strings.Contains(nodes[0].Note, "/dev/shm is full") {
-		t.Errorf("the nodes are %+v, %v", nodes, err)
-	}
+	id := server.AwaitJob(t, t.Name(), func(job store.Job) bool { return job.Size == 2 }).ID
+	server.AwaitVerdict(t, id, func(v diagnose.Verdict) bool {
+		return slices.ContainsFunc(v.Findings, func(f diagnose.Finding) bool { return strings.Contains(f.Text, "/dev/shm is full") })
+	})
 	j.end()
 }
 
@@ -201,7 +201,7 @@ func forwarderKilled(t *testing.T) {
 // A time namespace shifts the clocks that count from boot. They are the only
 // ones that a collector reports; nothing that it sends holds a time of day.
 func clockSkewed(t *testing.T) {
-	server := serve(t)
+	server := serveAlone(t)
 	j := start(t, server, setup{before: []string{"unshare", "--time", "--fork", "--monotonic", "3600", "--boottime", "3600"}})
 	j.printFor(outage)
 	var misdated int
@@ -216,7 +216,7 @@ func clockSkewed(t *testing.T) {
 func nodeCut(t *testing.T) {
 	// Slurm must not give the node up while it is cut.
 	bed := testbed.Up(t, []wire.Scheduler{wire.Slurm}, "TESTBED_SLURM_EXTRA=SlurmdTimeout=600")
-	server := rig.ServeOn(t, bed.Head, "--stall-after", stallAfter)
+	server := rig.ServeOn(t, bed.Head, "--stall-after", stallAfter, "--database-url", pgtest.URL(t))
 	program := bed.Compile(t, rig.OpenMPI, "testdata/lines.c", "lines")
 	submitted := bed.Submit(t, testbed.Spec{
 		Scheduler: wire.Slurm, Name: "cut", Ranks: 3,

@@ -10,11 +10,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -24,8 +26,19 @@ const (
 	outage     = 15 * time.Second
 )
 
+// starting lets one server start at a time. A dozen at once would starve those that run.
+var starting sync.Mutex
+
+// serve starts a server whose Postgres is shared, and so not to be broken.
 func serve(t *testing.T, flags ...string) *rig.Server {
 	t.Helper()
+	return serveAlone(t, append(flags, "--database-url", pgtest.URL(t))...)
+}
+
+func serveAlone(t *testing.T, flags ...string) *rig.Server {
+	t.Helper()
+	starting.Lock()
+	defer starting.Unlock()
 	return rig.Serve(t, append([]string{"--stall-after", stallAfter}, flags...)...)
 }
 

@@ -1,0 +1,100 @@
+//go:build cluster
+
+package run
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/e2e/testbed"
+	"github.com/rankwatch/rankwatch/server/store"
+)
+
+// cluster is a test bed with a server.
+type cluster struct {
+	*testbed.Bed
+	server *rig.Server
+}
+
+func (c cluster) submit(t *testing.T, spec testbed.Spec) *testbed.Job {
+	t.Helper()
+	spec.Env = []string{"RANKWATCH_SERVER=" + c.server.URL, "RANKWATCH_TOKEN=" + c.server.Token}
+	spec.Script = fmt.Sprintf("%s run -- %s; echo status $?", c.Binary, spec.Script)
+	return c.Submit(t, spec)
+}
+
+// awaitAll waits for each rank's stored stdout to be a line with its number.
+func (c cluster) awaitAll(t *testing.T, name string, ranks int, format string) {
+	t.Helper()
+	id := c.server.AwaitJob(t, name, func(job store.Job) bool { return job.Size == ranks }).ID
+	for rank := range ranks {
+		rig.Eventually(t, fmt.Sprint("the output of rank ", rank), func() (bool, any) {
+			got := c.server.Output(t, id, rank, "stdout")
+			return got == fmt.Sprintf(format, rank), got
+		})
+	}
+}
+
+func (c cluster) awaitClean(t *testing.T) {
+	t.Helper()
+	const look = `find /dev/shm /tmp /var/tmp -maxdepth 2 -path '*/rankwatch-[0-9]*'; grep -s rankwatch /proc/[0-9]*/comm; true`
+	rig.Eventually(t, "nothing to be left on the nodes", func() (bool, any) {
+		var left string
+		for _, node := range testbed.Nodes() {
+			left += c.Run(t, c.AsRoot(node, "sh", "-c", look)...)
+		}
+		return left == "", left
+	})
+}
+
+func TestJobsArriveWholeAndLeaveNothing(t *testing.T) {
+	bed := testbed.Up(t, testbed.Both())
+	c := cluster{bed, rig.ServeOn(t, bed.Head)}
+	hello := map[rig.MPI]string{}
+	for _, mpi := range rig.Both() {
+		hello[mpi] = bed.Compile(t, mpi, "testdata/hello.c", "hello")
+	}
+
+	for _, path := range testbed.Paths() {
+		t.Run(path.Name, func(t *testing.T) {
+			j := c.submit(t, testbed.Spec{Scheduler: path.Scheduler, Name: path.Name, Ranks: 4, Script: path.Launcher + " " + hello[path.MPI]})
+			j.AwaitOutput(t, "status 0")
+			if got := strings.Count(j.Output(), "\n"); got != 2*4+1 {
+				t.Errorf("the job's output has %d lines", got)
+			}
+			c.awaitAll(t, path.Name, 4, "hello from %d\n")
+			c.awaitClean(t)
+		})
+	}
+
+	t.Run("heterogeneous", func(t *testing.T) {
+		c.submit(t, testbed.Spec{
+			Scheduler: wire.Slurm, Name: "parts", Options: []string{"-n", "1", "-w", "n1", ":", "-n", "2", "-w", "n2"},
+			Script: "srun sh -c 'echo $SLURM_PROCID' : sh -c 'echo $SLURM_PROCID'",
+		}).AwaitOutput(t, "status 0")
+		c.awaitAll(t, "parts", 3, "%d\n")
+		c.awaitClean(t)
+	})
+
+	t.Run("crashed", func(t *testing.T) {
+		c.submit(t, testbed.Spec{
+			Scheduler: wire.Slurm, Name: "crashed", Ranks: 3, Script: "srun sh -c 'sleep 1; echo last words of $SLURM_PROCID; kill -KILL $$'",
+		}).AwaitOutput(t, "status 137")
+		c.awaitAll(t, "crashed", 3, "last words of %d\n")
+		c.awaitClean(t)
+	})
+
+	for name, path := range map[string]testbed.Path{"scancel": testbed.Paths()[0], "qdel": testbed.Paths()[5]} {
+		t.Run(name, func(t *testing.T) {
+			j := c.submit(t, testbed.Spec{
+				Scheduler: path.Scheduler, Name: name, Ranks: 3, Script: path.Launcher + " sh -c 'echo $PMI_RANK; exec sleep 600'",
+			})
+			c.awaitAll(t, name, 3, "%d\n")
+			j.Cancel()
+			c.awaitClean(t)
+		})
+	}
+}
