@@ -33,6 +33,9 @@ func (h *holdup) explain() Verdict {
 	default:
 		v = h.explainAbsence()
 	}
+	if h.cause == cycle || h.cause == finished {
+		h.blameLaggards(&v)
+	}
 	v.Communicators, v.Edges = h.communicators(v.Culprits), h.edges(v.Culprits)
 	return v
 }
@@ -125,7 +128,7 @@ func (s *scene) roles(culprits rankset.Set) ([]Role, []predicate) {
 			}
 			n, index[key] = len(roles), len(roles)
 			roles, predicates = append(roles, Role{}), append(predicates, s.doing(r))
-			if r.hearing == fresh && r.inCall() {
+			if r.hearing == fresh {
 				roles[n].Site = r.activity.Site
 			}
 		}

@@ -179,18 +179,22 @@ func (s *scene) doing(r *rank) predicate {
 
 func (s *scene) doingOutside(r *rank) predicate {
 	where := pick(r.Phase == wire.BeforeInit, " before MPI_Init", " outside MPI")
+	since := ""
+	if site := at(r.activity.Site); site != "" {
+		since = ", after the MPI call" + site
+	}
 	t := r.thread
 	switch {
-	case r.State == wire.ProcInKernel && r.sinceCPU() >= sitAfter, t != nil && t.State == wire.ProcInKernel && r.sinceCPU() >= sitAfter:
-		return is(asleep(r), "Check the node's file systems and its kernel log.")
+	case (r.State == wire.ProcInKernel || t != nil && t.State == wire.ProcInKernel) && r.sinceCPU() >= sitAfter:
+		return is(asleep(r)+since, "Check the node's file systems and its kernel log.")
 	case r.sinceCPU() < s.StallAfter/2 && (t == nil || t.Syscall == "" || r.CPU >= 10):
-		return is("computing"+where, "Run `rankwatch stacks` to see where. If this phase is meant to be long, raise --stall-after on `run`.")
+		return is("computing"+where+since, "Run `rankwatch stacks` to see where. If this phase is meant to be long, raise --stall-after on `run`.")
 	case t != nil && t.Target == "stdin":
-		return is(asleep(r), "Give the job its input, or redirect its standard input from a file.")
+		return is(asleep(r)+since, "Give the job its input, or redirect its standard input from a file.")
 	case t != nil && t.Target != "":
-		return is(asleep(r), "Check what should answer it there; `rankwatch stacks` shows the line that asks.")
+		return is(asleep(r)+since, "Check what should answer it there; `rankwatch stacks` shows the line that asks.")
 	}
-	return is(asleep(r)+where, "Run `rankwatch stacks` to see what it waits for.")
+	return is(asleep(r)+where+since, "Run `rankwatch stacks` to see what it waits for.")
 }
 
 func exitText(r *rank) string {

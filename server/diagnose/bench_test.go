@@ -1,0 +1,70 @@
+package diagnose
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// simulatedLaunch has teams of 100 ranks, 128 ranks to a node. If it is hung, the
+// last rank of each team has skipped its reduction for the world's barrier.
+func simulatedLaunch(size int, hung bool) Launch {
+	const teamSize, position = 100, 5000
+	launch := Launch{Size: size, StartedAt: epoch()}
+	for rank := range int32(size) {
+		if rank%128 == 0 {
+			launch.Nodes = append(launch.Nodes, Node{Name: fmt.Sprint("n", rank/128), Source: wire.FromProbe,
+				SampledAt: epoch().Add(time.Hour), Frame: wire.Frame{Seq: 3600, Interval: time.Second}})
+		}
+		world := wire.Comm{ID: wire.World, Size: int32(size), Rank: rank, Position: position - 1}
+		team := wire.Comm{ID: teamID(int(rank / teamSize)), Size: teamSize, Rank: rank % teamSize, Position: position}
+		a := wire.Activity{Call: "MPI_Allreduce", Kind: wire.Collective, Comm: team.ID, Position: position, Site: wire.Site{File: "solver.c", Line: 88}}
+		if team.Rank == teamSize-1 {
+			a.Call, a.Comm, world.Position, team.Position = "MPI_Barrier", wire.World, position, position-1
+		}
+		detail := &wire.Detail{Full: hung}
+		if hung {
+			a.For = time.Minute
+			for range 16 {
+				world.Recent = append(world.Recent, wire.Step{Call: "MPI_Barrier", Root: wire.None})
+				team.Recent = append(team.Recent, wire.Step{Call: "MPI_Allreduce", Root: wire.None})
+			}
+			detail.Threads = []wire.Thread{{Activity: a, Ops: []wire.Op{{Call: a.Call, Kind: a.Kind, Comm: a.Comm, Position: position}}}}
+		}
+		detail.Comms = []wire.Comm{world, team}
+		frame := &launch.Nodes[len(launch.Nodes)-1].Frame
+		frame.Ranks = append(frame.Ranks, wire.Rank{Rank: rank, Phase: wire.Active, State: wire.ProcRunning, Activity: a,
+			Idle: a.For, SinceFileIO: time.Hour, SinceOutput: time.Hour, Detail: detail})
+	}
+	return launch
+}
+
+// BenchmarkJudge judges simulated ranks: 100,000 of them are on 1,001 communicators.
+func BenchmarkJudge(b *testing.B) {
+	for _, want := range []Health{OK, Stalled, Hung} {
+		for _, size := range []int{10_000, 100_000, 1_000_000} {
+			b.Run(fmt.Sprintf("%s/ranks=%d", want, size), func(b *testing.B) {
+				launch := simulatedLaunch(size, want != OK)
+				if want == Stalled {
+					eachRank(launch, func(r *wire.Rank) { r.Detail.MultiThreaded = true })
+				}
+				b.ReportAllocs()
+				for b.Loop() {
+					if v, _ := Judge(launch, epoch().Add(time.Hour), Limits{StallAfter: 30 * time.Second, HungAfter: time.Hour}); v.Health != want {
+						b.Fatalf("%s: %s", v.Health, v.Summary)
+					}
+				}
+			})
+		}
+	}
+}
+
+func eachRank(launch Launch, visit func(*wire.Rank)) {
+	for _, node := range launch.Nodes {
+		for i := range node.Frame.Ranks {
+			visit(&node.Frame.Ranks[i])
+		}
+	}
+}
