@@ -13,8 +13,8 @@ type cause uint8
 const (
 	noCause     cause = iota
 	lonelyWait        // a rank waits for any rank, and only it is left
-	finished          // a rank that could have answered, among others, has left
 	unseenWaits       // ranks wait, and we cannot see for whom
+	finished          // a rank that could have answered, among others, has left
 	matchingCalls
 	unheard
 	outside
@@ -77,7 +77,7 @@ func (r *rank) cause() cause {
 }
 
 func (w *waits) holdup(held []bool) *holdup {
-	h := &holdup{waits: w}
+	h := &holdup{waits: w, waiters: make([]vertex, 0, len(w.starts))}
 	roots := make([]vertex, 0, len(w.starts))
 	for _, v := range w.starts {
 		root := v

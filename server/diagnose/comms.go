@@ -62,7 +62,7 @@ func (s *scene) addViews(worldRank int32, r *rank, world *comm) {
 		view := &r.Detail.Comms[i]
 		m := member{rank: worldRank, view: view, position: view.Position}
 		// Freeing waits for nobody, so a rank that has done it has just left.
-		if n := len(view.Recent); n > 0 && view.Recent[n-1].Call == "MPI_Comm_free" && r.activity.Call != "MPI_Comm_free" {
+		if n := len(view.Recent); n > 0 && view.ID != wire.World && view.Recent[n-1].Call == "MPI_Comm_free" && r.activity.Call != "MPI_Comm_free" {
 			m.position--
 		}
 		if view.ID == wire.World {

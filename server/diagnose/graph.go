@@ -84,7 +84,7 @@ func (c components) get(id int32) []vertex { return c.members[c.ends[id-1]:c.end
 // Tarjan's algorithm with a stack of its own, as a chain may be as long as the job.
 func (g *graph) components(roots []vertex, held []bool) components {
 	type visit struct{ v, next int32 }
-	c := components{of: make([]int32, g.size()), ends: []int32{0}}
+	c := components{of: make([]int32, g.size()), members: make([]vertex, 0, g.size()), ends: []int32{0}}
 	order, low := make([]int32, g.size()), make([]int32, g.size())
 	var path []visit
 	var open []vertex

@@ -115,9 +115,10 @@ func (s *scene) proof() (Verdict, bool) {
 	if s.longestWait < proofAfter {
 		return Verdict{}, false
 	}
-	var certain []vertex
+	certain := make([]vertex, 0, len(s.ranks))
 	for i := range s.ranks {
-		if r := &s.ranks[i]; s.certain(r) && !r.left() {
+		r := &s.ranks[i]
+		if r.certain = s.provable(r); r.certain && !r.left() {
 			certain = append(certain, vertex(i))
 		}
 	}

@@ -40,6 +40,8 @@ type rank struct {
 	hearing hearing
 	// sideBusy is set if it stands still while another of its threads advances.
 	sideBusy bool
+	// certain is set, once a proof is tried, if one may pass through it.
+	certain bool
 }
 
 // scene is a launch at one moment, arranged by rank.
@@ -268,7 +270,7 @@ func (r *rank) quiet() time.Duration {
 	if r.State.Gone() {
 		return quiet
 	}
-	if r.worksOnFiles() {
+	if r.SinceFileIO < quiet && r.worksOnFiles() {
 		quiet = min(quiet, r.SinceFileIO)
 	}
 	if r.HasStep {

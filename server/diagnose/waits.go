@@ -73,12 +73,13 @@ type sharedKey struct {
 func newWaits(s *scene, strict bool) *waits {
 	w := &waits{scene: s, strict: strict, gates: map[wire.CommID]*gates{}, shared: map[sharedKey]vertex{}}
 	w.needsAny, w.free = make([]bool, len(s.ranks)), make([]bool, len(s.ranks))
+	w.starts = make([]vertex, 0, len(s.ranks))
 	w.links = make([]link, 0, len(s.ranks))
-	w.from, w.to = make([]vertex, 0, 2*len(s.ranks)), make([]vertex, 0, 2*len(s.ranks))
+	w.from, w.to = make([]vertex, 0, 3*len(s.ranks)), make([]vertex, 0, 3*len(s.ranks))
 	for i := range s.ranks {
 		v, r := vertex(i), &s.ranks[i]
 		switch {
-		case strict && !s.certain(r), !strict && s.live(r):
+		case strict && !r.certain, !strict && s.live(r):
 			w.free[v] = true
 		case r.left():
 			w.addLeaver(v, r)
@@ -99,8 +100,8 @@ func (s *scene) live(r *rank) bool {
 	return r.quiet() < s.StallAfter
 }
 
-// certain reports whether a proof may pass through a rank.
-func (s *scene) certain(r *rank) bool {
+// provable reports whether a proof may pass through a rank.
+func (s *scene) provable(r *rank) bool {
 	if r.blind() || r.node.Source != wire.FromProbe || r.State == wire.ProcStopped {
 		return false
 	}
@@ -246,7 +247,11 @@ func (w *waits) keepCertain(v vertex, links []link, cut bool) []link {
 // keepLikeliest returns the links that most likely hold a wait up.
 func (w *waits) keepLikeliest(v vertex, links []link, cut bool) []link {
 	best := ended
-	for _, l := range links {
+	for i := range links {
+		l := &links[i]
+		if l.op != nil && l.op.Kind == wire.Send && l.weight != ended && l.to != noVertex && w.isRank(l.to) && w.ranks[l.to].left() {
+			l.weight = unanswered // nobody will ever receive it
+		}
 		best = min(best, l.weight)
 	}
 	switch {

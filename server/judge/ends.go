@@ -88,7 +88,18 @@ func (j *Judge) reopen(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reopen launches that are heard again: %w", err)
 	}
-	//REOPEN
+	rows, _ := j.db.Query(ctx, `
+		SELECT DISTINCT j.id FROM launches l JOIN jobs j ON j.id = l.job_id
+		WHERE l.ended_at IS NULL AND j.state = 'ended' AND NOT j.end_certain AND j.confirmed_at IS NULL`)
+	ids, err := pgx.CollectRows(rows, pgx.RowTo[int64])
+	if err != nil {
+		return fmt.Errorf("find ended jobs that have a live launch: %w", err)
+	}
+	for _, id := range ids {
+		if err := jobs.Reopen(ctx, j.db, id); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/stacks"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
@@ -52,8 +53,11 @@ func (j *Judge) differences(ctx context.Context, launchID int64, in *incident, n
 }
 
 func (j *Judge) readDifferences(ctx context.Context, launchID int64) []stacktree.Difference {
-	//STACKS
-	return nil
+	differences, err := stacks.Differences(ctx, j.db, launchID)
+	if err != nil {
+		j.log.Warn("cannot consult a launch's stacks", "launch", launchID, "error", err)
+	}
+	return differences
 }
 
 // storable is a verdict as JSON that Postgres takes. Names in it come from the
