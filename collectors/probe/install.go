@@ -11,6 +11,9 @@ import (
 	"syscall"
 )
 
+// execName, as argv[0], makes the library run a program: see c/start.c.
+const execName = "rankwatch-exec"
+
 // FileName is the name under which Install writes the library. It holds the
 // library's hash, so that running jobs keep theirs through an upgrade.
 func FileName() string {
@@ -62,6 +65,6 @@ func writeLibrary(path string) error {
 // wire.Unseen unless env also makes the program load the probe. libraryPath
 // comes from Install. Exec returns only if it fails.
 func Exec(libraryPath, path string, argv, env []string) error {
-	args := append([]string{"rankwatch-exec", libraryPath, path}, argv...)
+	args := append([]string{execName, libraryPath, path}, argv...)
 	return fmt.Errorf("run %s: %w", libraryPath, syscall.Exec(libraryPath, args, env))
 }

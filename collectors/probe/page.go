@@ -120,6 +120,9 @@ func newPage(path string, file storage) (*Page, error) {
 		}
 	}
 	page.Command, page.ParentCommand = texts[1], texts[2]
+	if len(page.Command) > 3 && page.Command[0] == execName {
+		page.Command = page.Command[3:]
+	}
 	return page, nil
 }
 

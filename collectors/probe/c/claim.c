@@ -41,6 +41,23 @@ static bool in_slurm_step(char **env)
 	return *step >= '0' && *step <= '9' && parse_number(step) < 0xfffffff0;
 }
 
+// Slurm's TaskProlog and TaskEpilog run with the task's variables. The prolog's
+// mark leaks into the task, but the prolog alone descends from a task that has
+// yet to exec.
+static bool in_task_script(char **env)
+{
+	const char *context = variable(env, "SLURM_SCRIPT_CONTEXT");
+	if (!equal(context, "prolog_task"))
+		return equal(context, "epilog_task");
+	long task = parse_number(variable(env, "SLURM_TASK_PID"));
+	if (!after_prefix(status_of(task).name, "slurmstepd"))
+		return false;
+	long ancestor = sys(getppid);
+	for (int depth = 0; depth < 32 && ancestor > 1 && ancestor != task; depth++)
+		ancestor = status_of(ancestor).parent;
+	return ancestor == task;
+}
+
 static bool has_rank_variable(char **env)
 {
 	FOR_EACH(name, RANK_VARIABLES)
@@ -183,9 +200,7 @@ bool configure(struct claim *claim, char **env, const char *library)
 	claim->env = env;
 	if (*folder != '/' || (*disable && !equal(disable, "0")))
 		return false;
-	// Slurm's TaskProlog and TaskEpilog run with the task's variables.
-	const char *context = variable(env, "SLURM_SCRIPT_CONTEXT");
-	if (equal(context, "prolog_task") || equal(context, "epilog_task"))
+	if (in_task_script(env))
 		return false;
 	claim->library = library;
 	claim->lingers = in_slurm_step(env) && *variable(env, "RANKWATCH_BIN");

@@ -46,6 +46,7 @@ static long start_collector(char **env)
 	if (child != 0)
 		return child;
 	sys(setsid);
+	unbind();
 	sys(chdir, "/");
 	close_from(0);
 	sys(openat, AT_FDCWD, "/dev/null", O_RDWR);
@@ -75,7 +76,6 @@ void keep_collector(struct keeper *keeper, bool last_chance)
 {
 	if (keeper->child > 0 && sys(wait4, keeper->child, NULL, WNOHANG) != 0)
 		keeper->child = 0;
-	// The binary may be on a network file system: look for it only when it is needed.
 	if (!*variable(keeper->env, "RANKWATCH_BIN") || !open_lock(keeper) || !become_keeper(keeper))
 		return;
 	long pid = collector_pid(keeper);

@@ -17,6 +17,9 @@ struct status status_of(long pid)
 	while (at > 0 && line[at] != ')')
 		at--;
 	struct status status = {0};
+	for (size_t from = 0, size = 0; from < at && size < sizeof status.name - 1; from++)
+		if (size > 0 || (from > 0 && line[from - 1] == '('))
+			status.name[size++] = line[from];
 	for (int field = 2; line[at]; at++) {
 		if (line[at] != ' ')
 			continue;

@@ -11,6 +11,7 @@
 
 struct status {
 	char state; // as in /proc, or 0 if there is no such process
+	char name[16];
 	long parent;
 	long threads;
 	uint64_t start;

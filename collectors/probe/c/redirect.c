@@ -90,6 +90,7 @@ static bool wants_output(char **env)
 static _Noreturn void become_forwarder(struct claim *claim, int page_fd, const struct channel *channels)
 {
 	sys(setsid); // to outlive a kill of the rank's process group
+	unbind();
 	sys(close, 0);
 	sys(dup3, page_fd, FD_PAGE, 0);
 	for (int i = 0; i < STREAMS; i++) {

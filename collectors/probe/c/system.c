@@ -85,6 +85,15 @@ void wait_for(long child)
 		;
 }
 
+// unbind lets a helper run on any of the job's cores, not just on the one where
+// the rank that started it is polling.
+void unbind(void)
+{
+	uint64_t all[128];
+	memset(all, 0xff, sizeof all);
+	sys(sched_setaffinity, 0, sizeof all, all);
+}
+
 uint64_t set_signal_mask(uint64_t mask)
 {
 	uint64_t old = 0;

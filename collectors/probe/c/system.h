@@ -38,6 +38,7 @@ void *allocate(size_t size);
 void release(void *memory, size_t size);
 long fork_quietly(void);
 void wait_for(long child);
+void unbind(void);
 uint64_t set_signal_mask(uint64_t mask);
 int64_t now_ms(void);
 _Noreturn void quit(int status);

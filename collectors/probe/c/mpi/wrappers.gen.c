@@ -3125,9 +3125,172 @@ INLINE int MPI_Buffer_detach_c(function real, word site, word frame, word a0, wo
 EXPORT_AS(MPI_Buffer_detach_c, MPI_Buffer_detach_c, (word a0, word a1), a0, a1)
 EXPORT_AS(PMPI_Buffer_detach_c, MPI_Buffer_detach_c, (word a0, word a1), a0, a1)
 
-INLINE int MPI_Psend_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request)
+INLINE int MPI_Comm_detach_buffer(function real, word site, word frame, word a0, word a1, word a2)
 {
 	enum { call = 98 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real(a0, a1, a2);
+	begin(thread, call);
+	int error = real(a0, a1, a2);
+	leave(thread, false);
+	if (unlikely(error))
+		return error;
+	return 0;
+}
+EXPORT_AS(MPI_Comm_detach_buffer, MPI_Comm_detach_buffer, (word a0, word a1, word a2), a0, a1, a2)
+EXPORT_AS(PMPI_Comm_detach_buffer, MPI_Comm_detach_buffer, (word a0, word a1, word a2), a0, a1, a2)
+
+INLINE int MPI_Comm_detach_buffer_c(function real, word site, word frame, word a0, word a1, word a2)
+{
+	enum { call = 98 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real(a0, a1, a2);
+	begin(thread, call);
+	int error = real(a0, a1, a2);
+	leave(thread, false);
+	if (unlikely(error))
+		return error;
+	return 0;
+}
+EXPORT_AS(MPI_Comm_detach_buffer_c, MPI_Comm_detach_buffer_c, (word a0, word a1, word a2), a0, a1, a2)
+EXPORT_AS(PMPI_Comm_detach_buffer_c, MPI_Comm_detach_buffer_c, (word a0, word a1, word a2), a0, a1, a2)
+
+INLINE int MPI_Session_detach_buffer(function real, word site, word frame, word a0, word a1, word a2)
+{
+	enum { call = 99 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real(a0, a1, a2);
+	begin(thread, call);
+	int error = real(a0, a1, a2);
+	leave(thread, false);
+	if (unlikely(error))
+		return error;
+	return 0;
+}
+EXPORT_AS(MPI_Session_detach_buffer, MPI_Session_detach_buffer, (word a0, word a1, word a2), a0, a1, a2)
+EXPORT_AS(PMPI_Session_detach_buffer, MPI_Session_detach_buffer, (word a0, word a1, word a2), a0, a1, a2)
+
+INLINE int MPI_Session_detach_buffer_c(function real, word site, word frame, word a0, word a1, word a2)
+{
+	enum { call = 99 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real(a0, a1, a2);
+	begin(thread, call);
+	int error = real(a0, a1, a2);
+	leave(thread, false);
+	if (unlikely(error))
+		return error;
+	return 0;
+}
+EXPORT_AS(MPI_Session_detach_buffer_c, MPI_Session_detach_buffer_c, (word a0, word a1, word a2), a0, a1, a2)
+EXPORT_AS(PMPI_Session_detach_buffer_c, MPI_Session_detach_buffer_c, (word a0, word a1, word a2), a0, a1, a2)
+
+INLINE int MPI_Buffer_flush(function real, word site, word frame)
+{
+	enum { call = 100 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real();
+	begin(thread, call);
+	int error = real();
+	leave(thread, false);
+	if (unlikely(error))
+		return error;
+	return 0;
+}
+EXPORT_AS(MPI_Buffer_flush, MPI_Buffer_flush, (void))
+EXPORT_AS(PMPI_Buffer_flush, MPI_Buffer_flush, (void))
+
+INLINE int MPI_Comm_flush_buffer(function real, word site, word frame, word a0)
+{
+	enum { call = 101 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real(a0);
+	begin(thread, call);
+	int error = real(a0);
+	leave(thread, false);
+	if (unlikely(error))
+		return error;
+	return 0;
+}
+EXPORT_AS(MPI_Comm_flush_buffer, MPI_Comm_flush_buffer, (word a0), a0)
+EXPORT_AS(PMPI_Comm_flush_buffer, MPI_Comm_flush_buffer, (word a0), a0)
+
+INLINE int MPI_Session_flush_buffer(function real, word site, word frame, word a0)
+{
+	enum { call = 102 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real(a0);
+	begin(thread, call);
+	int error = real(a0);
+	leave(thread, false);
+	if (unlikely(error))
+		return error;
+	return 0;
+}
+EXPORT_AS(MPI_Session_flush_buffer, MPI_Session_flush_buffer, (word a0), a0)
+EXPORT_AS(PMPI_Session_flush_buffer, MPI_Session_flush_buffer, (word a0), a0)
+
+INLINE int MPI_Buffer_iflush(function real, word site, word frame, word request)
+{
+	enum { call = 103 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real(request);
+	begin(thread, call);
+	int error = real(request);
+	leave(thread, false);
+	if (unlikely(error))
+		return error;
+	track(request, call, NULL, OTHER);
+	return 0;
+}
+EXPORT_AS(MPI_Buffer_iflush, MPI_Buffer_iflush, (word request), request)
+EXPORT_AS(PMPI_Buffer_iflush, MPI_Buffer_iflush, (word request), request)
+
+INLINE int MPI_Comm_iflush_buffer(function real, word site, word frame, word a0, word request)
+{
+	enum { call = 104 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real(a0, request);
+	begin(thread, call);
+	int error = real(a0, request);
+	leave(thread, false);
+	if (unlikely(error))
+		return error;
+	track(request, call, NULL, OTHER);
+	return 0;
+}
+EXPORT_AS(MPI_Comm_iflush_buffer, MPI_Comm_iflush_buffer, (word a0, word request), a0, request)
+EXPORT_AS(PMPI_Comm_iflush_buffer, MPI_Comm_iflush_buffer, (word a0, word request), a0, request)
+
+INLINE int MPI_Session_iflush_buffer(function real, word site, word frame, word a0, word request)
+{
+	enum { call = 105 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real(a0, request);
+	begin(thread, call);
+	int error = real(a0, request);
+	leave(thread, false);
+	if (unlikely(error))
+		return error;
+	track(request, call, NULL, OTHER);
+	return 0;
+}
+EXPORT_AS(MPI_Session_iflush_buffer, MPI_Session_iflush_buffer, (word a0, word request), a0, request)
+EXPORT_AS(PMPI_Session_iflush_buffer, MPI_Session_iflush_buffer, (word a0, word request), a0, request)
+
+INLINE int MPI_Psend_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request)
+{
+	enum { call = 106 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, request);
@@ -3144,7 +3307,7 @@ EXPORT_AS(PMPI_Psend_init, MPI_Psend_init, (word a0, word a1, word a2, word a3, 
 
 INLINE int MPI_Precv_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request)
 {
-	enum { call = 99 };
+	enum { call = 107 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, request);
@@ -3161,7 +3324,7 @@ EXPORT_AS(PMPI_Precv_init, MPI_Precv_init, (word a0, word a1, word a2, word a3, 
 
 INLINE int MPI_Parrived(function real, word site, word frame, word a0, word a1, word flag)
 {
-	enum { call = 100 };
+	enum { call = 108 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, flag);
@@ -3179,7 +3342,7 @@ EXPORT_AS(PMPI_Parrived, MPI_Parrived, (word a0, word a1, word flag), a0, a1, fl
 
 INLINE int MPI_Grequest_start(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
-	enum { call = 101 };
+	enum { call = 109 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
@@ -3196,7 +3359,7 @@ EXPORT_AS(PMPI_Grequest_start, MPI_Grequest_start, (word a0, word a1, word a2, w
 
 INLINE int MPI_Start(function real, word site, word frame, word request)
 {
-	enum { call = 102 };
+	enum { call = 110 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(request);
@@ -3213,7 +3376,7 @@ EXPORT_AS(PMPI_Start, MPI_Start, (word request), request)
 
 INLINE int MPI_Startall(function real, word site, word frame, word count, word request)
 {
-	enum { call = 103 };
+	enum { call = 111 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(count, request);
@@ -3230,7 +3393,7 @@ EXPORT_AS(PMPI_Startall, MPI_Startall, (word count, word request), count, reques
 
 INLINE int MPI_Wait(function real, word site, word frame, word request, word status)
 {
-	enum { call = 104 };
+	enum { call = 112 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(request, status);
@@ -3249,7 +3412,7 @@ EXPORT_AS(PMPI_Wait, MPI_Wait, (word request, word status), request, status)
 
 INLINE int MPI_Waitall(function real, word site, word frame, word count, word request, word status)
 {
-	enum { call = 105 };
+	enum { call = 113 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(count, request, status);
@@ -3268,7 +3431,7 @@ EXPORT_AS(PMPI_Waitall, MPI_Waitall, (word count, word request, word status), co
 
 INLINE int MPI_Waitany(function real, word site, word frame, word count, word request, word index, word status)
 {
-	enum { call = 106 };
+	enum { call = 114 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(count, request, index, status);
@@ -3287,7 +3450,7 @@ EXPORT_AS(PMPI_Waitany, MPI_Waitany, (word count, word request, word index, word
 
 INLINE int MPI_Waitsome(function real, word site, word frame, word count, word request, word done, word indices, word status)
 {
-	enum { call = 107 };
+	enum { call = 115 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(count, request, done, indices, status);
@@ -3306,7 +3469,7 @@ EXPORT_AS(PMPI_Waitsome, MPI_Waitsome, (word count, word request, word done, wor
 
 INLINE int MPI_Test(function real, word site, word frame, word request, word flag, word status)
 {
-	enum { call = 108 };
+	enum { call = 116 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(request, flag, status);
@@ -3325,7 +3488,7 @@ EXPORT_AS(PMPI_Test, MPI_Test, (word request, word flag, word status), request, 
 
 INLINE int MPI_Testall(function real, word site, word frame, word count, word request, word flag, word status)
 {
-	enum { call = 109 };
+	enum { call = 117 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(count, request, flag, status);
@@ -3344,7 +3507,7 @@ EXPORT_AS(PMPI_Testall, MPI_Testall, (word count, word request, word flag, word 
 
 INLINE int MPI_Testany(function real, word site, word frame, word count, word request, word index, word flag, word status)
 {
-	enum { call = 110 };
+	enum { call = 118 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(count, request, index, flag, status);
@@ -3363,7 +3526,7 @@ EXPORT_AS(PMPI_Testany, MPI_Testany, (word count, word request, word index, word
 
 INLINE int MPI_Testsome(function real, word site, word frame, word count, word request, word done, word indices, word status)
 {
-	enum { call = 111 };
+	enum { call = 119 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(count, request, done, indices, status);
@@ -3382,7 +3545,7 @@ EXPORT_AS(PMPI_Testsome, MPI_Testsome, (word count, word request, word done, wor
 
 INLINE int MPI_Request_get_status(function real, word site, word frame, word handle, word flag, word a2)
 {
-	enum { call = 112 };
+	enum { call = 120 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(handle, flag, a2);
@@ -3400,9 +3563,69 @@ INLINE int MPI_Request_get_status(function real, word site, word frame, word han
 EXPORT_AS(MPI_Request_get_status, MPI_Request_get_status, (word handle, word flag, word a2), handle, flag, a2)
 EXPORT_AS(PMPI_Request_get_status, MPI_Request_get_status, (word handle, word flag, word a2), handle, flag, a2)
 
+INLINE int MPI_Request_get_status_all(function real, word site, word frame, word count, word request, word flag, word a3)
+{
+	enum { call = 121 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real(count, request, flag, a3);
+	begin_poll(thread, call);
+	struct wait wait;
+	mark_requests(thread, &wait, (int)count, request, 0, 0);
+	int error = real(count, request, flag, a3);
+	leave(thread, true);
+	if (unlikely(error))
+		return lose_track(error);
+	finish_all(&wait, false);
+	end_test(thread, call, &wait, (*(int *)flag != 0));
+	return 0;
+}
+EXPORT_AS(MPI_Request_get_status_all, MPI_Request_get_status_all, (word count, word request, word flag, word a3), count, request, flag, a3)
+EXPORT_AS(PMPI_Request_get_status_all, MPI_Request_get_status_all, (word count, word request, word flag, word a3), count, request, flag, a3)
+
+INLINE int MPI_Request_get_status_any(function real, word site, word frame, word count, word request, word a2, word flag, word a4)
+{
+	enum { call = 122 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real(count, request, a2, flag, a4);
+	begin_poll(thread, call);
+	struct wait wait;
+	mark_requests(thread, &wait, (int)count, request, 0, 0);
+	int error = real(count, request, a2, flag, a4);
+	leave(thread, true);
+	if (unlikely(error))
+		return lose_track(error);
+	finish_all(&wait, false);
+	end_test(thread, call, &wait, (*(int *)flag != 0));
+	return 0;
+}
+EXPORT_AS(MPI_Request_get_status_any, MPI_Request_get_status_any, (word count, word request, word a2, word flag, word a4), count, request, a2, flag, a4)
+EXPORT_AS(PMPI_Request_get_status_any, MPI_Request_get_status_any, (word count, word request, word a2, word flag, word a4), count, request, a2, flag, a4)
+
+INLINE int MPI_Request_get_status_some(function real, word site, word frame, word count, word request, word done, word a3, word a4)
+{
+	enum { call = 123 };
+	struct thread *thread = enter(site, frame);
+	if (unlikely(!thread))
+		return real(count, request, done, a3, a4);
+	begin_poll(thread, call);
+	struct wait wait;
+	mark_requests(thread, &wait, (int)count, request, 0, 0);
+	int error = real(count, request, done, a3, a4);
+	leave(thread, true);
+	if (unlikely(error))
+		return lose_track(error);
+	finish_all(&wait, false);
+	end_test(thread, call, &wait, *(int *)done > 0);
+	return 0;
+}
+EXPORT_AS(MPI_Request_get_status_some, MPI_Request_get_status_some, (word count, word request, word done, word a3, word a4), count, request, done, a3, a4)
+EXPORT_AS(PMPI_Request_get_status_some, MPI_Request_get_status_some, (word count, word request, word done, word a3, word a4), count, request, done, a3, a4)
+
 INLINE int MPI_Request_free(function real, word site, word frame, word request)
 {
-	enum { call = 113 };
+	enum { call = 124 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(request);
@@ -3419,7 +3642,7 @@ EXPORT_AS(PMPI_Request_free, MPI_Request_free, (word request), request)
 
 INLINE int MPI_Cancel(function real, word site, word frame, word request)
 {
-	enum { call = 114 };
+	enum { call = 125 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(request);
@@ -3445,7 +3668,7 @@ EXPORT_AS(PMPI_Type_free, MPI_Type_free, (word a0), a0)
 
 INLINE int MPI_Comm_dup(function real, word site, word frame, word comm, word made)
 {
-	enum { call = 116 };
+	enum { call = 127 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, made);
@@ -3462,7 +3685,7 @@ EXPORT_AS(PMPI_Comm_dup, MPI_Comm_dup, (word comm, word made), comm, made)
 
 INLINE int MPI_Comm_dup_with_info(function real, word site, word frame, word comm, word a1, word made)
 {
-	enum { call = 117 };
+	enum { call = 128 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, made);
@@ -3479,7 +3702,7 @@ EXPORT_AS(PMPI_Comm_dup_with_info, MPI_Comm_dup_with_info, (word comm, word a1, 
 
 INLINE int MPI_Comm_idup(function real, word site, word frame, word comm, word made, word request)
 {
-	enum { call = 118 };
+	enum { call = 129 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, made, request);
@@ -3497,7 +3720,7 @@ EXPORT_AS(PMPI_Comm_idup, MPI_Comm_idup, (word comm, word made, word request), c
 
 INLINE int MPI_Comm_idup_with_info(function real, word site, word frame, word comm, word a1, word made, word request)
 {
-	enum { call = 119 };
+	enum { call = 130 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, made, request);
@@ -3515,7 +3738,7 @@ EXPORT_AS(PMPI_Comm_idup_with_info, MPI_Comm_idup_with_info, (word comm, word a1
 
 INLINE int MPI_Comm_create(function real, word site, word frame, word comm, word a1, word made)
 {
-	enum { call = 120 };
+	enum { call = 131 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, made);
@@ -3532,7 +3755,7 @@ EXPORT_AS(PMPI_Comm_create, MPI_Comm_create, (word comm, word a1, word made), co
 
 INLINE int MPI_Comm_split(function real, word site, word frame, word comm, word a1, word a2, word made)
 {
-	enum { call = 121 };
+	enum { call = 132 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, made);
@@ -3549,7 +3772,7 @@ EXPORT_AS(PMPI_Comm_split, MPI_Comm_split, (word comm, word a1, word a2, word ma
 
 INLINE int MPI_Comm_split_type(function real, word site, word frame, word comm, word a1, word a2, word a3, word made)
 {
-	enum { call = 122 };
+	enum { call = 133 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, a3, made);
@@ -3566,7 +3789,7 @@ EXPORT_AS(PMPI_Comm_split_type, MPI_Comm_split_type, (word comm, word a1, word a
 
 INLINE int MPI_Cart_create(function real, word site, word frame, word comm, word a1, word a2, word a3, word a4, word made)
 {
-	enum { call = 123 };
+	enum { call = 134 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, a3, a4, made);
@@ -3583,7 +3806,7 @@ EXPORT_AS(PMPI_Cart_create, MPI_Cart_create, (word comm, word a1, word a2, word 
 
 INLINE int MPI_Cart_sub(function real, word site, word frame, word comm, word a1, word made)
 {
-	enum { call = 124 };
+	enum { call = 135 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, made);
@@ -3600,7 +3823,7 @@ EXPORT_AS(PMPI_Cart_sub, MPI_Cart_sub, (word comm, word a1, word made), comm, a1
 
 INLINE int MPI_Graph_create(function real, word site, word frame, word comm, word a1, word a2, word a3, word a4, word made)
 {
-	enum { call = 125 };
+	enum { call = 136 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, a3, a4, made);
@@ -3617,7 +3840,7 @@ EXPORT_AS(PMPI_Graph_create, MPI_Graph_create, (word comm, word a1, word a2, wor
 
 INLINE int MPI_Dist_graph_create(function real, word site, word frame, word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word made)
 {
-	enum { call = 126 };
+	enum { call = 137 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, a3, a4, a5, a6, a7, made);
@@ -3634,7 +3857,7 @@ EXPORT_AS(PMPI_Dist_graph_create, MPI_Dist_graph_create, (word comm, word a1, wo
 
 INLINE int MPI_Dist_graph_create_adjacent(function real, word site, word frame, word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word a8, word made)
 {
-	enum { call = 127 };
+	enum { call = 138 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, a3, a4, a5, a6, a7, a8, made);
@@ -3651,7 +3874,7 @@ EXPORT_AS(PMPI_Dist_graph_create_adjacent, MPI_Dist_graph_create_adjacent, (word
 
 INLINE int MPI_Intercomm_merge(function real, word site, word frame, word comm, word a1, word made)
 {
-	enum { call = 128 };
+	enum { call = 139 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, made);
@@ -3668,7 +3891,7 @@ EXPORT_AS(PMPI_Intercomm_merge, MPI_Intercomm_merge, (word comm, word a1, word m
 
 INLINE int MPI_Intercomm_create(function real, word site, word frame, word comm, word a1, word a2, word a3, word a4, word made)
 {
-	enum { call = 129 };
+	enum { call = 140 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, a3, a4, made);
@@ -3685,7 +3908,7 @@ EXPORT_AS(PMPI_Intercomm_create, MPI_Intercomm_create, (word comm, word a1, word
 
 INLINE int MPI_Comm_create_group(function real, word site, word frame, word comm, word a1, word tag, word made)
 {
-	enum { call = 130 };
+	enum { call = 141 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1, tag, made);
@@ -3702,7 +3925,7 @@ EXPORT_AS(PMPI_Comm_create_group, MPI_Comm_create_group, (word comm, word a1, wo
 
 INLINE int MPI_Comm_create_from_group(function real, word site, word frame, word a0, word label, word a2, word a3, word made)
 {
-	enum { call = 131 };
+	enum { call = 142 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, label, a2, a3, made);
@@ -3719,7 +3942,7 @@ EXPORT_AS(PMPI_Comm_create_from_group, MPI_Comm_create_from_group, (word a0, wor
 
 INLINE int MPI_Intercomm_create_from_groups(function real, word site, word frame, word a0, word a1, word a2, word a3, word label, word a5, word a6, word made)
 {
-	enum { call = 132 };
+	enum { call = 143 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, label, a5, a6, made);
@@ -3736,7 +3959,7 @@ EXPORT_AS(PMPI_Intercomm_create_from_groups, MPI_Intercomm_create_from_groups, (
 
 INLINE int MPI_Comm_spawn(function real, word site, word frame, word a0, word a1, word a2, word a3, word root, word comm, word a6, word a7)
 {
-	enum { call = 133 };
+	enum { call = 144 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, root, comm, a6, a7);
@@ -3752,7 +3975,7 @@ EXPORT_AS(PMPI_Comm_spawn, MPI_Comm_spawn, (word a0, word a1, word a2, word a3, 
 
 INLINE int MPI_Comm_spawn_multiple(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word a8)
 {
-	enum { call = 134 };
+	enum { call = 145 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, root, comm, a7, a8);
@@ -3768,7 +3991,7 @@ EXPORT_AS(PMPI_Comm_spawn_multiple, MPI_Comm_spawn_multiple, (word a0, word a1, 
 
 INLINE int MPI_Comm_accept(function real, word site, word frame, word a0, word a1, word root, word comm, word a4)
 {
-	enum { call = 135 };
+	enum { call = 146 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, root, comm, a4);
@@ -3784,7 +4007,7 @@ EXPORT_AS(PMPI_Comm_accept, MPI_Comm_accept, (word a0, word a1, word root, word 
 
 INLINE int MPI_Comm_connect(function real, word site, word frame, word a0, word a1, word root, word comm, word a4)
 {
-	enum { call = 136 };
+	enum { call = 147 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, root, comm, a4);
@@ -3800,7 +4023,7 @@ EXPORT_AS(PMPI_Comm_connect, MPI_Comm_connect, (word a0, word a1, word root, wor
 
 INLINE int MPI_Comm_join(function real, word site, word frame, word a0, word a1)
 {
-	enum { call = 137 };
+	enum { call = 148 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1);
@@ -3816,7 +4039,7 @@ EXPORT_AS(PMPI_Comm_join, MPI_Comm_join, (word a0, word a1), a0, a1)
 
 INLINE int MPI_Comm_set_info(function real, word site, word frame, word comm, word a1)
 {
-	enum { call = 138 };
+	enum { call = 149 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1);
@@ -3832,7 +4055,7 @@ EXPORT_AS(PMPI_Comm_set_info, MPI_Comm_set_info, (word comm, word a1), comm, a1)
 
 INLINE int MPI_Comm_set_name(function real, word site, word frame, word comm, word name)
 {
-	enum { call = 139 };
+	enum { call = 150 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, name);
@@ -3850,7 +4073,7 @@ EXPORT_AS(PMPI_Comm_set_name, MPI_Comm_set_name, (word comm, word name), comm, n
 INLINE int MPI_Comm_free(function real, word site, word frame, word freed)
 {
 	struct comm *comm = retire_comm(recording && freed ? key_at(freed) : 0);
-	enum { call = 140 };
+	enum { call = 151 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(freed);
@@ -3867,7 +4090,7 @@ EXPORT_AS(PMPI_Comm_free, MPI_Comm_free, (word freed), freed)
 INLINE int MPI_Comm_disconnect(function real, word site, word frame, word freed)
 {
 	struct comm *comm = retire_comm(recording && freed ? key_at(freed) : 0);
-	enum { call = 141 };
+	enum { call = 152 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(freed);
@@ -3883,7 +4106,7 @@ EXPORT_AS(PMPI_Comm_disconnect, MPI_Comm_disconnect, (word freed), freed)
 
 INLINE int MPI_Win_create(function real, word site, word frame, word a0, word a1, word a2, word a3, word comm, word made)
 {
-	enum { call = 142 };
+	enum { call = 153 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, comm, made);
@@ -3900,7 +4123,7 @@ EXPORT_AS(PMPI_Win_create, MPI_Win_create, (word a0, word a1, word a2, word a3, 
 
 INLINE int MPI_Win_create_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word comm, word made)
 {
-	enum { call = 142 };
+	enum { call = 153 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, comm, made);
@@ -3917,7 +4140,7 @@ EXPORT_AS(PMPI_Win_create_c, MPI_Win_create_c, (word a0, word a1, word a2, word 
 
 INLINE int MPI_Win_allocate(function real, word site, word frame, word a0, word a1, word a2, word comm, word a4, word made)
 {
-	enum { call = 143 };
+	enum { call = 154 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, comm, a4, made);
@@ -3934,7 +4157,7 @@ EXPORT_AS(PMPI_Win_allocate, MPI_Win_allocate, (word a0, word a1, word a2, word 
 
 INLINE int MPI_Win_allocate_c(function real, word site, word frame, word a0, word a1, word a2, word comm, word a4, word made)
 {
-	enum { call = 143 };
+	enum { call = 154 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, comm, a4, made);
@@ -3951,7 +4174,7 @@ EXPORT_AS(PMPI_Win_allocate_c, MPI_Win_allocate_c, (word a0, word a1, word a2, w
 
 INLINE int MPI_Win_allocate_shared(function real, word site, word frame, word a0, word a1, word a2, word comm, word a4, word made)
 {
-	enum { call = 144 };
+	enum { call = 155 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, comm, a4, made);
@@ -3968,7 +4191,7 @@ EXPORT_AS(PMPI_Win_allocate_shared, MPI_Win_allocate_shared, (word a0, word a1, 
 
 INLINE int MPI_Win_allocate_shared_c(function real, word site, word frame, word a0, word a1, word a2, word comm, word a4, word made)
 {
-	enum { call = 144 };
+	enum { call = 155 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, comm, a4, made);
@@ -3985,7 +4208,7 @@ EXPORT_AS(PMPI_Win_allocate_shared_c, MPI_Win_allocate_shared_c, (word a0, word 
 
 INLINE int MPI_Win_create_dynamic(function real, word site, word frame, word a0, word comm, word made)
 {
-	enum { call = 145 };
+	enum { call = 156 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, comm, made);
@@ -4002,7 +4225,7 @@ EXPORT_AS(PMPI_Win_create_dynamic, MPI_Win_create_dynamic, (word a0, word comm, 
 
 INLINE int MPI_Win_set_info(function real, word site, word frame, word comm, word a1)
 {
-	enum { call = 146 };
+	enum { call = 157 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, a1);
@@ -4018,7 +4241,7 @@ EXPORT_AS(PMPI_Win_set_info, MPI_Win_set_info, (word comm, word a1), comm, a1)
 
 INLINE int MPI_Win_set_name(function real, word site, word frame, word comm, word name)
 {
-	enum { call = 147 };
+	enum { call = 158 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, name);
@@ -4036,7 +4259,7 @@ EXPORT_AS(PMPI_Win_set_name, MPI_Win_set_name, (word comm, word name), comm, nam
 INLINE int MPI_Win_free(function real, word site, word frame, word freed)
 {
 	struct comm *comm = retire_comm(recording && freed ? key_at(freed) : 0);
-	enum { call = 148 };
+	enum { call = 159 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(freed);
@@ -4052,7 +4275,7 @@ EXPORT_AS(PMPI_Win_free, MPI_Win_free, (word freed), freed)
 
 INLINE int MPI_Win_fence(function real, word site, word frame, word a0, word comm)
 {
-	enum { call = 149 };
+	enum { call = 160 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, comm);
@@ -4068,7 +4291,7 @@ EXPORT_AS(PMPI_Win_fence, MPI_Win_fence, (word a0, word comm), a0, comm)
 
 INLINE int MPI_Win_post(function real, word site, word frame, word a0, word a1, word comm)
 {
-	enum { call = 150 };
+	enum { call = 161 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, comm);
@@ -4085,7 +4308,7 @@ EXPORT_AS(PMPI_Win_post, MPI_Win_post, (word a0, word a1, word comm), a0, a1, co
 
 INLINE int MPI_Win_start(function real, word site, word frame, word a0, word a1, word comm)
 {
-	enum { call = 151 };
+	enum { call = 162 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, comm);
@@ -4102,7 +4325,7 @@ EXPORT_AS(PMPI_Win_start, MPI_Win_start, (word a0, word a1, word comm), a0, a1, 
 
 INLINE int MPI_Win_complete(function real, word site, word frame, word comm)
 {
-	enum { call = 152 };
+	enum { call = 163 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm);
@@ -4119,7 +4342,7 @@ EXPORT_AS(PMPI_Win_complete, MPI_Win_complete, (word comm), comm)
 
 INLINE int MPI_Win_wait(function real, word site, word frame, word comm)
 {
-	enum { call = 153 };
+	enum { call = 164 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm);
@@ -4136,7 +4359,7 @@ EXPORT_AS(PMPI_Win_wait, MPI_Win_wait, (word comm), comm)
 
 INLINE int MPI_Win_test(function real, word site, word frame, word a0, word flag)
 {
-	enum { call = 154 };
+	enum { call = 165 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, flag);
@@ -4154,7 +4377,7 @@ EXPORT_AS(PMPI_Win_test, MPI_Win_test, (word a0, word flag), a0, flag)
 
 INLINE int MPI_Win_lock(function real, word site, word frame, word a0, word target, word a2, word comm)
 {
-	enum { call = 155 };
+	enum { call = 166 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, target, a2, comm);
@@ -4171,7 +4394,7 @@ EXPORT_AS(PMPI_Win_lock, MPI_Win_lock, (word a0, word target, word a2, word comm
 
 INLINE int MPI_Win_unlock(function real, word site, word frame, word target, word comm)
 {
-	enum { call = 156 };
+	enum { call = 167 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(target, comm);
@@ -4188,7 +4411,7 @@ EXPORT_AS(PMPI_Win_unlock, MPI_Win_unlock, (word target, word comm), target, com
 
 INLINE int MPI_Win_lock_all(function real, word site, word frame, word a0, word comm)
 {
-	enum { call = 157 };
+	enum { call = 168 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, comm);
@@ -4205,7 +4428,7 @@ EXPORT_AS(PMPI_Win_lock_all, MPI_Win_lock_all, (word a0, word comm), a0, comm)
 
 INLINE int MPI_Win_unlock_all(function real, word site, word frame, word comm)
 {
-	enum { call = 158 };
+	enum { call = 169 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm);
@@ -4222,7 +4445,7 @@ EXPORT_AS(PMPI_Win_unlock_all, MPI_Win_unlock_all, (word comm), comm)
 
 INLINE int MPI_Win_flush(function real, word site, word frame, word target, word comm)
 {
-	enum { call = 159 };
+	enum { call = 170 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(target, comm);
@@ -4239,7 +4462,7 @@ EXPORT_AS(PMPI_Win_flush, MPI_Win_flush, (word target, word comm), target, comm)
 
 INLINE int MPI_Win_flush_local(function real, word site, word frame, word target, word comm)
 {
-	enum { call = 160 };
+	enum { call = 171 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(target, comm);
@@ -4256,7 +4479,7 @@ EXPORT_AS(PMPI_Win_flush_local, MPI_Win_flush_local, (word target, word comm), t
 
 INLINE int MPI_Win_flush_all(function real, word site, word frame, word comm)
 {
-	enum { call = 161 };
+	enum { call = 172 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm);
@@ -4273,7 +4496,7 @@ EXPORT_AS(PMPI_Win_flush_all, MPI_Win_flush_all, (word comm), comm)
 
 INLINE int MPI_Win_flush_local_all(function real, word site, word frame, word comm)
 {
-	enum { call = 162 };
+	enum { call = 173 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm);
@@ -4290,7 +4513,7 @@ EXPORT_AS(PMPI_Win_flush_local_all, MPI_Win_flush_local_all, (word comm), comm)
 
 INLINE int MPI_Put(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm)
 {
-	enum { call = 163 };
+	enum { call = 174 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, comm);
@@ -4307,7 +4530,7 @@ EXPORT_AS(PMPI_Put, MPI_Put, (word a0, word a1, word a2, word target, word a4, w
 
 INLINE int MPI_Put_c(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm)
 {
-	enum { call = 163 };
+	enum { call = 174 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, comm);
@@ -4324,7 +4547,7 @@ EXPORT_AS(PMPI_Put_c, MPI_Put_c, (word a0, word a1, word a2, word target, word a
 
 INLINE int MPI_Get(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm)
 {
-	enum { call = 164 };
+	enum { call = 175 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, comm);
@@ -4341,7 +4564,7 @@ EXPORT_AS(PMPI_Get, MPI_Get, (word a0, word a1, word a2, word target, word a4, w
 
 INLINE int MPI_Get_c(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm)
 {
-	enum { call = 164 };
+	enum { call = 175 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, comm);
@@ -4358,7 +4581,7 @@ EXPORT_AS(PMPI_Get_c, MPI_Get_c, (word a0, word a1, word a2, word target, word a
 
 INLINE int MPI_Accumulate(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm)
 {
-	enum { call = 165 };
+	enum { call = 176 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, a7, comm);
@@ -4375,7 +4598,7 @@ EXPORT_AS(PMPI_Accumulate, MPI_Accumulate, (word a0, word a1, word a2, word targ
 
 INLINE int MPI_Accumulate_c(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm)
 {
-	enum { call = 165 };
+	enum { call = 176 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, a7, comm);
@@ -4392,7 +4615,7 @@ EXPORT_AS(PMPI_Accumulate_c, MPI_Accumulate_c, (word a0, word a1, word a2, word 
 
 INLINE int MPI_Get_accumulate(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm)
 {
-	enum { call = 166 };
+	enum { call = 177 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm);
@@ -4409,7 +4632,7 @@ EXPORT_AS(PMPI_Get_accumulate, MPI_Get_accumulate, (word a0, word a1, word a2, w
 
 INLINE int MPI_Get_accumulate_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm)
 {
-	enum { call = 166 };
+	enum { call = 177 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm);
@@ -4426,7 +4649,7 @@ EXPORT_AS(PMPI_Get_accumulate_c, MPI_Get_accumulate_c, (word a0, word a1, word a
 
 INLINE int MPI_Fetch_and_op(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word comm)
 {
-	enum { call = 167 };
+	enum { call = 178 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, comm);
@@ -4443,7 +4666,7 @@ EXPORT_AS(PMPI_Fetch_and_op, MPI_Fetch_and_op, (word a0, word a1, word a2, word 
 
 INLINE int MPI_Compare_and_swap(function real, word site, word frame, word a0, word a1, word a2, word a3, word target, word a5, word comm)
 {
-	enum { call = 168 };
+	enum { call = 179 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, target, a5, comm);
@@ -4460,7 +4683,7 @@ EXPORT_AS(PMPI_Compare_and_swap, MPI_Compare_and_swap, (word a0, word a1, word a
 
 INLINE int MPI_Rput(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
 {
-	enum { call = 169 };
+	enum { call = 180 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, comm, request);
@@ -4478,7 +4701,7 @@ EXPORT_AS(PMPI_Rput, MPI_Rput, (word a0, word a1, word a2, word target, word a4,
 
 INLINE int MPI_Rput_c(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
 {
-	enum { call = 169 };
+	enum { call = 180 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, comm, request);
@@ -4496,7 +4719,7 @@ EXPORT_AS(PMPI_Rput_c, MPI_Rput_c, (word a0, word a1, word a2, word target, word
 
 INLINE int MPI_Rget(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
 {
-	enum { call = 170 };
+	enum { call = 181 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, comm, request);
@@ -4514,7 +4737,7 @@ EXPORT_AS(PMPI_Rget, MPI_Rget, (word a0, word a1, word a2, word target, word a4,
 
 INLINE int MPI_Rget_c(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
 {
-	enum { call = 170 };
+	enum { call = 181 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, comm, request);
@@ -4532,7 +4755,7 @@ EXPORT_AS(PMPI_Rget_c, MPI_Rget_c, (word a0, word a1, word a2, word target, word
 
 INLINE int MPI_Raccumulate(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request)
 {
-	enum { call = 171 };
+	enum { call = 182 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, a7, comm, request);
@@ -4550,7 +4773,7 @@ EXPORT_AS(PMPI_Raccumulate, MPI_Raccumulate, (word a0, word a1, word a2, word ta
 
 INLINE int MPI_Raccumulate_c(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request)
 {
-	enum { call = 171 };
+	enum { call = 182 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, a7, comm, request);
@@ -4568,7 +4791,7 @@ EXPORT_AS(PMPI_Raccumulate_c, MPI_Raccumulate_c, (word a0, word a1, word a2, wor
 
 INLINE int MPI_Rget_accumulate(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request)
 {
-	enum { call = 172 };
+	enum { call = 183 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request);
@@ -4586,7 +4809,7 @@ EXPORT_AS(PMPI_Rget_accumulate, MPI_Rget_accumulate, (word a0, word a1, word a2,
 
 INLINE int MPI_Rget_accumulate_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request)
 {
-	enum { call = 172 };
+	enum { call = 183 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request);
@@ -4604,7 +4827,7 @@ EXPORT_AS(PMPI_Rget_accumulate_c, MPI_Rget_accumulate_c, (word a0, word a1, word
 
 INLINE int MPI_File_open(function real, word site, word frame, word comm, word name, word a2, word a3, word made)
 {
-	enum { call = 173 };
+	enum { call = 184 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(comm, name, a2, a3, made);
@@ -4622,7 +4845,7 @@ EXPORT_AS(PMPI_File_open, MPI_File_open, (word comm, word name, word a2, word a3
 INLINE int MPI_File_close(function real, word site, word frame, word freed)
 {
 	struct comm *comm = retire_comm(recording && freed ? file_key(*(word *)freed) : 0);
-	enum { call = 174 };
+	enum { call = 185 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(freed);
@@ -4638,7 +4861,7 @@ EXPORT_AS(PMPI_File_close, MPI_File_close, (word freed), freed)
 
 INLINE int MPI_File_set_size(function real, word site, word frame, word file, word a1)
 {
-	enum { call = 175 };
+	enum { call = 186 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1);
@@ -4654,7 +4877,7 @@ EXPORT_AS(PMPI_File_set_size, MPI_File_set_size, (word file, word a1), file, a1)
 
 INLINE int MPI_File_preallocate(function real, word site, word frame, word file, word a1)
 {
-	enum { call = 176 };
+	enum { call = 187 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1);
@@ -4670,7 +4893,7 @@ EXPORT_AS(PMPI_File_preallocate, MPI_File_preallocate, (word file, word a1), fil
 
 INLINE int MPI_File_set_info(function real, word site, word frame, word file, word a1)
 {
-	enum { call = 177 };
+	enum { call = 188 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1);
@@ -4686,7 +4909,7 @@ EXPORT_AS(PMPI_File_set_info, MPI_File_set_info, (word file, word a1), file, a1)
 
 INLINE int MPI_File_set_view(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word a5)
 {
-	enum { call = 178 };
+	enum { call = 189 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, a5);
@@ -4702,7 +4925,7 @@ EXPORT_AS(PMPI_File_set_view, MPI_File_set_view, (word file, word a1, word a2, w
 
 INLINE int MPI_File_set_atomicity(function real, word site, word frame, word file, word a1)
 {
-	enum { call = 179 };
+	enum { call = 190 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1);
@@ -4718,7 +4941,7 @@ EXPORT_AS(PMPI_File_set_atomicity, MPI_File_set_atomicity, (word file, word a1),
 
 INLINE int MPI_File_sync(function real, word site, word frame, word file)
 {
-	enum { call = 180 };
+	enum { call = 191 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file);
@@ -4734,7 +4957,7 @@ EXPORT_AS(PMPI_File_sync, MPI_File_sync, (word file), file)
 
 INLINE int MPI_File_seek_shared(function real, word site, word frame, word file, word a1, word a2)
 {
-	enum { call = 181 };
+	enum { call = 192 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
@@ -4750,7 +4973,7 @@ EXPORT_AS(PMPI_File_seek_shared, MPI_File_seek_shared, (word file, word a1, word
 
 INLINE int MPI_File_read_all(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
-	enum { call = 182 };
+	enum { call = 193 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
@@ -4766,7 +4989,7 @@ EXPORT_AS(PMPI_File_read_all, MPI_File_read_all, (word file, word a1, word a2, w
 
 INLINE int MPI_File_read_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
-	enum { call = 182 };
+	enum { call = 193 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
@@ -4782,7 +5005,7 @@ EXPORT_AS(PMPI_File_read_all_c, MPI_File_read_all_c, (word file, word a1, word a
 
 INLINE int MPI_File_write_all(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
-	enum { call = 183 };
+	enum { call = 194 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
@@ -4798,7 +5021,7 @@ EXPORT_AS(PMPI_File_write_all, MPI_File_write_all, (word file, word a1, word a2,
 
 INLINE int MPI_File_write_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
-	enum { call = 183 };
+	enum { call = 194 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
@@ -4814,7 +5037,7 @@ EXPORT_AS(PMPI_File_write_all_c, MPI_File_write_all_c, (word file, word a1, word
 
 INLINE int MPI_File_read_at_all(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word a5)
 {
-	enum { call = 184 };
+	enum { call = 195 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, a5);
@@ -4830,7 +5053,7 @@ EXPORT_AS(PMPI_File_read_at_all, MPI_File_read_at_all, (word file, word a1, word
 
 INLINE int MPI_File_read_at_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word a5)
 {
-	enum { call = 184 };
+	enum { call = 195 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, a5);
@@ -4846,7 +5069,7 @@ EXPORT_AS(PMPI_File_read_at_all_c, MPI_File_read_at_all_c, (word file, word a1, 
 
 INLINE int MPI_File_write_at_all(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word a5)
 {
-	enum { call = 185 };
+	enum { call = 196 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, a5);
@@ -4862,7 +5085,7 @@ EXPORT_AS(PMPI_File_write_at_all, MPI_File_write_at_all, (word file, word a1, wo
 
 INLINE int MPI_File_write_at_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word a5)
 {
-	enum { call = 185 };
+	enum { call = 196 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, a5);
@@ -4878,7 +5101,7 @@ EXPORT_AS(PMPI_File_write_at_all_c, MPI_File_write_at_all_c, (word file, word a1
 
 INLINE int MPI_File_read_ordered(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
-	enum { call = 186 };
+	enum { call = 197 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
@@ -4894,7 +5117,7 @@ EXPORT_AS(PMPI_File_read_ordered, MPI_File_read_ordered, (word file, word a1, wo
 
 INLINE int MPI_File_read_ordered_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
-	enum { call = 186 };
+	enum { call = 197 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
@@ -4910,7 +5133,7 @@ EXPORT_AS(PMPI_File_read_ordered_c, MPI_File_read_ordered_c, (word file, word a1
 
 INLINE int MPI_File_write_ordered(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
-	enum { call = 187 };
+	enum { call = 198 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
@@ -4926,7 +5149,7 @@ EXPORT_AS(PMPI_File_write_ordered, MPI_File_write_ordered, (word file, word a1, 
 
 INLINE int MPI_File_write_ordered_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
-	enum { call = 187 };
+	enum { call = 198 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
@@ -4942,7 +5165,7 @@ EXPORT_AS(PMPI_File_write_ordered_c, MPI_File_write_ordered_c, (word file, word 
 
 INLINE int MPI_File_iread_all(function real, word site, word frame, word file, word a1, word a2, word a3, word request)
 {
-	enum { call = 188 };
+	enum { call = 199 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, request);
@@ -4959,7 +5182,7 @@ EXPORT_AS(PMPI_File_iread_all, MPI_File_iread_all, (word file, word a1, word a2,
 
 INLINE int MPI_File_iread_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word request)
 {
-	enum { call = 188 };
+	enum { call = 199 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, request);
@@ -4976,7 +5199,7 @@ EXPORT_AS(PMPI_File_iread_all_c, MPI_File_iread_all_c, (word file, word a1, word
 
 INLINE int MPI_File_iwrite_all(function real, word site, word frame, word file, word a1, word a2, word a3, word request)
 {
-	enum { call = 189 };
+	enum { call = 200 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, request);
@@ -4993,7 +5216,7 @@ EXPORT_AS(PMPI_File_iwrite_all, MPI_File_iwrite_all, (word file, word a1, word a
 
 INLINE int MPI_File_iwrite_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word request)
 {
-	enum { call = 189 };
+	enum { call = 200 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, request);
@@ -5010,7 +5233,7 @@ EXPORT_AS(PMPI_File_iwrite_all_c, MPI_File_iwrite_all_c, (word file, word a1, wo
 
 INLINE int MPI_File_iread_at_all(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word request)
 {
-	enum { call = 190 };
+	enum { call = 201 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, request);
@@ -5027,7 +5250,7 @@ EXPORT_AS(PMPI_File_iread_at_all, MPI_File_iread_at_all, (word file, word a1, wo
 
 INLINE int MPI_File_iread_at_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word request)
 {
-	enum { call = 190 };
+	enum { call = 201 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, request);
@@ -5044,7 +5267,7 @@ EXPORT_AS(PMPI_File_iread_at_all_c, MPI_File_iread_at_all_c, (word file, word a1
 
 INLINE int MPI_File_iwrite_at_all(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word request)
 {
-	enum { call = 191 };
+	enum { call = 202 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, request);
@@ -5061,7 +5284,7 @@ EXPORT_AS(PMPI_File_iwrite_at_all, MPI_File_iwrite_at_all, (word file, word a1, 
 
 INLINE int MPI_File_iwrite_at_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word request)
 {
-	enum { call = 191 };
+	enum { call = 202 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, request);
@@ -5078,7 +5301,7 @@ EXPORT_AS(PMPI_File_iwrite_at_all_c, MPI_File_iwrite_at_all_c, (word file, word 
 
 INLINE int MPI_File_read_all_begin(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
-	enum { call = 192 };
+	enum { call = 203 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
@@ -5094,7 +5317,7 @@ EXPORT_AS(PMPI_File_read_all_begin, MPI_File_read_all_begin, (word file, word a1
 
 INLINE int MPI_File_read_all_begin_c(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
-	enum { call = 192 };
+	enum { call = 203 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
@@ -5110,7 +5333,7 @@ EXPORT_AS(PMPI_File_read_all_begin_c, MPI_File_read_all_begin_c, (word file, wor
 
 INLINE int MPI_File_write_all_begin(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
-	enum { call = 193 };
+	enum { call = 204 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
@@ -5126,7 +5349,7 @@ EXPORT_AS(PMPI_File_write_all_begin, MPI_File_write_all_begin, (word file, word 
 
 INLINE int MPI_File_write_all_begin_c(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
-	enum { call = 193 };
+	enum { call = 204 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
@@ -5142,7 +5365,7 @@ EXPORT_AS(PMPI_File_write_all_begin_c, MPI_File_write_all_begin_c, (word file, w
 
 INLINE int MPI_File_read_at_all_begin(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
-	enum { call = 194 };
+	enum { call = 205 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
@@ -5158,7 +5381,7 @@ EXPORT_AS(PMPI_File_read_at_all_begin, MPI_File_read_at_all_begin, (word file, w
 
 INLINE int MPI_File_read_at_all_begin_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
-	enum { call = 194 };
+	enum { call = 205 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
@@ -5174,7 +5397,7 @@ EXPORT_AS(PMPI_File_read_at_all_begin_c, MPI_File_read_at_all_begin_c, (word fil
 
 INLINE int MPI_File_write_at_all_begin(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
-	enum { call = 195 };
+	enum { call = 206 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
@@ -5190,7 +5413,7 @@ EXPORT_AS(PMPI_File_write_at_all_begin, MPI_File_write_at_all_begin, (word file,
 
 INLINE int MPI_File_write_at_all_begin_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
-	enum { call = 195 };
+	enum { call = 206 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
@@ -5206,7 +5429,7 @@ EXPORT_AS(PMPI_File_write_at_all_begin_c, MPI_File_write_at_all_begin_c, (word f
 
 INLINE int MPI_File_read_ordered_begin(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
-	enum { call = 196 };
+	enum { call = 207 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
@@ -5222,7 +5445,7 @@ EXPORT_AS(PMPI_File_read_ordered_begin, MPI_File_read_ordered_begin, (word file,
 
 INLINE int MPI_File_read_ordered_begin_c(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
-	enum { call = 196 };
+	enum { call = 207 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
@@ -5238,7 +5461,7 @@ EXPORT_AS(PMPI_File_read_ordered_begin_c, MPI_File_read_ordered_begin_c, (word f
 
 INLINE int MPI_File_write_ordered_begin(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
-	enum { call = 197 };
+	enum { call = 208 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
@@ -5254,7 +5477,7 @@ EXPORT_AS(PMPI_File_write_ordered_begin, MPI_File_write_ordered_begin, (word fil
 
 INLINE int MPI_File_write_ordered_begin_c(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
-	enum { call = 197 };
+	enum { call = 208 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
@@ -5270,7 +5493,7 @@ EXPORT_AS(PMPI_File_write_ordered_begin_c, MPI_File_write_ordered_begin_c, (word
 
 INLINE int MPI_File_read_all_end(function real, word site, word frame, word file, word a1, word a2)
 {
-	enum { call = 198 };
+	enum { call = 209 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
@@ -5286,7 +5509,7 @@ EXPORT_AS(PMPI_File_read_all_end, MPI_File_read_all_end, (word file, word a1, wo
 
 INLINE int MPI_File_write_all_end(function real, word site, word frame, word file, word a1, word a2)
 {
-	enum { call = 199 };
+	enum { call = 210 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
@@ -5302,7 +5525,7 @@ EXPORT_AS(PMPI_File_write_all_end, MPI_File_write_all_end, (word file, word a1, 
 
 INLINE int MPI_File_read_at_all_end(function real, word site, word frame, word file, word a1, word a2)
 {
-	enum { call = 200 };
+	enum { call = 211 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
@@ -5318,7 +5541,7 @@ EXPORT_AS(PMPI_File_read_at_all_end, MPI_File_read_at_all_end, (word file, word 
 
 INLINE int MPI_File_write_at_all_end(function real, word site, word frame, word file, word a1, word a2)
 {
-	enum { call = 201 };
+	enum { call = 212 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
@@ -5334,7 +5557,7 @@ EXPORT_AS(PMPI_File_write_at_all_end, MPI_File_write_at_all_end, (word file, wor
 
 INLINE int MPI_File_read_ordered_end(function real, word site, word frame, word file, word a1, word a2)
 {
-	enum { call = 202 };
+	enum { call = 213 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
@@ -5350,7 +5573,7 @@ EXPORT_AS(PMPI_File_read_ordered_end, MPI_File_read_ordered_end, (word file, wor
 
 INLINE int MPI_File_write_ordered_end(function real, word site, word frame, word file, word a1, word a2)
 {
-	enum { call = 203 };
+	enum { call = 214 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
@@ -5366,7 +5589,7 @@ EXPORT_AS(PMPI_File_write_ordered_end, MPI_File_write_ordered_end, (word file, w
 
 INLINE int MPI_File_delete(function real, word site, word frame, word a0, word a1)
 {
-	enum { call = 204 };
+	enum { call = 215 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1);
@@ -5382,7 +5605,7 @@ EXPORT_AS(PMPI_File_delete, MPI_File_delete, (word a0, word a1), a0, a1)
 
 INLINE int MPI_File_read(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
-	enum { call = 205 };
+	enum { call = 216 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
@@ -5398,7 +5621,7 @@ EXPORT_AS(PMPI_File_read, MPI_File_read, (word a0, word a1, word a2, word a3, wo
 
 INLINE int MPI_File_read_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
-	enum { call = 205 };
+	enum { call = 216 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
@@ -5414,7 +5637,7 @@ EXPORT_AS(PMPI_File_read_c, MPI_File_read_c, (word a0, word a1, word a2, word a3
 
 INLINE int MPI_File_write(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
-	enum { call = 206 };
+	enum { call = 217 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
@@ -5430,7 +5653,7 @@ EXPORT_AS(PMPI_File_write, MPI_File_write, (word a0, word a1, word a2, word a3, 
 
 INLINE int MPI_File_write_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
-	enum { call = 206 };
+	enum { call = 217 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
@@ -5446,7 +5669,7 @@ EXPORT_AS(PMPI_File_write_c, MPI_File_write_c, (word a0, word a1, word a2, word 
 
 INLINE int MPI_File_read_at(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5)
 {
-	enum { call = 207 };
+	enum { call = 218 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5);
@@ -5462,7 +5685,7 @@ EXPORT_AS(PMPI_File_read_at, MPI_File_read_at, (word a0, word a1, word a2, word 
 
 INLINE int MPI_File_read_at_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5)
 {
-	enum { call = 207 };
+	enum { call = 218 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5);
@@ -5478,7 +5701,7 @@ EXPORT_AS(PMPI_File_read_at_c, MPI_File_read_at_c, (word a0, word a1, word a2, w
 
 INLINE int MPI_File_write_at(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5)
 {
-	enum { call = 208 };
+	enum { call = 219 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5);
@@ -5494,7 +5717,7 @@ EXPORT_AS(PMPI_File_write_at, MPI_File_write_at, (word a0, word a1, word a2, wor
 
 INLINE int MPI_File_write_at_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5)
 {
-	enum { call = 208 };
+	enum { call = 219 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5);
@@ -5510,7 +5733,7 @@ EXPORT_AS(PMPI_File_write_at_c, MPI_File_write_at_c, (word a0, word a1, word a2,
 
 INLINE int MPI_File_read_shared(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
-	enum { call = 209 };
+	enum { call = 220 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
@@ -5526,7 +5749,7 @@ EXPORT_AS(PMPI_File_read_shared, MPI_File_read_shared, (word a0, word a1, word a
 
 INLINE int MPI_File_read_shared_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
-	enum { call = 209 };
+	enum { call = 220 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
@@ -5542,7 +5765,7 @@ EXPORT_AS(PMPI_File_read_shared_c, MPI_File_read_shared_c, (word a0, word a1, wo
 
 INLINE int MPI_File_write_shared(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
-	enum { call = 210 };
+	enum { call = 221 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
@@ -5558,7 +5781,7 @@ EXPORT_AS(PMPI_File_write_shared, MPI_File_write_shared, (word a0, word a1, word
 
 INLINE int MPI_File_write_shared_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
-	enum { call = 210 };
+	enum { call = 221 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
@@ -5574,7 +5797,7 @@ EXPORT_AS(PMPI_File_write_shared_c, MPI_File_write_shared_c, (word a0, word a1, 
 
 INLINE int MPI_File_iread(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
-	enum { call = 211 };
+	enum { call = 222 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
@@ -5591,7 +5814,7 @@ EXPORT_AS(PMPI_File_iread, MPI_File_iread, (word a0, word a1, word a2, word a3, 
 
 INLINE int MPI_File_iread_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
-	enum { call = 211 };
+	enum { call = 222 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
@@ -5608,7 +5831,7 @@ EXPORT_AS(PMPI_File_iread_c, MPI_File_iread_c, (word a0, word a1, word a2, word 
 
 INLINE int MPI_File_iwrite(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
-	enum { call = 212 };
+	enum { call = 223 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
@@ -5625,7 +5848,7 @@ EXPORT_AS(PMPI_File_iwrite, MPI_File_iwrite, (word a0, word a1, word a2, word a3
 
 INLINE int MPI_File_iwrite_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
-	enum { call = 212 };
+	enum { call = 223 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
@@ -5642,7 +5865,7 @@ EXPORT_AS(PMPI_File_iwrite_c, MPI_File_iwrite_c, (word a0, word a1, word a2, wor
 
 INLINE int MPI_File_iread_at(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word request)
 {
-	enum { call = 213 };
+	enum { call = 224 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, request);
@@ -5659,7 +5882,7 @@ EXPORT_AS(PMPI_File_iread_at, MPI_File_iread_at, (word a0, word a1, word a2, wor
 
 INLINE int MPI_File_iread_at_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word request)
 {
-	enum { call = 213 };
+	enum { call = 224 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, request);
@@ -5676,7 +5899,7 @@ EXPORT_AS(PMPI_File_iread_at_c, MPI_File_iread_at_c, (word a0, word a1, word a2,
 
 INLINE int MPI_File_iwrite_at(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word request)
 {
-	enum { call = 214 };
+	enum { call = 225 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, request);
@@ -5693,7 +5916,7 @@ EXPORT_AS(PMPI_File_iwrite_at, MPI_File_iwrite_at, (word a0, word a1, word a2, w
 
 INLINE int MPI_File_iwrite_at_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word request)
 {
-	enum { call = 214 };
+	enum { call = 225 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, request);
@@ -5710,7 +5933,7 @@ EXPORT_AS(PMPI_File_iwrite_at_c, MPI_File_iwrite_at_c, (word a0, word a1, word a
 
 INLINE int MPI_File_iread_shared(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
-	enum { call = 215 };
+	enum { call = 226 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
@@ -5727,7 +5950,7 @@ EXPORT_AS(PMPI_File_iread_shared, MPI_File_iread_shared, (word a0, word a1, word
 
 INLINE int MPI_File_iread_shared_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
-	enum { call = 215 };
+	enum { call = 226 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
@@ -5744,7 +5967,7 @@ EXPORT_AS(PMPI_File_iread_shared_c, MPI_File_iread_shared_c, (word a0, word a1, 
 
 INLINE int MPI_File_iwrite_shared(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
-	enum { call = 216 };
+	enum { call = 227 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
@@ -5761,7 +5984,7 @@ EXPORT_AS(PMPI_File_iwrite_shared, MPI_File_iwrite_shared, (word a0, word a1, wo
 
 INLINE int MPI_File_iwrite_shared_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
-	enum { call = 216 };
+	enum { call = 227 };
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);

@@ -172,11 +172,18 @@ func addRequests(all map[string]Shape) {
 			Before: beginPoll + mark, After: "end_test(thread, call, &wait, " + wait.finished + ");",
 		}
 	}
-	all["peek"] = Shape{
-		Kind: wire.WaitAll, Polls: true,
-		Before: beginPoll + " struct wait wait; mark_requests(thread, &wait, 1, (word)&handle, 0, 0);",
-		After:  "finish_all(&wait, false); end_test(thread, call, &wait, $flag);",
+	// A peek is a test that completes nothing.
+	peek := func(kind wire.Kind, handles, succeeded string) Shape {
+		return Shape{
+			Kind: kind, Polls: true,
+			Before: beginPoll + " struct wait wait; mark_requests(thread, &wait, $count, " + handles + ", 0, 0);",
+			After:  "finish_all(&wait, false); end_test(thread, call, &wait, " + succeeded + ");",
+		}
 	}
+	all["peek"] = peek(wire.WaitAll, "(word)&handle", "$flag")
+	all["peek_all"] = peek(wire.WaitAll, "request", "$flag")
+	all["peek_any"] = peek(wire.WaitAny, "request", "$flag")
+	all["peek_some"] = peek(wire.WaitAny, "request", "*(int *)done > 0")
 	all["test_flag"] = Shape{
 		Kind: wire.WaitAll, Polls: true,
 		Before: beginPoll + " thread->missed = stamp(thread);", After: "end_poll(thread, call, $flag);",
