@@ -30,7 +30,7 @@ generate: ## the generated files, all of which are committed
 	go generate ./...
 
 bench: ## the figures of docs/performance.md
-	@scripts/install-deps test
+	@scripts/install-deps bench
 	bench/run
 
 dist: ## tarballs, .deb and .rpm for amd64 and arm64, in dist/

@@ -22,6 +22,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/policy"
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/retention"
+	"github.com/rankwatch/rankwatch/server/stacks"
 	"github.com/rankwatch/rankwatch/web"
 )
 
@@ -82,7 +83,8 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	verdicts := judge.New(db, config.Thresholds, log)
 	hangs := policy.New(db, config.Policy, verdicts, log)
 	eventFeed := feed.New(db, guard, listener, linkBase, log)
-	pages, err := web.New(web.Parts{DB: db, Auth: guard, Judge: verdicts, Log: log})
+	stackService := stacks.New(db, guard, listener, log)
+	pages, err := web.New(web.Parts{DB: db, Auth: guard, Judge: verdicts, Stacks: stackService, Log: log})
 	if err != nil {
 		return nil, err
 	}
@@ -95,12 +97,14 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	router.With(guard.Require(auth.Public)).Get("/healthz", healthz(db))
 	meter.Mount(router, guard)
 	intake.Mount(router)
+	stackService.Mount(router)
 	eventFeed.Mount(router)
 	pages.Mount(router)
-	api.New(api.Parts{DB: db, Auth: guard, Judge: verdicts, Notifier: notifier, Policy: hangs, Log: log}).Mount(router)
+	api.New(api.Parts{DB: db, Auth: guard, Judge: verdicts, Notifier: notifier, Policy: hangs, Stacks: stackService, Log: log}).Mount(router)
 
 	workers := []func(context.Context) error{
-		listener.Run, intake.Run, verdicts.Run, notifier.Run, hangs.Run, retention.New(db, config.Retention, log).Run,
+		listener.Run, intake.Run, verdicts.Run, notifier.Run, hangs.Run, stackService.Run,
+		retention.New(db, config.Retention, log).Run,
 	}
 	for _, scheduler := range config.Poll {
 		workers = append(workers, poll.New(scheduler, hangs.Desk("serve"), log).Run)

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 )
 
@@ -67,6 +68,8 @@ func (m *Metrics) Observe(next http.Handler) http.Handler {
 		}
 		route := chi.RouteContext(r.Context()).RoutePattern()
 		m.requests.WithLabelValues(route, strconv.Itoa(wrapped.Status())).Inc()
-		m.seconds.WithLabelValues(route).Observe(time.Since(start).Seconds())
+		if route != wire.PathOrders { // held open on purpose
+			m.seconds.WithLabelValues(route).Observe(time.Since(start).Seconds())
+		}
 	})
 }

@@ -37,6 +37,11 @@ func Open(ctx context.Context, url string) (*pgxpool.Pool, error) {
 		return nil, fmt.Errorf("read the database URL: %w", err)
 	}
 	config.MaxConns = max(config.MaxConns, minPoolSize)
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		// Postgres overrates our queries on arrays, and would spend longer compiling than running them.
+		_, err := conn.Exec(ctx, "SET jit = off")
+		return err
+	}
 	db, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("connect to Postgres: %w", err)
