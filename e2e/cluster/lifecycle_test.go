@@ -1,0 +1,177 @@
+//go:build cluster
+
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/e2e/testbed"
+	"github.com/rankwatch/rankwatch/server/api"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/policy"
+	"github.com/rankwatch/rankwatch/server/store"
+)
+
+// pastStall is longer than the site's stall_after.
+const pastStall = 12 * time.Second
+
+func (s *site) suspension(t *testing.T, path testbed.Path, suspend, resume string) {
+	stop := path.Name + ".stop"
+	submitted := s.run(t, path.Scheduler, path.Launcher+" "+s.ticker[path.MPI]+" "+stop)
+	s.awaitRanks(t, s.awaitOne(t, submitted, healthy), 4, diagnose.Running)
+
+	s.Run(t, append(strings.Fields(suspend), submitted.ID)...)
+	job := s.awaitOne(t, submitted, inState(wire.Suspended))
+	time.Sleep(pastStall) // the point is that nothing happens
+	if verdict := s.server.Verdict(t, job.ID); verdict.Health.Alarming() || !strings.Contains(verdict.Summary, "suspended") {
+		t.Errorf("while suspended it is %s: %s", verdict.Health, verdict.Summary)
+	}
+
+	s.Run(t, append(strings.Fields(resume), submitted.ID)...)
+	s.awaitOne(t, submitted, healthy)
+	s.Write(t, stop, "")
+	s.awaitOne(t, submitted, inState(wire.Completed))
+	s.wantNoIncident(t, job.ID)
+}
+
+func (s *site) unwatched(t *testing.T, scheduler wire.Scheduler, tenMinutes ...string) {
+	stop := string(scheduler) + "-unwatched.stop"
+	submitted := s.submit(t, testbed.Spec{
+		Scheduler: scheduler, Ranks: 3, Options: tenMinutes, Script: "until [ -e " + stop + " ]; do sleep 0.2; done; exit 7",
+	})
+	job := s.awaitOne(t, submitted, inState(wire.Running))
+	if job.Watched || job.User != testbed.User || job.Account != "spared" || job.Partition == "" ||
+		job.TimeLimitS != 600 || job.Cores != 3 || !slices.Equal(job.Nodes, testbed.Nodes()) {
+		t.Errorf("the job is %+v", job)
+	}
+	s.Write(t, stop, "")
+	if job = s.awaitOne(t, submitted, inState(wire.Failed)); *job.ExitCode != 7 {
+		t.Errorf("the exit code is %d", *job.ExitCode)
+	}
+}
+
+// awaitAction waits for the policy to have acted on a job, and checks its record.
+func (s *site) awaitAction(t *testing.T, job store.Job, want wire.Action) {
+	t.Helper()
+	var action policy.Action
+	rig.Eventually(t, "the policy", func() (bool, any) {
+		var page api.ActionPage
+		if s.server.Get(t, fmt.Sprint("/actions?job=", job.ID), &page); len(page.Actions) > 0 {
+			action = page.Actions[0]
+		}
+		return action.State == wire.ActionDone, page
+	})
+	if action.Action != want || action.Poller == "" || !action.Evidence.Proved || action.Evidence.Culprits.String() != "2" {
+		t.Errorf("the audit record is %+v", action)
+	}
+}
+
+func (s *site) policyCancels(t *testing.T, path testbed.Path) {
+	submitted := s.run(t, path.Scheduler, path.Launcher+" "+s.hang[path.MPI], "-A", "liable")
+	s.awaitAction(t, s.awaitOne(t, submitted, inState(wire.Cancelled)), wire.Cancel)
+}
+
+// policyRequeues has a job that hangs each time, under a policy of one requeue.
+func (s *site) policyRequeues(t *testing.T) {
+	submitted := s.submit(t, testbed.Spec{
+		Scheduler: wire.Slurm, Ranks: 4, Options: []string{"-A", "liable"}, Script: "srun --mpi=pmi2 " + s.hang[rig.MPICH],
+	})
+	s.restartNow(t, submitted)
+	runs := s.await(t, submitted, 2, func(j store.Job) bool { return j.State.Over() && j.Size == 4 })
+	if runs[0].Attempt != 0 || runs[1].Attempt != 1 {
+		t.Errorf("the runs are %+v", runs)
+	}
+	s.awaitAction(t, runs[0], wire.Requeue)
+	s.awaitAction(t, runs[1], wire.Cancel)
+}
+
+// restartNow waits for a Slurm job to be requeued, and spares it the usual two minutes.
+func (s *site) restartNow(t *testing.T, job *testbed.Job) {
+	t.Helper()
+	rig.Eventually(t, "the requeue", func() (bool, any) {
+		state := strings.Fields(s.Run(t, "squeue", "-h", "-j", job.ID, "-O", "State,RestartCnt"))
+		return slices.Equal(state, []string{"PENDING", "1"}), state
+	})
+	s.Run(t, "scontrol", "update", "JobId="+job.ID, "StartTime=now")
+}
+
+// rerun uses one host, because Grid Engine cannot reschedule a job on several here.
+func (s *site) rerun(t *testing.T) {
+	submitted := s.submit(t, testbed.Spec{
+		Scheduler: wire.GridEngine, Options: []string{"-pe", "smp", "2"}, Script: "mpirun.mpich " + s.ticker[rig.MPICH] + " rerun.stop",
+	})
+	s.awaitOne(t, submitted, healthy)
+	s.Run(t, "qmod", "-rj", submitted.ID)
+	s.await(t, submitted, 2, func(j store.Job) bool { return (j.Attempt == 0 && j.State.Over()) || (j.Attempt == 1 && healthy(j)) })
+	s.Write(t, "rerun.stop", "")
+	s.await(t, submitted, 2, func(j store.Job) bool { return j.Attempt == 0 || j.State == wire.Completed })
+}
+
+func (s *site) array(t *testing.T, scheduler wire.Scheduler, launcher, task string, options ...string) {
+	submitted := s.submit(t, testbed.Spec{
+		Scheduler: scheduler, Ranks: 3, Options: options, Script: launcher + " sh -c 'echo task $" + task + "'",
+	})
+	for _, job := range s.await(t, submitted, 2, func(j store.Job) bool { return j.State == wire.Completed && j.Size == 3 }) {
+		s.awaitOutput(t, job.ID, 2, "task "+strings.TrimPrefix(job.SchedulerID, submitted.ID+"_")+"\n")
+	}
+}
+
+// TestTroubledCluster has a scheduler that kills nothing it did not start, and
+// an MPICH without the test bed's workaround.
+func TestTroubledCluster(t *testing.T) {
+	s := newSite(t, wire.Cancel, "TESTBED_PROCTRACK=linuxproc", "TESTBED_MPICH_FIX=0")
+	t.Run("cut", s.cutAndHeal)
+	t.Run("finalize", s.finalizeHang)
+	s.wantNothingLeft(t)
+}
+
+func (s *site) cutAndHeal(t *testing.T) {
+	submitted := s.submit(t, testbed.Spec{
+		Scheduler: wire.Slurm, Name: "cut", Ranks: 3, Env: s.userEnv,
+		Script: s.Binary + " run -- srun --mpi=pmix " + s.ticker[rig.OpenMPI] + " cut.stop",
+	})
+	job := s.awaitOne(t, submitted, healthy)
+	s.awaitRanks(t, job, 3, diagnose.Running)
+
+	s.Do(t, "cut", "n2")
+	verdict := s.server.AwaitVerdict(t, job.ID, finds(diagnose.LostNode, "n2"))
+	if ranks := s.ranks(t, job.ID, job.LaunchID); verdict.Proved || ranks[1].State != diagnose.Lost || ranks[0].State == diagnose.Lost {
+		t.Errorf("with n2 cut: %s %+v", verdict.Summary, ranks)
+	}
+	s.Do(t, "heal", "n2")
+	s.awaitRanks(t, job, 3, diagnose.Running)
+
+	s.Write(t, "cut.stop", "")
+	s.awaitOne(t, submitted, inState(wire.Completed))
+	var want strings.Builder
+	for line := range strings.Lines(submitted.Output()) {
+		if strings.HasPrefix(line, "rank 1 ") {
+			want.WriteString(line)
+		}
+	}
+	if got := s.awaitOutput(t, job.ID, 1, "done on n2"); got != want.String() {
+		t.Errorf("n2's output is stored as\n%s\nand was\n%s", got, &want)
+	}
+}
+
+// finalizeHang meets a race in MPICH, which a newer one may not have. Then all
+// launches must be seen to end, with no alarm.
+func (s *site) finalizeHang(t *testing.T) {
+	app := s.Compile(t, rig.MPICH, "testdata/late_finalize.c", "finalize")
+	submitted := s.run(t, wire.Slurm, "sh -c 'for try in 1 2 3 4 5 6; do srun --mpi=pmi2 "+app+"; done'")
+	job := s.awaitOne(t, submitted, func(j store.Job) bool {
+		return j.State == wire.Completed || (j.Health.Alarming() && j.Kind == diagnose.StuckInFinalize)
+	})
+	t.Logf("the job is %s: %s", job.State, job.Summary)
+	if job.State == wire.Completed {
+		s.wantNoIncident(t, job.ID)
+	} else if waiting := s.server.Verdict(t, job.ID).Waiting["MPI_Finalize"]; waiting.String() == "" {
+		t.Errorf("no rank is shown in MPI_Finalize")
+	}
+}

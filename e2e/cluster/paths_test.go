@@ -1,0 +1,147 @@
+//go:build cluster
+
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/e2e/testbed"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/store"
+)
+
+// TestOneUser has no hooks: jobs are watched through `rankwatch run`.
+func TestOneUser(t *testing.T) {
+	s := newSite(t, wire.Cancel)
+	hangs, launches := map[string]func(*testing.T){}, map[string]func(*testing.T){}
+	for _, path := range testbed.Paths() {
+		hangs[path.Name] = func(t *testing.T) {
+			s.wantHangDiagnosed(t, s.run(t, path.Scheduler, path.Launcher+" "+s.hang[path.MPI]))
+		}
+		launches[path.Name] = func(t *testing.T) { s.launchesInTurn(t, path) }
+	}
+	together(t, "hang", hangs)
+	together(t, "launches", launches)
+	together(t, "job", map[string]func(*testing.T){
+		"salloc":          s.salloc,
+		"heterogeneous":   s.heterogeneous,
+		"at_once":         s.launchesAtOnce,
+		"static":          s.staticBinary,
+		"displaced":       s.displacedPreload,
+		"same_bytes":      s.outputIsUnchanged,
+		"slurm_suspended": func(t *testing.T) { s.suspension(t, testbed.Paths()[1], "scontrol suspend", "scontrol resume") },
+		"sge_suspended":   func(t *testing.T) { s.suspension(t, testbed.Paths()[4], "qmod -sj", "qmod -usj") },
+		"slurm_unwatched": func(t *testing.T) { s.unwatched(t, wire.Slurm, "--time=10") },
+		"sge_unwatched":   func(t *testing.T) { s.unwatched(t, wire.GridEngine, "-l", "h_rt=0:10:0") },
+		"slurm_policy":    func(t *testing.T) { s.policyCancels(t, testbed.Paths()[1]) },
+		"sge_policy":      func(t *testing.T) { s.policyCancels(t, testbed.Paths()[4]) },
+	})
+	s.wantNothingLeft(t)
+}
+
+// launchesInTurn checks each rank's number, host and pid against its own word.
+func (s *site) launchesInTurn(t *testing.T, path testbed.Path) {
+	launch := path.Launcher + " " + s.ticker[path.MPI] + " /"
+	submitted := s.run(t, path.Scheduler, fmt.Sprintf("sh -c '%s && %s'", launch, launch))
+	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.Watched && j.State == wire.Completed })
+	var launches []store.Launch
+	rig.Eventually(t, "two launches that have ended", func() (bool, any) {
+		launches = s.launches(t, job.ID)
+		return len(launches) == 2 && launches[0].EndedAt != nil && launches[1].EndedAt != nil, launches
+	})
+	for _, launch := range launches {
+		job.LaunchID = launch.ID
+		s.awaitRanks(t, job, 4, diagnose.Exited)
+		for _, rank := range s.ranks(t, job.ID, launch.ID) {
+			submitted.AwaitOutput(t, fmt.Sprintf("rank %d done on %s pid %d\n", rank.Rank, rank.Host, rank.PID))
+		}
+	}
+	s.awaitOutput(t, job.ID, 3, "rank 3 done")
+	s.wantNoIncident(t, job.ID)
+}
+
+func (s *site) launchesAtOnce(t *testing.T) {
+	const srun = "srun --overlap --mpi=pmix "
+	submitted := s.run(t, wire.Slurm, fmt.Sprintf("sh -c '%s -n3 %s never & %s %s'", srun, s.ticker[rig.OpenMPI], srun, s.hang[rig.OpenMPI]))
+	job := s.awaitOne(t, submitted, proved)
+	rig.Eventually(t, "a hung launch beside a healthy one", func() (bool, any) {
+		var seen []string
+		for _, launch := range s.launches(t, job.ID) {
+			seen = append(seen, fmt.Sprint(launch.Size, " ", launch.Health))
+		}
+		slices.Sort(seen)
+		return slices.Equal(seen, []string{"3 ok", "4 hung"}), seen
+	})
+	for _, node := range testbed.Nodes() {
+		collectors := s.Run(t, s.AsUser(node, "sh", "-c", `for pid in $(pgrep -f 'rankwatch [c]ollect'); do
+			grep -lxzs SLURM_JOB_ID=$0 /proc/$pid/environ; done; true`, submitted.ID)...)
+		if len(strings.Fields(collectors)) != 1 {
+			t.Errorf("the job's collectors on %s are %q, want one", node, collectors)
+		}
+	}
+}
+
+func (s *site) salloc(t *testing.T) {
+	s.Run(t, slices.Concat(s.userEnv, []string{
+		"salloc", "-J", "interactive", "-N3", "-n4", s.Binary, "run", "--", "srun", "--mpi=pmi2", s.ticker[rig.MPICH], "/",
+	})...)
+	job := s.server.AwaitJob(t, "interactive", func(j store.Job) bool { return j.Confirmed && j.Size == 4 && j.State == wire.Completed })
+	s.awaitOutput(t, job.ID, 3, "rank 3 done")
+}
+
+func (s *site) heterogeneous(t *testing.T) {
+	app := s.hang[rig.OpenMPI]
+	s.wantHangDiagnosed(t, s.submit(t, testbed.Spec{
+		Scheduler: wire.Slurm, Env: s.userEnv, Script: fmt.Sprintf("%s run -- srun --mpi=pmix %s : %s", s.Binary, app, app),
+		Options: []string{"-n1", "-w", "n1", ":", "-n3", "-w", "n[2-3]"},
+	}))
+}
+
+func (s *site) staticBinary(t *testing.T) {
+	s.Run(t, "gcc", "-static", "-o", "static", rig.Path("e2e", "cluster", "testdata", "static.c"))
+	submitted := s.run(t, wire.Slurm, "srun "+s.Binary+" exec ./static")
+	job := s.awaitOne(t, submitted, healthy)
+	s.awaitRanks(t, job, 4, diagnose.Running)
+	s.awaitOutput(t, job.ID, 3, "alive")
+	s.server.AwaitVerdict(t, job.ID, finds(diagnose.NoMPIDetail, "static"))
+}
+
+func (s *site) displacedPreload(t *testing.T) {
+	const mpirun = "mpirun.mpich -genv LD_PRELOAD libm.so.6 "
+	submitted := s.run(t, wire.GridEngine, fmt.Sprintf("sh -c '%s %s displaced.stop; %s %s exec %s'",
+		mpirun, s.ticker[rig.MPICH], mpirun, s.Binary, s.hang[rig.MPICH]))
+	job := s.awaitOne(t, submitted, healthy)
+	s.awaitRanks(t, job, 4, diagnose.Running)
+	s.server.AwaitVerdict(t, job.ID, finds(diagnose.NoMPIDetail, "rankwatch exec"))
+	s.Write(t, "displaced.stop", "")
+	if job = s.awaitOne(t, submitted, proved); job.Culprits.String() != "2" {
+		t.Errorf("through exec, the verdict is: %s", job.Summary)
+	}
+}
+
+func finds(kind diagnose.FindingKind, text string) func(diagnose.Verdict) bool {
+	return func(v diagnose.Verdict) bool {
+		return slices.ContainsFunc(v.Findings, func(f diagnose.Finding) bool { return f.Kind == kind && strings.Contains(f.Text, text) })
+	}
+}
+
+func (s *site) outputIsUnchanged(t *testing.T) {
+	writer := s.Write(t, "writer", `#!/bin/bash
+[ "$SLURM_PROCID" = 2 ] || exit 0
+printf 'nul \0 invalid \377 colour \033[31m\r\n'; seq 20000; printf 'no newline'; printf 'to stderr' >&2; exit 3
+`)
+	submitted := s.submit(t, testbed.Spec{Scheduler: wire.Slurm, Ranks: 4, Env: s.userEnv, Script: fmt.Sprintf(`
+srun %[1]s >plain.1 2>plain.2; echo $? >>plain.1
+%[2]s run -- srun %[1]s >watched.1 2>watched.2; echo $? >>watched.1
+cmp plain.1 watched.1 && cmp <(sed 's/srun: .*//' plain.2) <(sed 's/srun: .*//' watched.2)`, writer, s.Binary)})
+	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.ExitCode != nil && j.LaunchID != 0 })
+	if *job.ExitCode != 0 || submitted.Output() != "" {
+		t.Errorf("the outputs differ")
+	}
+	s.awaitOutput(t, job.ID, 2, "20000\nno newline")
+}

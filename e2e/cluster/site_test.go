@@ -1,0 +1,215 @@
+//go:build cluster
+
+package cluster
+
+import (
+	"crypto/rand"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/e2e/testbed"
+	"github.com/rankwatch/rankwatch/server/api"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/store"
+)
+
+// site is a test bed set up as a site's admin would: the server on the
+// controller, polling Slurm itself, and `rankwatch poll sge` beside it. Its
+// policy spares only the account that submit gives jobs by default.
+type site struct {
+	*testbed.Bed
+	server *rig.Server
+	// userEnv is all that one user needs for `rankwatch run`.
+	userEnv      []string
+	hang, ticker map[rig.MPI]string
+}
+
+const siteConfig = `
+server:
+  stall_after: 8s
+  poll:
+    - scheduler: slurm
+      interval: 1s
+  policy:
+    action: %s
+    after: 2s
+    max_requeues: 1
+    exclude_accounts: [spared]
+`
+
+func newSite(t *testing.T, action wire.Action, settings ...string) *site {
+	t.Helper()
+	s := &site{Bed: testbed.Up(t, testbed.Both(), settings...), hang: map[rig.MPI]string{}, ticker: map[rig.MPI]string{}}
+	address := strings.TrimSuffix(s.Head, "1") + "2:8080" // ctl
+	s.server = &rig.Server{URL: "http://" + address, Token: rand.Text()}
+	serve := rig.Start(t, append(s.Env, "RANKWATCH_ADMIN_TOKEN="+s.server.Token), s.AsRoot("ctl",
+		s.Binary, "serve", "--listen", address, "--data", "/var/tmp/rankwatch", "--munge-socket", s.MungeSocket,
+		"--config", s.Write(t, "config.yaml", fmt.Sprintf(siteConfig, action)))...)
+	for _, mpi := range rig.Both() {
+		s.hang[mpi] = s.Compile(t, mpi, rig.Case(t, "skipped-allreduce"), "hang")
+		s.ticker[mpi] = s.Compile(t, mpi, "testdata/ticker.c", "ticker")
+	}
+	rig.Eventually(t, "the server", func() (bool, any) {
+		_, err := s.server.Fetch("/healthz", "text/plain")
+		return err == nil, serve.Stderr()
+	})
+	s.userEnv = s.as(s.token(t, "--role", "user", "--user", testbed.User))
+	rig.Start(t, slices.Concat(s.Env, s.as(s.token(t, "--role", "scheduler"))),
+		s.AsRoot("ctl", s.Binary, "poll", "sge", "--interval", "1s")...)
+	return s
+}
+
+func (s *site) as(token string) []string {
+	return []string{"RANKWATCH_SERVER=" + s.server.URL, "RANKWATCH_TOKEN=" + token}
+}
+
+func (s *site) token(t *testing.T, flags ...string) string {
+	t.Helper()
+	return s.Run(t, slices.Concat(s.as(s.server.Token), []string{s.Binary, "token", "create", rand.Text()}, flags)...)
+}
+
+// submit queues a job that is named after the test, and that the policy spares.
+func (s *site) submit(t *testing.T, spec testbed.Spec) *testbed.Job {
+	t.Helper()
+	if spec.Name == "" {
+		spec.Name = strings.ReplaceAll(path.Base(path.Dir(t.Name()))+"-"+path.Base(t.Name()), "_", "-")
+	}
+	if !slices.Contains(spec.Options, "-A") {
+		spec.Options = append([]string{"-A", "spared"}, spec.Options...)
+	}
+	return s.Submit(t, spec)
+}
+
+// run submits a command under `rankwatch run`, on four ranks.
+func (s *site) run(t *testing.T, scheduler wire.Scheduler, command string, options ...string) *testbed.Job {
+	t.Helper()
+	return s.submit(t, testbed.Spec{Scheduler: scheduler, Ranks: 4, Env: s.userEnv, Script: s.Binary + " run -- " + command, Options: options})
+}
+
+// runs returns the server's jobs for a submission, oldest first.
+func (s *site) runs(t *testing.T, job *testbed.Job) []store.Job {
+	t.Helper()
+	runs := slices.DeleteFunc(s.server.Jobs(t), func(j store.Job) bool {
+		number, _, _ := strings.Cut(j.SchedulerID, "_")
+		return j.Scheduler != job.Scheduler || number != job.ID
+	})
+	slices.Reverse(runs)
+	return runs
+}
+
+// await waits until a submission has that many runs, all as wanted.
+func (s *site) await(t *testing.T, job *testbed.Job, count int, wanted func(store.Job) bool) (runs []store.Job) {
+	t.Helper()
+	rig.Eventually(t, "job "+job.Name, func() (bool, any) {
+		runs = s.runs(t, job)
+		return len(runs) == count && !slices.ContainsFunc(runs, func(j store.Job) bool { return !wanted(j) }), runs
+	})
+	return runs
+}
+
+func (s *site) awaitOne(t *testing.T, job *testbed.Job, wanted func(store.Job) bool) store.Job {
+	t.Helper()
+	return s.await(t, job, 1, wanted)[0]
+}
+
+func inState(state wire.JobState) func(store.Job) bool {
+	return func(j store.Job) bool { return j.State == state }
+}
+
+func healthy(j store.Job) bool {
+	return j.State == wire.Running && j.Confirmed && j.Health == diagnose.OK
+}
+func proved(j store.Job) bool { return j.Confirmed && j.Proved }
+
+func (s *site) ranks(t *testing.T, job, launch int64) []api.Rank {
+	t.Helper()
+	var page api.RankPage
+	s.server.Get(t, fmt.Sprintf("/jobs/%d/ranks?launch=%d", job, launch), &page)
+	return page.Ranks
+}
+
+// awaitRanks waits until that many ranks of a job are all in one state.
+func (s *site) awaitRanks(t *testing.T, job store.Job, count int, state diagnose.RankState) {
+	t.Helper()
+	rig.Eventually(t, fmt.Sprint(count, " ranks to be ", state), func() (bool, any) {
+		ranks := s.ranks(t, job.ID, job.LaunchID)
+		return len(ranks) == count && !slices.ContainsFunc(ranks, func(r api.Rank) bool { return r.State != state }), ranks
+	})
+}
+
+func (s *site) launches(t *testing.T, job int64) []store.Launch {
+	t.Helper()
+	var page api.LaunchPage
+	s.server.Get(t, fmt.Sprintf("/jobs/%d/launches", job), &page)
+	return page.Launches
+}
+
+func (s *site) wantNoIncident(t *testing.T, job int64) {
+	t.Helper()
+	var page api.IncidentPage
+	if s.server.Get(t, fmt.Sprint("/incidents?job=", job), &page); len(page.Incidents) > 0 {
+		t.Errorf("a healthy job has incidents: %+v", page.Incidents)
+	}
+}
+
+// wantHangDiagnosed checks a job that runs skipped-allreduce, and then kills it.
+func (s *site) wantHangDiagnosed(t *testing.T, submitted *testbed.Job) {
+	t.Helper()
+	job := s.awaitOne(t, submitted, proved)
+	if job.Kind != diagnose.MissingRank || job.Culprits.String() != "2" || job.Size != 4 {
+		t.Errorf("the verdict is %s on ranks %s of %d: %s", job.Kind, job.Culprits, job.Size, job.Summary)
+	}
+	if job.User != testbed.User || job.Name != submitted.Name || job.Account != "spared" || !slices.Equal(job.Nodes, testbed.Nodes()) {
+		t.Errorf("the job is %+v", job)
+	}
+	if launches := s.launches(t, job.ID); len(launches) != 1 {
+		t.Errorf("the launches are %+v", launches)
+	}
+	var nodes api.JobNodes
+	s.server.Get(t, fmt.Sprintf("/jobs/%d/nodes", job.ID), &nodes)
+	if len(nodes.Nodes) != 3 || slices.ContainsFunc(nodes.Nodes, func(n store.LaunchNode) bool { return !strings.Contains(n.Library, "MPI") }) {
+		t.Errorf("the nodes are %+v", nodes)
+	}
+	s.awaitOutput(t, job.ID, 3, "rank 3 pass 9:")
+
+	submitted.Cancel()
+	s.awaitOne(t, submitted, func(j store.Job) bool { return j.State == wire.Cancelled && j.IncidentID == 0 })
+}
+
+func (s *site) awaitOutput(t *testing.T, job int64, rank int, text string) (out string) {
+	t.Helper()
+	rig.Eventually(t, fmt.Sprintf("%q from rank %d", text, rank), func() (bool, any) {
+		out = s.server.Output(t, job, rank, "stdout")
+		return strings.Contains(out, text), out
+	})
+	return out
+}
+
+// wantNothingLeft waits until no node has a process or a file of rankwatch's.
+func (s *site) wantNothingLeft(t *testing.T) {
+	t.Helper()
+	const look = `ps -e -o pid,stat,comm,args | awk '$3 ~ /^rankwatch/'; find /dev/shm /tmp /var/tmp -name 'rankwatch*'`
+	for _, node := range testbed.Nodes() {
+		rig.Eventually(t, node+" to be clean", func() (bool, any) {
+			left, err := s.Try(nil, s.AsRoot(node, "sh", "-c", look)...)
+			return err == nil && left == "", fmt.Sprint(left, err)
+		})
+	}
+}
+
+// together runs subtests side by side, and returns when all have ended.
+func together(t *testing.T, name string, tests map[string]func(*testing.T)) {
+	t.Run(name, func(t *testing.T) {
+		for name, test := range tests {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				test(t)
+			})
+		}
+	})
+}
