@@ -1,3 +1,3 @@
 // Package cluster tests rankwatch under real Slurm and Grid Engine, on the test
-// bed's three nodes. The tests need root and the build tag cluster.
+// bed's three nodes. Those tests need root and the build tag cluster.
 package cluster

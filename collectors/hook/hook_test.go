@@ -1,0 +1,106 @@
+package hook
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/launch"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+func TestExports(t *testing.T) {
+	task := identity.Env{"SLURM_JOB_ID": "7", "RANKWATCH_CLUSTER": "mine", launch.VarProbeDir: t.TempDir()}
+	defaults := []string{"RANKWATCH_SERVER=http://site", "RANKWATCH_CLUSTER=site", "LD_PRELOAD=user.so"}
+	lines, err := Exports(task, defaults, "print hello\nexport LD_PRELOAD=site.so\n")
+	for _, want := range []string{
+		"export RANKWATCH_SERVER=http://site\n", "export RANKWATCH_CLUSTER=mine\n", "export RANKWATCH_DIR=/",
+		"export LD_PRELOAD=site.so:" + task[launch.VarProbeDir],
+	} {
+		if err != nil || !strings.Contains(lines, want) {
+			t.Errorf("got %q, %v; want it to hold %q", lines, err, want)
+		}
+	}
+	for _, earlier := range []string{"export RANKWATCH_DISABLE=1", "unset SLURM_JOB_ID"} {
+		if lines, err := Exports(task, defaults, earlier); lines != "" || err != nil {
+			t.Errorf("after %q: %q, %v", earlier, lines, err)
+		}
+	}
+	if lines, err := Exports(task, []string{"LD_PRELOAD=a\nprint b"}, ""); lines != "" || err == nil {
+		t.Errorf("with a newline: %q, %v", lines, err)
+	}
+}
+
+// program writes a shell script under a name that needs quoting.
+func program(t *testing.T, body string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "it's $here")
+	if err := os.WriteFile(path, []byte("#!/bin/sh\n"+body+"\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// runHook returns stdout and stderr together, and the exit status.
+func runHook(t *testing.T, scheduler wire.Scheduler, settings Settings, env []string, args ...string) (string, int) {
+	t.Helper()
+	script, err := Script(scheduler, settings)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if binary, ours := BinaryOf(script); !ours || binary != settings.Binary {
+		t.Errorf("the script calls %q", binary)
+	}
+	cmd := exec.Command("/bin/bash", append([]string{"-p", "-c", script, "hook"}, args...)...)
+	cmd.Env = append([]string{"PATH=/usr/bin:/bin"}, env...)
+	out, _ := cmd.CombinedOutput() // the status is returned
+	return strings.TrimSpace(string(out)), cmd.ProcessState.ExitCode()
+}
+
+func TestHooksSucceedWhateverBecomesOfTheBinary(t *testing.T) {
+	for fault, binary := range map[string]string{
+		"missing": "/no/such/rankwatch",
+		"fails":   program(t, "echo export A=half; echo trouble >&2; exit 1"),
+		"crashes": program(t, "echo export A=half; kill -KILL $$"),
+	} {
+		settings := Settings{Binary: binary, Chain: "/no/such/hook"}
+		if out, status := runHook(t, wire.Slurm, settings, nil); out != "" || status != 0 {
+			t.Errorf("%s: the prolog wrote %q and exited with %d", fault, out, status)
+		}
+		if out, status := runHook(t, wire.GridEngine, settings, nil, "echo job$A; exit 3"); out != "job" || status != 3 {
+			t.Errorf("%s: the job wrote %q and exited with %d", fault, out, status)
+		}
+	}
+}
+
+func TestHooksChain(t *testing.T) {
+	settings := Settings{Binary: program(t, `echo "export A=$4 $(cat)"; echo 'export B=$(x) y'`), Defaults: []string{"N=it's"}}
+	settings.Chain = program(t, "echo print site")
+	if out, _ := runHook(t, wire.Slurm, settings, nil); out != "print site\nexport A=N=it's print site\nexport B=$(x) y" {
+		t.Errorf("the prolog wrote %q", out)
+	}
+	if out, _ := runHook(t, wire.Slurm, settings, []string{"RANKWATCH_DISABLE=1"}); out != "print site" {
+		t.Errorf("opted out, the prolog wrote %q", out)
+	}
+	settings.Chain = program(t, "exit 4")
+	if _, status := runHook(t, wire.Slurm, settings, nil); status != 4 {
+		t.Errorf("the site's refusal became %d", status)
+	}
+	settings.Chain = program(t, `echo "$B|$1|$#"`)
+	if out, _ := runHook(t, wire.GridEngine, settings, nil, "a b", "c"); out != "$(x) y|a b|2" {
+		t.Errorf("the site's starter wrote %q", out)
+	}
+}
+
+func TestStarterFollowsTheStartMode(t *testing.T) {
+	job := program(t, `echo "${BASH_VERSION:+bash}|$1|$(env | grep -c ^BASH_FUNC_module)"`)
+	for mode, want := range map[string]string{"unix_behavior": "|a b|", "posix_compliant": "bash|a b|1"} {
+		env := []string{"SGE_STARTER_SHELL_PATH=/bin/bash", "SGE_STARTER_SHELL_START_MODE=" + mode, "BASH_FUNC_module%%=() { :; }"}
+		if out, _ := runHook(t, wire.GridEngine, Settings{Binary: "/absent"}, env, job, "a b"); !strings.HasPrefix(out, want) {
+			t.Errorf("%s: the job wrote %q, want %q", mode, out, want)
+		}
+	}
+}
