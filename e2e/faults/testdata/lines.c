@@ -20,10 +20,12 @@ static void print_line(int rank, uint64_t line) {
 
 int main(int argc, char **argv) {
     long flood = argc > 1 ? atol(argv[1]) : 0;
+    static char buffer[1 << 16];
     uint64_t line = 0;
     int rank;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    setvbuf(stdout, buffer, _IOFBF, sizeof buffer); /* MPICH turns buffering off */
     while (!exists("stop")) {
         if (rank == 0 && exists("flood"))
             for (; flood > 0; flood--) print_line(rank, line++);
