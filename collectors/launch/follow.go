@@ -4,17 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"os"
-	"os/exec"
-	"strconv"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/rankwatch/rankwatch/collectors/node"
-	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
@@ -26,8 +20,6 @@ const (
 	farewell = 4 * time.Second
 	// A server that has only ever failed gets less.
 	shortFarewell = 500 * time.Millisecond
-	// collectorLate is when `run` suspects that the collector has been killed.
-	collectorLate = 500 * time.Millisecond
 )
 
 // follow opens the job on the server, waits for the command, and closes the job.
@@ -41,6 +33,9 @@ func (w *watch) follow(ctx context.Context, child *child) Outcome {
 		}
 	})
 	outcome := child.wait()
+	if outcome.Status != 0 && !child.signalled.Load() {
+		w.collectRemains(ctx)
+	}
 	w.awaitCollector()
 	stop()
 	greeter.Wait()
@@ -102,50 +97,4 @@ func endOf(outcome Outcome, signalled bool) wire.End {
 		end.State = wire.Completed
 	}
 	return end
-}
-
-// awaitCollector gives this node's collector time to send the last output and
-// clean up, before a scheduler kills it with the rest of the job.
-func (w *watch) awaitCollector() {
-	var restart sync.Once
-	for start := time.Now(); time.Since(start) < farewell && !w.collected(); time.Sleep(2 * time.Millisecond) {
-		if time.Since(start) > collectorLate {
-			restart.Do(w.startCollector)
-		}
-	}
-}
-
-// collected reports whether the folder has gone, or serves only ranks that live on.
-func (w *watch) collected() bool {
-	if _, err := os.Stat(w.folder()); err != nil {
-		return true
-	}
-	if w.job.Scheduler == wire.NoScheduler {
-		return false
-	}
-	// Another launch of the same job may be running.
-	live, finished := node.CountPages(w.folder())
-	return live > 0 && finished == 0
-}
-
-// startCollector starts one, which leaves at once if there is one already.
-func (w *watch) startCollector() {
-	keepDescriptors()
-	collector := exec.Command(w.env[probe.EnvBin], "collect")
-	collector.Env, collector.Dir = merge(nil, w.env), "/"
-	collector.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if collector.Start() == nil {
-		_ = collector.Process.Release() // it may outlive this process
-	}
-}
-
-// keepDescriptors stops inherited descriptors from passing to new processes:
-// whoever reads the other end would wait for those too.
-func keepDescriptors() {
-	entries, _ := os.ReadDir("/proc/self/fd")
-	for _, entry := range entries {
-		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > syscall.Stderr {
-			syscall.CloseOnExec(fd)
-		}
-	}
 }

@@ -26,8 +26,8 @@ type census struct {
 	due       time.Duration
 	pause     time.Duration
 	roles     map[int]role // of the processes that are old enough to tell
-	launchers int
-	pending   bool // a process may yet turn out to be a rank with no page
+	launchers []int        // that may yet start ranks here
+	pending   bool         // a process may yet turn out to be a rank with no page
 }
 
 type role uint8
@@ -52,7 +52,7 @@ func (c *census) take(now time.Duration, held func(identity.Place) bool) []unpro
 	pids, _ := proc.PIDs() // with no /proc there is nothing to find
 	roles := make(map[int]role, len(pids))
 	var found []unprobed
-	c.launchers, c.pending = 0, false
+	c.launchers, c.pending = nil, false
 	for _, pid := range pids {
 		role := c.roles[pid]
 		if role == undecided {
@@ -65,7 +65,7 @@ func (c *census) take(now time.Duration, held func(identity.Place) bool) []unpro
 			}
 		}
 		if role == launcher {
-			c.launchers++
+			c.launchers = append(c.launchers, pid)
 		}
 		roles[pid] = role
 	}
@@ -76,6 +76,14 @@ func (c *census) take(now time.Duration, held func(identity.Place) bool) []unpro
 	}
 	c.due = now + c.pause
 	return found
+}
+
+// expecting reports whether a launcher of the job is still at work on this node.
+func (c *census) expecting() bool {
+	return slices.ContainsFunc(c.launchers, func(pid int) bool {
+		stat, err := proc.ReadStat(pid)
+		return err == nil && !stat.State.Gone()
+	})
 }
 
 // examine decides what a process is, and describes it if it is a rank of this job.
@@ -93,6 +101,9 @@ func (c *census) examine(pid int) (role, *unprobed) {
 		role = undecided
 	}
 	parent, _ := proc.ReadStat(stat.PPID)
+	if stat.Name == "srun" { // its ranks are slurmstepd's children
+		return role, nil
+	}
 	if identity.IsLauncher(stat.Name) {
 		if stat.Name != parent.Name && c.inJob(environmentOf(pid)) {
 			return launcher, nil

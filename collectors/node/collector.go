@@ -10,6 +10,7 @@ package node
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
@@ -49,6 +50,7 @@ type Collector struct {
 	retired    []*launch         // their ranks may be waiting to exit
 	sequences  map[string]uint64 // by launch, which may come back
 	sawRanks   bool
+	vanished   bool // the folder has been removed, and is another collector's if it is back
 	discarded  int
 	turn       int // of the rank whose output is read first
 
@@ -74,7 +76,7 @@ func New(config Config, link *uplink.Link) *Collector {
 
 // Run collects until the job has no rank left on this node. It returns at once
 // if another collector is at work. When ctx ends it sends what it has, and
-// leaves any ranks that live on to the next collector.
+// leaves any ranks that live on to the next collector; but see Config.KilledWithRanks.
 func (c *Collector) Run(ctx context.Context) error {
 	lock, err := probe.Lock(c.config.Dir)
 	if errors.Is(err, probe.ErrLocked) {
@@ -105,13 +107,14 @@ func (c *Collector) Run(ctx context.Context) error {
 		}
 		c.spool.Detach()
 		c.memory.erase()
-		if !lock.Release() {
+		if c.vanished || !lock.Release() {
 			break
 		}
 		// A rank came at the last moment. If the lock is taken, it is looked after.
 		lock, _ = probe.Lock(c.config.Dir)
 	}
 	c.awaitDelivery(ctx)
+	runtime.KeepAlive(lock) // a vanished collector holds it to the end
 	return nil
 }
 
@@ -126,8 +129,12 @@ func (c *Collector) collect(ctx context.Context) bool {
 		select {
 		case <-timer.C:
 		case <-ending:
-			ending, giveUp = nil, c.clock.read()+lastWords
-			c.quickUntil = giveUp
+			ending, c.quickUntil = nil, c.clock.read()+lastWords
+			if c.config.KilledWithRanks {
+				c.vanish()
+			} else {
+				giveUp = c.quickUntil
+			}
 		}
 		now = c.clock.read()
 		c.step(now)
@@ -143,7 +150,10 @@ func (c *Collector) collect(ctx context.Context) bool {
 }
 
 func (c *Collector) step(now time.Duration) {
-	c.findRanks(now)
+	if !c.vanished {
+		c.findRanks(now)
+		c.memory.save(c.launches, now)
+	}
 	status := c.spool.Status()
 	interval := max(c.config.Interval, status.Interval)
 	for _, l := range c.launches {
@@ -161,7 +171,6 @@ func (c *Collector) step(now time.Duration) {
 		c.sendOutput(now)
 	}
 	c.retireLaunches(now, status)
-	c.memory.save(c.launches, now)
 }
 
 func (c *Collector) hurry(now time.Duration) { c.quickUntil = max(c.quickUntil, now+quickFor) }
@@ -181,16 +190,19 @@ func (c *Collector) pause(now time.Duration) time.Duration {
 
 // idle reports whether there is no rank, and none is to be expected.
 func (c *Collector) idle(now time.Duration) bool {
+	if c.vanished {
+		return len(c.launches) == 0
+	}
 	if len(c.launches) > 0 || c.pages.pending {
 		return false
 	}
-	if !c.sawRanks {
-		// A launcher's daemon started this collector, for ranks that are yet to come.
-		return c.census.launchers == 0
+	// A launcher may have started this collector, for ranks that are yet to come.
+	if !c.sawRanks && c.census.expecting() {
+		return false
 	}
 	c.census.due = now
 	c.findRanks(now)
-	return len(c.launches) == 0 && !c.pages.pending && !c.census.pending
+	return len(c.launches) == 0 && !c.pages.pending && !c.census.pending && (c.sawRanks || !c.census.expecting())
 }
 
 // Members lists a launch's ranks on this node, with pid 0 for those that have gone.

@@ -26,6 +26,9 @@ type Config struct {
 	Dir      string        // the job's folder on this node
 	Interval time.Duration // between frames, unless the server asks for more
 	Spool    spool.Config
+	// KilledWithRanks says that SIGKILL comes the moment the last rank has gone,
+	// as under Slurm. Told to end, such a collector cleans up before all else.
+	KilledWithRanks bool
 }
 
 // Configure reads a collector's settings from the environment of the rank that started it.
@@ -41,6 +44,7 @@ func Configure(env identity.Env) (Config, error) {
 		DiskBytes:   spoolDiskBytes,
 		SpillAfter:  spillAfter,
 	}}
+	config.KilledWithRanks = env["SLURM_JOB_ID"] != ""
 	parent := env[VarSpool]
 	if parent == "" {
 		parent = spool.OnDisk(env["TMPDIR"], "/tmp", "/var/tmp")

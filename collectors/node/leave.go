@@ -21,6 +21,8 @@ const (
 	patience = 30 * time.Second
 	// abandonedAfter is when another job's folder may be taken to be left over.
 	abandonedAfter = time.Minute
+
+	lockFile = "collector.lock"
 )
 
 // handedOver reports whether the launch has ended and its pages are of no more use.
@@ -68,6 +70,17 @@ func (c *Collector) releaseRetired() {
 		}
 		return true
 	})
+}
+
+// vanish removes all the collector's files at once. It goes on with the ranks
+// that it has, through descriptors that are open, but can have no successor.
+func (c *Collector) vanish() {
+	paths, _ := probe.List(c.config.Dir)
+	for _, path := range append(paths, c.memory.path(), filepath.Join(c.config.Dir, lockFile), c.config.Dir) {
+		_ = os.Remove(path) // there is no second chance
+	}
+	c.spool.Detach()
+	c.vanished, c.memory.written = true, false
 }
 
 // forget lets go of a rank's process, and removes its page's file.
