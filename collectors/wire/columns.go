@@ -74,7 +74,25 @@ var commColumns = []column[Comm]{
 	number(func(c *Comm) *int32 { return &c.RemoteSize }),
 	number(func(c *Comm) *uint8 { return &c.Side }),
 	number(func(c *Comm) *uint64 { return &c.Position }),
-	list(func(c *Comm) *[]Step { return &c.Recent }, func(d *decoder) *[]Step { return &d.left.steps }),
+	{nextRecentCount, setRecent},
+}
+
+// nextRecentCount gives, row by row, the counts that flatten worked out.
+func nextRecentCount(_ *Comm, e *encoder) (count int64) {
+	count, e.recentCounts = e.recentCounts[0], e.recentCounts[1:]
+	return count
+}
+
+// setRecent reads a list column in which -n shares the list of the row n before.
+// In a hung job nearly all ranks have entered the same collectives.
+func setRecent(comms []Comm, counts []int64, d *decoder) {
+	for i, n := range counts {
+		if n < 0 && n >= -int64(i) {
+			comms[i].Recent = comms[i+int(n)].Recent
+		} else if n != 0 {
+			comms[i].Recent = claim(d, &d.left.steps, n, MaxRecent, "recent collectives")
+		}
+	}
 }
 
 var opColumns = []column[Op]{
@@ -93,7 +111,8 @@ var threadColumns = []column[Thread]{
 	placeOf(func(t *Thread) *Activity { return &t.Activity }),
 	number(func(t *Thread) *uint64 { return &t.Position }),
 	duration(func(t *Thread) *time.Duration { return &t.For }),
-	list(func(t *Thread) *[]Op { return &t.Ops }, func(d *decoder) *[]Op { return &d.left.awaited }),
+	list("awaited operations", func(t *Thread) *[]Op { return &t.Ops },
+		func(d *decoder) *[]Op { return &d.left.awaited }),
 	flag(func(t *Thread) *bool { return &t.OpsCut }),
 	number(func(t *Thread) *ProcState { return &t.State }),
 	duration(func(t *Thread) *time.Duration { return &t.SinceCPU }),
@@ -118,14 +137,18 @@ type rankDetail struct {
 
 var detailColumns = []column[rankDetail]{
 	number(func(r *rankDetail) *int { return &r.index }),
-	list(func(r *rankDetail) *[]Comm { return &r.Comms }, func(d *decoder) *[]Comm { return &d.left.comms }),
+	list("communicators", func(r *rankDetail) *[]Comm { return &r.Comms },
+		func(d *decoder) *[]Comm { return &d.left.comms }),
 	flag(func(r *rankDetail) *bool { return &r.CommsCut }),
 	flag(func(r *rankDetail) *bool { return &r.MultiThreaded }),
 	flag(func(r *rankDetail) *bool { return &r.Full }),
-	list(func(r *rankDetail) *[]Thread { return &r.Threads }, func(d *decoder) *[]Thread { return &d.left.threads }),
-	list(func(r *rankDetail) *[]Op { return &r.Pending }, func(d *decoder) *[]Op { return &d.left.pending }),
+	list("threads", func(r *rankDetail) *[]Thread { return &r.Threads },
+		func(d *decoder) *[]Thread { return &d.left.threads }),
+	list("pending operations", func(r *rankDetail) *[]Op { return &r.Pending },
+		func(d *decoder) *[]Op { return &d.left.pending }),
 	flag(func(r *rankDetail) *bool { return &r.PendingCut }),
-	list(func(r *rankDetail) *[]Traffic { return &r.Traffic }, func(d *decoder) *[]Traffic { return &d.left.traffic }),
+	list("counts of messages", func(r *rankDetail) *[]Traffic { return &r.Traffic },
+		func(d *decoder) *[]Traffic { return &d.left.traffic }),
 	flag(func(r *rankDetail) *bool { return &r.TrafficCut }),
 }
 

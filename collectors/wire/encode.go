@@ -146,6 +146,8 @@ type encoder struct {
 	texts  dictionary[string]
 	places dictionary[place]
 	spent  *budget
+
+	recentCounts []int64 // of the communicators not yet written
 }
 
 // block puts the dictionaries before the tables, and compresses the whole.

@@ -11,6 +11,8 @@ type detailTables struct {
 	pending []Op
 	traffic []Traffic
 	details []rankDetail
+
+	recentCounts []int64 // by row of comms, for the encoder
 }
 
 func (t *detailTables) rows() int {
@@ -33,8 +35,8 @@ func packDetails(ranks []Rank, rows int, spent *budget) ([]byte, error) {
 			return nil, err
 		}
 	}
-	e := &encoder{spent: spent}
-	out := appendTable(nil, e, stepColumns, t.steps, len(t.steps)/n)
+	e := &encoder{spent: spent, recentCounts: t.recentCounts}
+	out := appendTable(nil, e, stepColumns, t.steps, 1)
 	out = appendTable(out, e, commColumns, t.comms, len(t.comms)/n)
 	out = appendTable(out, e, opColumns, t.awaited, len(t.awaited)/n)
 	out = appendTable(out, e, threadColumns, t.threads, len(t.threads)/n)
@@ -59,9 +61,8 @@ func flatten(ranks []Rank, longest int) *detailTables {
 			t.comms = slices.Grow(t.comms, min(len(d.Comms)*len(ranks), MaxList))
 		}
 		for _, c := range d.Comms {
-			c.Recent = c.Recent[max(0, len(c.Recent)-longest):]
-			t.steps = append(t.steps, c.Recent...)
-			t.comms = append(t.comms, c)
+			c.Recent = c.Recent[max(0, len(c.Recent)-min(longest, MaxRecent)):]
+			t.addComm(c, len(d.Comms))
 		}
 		for _, thread := range d.Threads {
 			cut(&thread.Ops, longest, &thread.OpsCut)
@@ -73,6 +74,17 @@ func flatten(ranks []Rank, longest int) *detailTables {
 		t.details = append(t.details, rankDetail{i, d})
 	}
 	return t
+}
+
+// addComm shares c's recent collectives with the row a stride before, if they are the same.
+func (t *detailTables) addComm(c Comm, stride int) {
+	count := len(c.Recent)
+	if before := len(t.comms) - stride; count > 0 && before >= 0 && slices.Equal(t.comms[before].Recent, c.Recent) {
+		count = -stride
+	} else {
+		t.steps = append(t.steps, c.Recent...)
+	}
+	t.comms, t.recentCounts = append(t.comms, c), append(t.recentCounts, int64(count))
 }
 
 func cut[T any](items *[]T, longest int, wasCut *bool) {

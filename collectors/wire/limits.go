@@ -23,7 +23,8 @@ const (
 	MaxNodeRanks = 4096    // in a frame or a roster
 	// MaxList bounds each list in a Detail, communicators among them.
 	// EncodeBatch cuts a longer one, and marks it as cut.
-	MaxList = 4096
+	MaxList   = 4096
+	MaxRecent = 64 // of Comm.Recent; the oldest are left out
 
 	MaxNameBytes = 255  // of a node's name or a launch's key
 	MaxTextBytes = 4096 // of any other text; EncodeBatch cuts what is longer

@@ -94,25 +94,32 @@ func text[Row any](field func(*Row) *string) column[Row] {
 
 // list is a column of counts. Each row owns that many rows of a table that came
 // earlier in the block, which *pool holds until they are handed out.
-func list[Row, Item any](field func(*Row) *[]Item, pool func(*decoder) *[]Item) column[Row] {
+func list[Row, Item any](what string, field func(*Row) *[]Item, pool func(*decoder) *[]Item) column[Row] {
 	return column[Row]{
 		func(row *Row, _ *encoder) int64 { return int64(len(*field(row))) },
 		func(rows []Row, values []int64, d *decoder) {
 			items := pool(d)
 			for i, n := range values {
-				switch {
-				case n < 0 || n > int64(len(*items)):
-					d.fail(fmt.Errorf("a list claims %d rows, and %d are left", n, len(*items)))
-					return
-				case n > MaxList:
-					d.fail(tooLarge(fmt.Sprintf("items in one rank's %T", *items), int(n), MaxList))
-					return
-				case n > 0:
-					*field(&rows[i]), *items = (*items)[:n:n], (*items)[n:]
+				if n != 0 {
+					*field(&rows[i]) = claim(d, items, n, MaxList, what)
 				}
 			}
 		},
 	}
+}
+
+// claim takes the first n of items.
+func claim[Item any](d *decoder, items *[]Item, n int64, limit int, what string) (claimed []Item) {
+	switch {
+	case d.err != nil:
+	case n < 0 || n > int64(len(*items)):
+		d.fail(fmt.Errorf("a list claims %d %s, and %d are left", n, what, len(*items)))
+	case n > int64(limit):
+		d.fail(tooLarge(what+" of one rank", int(n), limit))
+	default:
+		claimed, *items = (*items)[:n:n], (*items)[n:]
+	}
+	return claimed
 }
 
 // dictionary numbers distinct values from 1. The zero value is always 0.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 
@@ -31,6 +32,7 @@ type node struct {
 	printer   int // the rank whose turn it is to print
 	lines     int // not yet acknowledged
 	troubled  bool
+	recent    []wire.Step // the same on every communicator
 }
 
 // rank is what a node remembers about one of its ranks.
@@ -48,6 +50,7 @@ func newNode(j *Job, first, count int) *node {
 		random: rand.New(rand.NewPCG(uint64(j.ID), uint64(first))), interval: j.spec.Interval,
 		ranks: make([]rank, count), at: j.now() - j.spec.History,
 	}
+	n.recent = slices.Repeat([]wire.Step{{Call: "MPI_Allreduce", Root: wire.None}}, recentSteps)
 	n.linesOwed = n.random.Float64()
 	for i := range n.ranks {
 		n.ranks[i] = rank{number: int32(first + i), rssMiB: 1800 + n.random.Uint32N(60)}

@@ -9,11 +9,12 @@ import (
 // The simulated program is a solver with three communicators, which enters a
 // collective on the world 37 times a second.
 const (
-	stepTime = time.Second / 37
-	rowWidth = 32
-	commRow  = wire.CommID(0x9e3779b97f4a7c15)
-	commDup  = wire.CommID(0xc2b2ae3d27d4eb4f)
-	haloTag  = 7
+	stepTime    = time.Second / 37
+	rowWidth    = 32
+	commRow     = wire.CommID(0x9e3779b97f4a7c15)
+	commDup     = wire.CommID(0xc2b2ae3d27d4eb4f)
+	haloTag     = 7
+	recentSteps = 16
 )
 
 func positionAt(at time.Duration) uint64 { return 10 + uint64(max(at, 0)/stepTime) }
@@ -123,6 +124,9 @@ func (n *node) held(r *wire.Rank, lasted time.Duration) {
 		thread.Ops = []wire.Op{op}
 	}
 	r.Detail.Full, r.Detail.Threads = true, []wire.Thread{thread}
-	world, step := &r.Detail.Comms[0], wire.Step{Call: "MPI_Allreduce", Root: wire.None}
-	world.Position, world.Recent = position, []wire.Step{step, step, step, step}
+	r.Detail.Comms[0].Position = position
+	for i := range r.Detail.Comms {
+		c := &r.Detail.Comms[i]
+		c.Recent = n.recent[:min(c.Position, recentSteps)]
+	}
 }
