@@ -37,7 +37,7 @@ over the config file.`,
 				return err
 			}
 			if onlyCheck {
-				_, err := fmt.Fprintln(cmd.OutOrStdout(), "The settings are valid.")
+				_, err := fmt.Fprint(cmd.OutOrStdout(), "The settings are valid. Among them:\n", summarize(cmd.Flags()))
 				return err
 			}
 			return serve(cmd, settings)
@@ -49,7 +49,7 @@ over the config file.`,
 }
 
 func serve(cmd *cobra.Command, settings *serveSettings) (err error) {
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals()...)
 	defer stop()
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: settings.LogLevel}))
 	config := settings.Config
@@ -83,6 +83,14 @@ func serve(cmd *cobra.Command, settings *serveSettings) (err error) {
 		return nil
 	}
 	return err
+}
+
+// stopSignals leaves SIGHUP alone under nohup: asking for it would undo nohup's work.
+func stopSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return []os.Signal{os.Interrupt, syscall.SIGTERM}
+	}
+	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }
 
 // greet prints the admin token only if the server made it: one that was

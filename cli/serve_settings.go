@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -93,4 +94,14 @@ func (s *serveSettings) Validate() error {
 		return errors.New("hung_after must be at least 1s")
 	}
 	return errors.Join(s.Config.Validate(), s.Auth.Validate())
+}
+
+// summarize lists the main settings as they stand after all sources were read.
+// None of them is secret.
+func summarize(flags *pflag.FlagSet) string {
+	var text strings.Builder
+	for _, name := range []string{"listen", "public-url", "tls-cert", "data", "stall-after", "hung-after", "munge"} {
+		fmt.Fprintf(&text, "  %s: %s\n", strings.ReplaceAll(name, "-", "_"), cmp.Or(flags.Lookup(name).Value.String(), "none"))
+	}
+	return text.String()
 }

@@ -77,7 +77,7 @@ func Read(path string, section Section, into any) error {
 	}
 	root, err := parse(text)
 	if err != nil {
-		return fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+		return fmt.Errorf("%s: %s", path, explainSyntax(err))
 	}
 	if root == nil {
 		return nil
@@ -104,6 +104,19 @@ func parse(text []byte) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// explainSyntax adds to yaml's error the line, which it leaves out if it is the
+// first, and the likely cause of the commonest one.
+func explainSyntax(err error) string {
+	text := strings.TrimPrefix(err.Error(), "yaml: ")
+	if !strings.Contains(text, "cannot start any token") {
+		return text
+	}
+	if !strings.HasPrefix(text, "line ") {
+		text = "line 1: " + text
+	}
+	return text + "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
 }
 
 // ReadSecret returns the one value in a file, less the line break and byte order

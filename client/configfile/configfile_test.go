@@ -72,6 +72,7 @@ func TestFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"plain":         func(s string) string { return s },
 		"CRLF":          func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
 		"BOM and CRLF":  func(s string) string { return "\uFEFF" + strings.ReplaceAll(s, "\n", "\r\n") },
+		"quoted":        strings.NewReplacer(": 7", `: "7"`, "true", `"true"`).Replace,
 		"no last break": strings.TrimSpace,
 	} {
 		dir := t.TempDir()
@@ -108,7 +109,7 @@ func TestMistakeIsRefusedWithItsLine(t *testing.T) {
 		{"      url_file: hook\n", "", "line 12: server.chat: a route needs a url"},
 		{"url_file: hook", "url: ftp://x", "line 13: server.chat: url: not for the web"},
 		{"    - name", "      name", "line 12: server.chat: expected a list"},
-		{"  keep", "\tkeep", "line "},
+		{"  keep", "\tkeep", "tab"},
 		{"server:", "---\nserver:", "line 4: a second document"},
 	} {
 		dir := t.TempDir()

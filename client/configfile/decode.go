@@ -170,6 +170,10 @@ func (d decoder) scalar(node *yaml.Node, key string, into reflect.Value) error {
 		into.SetInt(int64(duration))
 		return nil
 	}
+	// Templates quote everything, so "8" is a number where one is expected.
+	if node.Kind == yaml.ScalarNode && node.Value != "" && into.Kind() != reflect.String {
+		node = &yaml.Node{Kind: yaml.ScalarNode, Value: node.Value, Line: node.Line}
+	}
 	err := node.Decode(into.Addr().Interface())
 	// yaml would cut 1.5 down to 1.
 	if err == nil && (into.CanInt() || into.CanUint()) && !readsItself(into) && node.ShortTag() != "!!int" {

@@ -67,7 +67,7 @@ func Resolve() (Endpoint, error) {
 	e.CAFile = cmp.Or(os.Getenv(CAFileVariable), e.CAFile)
 
 	// The local server's token goes to that server and no other.
-	if local, ok := findLocal(); ok && (e.URL == "" || e.URL == local.URL) {
+	if local, ok := findLocal(e.URL); ok {
 		e.URL = local.URL
 		e.Token = cmp.Or(e.Token, local.token())
 		e.CAFile = cmp.Or(e.CAFile, local.CAFile)

@@ -66,11 +66,25 @@ func TestLocalServersTokenGoesOnlyToIt(t *testing.T) {
 	}
 }
 
+func TestOlderServerIsFoundAgainOnceANewerHasGone(t *testing.T) {
+	setUp(t, "")
+	_, err := writeNote(os.Getppid(), Local{URL: "http://127.0.0.1:2"})
+	withdraw, failed := Advertise(Local{URL: "http://127.0.0.1:3"})
+	if err := errors.Join(err, failed); err != nil {
+		t.Fatal(err)
+	}
+	want(t, "http://127.0.0.1:3", "")
+	withdraw()
+	want(t, "http://127.0.0.1:2", "")
+}
+
 func TestNoteOfADeadServerIsIgnored(t *testing.T) {
 	setUp(t, "")
 	dead := exec.CommandContext(t.Context(), "true")
-	path, err := localPath()
-	if err := errors.Join(err, dead.Run(), writeLocal(path, Local{URL: "http://127.0.0.1:2", PID: dead.Process.Pid})); err != nil {
+	if err := dead.Run(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := writeNote(dead.Process.Pid, Local{URL: "http://127.0.0.1:2"}); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := Resolve(); !errors.Is(err, ErrNoServer) {

@@ -15,7 +15,12 @@ import (
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
-const pollEvery = 300 * time.Millisecond
+const (
+	pollEvery = 500 * time.Millisecond
+	// lateRounds is how long a follower waits for output that arrives after the
+	// news of its job's or its launch's end.
+	lateRounds = 3
+)
 
 // Options say what to print.
 type Options struct {
@@ -37,6 +42,7 @@ type printer struct {
 
 	readers  map[int64]*reader // by launch
 	launches int               // how many are printed from
+	overFor  int               // rounds in which the job was seen to be over
 	current  int64             // the launch of the last line
 }
 
@@ -65,12 +71,14 @@ func Print(ctx context.Context, c *client.Client, jobID int64, options Options, 
 
 // round prints what is new, and reports whether that was the last of it.
 func (p *printer) round(ctx context.Context) (done bool, err error) {
-	// The job is read first: output that came before its end is then not missed.
 	job, err := p.client.Job(ctx, p.jobID)
 	if err != nil {
 		return false, err
 	}
-	done = job.State.Over() || !p.Follow
+	if job.State.Over() {
+		p.overFor++
+	}
+	done = !p.Follow || p.overFor > lateRounds
 	launches, err := p.client.Launches(ctx, p.jobID)
 	if err != nil {
 		return false, err
@@ -84,7 +92,11 @@ func (p *printer) round(ctx context.Context) (done bool, err error) {
 		if p.readers[launch.ID] == nil {
 			p.readers[launch.ID] = newReader(p, launch)
 		}
-		if err := p.readers[launch.ID].catchUp(ctx, done || launch.EndedAt != nil); err != nil {
+		r := p.readers[launch.ID]
+		if launch.EndedAt != nil {
+			r.endedFor++
+		}
+		if err := r.catchUp(ctx, done || r.endedFor > lateRounds); err != nil {
 			return false, err
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 // quietRounds is how many rounds with no output pass before a line that has no
 // end yet, such as a prompt, is printed as it is.
-const quietRounds = 4
+const quietRounds = 2
 
 // reader is the place reached in one launch's output.
 type reader struct {
@@ -24,7 +24,8 @@ type reader struct {
 	cursor     string
 	splitter   *output.Splitter
 	lines      []output.Line // split, and not yet printed
-	quiet      int
+	quiet      int           // rounds since the last output
+	endedFor   int           // rounds in which the launch was seen to have ended
 	incomplete rankset.Set
 	finished   bool
 }
