@@ -95,7 +95,7 @@ func TestMistakeIsRefusedWithItsLine(t *testing.T) {
 	for _, c := range []struct{ from, to, want string }{
 		{"server:", "sever:", `line 4: unknown key "sever"; the keys here are client, server`},
 		{"keep:", "kep:", `line 6: server: unknown key "kep"`},
-		{"name:", "nmae:", `line 12: server.chat: unknown key "nmae"; the keys here are name, url, url_file`},
+		{"name:", "title:", `line 12: server.chat: unknown key "title"; the keys here are name, url, url_file`},
 		{"2d", "30", `line 5: server.stall_after: expected a length of time such as 30s, 10m, 12h or 7d, not "30"`},
 		{"2d", "-5s", "line 5: server.stall_after: expected a length of time"},
 		{"7", "1.5", `line 6: server.keep: expected a whole number, not "1.5"`},

@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -64,8 +65,9 @@ func TestServeThenRunWithNothingToConfigure(t *testing.T) {
 		return rig.Start(t, env, append([]string{rig.Binary(t)}, args...)...)
 	}
 	serve := func() (*rig.Process, *url.URL) {
-		p := start("serve", "--listen", "127.0.0.1:0", "--data", data)
+		p := rig.Start(t, env, "nohup", rig.Binary(t), "serve", "--listen", "127.0.0.1:0", "--data", data)
 		awaitOutput(t, p, "Watch a job")
+		must(t, p.Cmd.Process.Signal(syscall.SIGHUP)) // as when its user logs out
 		link, err := url.Parse(regexp.MustCompile(`http://\S+/signin\S+`).FindString(p.Stdout()))
 		must(t, err)
 		return p, link

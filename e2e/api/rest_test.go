@@ -110,6 +110,8 @@ func TestBadRequestIsAProblemThatNamesItsCause(t *testing.T) {
 		{"GET /jobs/1/output?rank=4294967296", "", 422, "rank"},
 		{"GET /jobs/1/output?stream=stdin", "", 422, "stream"},
 		{"GET /nothing", "", 404, "/api/v1/docs"},
+		{"POST /nothing", "", 404, "/api/v1/docs"},
+		{"GET /incidents/1/mute", "", 405, "GET"},
 		{"DELETE /jobs/1", "", 405, "DELETE"},
 		{"POST /jobs/health", `{"ids": [`, 400, "body"},
 		{"POST /jobs/health", `{"id": [1]}`, 422, "body.id"},

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -54,7 +55,9 @@ func newSiteOn(t *testing.T, db *pgxpool.Pool, config server.Config) *site {
 		stop()
 		listener.CloseClientConnections()
 		listener.Close()
-		<-stopped
+		if err := <-stopped; err != nil && !errors.Is(err, context.Canceled) {
+			t.Errorf("the server stopped with: %v", err)
+		}
 	})
 	return &site{t, listener.URL, db, whole.Router}
 }

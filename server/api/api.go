@@ -6,6 +6,7 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 
@@ -72,12 +73,22 @@ func (s *API) Mount(router chi.Router) {
 	s.mountChat(s.parts.Notifier)
 	s.mountTokens()
 	s.mountDescription()
-	router.MethodNotAllowed(func(w http.ResponseWriter, r *http.Request) {
-		problem.Write(w, http.StatusMethodNotAllowed, r.URL.Path+" does not take "+r.Method)
-	})
-	router.With(s.auth.Require(auth.ReadJob)).Get("/api/*", func(w http.ResponseWriter, r *http.Request) {
-		problem.Write(w, http.StatusNotFound, "there is no GET "+r.URL.Path+"; "+Root+"/docs lists what there is")
-	})
+	router.MethodNotAllowed(s.noSuchRoute)
+	router.With(s.auth.Require(auth.ReadJob)).Get(anyOtherPath, s.noSuchRoute)
+}
+
+// anyOtherPath keeps a program's mistake from being answered with a web page.
+const anyOtherPath = "/api/*"
+
+func (s *API) noSuchRoute(w http.ResponseWriter, r *http.Request) {
+	status := http.StatusNotFound
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
+		if pattern := s.router.Find(chi.NewRouteContext(), method, r.URL.Path); pattern != "" && pattern != anyOtherPath {
+			w.Header().Add("Allow", method)
+			status = http.StatusMethodNotAllowed
+		}
+	}
+	problem.Write(w, status, fmt.Sprintf("there is no %s %s; %s/docs lists what there is", r.Method, r.URL.Path, Root))
 }
 
 const ruleKey = "x-rule"

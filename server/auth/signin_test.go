@@ -119,7 +119,7 @@ func TestWebsocketChecksItsOrigin(t *testing.T) {
 		s.url: true, "http://hpc.example.org": true, "http://hpc.example.org:81": false, "http://127.0.0.1:1": false, "null": false,
 	} {
 		options := &websocket.DialOptions{HTTPClient: browser.Client, HTTPHeader: http.Header{"Origin": {origin}}}
-		conn, _, err := websocket.Dial(t.Context(), s.url+"/socket", options)
+		conn, _, err := websocket.Dial(t.Context(), s.url+"/socket", options) //nolint:bodyclose // Dial closes it.
 		if err == nil {
 			_ = conn.CloseNow()
 		}
@@ -136,7 +136,8 @@ func TestWebsocketEndsWhenItsTokenIsRevoked(t *testing.T) {
 	_, secret := s.token(admin, TokenRequest{Role: RoleViewer})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	conn, _, err := websocket.Dial(ctx, s.url+"/socket", &websocket.DialOptions{HTTPHeader: http.Header{"Authorization": {"Bearer " + secret}}})
+	options := &websocket.DialOptions{HTTPHeader: http.Header{"Authorization": {"Bearer " + secret}}}
+	conn, _, err := websocket.Dial(ctx, s.url+"/socket", options) //nolint:bodyclose // Dial closes it.
 	if err != nil {
 		t.Fatal(err)
 	}
