@@ -37,8 +37,7 @@ over the config file.`,
 				return err
 			}
 			if onlyCheck {
-				_, err := fmt.Fprint(cmd.OutOrStdout(), "The settings are valid. Among them:\n", summarize(cmd.Flags()))
-				return err
+				return confirmSettings(cmd)
 			}
 			return serve(cmd, settings)
 		},

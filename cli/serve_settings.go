@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rankwatch/rankwatch/client/configfile"
+	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/server"
 	"github.com/rankwatch/rankwatch/server/auth"
 )
@@ -96,12 +97,17 @@ func (s *serveSettings) Validate() error {
 	return errors.Join(s.Config.Validate(), s.Auth.Validate())
 }
 
-// summarize lists the main settings as they stand after all sources were read.
-// None of them is secret.
-func summarize(flags *pflag.FlagSet) string {
-	var text strings.Builder
-	for _, name := range []string{"listen", "public-url", "tls-cert", "data", "stall-after", "hung-after", "munge"} {
-		fmt.Fprintf(&text, "  %s: %s\n", strings.ReplaceAll(name, "-", "_"), cmp.Or(flags.Lookup(name).Value.String(), "none"))
+// confirmSettings checks the file's other section too, and then lists the main
+// settings as they stand after all sources were read. None of them is secret.
+func confirmSettings(cmd *cobra.Command) error {
+	if err := configfile.Load(configfile.Client, &endpoint.Endpoint{}); err != nil {
+		return err
 	}
-	return text.String()
+	out := cmd.OutOrStdout()
+	fmt.Fprintln(out, "The settings are valid. Among them:")
+	for _, name := range []string{"listen", "public-url", "tls-cert", "data", "stall-after", "hung-after", "munge"} {
+		value := cmd.Flags().Lookup(name).Value.String()
+		fmt.Fprintf(out, "  %s: %s\n", strings.ReplaceAll(name, "-", "_"), cmp.Or(value, "none"))
+	}
+	return nil
 }
