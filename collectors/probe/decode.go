@@ -179,3 +179,14 @@ func (t *tables) nameOf(raw *layout.Comm) string {
 	}
 	return origin
 }
+
+// Describe says what sort of call an MPI function is, and whether it only polls.
+// known is false for one that the probe does not wrap.
+func Describe(name string) (kind wire.Kind, polls, known bool) {
+	for _, call := range calls.All()[1:] {
+		if call.Name == name {
+			return call.Kind, call.Polls, true
+		}
+	}
+	return wire.NoKind, false, false
+}
