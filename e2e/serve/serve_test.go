@@ -1,0 +1,57 @@
+// Package serve_test starts the server in the ways that people do.
+package serve_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/server/events/eventstest"
+)
+
+func TestItStartsAgainWithItsDataAfterAKill(t *testing.T) {
+	t.Parallel()
+	s := rig.Serve(t)
+	eventstest.Open(t, s.DB(t), eventstest.Incident{Name: "kept"})
+	s.Kill(t)
+	s.Start(t)
+	s.AwaitJob(t, "kept", nil)
+
+	if err := s.Cmd.Process.Signal(syscall.SIGTERM); err != nil {
+		t.Fatal(err)
+	}
+	if status := s.Wait(); status != 0 {
+		t.Errorf("SIGTERM gave exit status %d", status)
+	}
+	if _, err := os.Stat(filepath.Join(s.Data, "postgres", "postmaster.pid")); err == nil {
+		t.Error("Postgres outlived the server")
+	}
+}
+
+func TestTheDemo(t *testing.T) {
+	t.Parallel()
+	env := append(rig.CleanEnv(t), "RANKWATCH_LISTEN=127.0.0.1:0")
+	demo := rig.Start(t, env, rig.Path("scripts", "demo", "run"), rig.Binary(t))
+	for _, line := range []string{
+		`Sign in: +http://127\.0\.0\.1:\d+/`,
+		`"heat-healthy".* started`,
+		`"heat-leaves-early".* is hung\. Rank 2 `,
+		`"heat-wrong-tag".* is (hung|stalled)\. .*tag`,
+	} {
+		rig.Eventually(t, line, func() (bool, any) { return regexp.MustCompile(line).MatchString(demo.Stdout()), demo.Stdout() })
+	}
+	if err := demo.Cmd.Process.Signal(syscall.SIGINT); err != nil {
+		t.Fatal(err)
+	}
+	if status := demo.Wait(); status != 0 || regexp.MustCompile(`"heat-healthy".* is hung`).MatchString(demo.Stdout()) {
+		t.Errorf("the demo ended with status %d", status)
+	}
+	rig.Eventually(t, "nothing to be left", func() (bool, any) { return len(demo.Descendants()) == 0, demo.Descendants() })
+	if strings.TrimSpace(demo.Stderr()) != "" {
+		t.Errorf("the demo complained: %s", demo.Stderr())
+	}
+}
