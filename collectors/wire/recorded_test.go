@@ -1,11 +1,14 @@
 package wire
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -46,5 +49,30 @@ func TestRecordedBatchesStillMeanTheSame(t *testing.T) {
 		if diff := cmp.Diff(&want, got, cmpopts.EquateEmpty()); diff != "" {
 			t.Errorf("%s:\n%s", path, diff)
 		}
+	}
+}
+
+func TestTheExampleOfTheDocsDecodes(t *testing.T) {
+	page, err := os.ReadFile("../../docs/formats.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, example, _ := strings.Cut(string(page), "```hex\n")
+	example, _, _ = strings.Cut(example, "```")
+	data, err := hex.DecodeString(regexp.MustCompile(`#.*|\s`).ReplaceAllString(example, ""))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := DecodeBatch(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := &Batch{Node: "n1", Incarnation: 7, Frames: []Frame{{Launch: "k", Seq: 1}}}
+	for i := range 2 {
+		in := Activity{Call: "MPI_Bcast", Kind: Collective, Comm: World, Position: uint64(12 + i), For: time.Duration(3-i) * time.Second}
+		want.Frames[0].Ranks = append(want.Frames[0].Ranks, Rank{Rank: int32(4 + i), Phase: Active, State: ProcRunning, Activity: in})
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
 	}
 }
