@@ -165,7 +165,12 @@ func (h *holdup) explainAbsence() Verdict {
 	v.Roles, predicates = h.roles(v.Culprits)
 	v.NextStep = predicates[0].next
 
-	waiters := h.alike(h.nextTo(ends))
+	waiters := h.nextTo(ends)
+	// MPI_Finalize waits for everyone, so any other wait says more.
+	if working := waiters.Minus(h.where((*rank).left)); !working.Empty() {
+		waiters = working
+	}
+	waiters = h.alike(waiters)
 	first, waited := &h.ranks[waiters.First()], h.longestStill(waiters)
 	v.HeldSeconds = h.shortestQuiet(v.Culprits, h.longestStill(rankset.Of(h.waiters...))).Seconds()
 	v.Summary = fmt.Sprintf("%s; %s %s %s %s for %s in %s%s.%s", capital(h.tell(v.Roles, v.Culprits)), named(waiters),

@@ -24,6 +24,9 @@ func (h *holdup) explainCycle() Verdict {
 			continue
 		}
 		ranks, awaited := rankset.Of(layer...), rankset.Of(next...)
+		if len(shown.layers) == 1 && l.op != nil && l.op.Peer == wire.Any {
+			ranks = h.alike(v.Culprits) // each waits for anyone, so all are on the loop
+		}
 		doing := h.waitText(r, l, ranks, awaited)
 		clauses, told = append(clauses, h.placed(ranks)+" "+doing), told.Union(ranks)
 		if blamed := ranks.Minus(ranks.Minus(v.Culprits)); !blamed.Empty() {

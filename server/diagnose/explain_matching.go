@@ -27,7 +27,7 @@ func (h *holdup) explainMatching(inside rankset.Set) Verdict {
 
 	who, call := capital(named(inside)), first.callText()
 	if inside.Len() == len(h.ranks) && several(inside) {
-		who = fmt.Sprintf("All %d ranks", inside.Len())
+		who = capital(everyRank(inside.Len()))
 	}
 	if !most.Equal(inside) {
 		call += " or its counterpart"
@@ -40,7 +40,7 @@ func (h *holdup) explainMatching(inside rankset.Set) Verdict {
 	odd := h.findOddity(inside)
 	if passed := h.passed(first); odd.ranks.Empty() && passed >= inside.Len() {
 		odd = oddity{ranks: inside, how: func(plural bool) string {
-			return pick(plural, "are", "is") + " still inside, though the other members have returned"
+			return pick(plural, "are", "is") + " still inside, though the others have returned"
 		}}
 	}
 	if odd.ranks.Empty() {
@@ -57,7 +57,7 @@ func (h *holdup) explainMatching(inside rankset.Set) Verdict {
 func (h *holdup) matchText(r *rank) string {
 	a := r.activity
 	if a.Kind == wire.Init || a.Kind == wire.Finalize {
-		return ", which every rank has called"
+		return ", and every rank has called it"
 	}
 	if c := h.comm(a.Comm); ordered(a) && c != nil {
 		for _, m := range c.members {

@@ -20,6 +20,7 @@ func Judge(launch Launch, now time.Time, limits Limits) (Verdict, []RankState) {
 	if v.Proved {
 		s.markHeld(states)
 	}
+	s.markSilent(states, v.Culprits)
 	if v.Kind == "" {
 		v.Kind = NoTrouble
 	}
@@ -73,7 +74,7 @@ func (s *scene) heardAmong(ranks rankset.Set) (heard int) {
 func (s *scene) allGone() Verdict {
 	failed := s.where(func(r *rank) bool { return s.stateOf(r) == Failed })
 	if failed.Empty() {
-		return Verdict{Health: OK, Summary: pick(len(s.ranks) > 1, fmt.Sprintf("All %d ranks have", len(s.ranks)), "The rank has") + " finished."}
+		return Verdict{Health: OK, Summary: pick(len(s.ranks) > 1, capital(everyRank(len(s.ranks)))+" have", "The rank has") + " finished."}
 	}
 	roles, _ := s.roles(failed)
 	return Verdict{Health: OK, Summary: fmt.Sprintf("Every rank has ended; %s %s.", s.placed(roles[0].Ranks), roles[0].Doing)}
@@ -209,10 +210,12 @@ func (s *scene) healthText(remaining rankset.Set) string {
 	count := s.heardAmong(remaining)
 	text := fmt.Sprintf("%d of %d ranks are running", count, len(s.ranks))
 	switch {
+	case s.blinded:
+		text = fmt.Sprintf("We hear %d of %d ranks", count, len(s.ranks))
 	case len(s.ranks) == 1:
 		text = "The rank is running"
 	case count == len(s.ranks):
-		text = fmt.Sprintf("All %d ranks are running", count)
+		text = capital(everyRank(count)) + " are running"
 	}
 	if s.longestWait >= s.StallAfter {
 		return text + ". Some have waited long, but for ranks that are making progress."
@@ -225,6 +228,16 @@ func (s *scene) markHeld(states []RankState) {
 	for i := range s.ranks {
 		if r := &s.ranks[i]; r.sits() && r.still >= proofAfter && (states[i] == Running || states[i] == Starting) {
 			states[i] = heldState(r)
+		}
+	}
+}
+
+// markSilent shows a culprit that only computes as silent: it keeps others waiting.
+func (s *scene) markSilent(states []RankState, culprits rankset.Set) {
+	for i := range culprits.All() {
+		r := &s.ranks[i]
+		if states[i] == Running && !r.inCall() && min(r.quiet(), r.SinceOutput) >= s.StallAfter {
+			states[i] = Silent
 		}
 	}
 }

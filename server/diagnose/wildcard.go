@@ -35,7 +35,7 @@ func (h *holdup) blameLaggards(v *Verdict) {
 	if laggards.Empty() {
 		return
 	}
-	doing := fmt.Sprintf("%s sent rank %d only %d where the others have sent %d messages each",
+	doing := fmt.Sprintf("%s sent rank %d fewer messages than the others (%d, not %d)",
 		pick(several(laggards), "have", "has"), receiver.Rank.Rank, fewest, usual)
 	v.Culprits, v.Roles = laggards, []Role{h.role(laggards, doing)}
 	v.Summary += fmt.Sprintf(" %s %s.", capital(h.placed(laggards)), doing)

@@ -37,6 +37,11 @@ func named(ranks rankset.Set) string {
 	return pick(several(ranks), "ranks ", "rank ") + ranks.Brief(rangesShown)
 }
 
+// everyRank is "all 4 ranks".
+func everyRank(size int) string {
+	return pick(size == 2, "both ranks", fmt.Sprintf("all %d ranks", size))
+}
+
 // placed is "rank 2 (n3)".
 func (s *scene) placed(ranks rankset.Set) string {
 	nodes := s.nodesOf(ranks)
@@ -132,12 +137,12 @@ func asleep(r *rank) string {
 	case t.State == wire.ProcInKernel:
 		details := strings.Trim(call+", "+t.Wchan, ", ")
 		return "stuck in the kernel" + pick(details == "", "", " ("+details+")")
-	case t.Syscall == "":
+	case t.Syscall == "" || strings.Contains(t.Syscall, "sleep"):
 		return "asleep"
 	case t.Syscall == "futex":
 		return "blocked on a lock or another thread (futex)"
-	case strings.Contains(t.Syscall, "sleep") || t.Syscall == "pause":
-		return "asleep in " + t.Syscall
+	case t.Syscall == "pause":
+		return "asleep in pause"
 	}
 	return "blocked in " + call
 }

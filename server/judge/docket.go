@@ -31,6 +31,12 @@ const (
 	thumbnailCells = 256
 )
 
+// How an incident is resolved.
+const (
+	recovered = "recovered"
+	endedHeld = "ended"
+)
+
 // docket is the record of one launch, which turns its diagnoses into rulings.
 type docket struct {
 	published   diagnose.Verdict
@@ -108,6 +114,10 @@ func (d *docket) consider(s subject, launch diagnose.Launch, now time.Time, limi
 	}
 	r.thumbnail = diagnose.Thumbnail(states, v.Culprits, thumbnailCells)
 	if !r.resumed && !d.worthWriting(v, r.thumbnail, now) {
+		if v.Health.Alarming() && d.incident != nil {
+			// This is the evidence to keep, should the job be killed before the next write.
+			d.incident.verdict, d.incident.judgedAt = withLastOutput(v, d.incident.verdict), now
+		}
 		return nil
 	}
 	d.publish(r, v)
@@ -226,7 +236,7 @@ func (d *docket) updateIncident(r *ruling, v diagnose.Verdict) {
 	case d.incident == nil:
 	case v.Health == diagnose.OK:
 		r.recoveredWait = d.naturalWait()
-		d.incident, r.event, r.resolution = nil, events.IncidentResolved, "recovered"
+		d.incident, r.event, r.resolution = nil, events.IncidentResolved, recovered
 	default:
 		r.disarm = d.armed
 	}
@@ -240,8 +250,7 @@ func (d *docket) naturalWait() time.Duration {
 	if inState(was, diagnose.Stopped, diagnose.Lost, diagnose.Missing) > 0 {
 		return 0
 	}
-	unwritten := min(max(d.okSince.Sub(d.incident.judgedAt), 0), refreshAfter)
-	return time.Duration(was.HeldSeconds*float64(time.Second)) + unwritten
+	return time.Duration(was.HeldSeconds * float64(time.Second))
 }
 
 // close gives a launch its last verdict. One that was held up to the end keeps
@@ -252,11 +261,11 @@ func (d *docket) close(r *ruling, v diagnose.Verdict, launch diagnose.Launch, st
 	case d.incident != nil && (!allHeardOf || casualties(launch) > 0):
 		v, r.judgedAt = d.incident.verdict, d.incident.judgedAt
 		states = statesOf(v, len(states))
-		r.event, r.resolution = events.IncidentResolved, "ended"
+		r.event, r.resolution = events.IncidentResolved, endedHeld
 	case d.incident != nil:
-		r.event, r.resolution = events.IncidentResolved, "recovered"
+		r.event, r.resolution = events.IncidentResolved, recovered
 	}
-	if r.resolution != "ended" && len(launch.Nodes) > 0 && (!allHeardOf || v.Health != diagnose.OK) {
+	if r.resolution != endedHeld && len(launch.Nodes) > 0 && (!allHeardOf || v.Health != diagnose.OK) {
 		v = diagnose.Verdict{Health: diagnose.OK, Kind: diagnose.NoTrouble, Waiting: map[string]rankset.Set{}, Source: v.Source,
 			Groups: v.Groups, Findings: v.Findings, Summary: "The launch is over. Not every rank was seen to end; none was held up when last heard."}
 	}

@@ -36,6 +36,18 @@ func (j *Judge) addLastOutput(ctx context.Context, r *ruling) {
 	}
 }
 
+// withLastOutput gives a fresh verdict the lines that were read for an earlier one.
+func withLastOutput(fresh, earlier diagnose.Verdict) diagnose.Verdict {
+	for i := range fresh.Roles {
+		for _, role := range earlier.Roles {
+			if role.Ranks.First() == fresh.Roles[i].Ranks.First() {
+				fresh.Roles[i].LastOutput = role.LastOutput
+			}
+		}
+	}
+	return fresh
+}
+
 // wantsStacks reports whether counters cannot tell which rank is the odd one.
 func wantsStacks(v diagnose.Verdict) bool {
 	return v.Kind == diagnose.StuckInCollective || v.Kind == diagnose.StuckInInit || v.Kind == diagnose.StuckInFinalize

@@ -87,6 +87,10 @@ func queueIncident(batch *pgx.Batch, r *ruling, news *[]events.Change) {
 			RETURNING id`,
 			r.jobID, r.launchID, string(v.Health), v.Kind, storable(v), r.at,
 			r.at.Add(-time.Duration(v.HeldSeconds*float64(time.Second))), v.Proved)
+	case r.resolution == endedHeld:
+		query = batch.Queue(`
+			UPDATE incidents SET resolved_at = $2, resolution = 'ended', verdict = $3, judged_at = $4
+			WHERE launch_id = $1 AND resolved_at IS NULL RETURNING id`, r.launchID, r.at, storable(v), r.judgedAt)
 	case r.resolution != "":
 		query = batch.Queue(`
 			UPDATE incidents SET resolved_at = $2, resolution = $3 WHERE launch_id = $1 AND resolved_at IS NULL RETURNING id`,

@@ -110,13 +110,7 @@ func reconcile(fresh, published diagnose.Verdict) diagnose.Verdict {
 		}
 		return published
 	}
-	for i := range fresh.Roles {
-		for _, role := range published.Roles {
-			if role.Ranks.First() == fresh.Roles[i].Ranks.First() {
-				fresh.Roles[i].LastOutput = role.LastOutput
-			}
-		}
-	}
+	fresh = withLastOutput(fresh, published)
 	if i := slices.IndexFunc(published.Findings, func(f diagnose.Finding) bool { return f.Kind == diagnose.Straggler }); i >= 0 {
 		fresh.Findings = append(fresh.Findings, published.Findings[i])
 	}

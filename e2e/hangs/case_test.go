@@ -1,0 +1,142 @@
+package hangs
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/store"
+)
+
+// hangCase is a folder of testdata, with its expect.json.
+type hangCase struct {
+	name         string
+	Ranks        int                `json:"ranks"`
+	MPI          []rig.MPI          `json:"mpi"`
+	Outcome      string             `json:"outcome"`
+	Kind         diagnose.Kind      `json:"kind"`
+	AlsoKinds    []diagnose.Kind    `json:"also_kinds"`
+	Culprits     []int32            `json:"culprits"`
+	Waiting      map[string][]int32 `json:"waiting"`
+	MaybeOutside []int32            `json:"maybe_outside"`
+	Proved       *bool              `json:"proved"`
+	MayStall     bool               `json:"may_stall"`
+}
+
+func readCases(t *testing.T) []hangCase {
+	t.Helper()
+	paths, _ := filepath.Glob("testdata/*/expect.json")
+	if len(paths) == 0 {
+		t.Fatal("testdata has no cases")
+	}
+	cases := make([]hangCase, len(paths))
+	for i, path := range paths {
+		text, err := os.ReadFile(path)
+		if err == nil {
+			err = json.Unmarshal(text, &cases[i])
+		}
+		if err != nil {
+			t.Fatalf("%s: %v", path, err)
+		}
+		cases[i].name = filepath.Base(filepath.Dir(path))
+	}
+	return cases
+}
+
+// serve starts a server on which only a proof can make a case hung.
+func serve(t *testing.T) *rig.Server {
+	t.Helper()
+	return rig.Serve(t, "--stall-after", "5s", "--hung-after", "1h")
+}
+
+func (c hangCase) run(t *testing.T, s *rig.Server, mpi rig.MPI) {
+	t.Helper()
+	t.Run(c.name+"/"+string(mpi), func(t *testing.T) {
+		t.Parallel()
+		name := c.name + " " + string(mpi)
+		process := s.Run(t, name, mpi.Launch(c.Ranks, mpi.Compile(t, rig.Case(t, c.name))...)...)
+		job := s.AwaitJob(t, name, nil)
+		if c.Outcome == "healthy" {
+			c.wantQuiet(t, s, process, job)
+			return
+		}
+		var v diagnose.Verdict
+		rig.Eventually(t, "the right verdict", func() (bool, any) {
+			v = s.Verdict(t, job.ID)
+			if v.Proved && c.Proved != nil && !*c.Proved {
+				t.Fatalf("proved what cannot be proved: %s", v.Summary)
+			}
+			mistake := c.mistake(v)
+			return mistake == "", mistake + ": " + v.Summary
+		})
+		t.Log(v.Summary)
+		if len(v.Waiting) > 0 && !strings.HasSuffix(rig.Case(t, c.name), ".py") && !strings.Contains(v.Summary, " at main.") {
+			t.Errorf("the summary names no line of the source: %s", v.Summary)
+		}
+	})
+}
+
+// mistake says what is wrong with a verdict on a hang, if anything.
+func (c hangCase) mistake(v diagnose.Verdict) string {
+	guilty := rankset.Of(c.Culprits...)
+	fair := !v.Culprits.Empty() && v.Culprits.Minus(guilty).Empty()
+	if guilty.Empty() {
+		fair = v.Culprits.Empty() || v.Culprits.Len() == c.Ranks
+	}
+	switch {
+	case !v.Health.Alarming() || v.Proved != (v.Health == diagnose.Hung) || c.Proved != nil && v.Proved != *c.Proved:
+		return fmt.Sprintf("health is %s and proved is %t", v.Health, v.Proved)
+	case v.Kind != c.Kind && !slices.Contains(c.AlsoKinds, v.Kind):
+		return fmt.Sprintf("kind is %s, not %s", v.Kind, c.Kind)
+	case !fair:
+		return fmt.Sprintf("blames %q, not %q", v.Culprits, guilty)
+	}
+	for _, call := range slices.AppendSeq(slices.Collect(maps.Keys(c.Waiting)), maps.Keys(v.Waiting)) {
+		want, got := rankset.Of(c.Waiting[call]...), v.Waiting[call]
+		if !got.Minus(want).Empty() || !want.Minus(got).Minus(rankset.Of(c.MaybeOutside...)).Empty() {
+			return fmt.Sprintf("ranks %q wait in %s, not %q", got, call, want)
+		}
+	}
+	return ""
+}
+
+func (c hangCase) wantQuiet(t *testing.T, s *rig.Server, process *rig.Process, job store.Job) {
+	t.Helper()
+	if status := process.Wait(); status != 0 {
+		t.Fatalf("the job exited with status %d", status)
+	}
+	job = s.AwaitJob(t, job.Name, func(j store.Job) bool { return j.State == wire.Completed && j.Health == diagnose.OK })
+	if job.Size != c.Ranks {
+		t.Errorf("the job has %d ranks, not %d", job.Size, c.Ranks)
+	}
+	for _, change := range changes(t, s, job.ID) {
+		if change.Health == diagnose.Hung || change.Health == diagnose.Stalled && !c.MayStall {
+			t.Errorf("false alarm at %s, %s: %s", change.At.Format(time.TimeOnly), change.Health, change.Summary)
+		}
+	}
+}
+
+// changes returns every verdict that the job's one launch has had.
+func changes(t *testing.T, s *rig.Server, jobID int64) []store.HealthChange {
+	t.Helper()
+	db := s.DB(t)
+	launches, err := store.Launches(t.Context(), db, jobID)
+	if err != nil || len(launches) != 1 {
+		t.Fatalf("the job has %d launches: %v", len(launches), err)
+	}
+	all, err := store.HealthChanges(t.Context(), db, launches[0].ID)
+	if err != nil || len(all) == 0 {
+		t.Fatalf("the launch has %d verdicts: %v", len(all), err)
+	}
+	return all
+}

@@ -1,0 +1,34 @@
+//go:build cluster
+
+package hangs
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+)
+
+func TestSlowCases(t *testing.T) { runCases(t, func(c hangCase) bool { return !c.quick() }) }
+
+func TestStragglerIsAFindingAndNoAlarm(t *testing.T) {
+	s := serve(t)
+	mpi := rig.OpenMPI
+	s.Run(t, "uneven", mpi.Launch(3, append(mpi.Compile(t, "testdata/steady.c"), "2")...)...)
+	job := s.AwaitJob(t, "uneven", nil)
+	isStraggler := func(f diagnose.Finding) bool { return f.Kind == diagnose.Straggler }
+	v := s.AwaitVerdict(t, job.ID, func(v diagnose.Verdict) bool { return slices.ContainsFunc(v.Findings, isStraggler) })
+	if f := v.Findings[slices.IndexFunc(v.Findings, isStraggler)]; v.Health != diagnose.OK || f.Ranks.String() != "2" || f.Share < 0.4 {
+		t.Errorf("%s, with the finding %+v", v.Health, f)
+	}
+}
+
+func TestProgramWithoutMPIFallsSilent(t *testing.T) {
+	s := serve(t)
+	s.Run(t, "asleep", rig.MPICH.Launch(2, "sleep", "600")...)
+	v := s.AwaitVerdict(t, s.AwaitJob(t, "asleep", nil).ID, func(v diagnose.Verdict) bool { return v.Health.Alarming() })
+	if v.Kind != diagnose.Silence || v.Proved {
+		t.Errorf("%s, proved %t: %s", v.Kind, v.Proved, v.Summary)
+	}
+}
