@@ -1,0 +1,243 @@
+package judge
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+)
+
+// timeline plays a launch of four ranks on two nodes to a docket, on a fake clock.
+type timeline struct {
+	*testing.T
+	docket     docket
+	subject    subject
+	now        time.Time
+	heardSince time.Time
+	nodes      []diagnose.Node
+	// movedAt is when each rank last made progress.
+	movedAt [4]time.Time
+	alerts  []string
+	armed   bool
+	ended   ending
+}
+
+// What rank 3 does. Unless it works, the others wait for it in a barrier.
+type behaviour int
+
+const (
+	works behaviour = iota
+	computes
+	isStopped
+	finalizes
+	isKilled
+)
+
+func newTimeline(t *testing.T) *timeline {
+	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	s := &timeline{T: t, now: start, subject: subject{size: 4, startedAt: start, state: wire.Running}}
+	s.nodes = []diagnose.Node{{Name: "n1", Source: wire.FromProbe}, {Name: "n2", Source: wire.FromProbe}}
+	s.beat(time.Minute, works)
+	return s
+}
+
+func (s *timeline) sample(rank int32, culprit behaviour) wire.Rank {
+	if culprit == works {
+		s.movedAt[rank] = s.now
+	}
+	still := s.now.Sub(s.movedAt[rank])
+	r := wire.Rank{Rank: rank, Phase: wire.Active, State: wire.ProcRunning, Idle: still, SinceOutput: still, SinceFileIO: still}
+	r.For = still
+	world := wire.Comm{ID: wire.World, Size: 4, Rank: rank, Position: 7}
+	switch {
+	case rank < 3:
+		world.Position++
+		r.Call, r.Kind, r.Comm, r.Position = "MPI_Barrier", wire.Collective, wire.World, world.Position
+	case culprit == isStopped:
+		r.State, r.SinceCPU = wire.ProcStopped, still
+	case culprit == finalizes:
+		r.Phase, r.Call, r.Kind = wire.Finalizing, "MPI_Finalize", wire.Finalize
+	case culprit == isKilled:
+		r.State, r.Exit = wire.ProcKilled, 9
+	}
+	r.Detail = &wire.Detail{Comms: []wire.Comm{world}, Full: true, Threads: []wire.Thread{{Activity: r.Activity}}}
+	return r
+}
+
+// beat lets both nodes report each second for a while.
+func (s *timeline) beat(d time.Duration, culprit behaviour) {
+	for range d / time.Second {
+		s.now = s.now.Add(time.Second)
+		for i := range s.nodes {
+			node := &s.nodes[i]
+			node.SampledAt = s.now
+			node.Frame = wire.Frame{Seq: node.Frame.Seq + 1, Interval: time.Second,
+				Ranks: []wire.Rank{s.sample(int32(2*i), culprit), s.sample(int32(2*i+1), culprit)}}
+		}
+		s.judge()
+	}
+}
+
+// silence lets time pass with no heartbeat.
+func (s *timeline) silence(d time.Duration) {
+	for range d / time.Second {
+		s.now = s.now.Add(time.Second)
+		s.judge()
+	}
+}
+
+// judge does what recording a ruling would do to the database.
+func (s *timeline) judge() {
+	if s.ended != notEnded {
+		return
+	}
+	limits := s.subject.limits(Config{StallAfter: 30 * time.Second, HungAfter: 10 * time.Minute})
+	r := s.docket.consider(s.subject, s.subject.launch(s.nodes, s.heardSince), s.now, limits)
+	if r == nil {
+		return
+	}
+	if r.event != "" {
+		alert := fmt.Sprint(strings.TrimPrefix(string(r.event), "incident."), " ", r.verdict.Health, " ", r.resolution)
+		s.alerts = append(s.alerts, strings.TrimSpace(alert))
+	}
+	if r.resumed {
+		s.subject.resumedAt = new(s.now)
+	}
+	if r.evidence || r.disarm {
+		s.armed = r.evidence && r.verdict.Health == diagnose.Hung
+	}
+	s.ended, s.subject.recoveredWait = r.end, max(s.subject.recoveredWait, r.recoveredWait)
+}
+
+func (s *timeline) want(health diagnose.Health, alerts ...string) {
+	s.Helper()
+	if got := s.docket.published; got.Health != health || !slices.Equal(s.alerts, alerts) {
+		s.Fatalf("%s after the alerts %q, want %s after %q: %s", got.Health, s.alerts, health, alerts, got.Summary)
+	}
+}
+
+func TestStallBecomesAHangAndRecovers(t *testing.T) {
+	s := newTimeline(t)
+	s.beat(29*time.Second, isStopped)
+	s.want(diagnose.OK)
+	s.beat(3*time.Second, isStopped)
+	s.want(diagnose.Stalled, "opened stalled")
+	s.beat(10*time.Minute, isStopped)
+	s.want(diagnose.Hung, "opened stalled", "changed hung")
+
+	s.beat(time.Second, works)
+	if s.armed {
+		t.Error("a policy could still cancel a job that has moved")
+	}
+	s.beat(4*time.Second, works)
+	s.want(diagnose.OK, "opened stalled", "changed hung", "resolved ok recovered")
+	s.beat(32*time.Second, isStopped)
+	s.want(diagnose.Stalled, "opened stalled", "changed hung", "resolved ok recovered", "opened stalled")
+}
+
+func TestProofIsPublishedAtOnce(t *testing.T) {
+	s := newTimeline(t)
+	s.beat(2*time.Second, finalizes)
+	s.want(diagnose.Hung, "opened hung")
+}
+
+func TestWaitThatJustTouchesTheThresholdRaisesNothing(t *testing.T) {
+	s := newTimeline(t)
+	for range 5 {
+		s.beat(30*time.Second, computes)
+		s.beat(time.Second, works)
+	}
+	s.want(diagnose.OK)
+}
+
+func TestJobLearnsItsOwnThreshold(t *testing.T) {
+	s := newTimeline(t)
+	for range 5 {
+		s.beat(time.Minute, computes)
+		s.beat(10*time.Second, works)
+	}
+	s.want(diagnose.OK, "opened stalled", "resolved ok recovered")
+	s.beat(95*time.Second, computes)
+	s.want(diagnose.Stalled, "opened stalled", "resolved ok recovered", "opened stalled")
+}
+
+func TestOurOutageIsNotTheJobsSilence(t *testing.T) {
+	s := newTimeline(t)
+	s.now = s.now.Add(time.Hour)
+	s.heardSince = s.now
+	s.silence(9 * time.Second)
+	s.want(diagnose.Unknown)
+	s.beat(time.Second, works)
+	s.want(diagnose.OK)
+}
+
+func TestRestartedCollectorIsNoRecovery(t *testing.T) {
+	s := newTimeline(t)
+	s.beat(40*time.Second, isStopped)
+	s.nodes[0].Frame.Seq, s.nodes[1].Frame.Seq, s.movedAt = 0, 0, [4]time.Time{s.now, s.now, s.now, s.now}
+	s.beat(20*time.Second, isStopped)
+	s.want(diagnose.Unknown, "opened stalled")
+	s.beat(20*time.Second, isStopped)
+	s.want(diagnose.Stalled, "opened stalled")
+}
+
+func TestSuspensionPausesTheClocks(t *testing.T) {
+	s := newTimeline(t)
+	s.beat(20*time.Second, computes)
+	s.subject.state = wire.Suspended
+	s.silence(time.Hour)
+	s.want(diagnose.Unknown)
+	s.subject.state = wire.Running
+	s.beat(25*time.Second, computes) // its ranks claim to have waited for the whole hour
+	s.want(diagnose.OK)
+	if s.ended != notEnded {
+		t.Error("the suspended launch was ended")
+	}
+}
+
+func TestKilledJobEnds(t *testing.T) {
+	s := newTimeline(t)
+	s.silence(20 * time.Second)
+	s.want(diagnose.Unknown)
+	s.silence(silentFor)
+	s.want(diagnose.OK)
+	if s.ended != inferredEnd {
+		t.Errorf("the launch's ending is %d", s.ended)
+	}
+}
+
+func TestJobKilledWhileHeldKeepsItsEvidence(t *testing.T) {
+	for name, kill := range map[string]func(*timeline){
+		"without a word":    func(s *timeline) { s.silence(time.Minute) },
+		"its culprit first": func(s *timeline) { s.beat(5*time.Second, isKilled); s.silence(time.Minute) },
+		"after being continued": func(s *timeline) {
+			s.beat(time.Second, works)
+			s.beat(time.Second, isKilled)
+			s.subject.jobEndedAt = new(s.now)
+			s.silence(3 * time.Second)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newTimeline(t)
+			s.beat(45*time.Second, isStopped)
+			kill(s)
+			s.want(diagnose.Stalled, "opened stalled", "resolved stalled ended")
+			if summary := s.docket.published.Summary; !strings.Contains(summary, "stopped by a signal") || !strings.Contains(summary, "45 s") {
+				t.Errorf("it ended with %q", summary)
+			}
+		})
+	}
+}
+
+func TestNamesFromTheJobCanBeStored(t *testing.T) {
+	text := storable(&diagnose.Verdict{Summary: "nul \x00, and the text \\u0000"})
+	var back diagnose.Verdict
+	if err := json.Unmarshal(text, &back); err != nil || back.Summary != "nul \ufffd, and the text \\u0000" {
+		t.Errorf("%s came back as %q: %v", text, back.Summary, err)
+	}
+}
