@@ -118,7 +118,7 @@ func TestShortRankIsCollectedToo(t *testing.T) {
 }
 
 func TestRankUnderSlurmLingers(t *testing.T) {
-	j := newRank(t, "echo last; exit 6").with("SLURM_STEP_ID=0", probe.EnvBin+"=/bin/true")
+	j := newRank(t, "echo last; exit 6").with("SLURM_JOB_ID=1", probe.EnvBin+"=/bin/true")
 	page := j.start().page()
 	j.until("it lingers", func() bool { return snapshot(t, page).Lingering })
 	ring, _ := rings(t, page)

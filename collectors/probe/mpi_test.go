@@ -1,6 +1,7 @@
 package probe_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -234,6 +235,20 @@ func TestMPIBehindScriptAndOtherTool(t *testing.T) {
 		stderr, _ := recorded(t, page, wire.Stderr)
 		same(t, "recorded", [2]any{stdout, strings.HasSuffix(stderr, "tool\n")}, [2]any{j.stdout.String(), true})
 	})
+}
+
+func TestMPITakesOverAPageThatHasLostItsName(t *testing.T) {
+	j := newRank(t, "echo ready; read; exec sh -c '"+standIn(t, "gcc")+"; exit $?'").with("STANDIN_VERSION=MPICH stand-in")
+	stdin := j.feed()
+	j.start().until("it is ready", func() bool { return j.stdout.String() != "" })
+	page := j.page()
+	must(t, os.RemoveAll(j.folder))
+	_, err := stdin.Write([]byte("\n"))
+	must(t, errors.Join(err, stdin.Close()))
+	same(t, "status", j.wait(), 3)
+	j.until("the page is finished", page.Finished)
+	rank := snapshot(t, page)
+	same(t, "size, status and other pages", [3]int{rank.Size, int(rank.Exit), len(j.open())}, [3]int{1, 3, 0})
 }
 
 func TestMPIWithNoLauncher(t *testing.T) {

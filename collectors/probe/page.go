@@ -70,8 +70,8 @@ type Info struct {
 	Exit  uint8
 
 	// Lingering says that the rank is exiting and has written all it will, and
-	// waits up to a second for Release. Slurm kills the collector with the step's
-	// last task, so only ranks under Slurm do that.
+	// waits up to a second for Release. Only ranks of a scheduler's job do that, as
+	// it kills the collector with them.
 	Lingering bool
 
 	// ForwarderPID is 0 if there is none.

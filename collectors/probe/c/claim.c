@@ -3,8 +3,8 @@
 // the rank, launchers never do, a descendant that calls MPI_Init takes the claim
 // over, and other descendants touch nothing.
 //
-// RANKWATCH_CLAIM tells descendants. It is "IDENTITY:PAGE" below a rank and
-// "IDENTITY:" below a launcher, where IDENTITY is a hash of the rank variables.
+// RANKWATCH_CLAIM tells descendants. It is "IDENTITY:FORWARDER:PAGE" below a rank
+// and "IDENTITY" below a launcher, where IDENTITY is a hash of the rank variables.
 #include "rank.h"
 
 #include <sys/prctl.h>
@@ -74,48 +74,77 @@ static uint64_t identity_of(char **env)
 	return hash;
 }
 
-static void tell_descendants(struct claim *claim, const char *path)
+static void tell_descendants(struct claim *claim)
 {
-	struct text value = {0};
-	append_number(&value, identity_of(claim->env));
-	append(&value, ":");
-	append(&value, path);
-	claim->env = with_variable(claim->env, "RANKWATCH_CLAIM", value.chars);
-}
-
-// peek reads a page's header without mapping it, and leaves magic 0 if it cannot.
-static struct header peek(const char *path)
-{
-	struct header header = {0};
-	int fd = open_file(path, O_RDONLY | O_NOFOLLOW);
-	sys(pread64, fd, &header, sizeof header, 0);
-	sys(close, fd);
-	return header;
-}
-
-// is_descendant also sets claim->path, if the ancestor is a rank.
-static bool is_descendant(struct claim *claim)
-{
-	uint64_t identity = identity_of(claim->env);
-	const char *mark = variable(claim->env, "RANKWATCH_CLAIM");
-	const char *named = mark;
-	while (*named && *named++ != ':')
-		;
-	// A parent that keeps its own copy of the environment, as Go does, passes no mark.
-	struct text path = {0};
-	if (*named)
-		append(&path, named);
-	else
-		path = page_path(claim, identify(sys(getppid)));
-
-	// MPI_Init may have changed the rank variables since the claim.
-	struct header header = peek(path.chars);
-	bool in_mpi = header.phase != PHASE_BEFORE_INIT && header.phase != PHASE_UNSEEN;
-	if (header.magic == MAGIC && (header.identity == identity || in_mpi)) {
-		claim->path = path;
-		return true;
+	struct text mark = {0};
+	append_number(&mark, identity_of(claim->env));
+	if (claim->page) {
+		append(&mark, ":");
+		append_number(&mark, claim->page->header.forwarder.pid);
+		append(&mark, ":");
+		append(&mark, claim->path.chars);
 	}
-	return *mark && parse_number(mark) == identity;
+	claim->env = with_variable(claim->env, "RANKWATCH_CLAIM", mark.chars);
+}
+
+static const char *next_field(const char *mark)
+{
+	while (*mark && *mark++ != ':')
+		;
+	return mark;
+}
+
+static bool is_same(struct process a, struct process b)
+{
+	return a.pid == b.pid && a.start == b.start;
+}
+
+static bool has_begun_mpi(const struct page *page)
+{
+	return page->header.phase != PHASE_BEFORE_INIT && page->header.phase != PHASE_UNSEEN;
+}
+
+static void let_go(struct claim *claim)
+{
+	if (claim->page)
+		release(claim->page, sizeof *claim->page);
+	claim->page = NULL;
+}
+
+static bool open_page_of(struct claim *claim, struct process maker)
+{
+	claim->path = page_path(claim, maker);
+	return (claim->page = open_page(claim->path.chars, 0));
+}
+
+static bool open_marked_page(struct claim *claim, const char *mark)
+{
+	const char *forwarder = next_field(mark);
+	claim->path = (struct text){0};
+	append(&claim->path, next_field(forwarder));
+	return *forwarder && (claim->page = open_page(claim->path.chars, parse_number(forwarder)));
+}
+
+enum relation { UNRELATED, DESCENDANT, SAME_PROCESS };
+
+// relate finds out whether the rank is claimed already, by an ancestor or by this
+// process before an exec, and if so maps its page.
+static enum relation relate(struct claim *claim)
+{
+	const char *mark = variable(claim->env, "RANKWATCH_CLAIM");
+	uint64_t identity = identity_of(claim->env);
+	struct process self = identify(sys(getpid));
+	// A program that keeps its own copy of the environment, as Go does, passes no mark.
+	if (open_page_of(claim, self) || open_marked_page(claim, mark) || open_page_of(claim, identify(sys(getppid)))) {
+		struct header *header = &claim->page->header;
+		if (is_same(header->claimer, self) || is_same(header->holder, self))
+			return SAME_PROCESS;
+		// MPI_Init may have changed the rank variables since the claim.
+		if (header->identity == identity || has_begun_mpi(claim->page))
+			return DESCENDANT;
+		let_go(claim);
+	}
+	return *mark && parse_number(mark) == identity ? DESCENDANT : UNRELATED;
 }
 
 // allow_tracing lets the collector take stacks under Yama. Naming its pid would
@@ -126,44 +155,17 @@ static void allow_tracing(void)
 	sys(prctl, PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 }
 
-// resume finds the page that this process made before an exec.
-static bool resume(struct claim *claim)
-{
-	struct text path = page_path(claim, identify(sys(getpid)));
-	claim->page = open_page(path.chars);
-	if (!claim->page)
-		return false;
-	claim->path = path;
-	tell_descendants(claim, path.chars);
-	return true;
-}
-
-static bool claim_anew(struct claim *claim, uint32_t phase)
+static void claim_anew(struct claim *claim, uint32_t phase)
 {
 	int fd = create_page(claim, identity_of(claim->env));
-	if (fd < 0) {
-		// Or each descendant would try again, and one might pass for the rank.
-		tell_descendants(claim, "");
-		return false;
+	if (fd >= 0) {
+		claim->page->header.phase = phase;
+		allow_tracing();
+		start_forwarder(claim, fd);
+		sys(close, fd);
 	}
-	claim->page->header.phase = phase;
-	allow_tracing();
-	start_forwarder(claim, fd);
-	sys(close, fd);
-	tell_descendants(claim, claim->path.chars);
-	return true;
-}
-
-// disown withdraws the claim of a script that has turned out to run a launcher.
-static void disown(struct claim *claim)
-{
-	struct page *page = open_page(claim->path.chars);
-	if (!page)
-		return;
-	if (page->header.phase == PHASE_BEFORE_INIT || page->header.phase == PHASE_UNSEEN)
-		page->header.disowned = 1;
-	release(page, sizeof *page);
-	touch(claim->path.chars);
+	// Also with no page, or each descendant would try again and one might pass for the rank.
+	tell_descendants(claim);
 }
 
 static void name_launch(struct claim *claim)
@@ -179,17 +181,19 @@ static void name_launch(struct claim *claim)
 
 static void become_launcher(struct claim *claim, const char *program)
 {
-	claim->path = page_path(claim, identify(sys(getpid)));
-	disown(claim);
-	if (is_named(program, DAEMONS) && is_descendant(claim))
-		disown(claim);
+	// The script that claimed a rank may turn out to be a launcher's.
+	bool disowns = relate(claim) == SAME_PROCESS || is_named(program, DAEMONS);
+	if (disowns && claim->page && !has_begun_mpi(claim->page)) {
+		claim->page->header.disowned = 1;
+		touch(claim->path.chars);
+	}
+	let_go(claim);
 	if (is_named(program, MPIRUNS))
 		name_launch(claim);
 	// Its ranks may not load the probe; the collector then finds them in /proc.
 	if (is_named(program, MPIRUNS DAEMONS))
 		start_collector_once(claim);
-	claim->path = (struct text){0};
-	tell_descendants(claim, "");
+	tell_descendants(claim);
 }
 
 // configure reports whether the probe is switched on.
@@ -203,7 +207,8 @@ bool configure(struct claim *claim, char **env, const char *library)
 	if (in_task_script(env))
 		return false;
 	claim->library = library;
-	claim->lingers = in_slurm_step(env) && *variable(env, "RANKWATCH_BIN");
+	claim->lingers = *variable(env, "RANKWATCH_BIN") &&
+			 (*variable(env, "SLURM_JOB_ID") || (*variable(env, "JOB_ID") && *variable(env, "SGE_ROOT")));
 	append(&claim->folder, folder);
 	return !claim->folder.cut;
 }
@@ -219,21 +224,24 @@ void claim_at_start(struct claim *claim, const char *program)
 		return;
 	if (!has_rank_variable(claim->env) && !*variable(claim->env, "RANKWATCH_CLAIM"))
 		return;
-	if (resume(claim)) {
+	enum relation relation = relate(claim);
+	if (relation == UNRELATED && has_rank_variable(claim->env))
+		claim_anew(claim, PHASE_BEFORE_INIT);
+	if (relation == SAME_PROCESS) {
 		if (claim->page->header.phase == PHASE_UNSEEN)
 			claim->page->header.phase = PHASE_BEFORE_INIT;
-	} else if (!is_descendant(claim) && has_rank_variable(claim->env)) {
-		claim_anew(claim, PHASE_BEFORE_INIT);
+		tell_descendants(claim);
 	}
 }
 
 // claim_for_exec runs before an exec of a program that may not load the probe.
 void claim_for_exec(struct claim *claim)
 {
-	if (resume(claim))
-		claim->page->header.phase = PHASE_UNSEEN;
-	else if (!is_descendant(claim))
+	enum relation relation = relate(claim);
+	if (relation == UNRELATED)
 		claim_anew(claim, PHASE_UNSEEN);
+	if (relation == SAME_PROCESS)
+		claim->page->header.phase = PHASE_UNSEEN;
 }
 
 // forget_mpi clears what an earlier program of the same script has recorded.
@@ -247,16 +255,13 @@ static void forget_mpi(struct page *page)
 
 static bool take_over(struct claim *claim)
 {
-	struct page *page = claim->page ? claim->page : open_page(claim->path.chars);
-	if (!page)
+	struct page *page = claim->page;
+	if (!page || page->header.disowned)
 		return false;
 	struct header *header = &page->header;
-	bool used = header->phase != PHASE_BEFORE_INIT && header->phase != PHASE_UNSEEN;
-	// A collector has given up a page that is disowned, and may have one that has ended.
-	if (header->disowned || (used && !is_self(header->holder) && is_alive(header->holder)))
+	if (has_begun_mpi(page) && !is_self(header->holder) && is_alive(header->holder))
 		return false;
 	forget_mpi(page);
-	claim->page = page;
 	if (!is_self(header->holder)) {
 		header->holder = identify(sys(getpid));
 		STORE(header->exit, 0);
@@ -272,12 +277,13 @@ bool claim_for_mpi(struct claim *claim)
 {
 	if (take_over(claim))
 		return true;
-	claim->page = NULL;
-	return claim_anew(claim, PHASE_BEFORE_INIT);
+	let_go(claim);
+	claim_anew(claim, PHASE_BEFORE_INIT);
+	return claim->page;
 }
 
-// linger gives the collector time to deliver the end, before Slurm kills it
-// along with the step.
+// linger gives the collector time to deliver the end, before the scheduler kills
+// it along with the step or job.
 static void linger(struct claim *claim)
 {
 	struct header *header = &claim->page->header;
@@ -289,11 +295,14 @@ static void linger(struct claim *claim)
 }
 
 // end_claim runs as the process exits, perhaps in a signal handler or in a
-// forked child, which has the page mapped but is not the rank.
+// descendant, which has the page mapped but is not the rank.
 void end_claim(struct claim *claim, int status)
 {
 	struct header *header = &claim->page->header;
-	bool holder = is_self(header->holder), claimer = is_self(header->claimer);
+	struct process self = {sys(getpid), 0};
+	if (self.pid == header->holder.pid || self.pid == header->claimer.pid)
+		self = identify(self.pid);
+	bool holder = is_same(header->holder, self), claimer = is_same(header->claimer, self);
 	if (!holder && !claimer)
 		return;
 	bool lingers = claimer && claim->lingers && !header->disowned;

@@ -10,21 +10,6 @@
 enum { COLLECTOR_BYTE, KEEPER_BYTE };
 enum { FIRST_BACKOFF_MS = 500, MAX_BACKOFF_MS = 30000, STOPPED_CHECKS = 3 };
 
-// open_lock follows the file, which a collector removes as it leaves.
-static bool open_lock(struct keeper *keeper)
-{
-	struct stat info;
-	if (sys(fstat, keeper->lock, &info) == 0 && info.st_nlink > 0)
-		return true;
-	sys(close, keeper->lock);
-	struct text path = {0};
-	append(&path, variable(keeper->env, "RANKWATCH_DIR"));
-	bool usable = make_folder(path.chars);
-	append(&path, "/collector.lock");
-	keeper->lock = usable && !path.cut ? open_file(path.chars, O_RDWR | O_CREAT | O_NOFOLLOW) : -1;
-	return keeper->lock >= 0;
-}
-
 static bool become_keeper(struct keeper *keeper)
 {
 	struct flock lock = {.l_type = F_WRLCK, .l_start = KEEPER_BYTE, .l_len = 1};
@@ -38,6 +23,22 @@ static long collector_pid(struct keeper *keeper)
 	if (sys(fcntl, keeper->lock, F_GETLK, &lock) < 0 || lock.l_type == F_UNLCK)
 		return -1;
 	return lock.l_pid;
+}
+
+// open_lock follows the file, which a collector removes as it leaves, or earlier
+// while it goes on holding the lock.
+static bool open_lock(struct keeper *keeper)
+{
+	struct stat info;
+	if (sys(fstat, keeper->lock, &info) == 0 && (info.st_nlink > 0 || collector_pid(keeper) >= 0))
+		return true;
+	sys(close, keeper->lock);
+	struct text path = {0};
+	append(&path, variable(keeper->env, "RANKWATCH_DIR"));
+	bool usable = make_folder(path.chars);
+	append(&path, "/collector.lock");
+	keeper->lock = usable && !path.cut ? open_file(path.chars, O_RDWR | O_CREAT | O_NOFOLLOW) : -1;
+	return keeper->lock >= 0;
 }
 
 static long start_collector(char **env)

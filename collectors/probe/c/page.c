@@ -38,18 +38,29 @@ struct page *map_page(int fd)
 	return address < 0 ? NULL : (struct page *)address;
 }
 
-// open_page maps a page that this user has finished making.
-struct page *open_page(const char *path)
+static bool is_own_page(const char *path)
 {
-	int fd = open_file(path, O_RDWR | O_NOFOLLOW);
-	if (fd < 0)
-		return NULL;
 	struct stat info;
+	return sys(newfstatat, AT_FDCWD, path, &info, 0) == 0 && S_ISREG(info.st_mode) &&
+	       info.st_uid == sys(geteuid) && info.st_size >= (off_t)sizeof(struct page);
+}
+
+// open_page maps a page that this user has finished making. A collector that
+// expects to be killed removes the names early; the forwarder still has it open.
+struct page *open_page(const char *path, long forwarder)
+{
+	struct text held = {0};
+	append(&held, "/proc/");
+	append_number(&held, forwarder);
+	append(&held, "/fd/");
+	append_number(&held, FD_PAGE);
+	int fd = is_own_page(path) ? open_file(path, O_RDWR) : -1;
+	if (fd < 0 && is_own_page(held.chars))
+		fd = open_file(held.chars, O_RDWR);
+
 	uint64_t magic = 0;
 	sys(pread64, fd, &magic, sizeof magic, 0);
-	bool whole = magic == MAGIC && sys(fstat, fd, &info) == 0 && info.st_uid == sys(geteuid) &&
-		     info.st_size >= (off_t)sizeof(struct page);
-	struct page *page = whole ? map_page(fd) : NULL;
+	struct page *page = magic == MAGIC ? map_page(fd) : NULL;
 	sys(close, fd);
 	return page;
 }

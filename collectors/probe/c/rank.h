@@ -31,15 +31,15 @@ struct claim {
 	char **env;
 	const char *library; // the path of this file
 	struct text folder;
-	struct text path; // of the rank's page, which a descendant has not mapped
-	struct page *page;
+	struct text path;  // of the rank's page
+	struct page *page; // mapped in descendants too, for the one that calls MPI_Init
 	bool lingers;
 };
 
 bool make_folder(const char *folder);
 struct text page_path(const struct claim *claim, struct process maker);
 struct page *map_page(int fd);
-struct page *open_page(const char *path);
+struct page *open_page(const char *path, long forwarder);
 int create_page(struct claim *claim, uint64_t identity);
 void touch(const char *path);
 

@@ -18,7 +18,7 @@ static void (*next_exit)(int);
 static void at_exit(int status, void *unused)
 {
 	(void)unused;
-	if (!own_claim.page)
+	if (!own_claim.page || !(is_self(own_claim.page->header.holder) || is_self(own_claim.page->header.claimer)))
 		return;
 	fcloseall();
 	end_claim(&own_claim, status);

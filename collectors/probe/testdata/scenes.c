@@ -248,7 +248,12 @@ static void finish(void)
 	exit(0);
 }
 
-#if MPI_VERSION >= 4
+#if OMPI_MAJOR_VERSION >= 5 /* has sessions, but no large counts */
+#define MPI_Bcast_c MPI_Bcast
+#define MPI_Recv_c(buffer, bytes, type, ...) MPI_Recv(buffer, bytes / 4, MPI_INT, __VA_ARGS__)
+#endif
+
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 /* Two ranks that never call MPI_Init, with MPI 4's new calls. */
 static void sessions(void)
 {
@@ -272,7 +277,7 @@ static void sessions(void)
 int main(int argc, char **argv)
 {
 #define SCENE(name) if (!strcmp(argv[1], #name)) name()
-#if MPI_VERSION >= 4
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 	SCENE(sessions);
 #endif
 	int level = strstr(argv[1], "thread") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;

@@ -30,7 +30,7 @@ int PMPI_Get_library_version(char *text, int *size)
 #define UNUSED(name) int name(void) { abort(); }
 UNUSED(MPIR_Dup_fn) UNUSED(PMPI_Comm_test_inter) UNUSED(PMPI_Comm_group) UNUSED(PMPI_Comm_remote_group)
 UNUSED(PMPI_Group_rank) UNUSED(PMPI_Group_size) UNUSED(PMPI_Group_translate_ranks) UNUSED(PMPI_Group_free)
-UNUSED(PMPI_Test_cancelled)
+UNUSED(PMPI_Comm_remote_size) UNUSED(PMPI_Test_cancelled)
 
 int MPI_Init(int *argc, char ***argv) { return 0; }
 int PMPI_Query_thread(int *level) { return *level = 0; }

@@ -59,7 +59,8 @@ static bool find_queries(void)
 {
 #define FIND(name) (mpi.name = find_function("PMPI_" #name))
 	return FIND(Comm_rank) && FIND(Comm_size) && FIND(Comm_test_inter) && FIND(Comm_group) &&
-	       FIND(Comm_remote_group) && FIND(Group_rank) && FIND(Group_size) && FIND(Group_translate_ranks) &&
+	       FIND(Comm_remote_size) && FIND(Comm_remote_group) &&
+	       FIND(Group_rank) && FIND(Group_size) && FIND(Group_translate_ranks) &&
 	       FIND(Group_free) && FIND(Query_thread) && FIND(Type_size) && FIND(Test_cancelled);
 }
 

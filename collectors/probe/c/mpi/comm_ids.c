@@ -8,7 +8,6 @@ enum { SELF_SEED = 2 };
 enum { SAMPLED_MEMBERS = 32 };
 
 struct group {
-	int size;
 	int first;     // member 0's world rank
 	uint64_t hash; // 0 if it cannot be told, as when a member is from another launch
 };
@@ -19,18 +18,17 @@ static uint64_t to_id(uint64_t hash)
 }
 
 // describe_group hashes the size and some members, and frees the group.
-static struct group describe_group(word handle, word world, int samples)
+static struct group describe_group(word handle, int size, word world, int samples)
 {
 	struct group group = {0};
 	int members[SAMPLED_MEMBERS], in_world[SAMPLED_MEMBERS];
-	mpi.Group_size(handle, &group.size);
-	if (samples > group.size)
-		samples = group.size;
+	if (samples > size)
+		samples = size;
 	for (int i = 0; i < samples; i++)
-		members[i] = i ? (int64_t)i * (group.size - 1) / (samples - 1) : 0;
+		members[i] = i ? (int64_t)i * (size - 1) / (samples - 1) : 0;
 	if (samples > 0 && mpi.Group_translate_ranks(handle, samples, members, world, in_world) == 0) {
 		group.first = in_world[0];
-		group.hash = mix(0, group.size);
+		group.hash = mix(0, size);
 		for (int i = 0; i < samples && group.hash; i++)
 			group.hash = in_world[i] < 0 ? 0 : mix(group.hash, in_world[i]);
 	}
@@ -48,15 +46,17 @@ static uint64_t describe(struct comm *comm, word handle, int samples)
 	int inter = 0;
 	mpi.Comm_test_inter(handle, &inter);
 	mpi.Comm_rank(handle, &comm->rank);
+	// Not the group's size, which MPICH 5.0 gets wrong for a grid that leaves ranks out.
+	mpi.Comm_size(handle, &comm->size);
+	if (inter)
+		mpi.Comm_remote_size(handle, &comm->remote_size);
 	struct group own = {0}, remote = {0};
 	if (mpi.Comm_group(handle, &group) == 0)
-		own = describe_group(group, world, samples);
+		own = describe_group(group, comm->size, world, samples);
 	if (inter && mpi.Comm_remote_group(handle, &group) == 0)
-		remote = describe_group(group, world, samples);
+		remote = describe_group(group, comm->remote_size, world, samples);
 	mpi.Group_free(&world);
 
-	comm->size = own.size;
-	comm->remote_size = remote.size;
 	comm->side = inter && own.first > remote.first;
 	return !own.hash || (inter && !remote.hash) ? 0 : own.hash + remote.hash;
 }

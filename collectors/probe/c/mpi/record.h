@@ -35,7 +35,7 @@ struct abi {
 
 // The calls that the probe itself makes. All are local.
 struct queries {
-	function Comm_rank, Comm_size, Comm_test_inter, Comm_group, Comm_remote_group;
+	function Comm_rank, Comm_size, Comm_remote_size, Comm_test_inter, Comm_group, Comm_remote_group;
 	function Group_rank, Group_size, Group_translate_ranks, Group_free;
 	function Query_thread, Type_size, Test_cancelled;
 };
