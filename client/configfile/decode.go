@@ -48,7 +48,7 @@ func (d decoder) section(root *yaml.Node, section Section, into any) error {
 
 func (d decoder) mapping(node *yaml.Node, key string, fields map[string]field) error {
 	if node.Kind != yaml.MappingNode {
-		return d.errorAt(node, key, errors.New(`expected lines of the form "key: value"`))
+		return d.errorAt(node, key, errors.New(`expected lines of the form "key: value", with a plain space after the colon`))
 	}
 	lines := map[field]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
