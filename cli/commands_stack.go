@@ -2,4 +2,6 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func stackCommands() []*cobra.Command { return []*cobra.Command{stacksCommand()} }
+func stackCommands() []*cobra.Command {
+	return []*cobra.Command{stacksCommand(), attachCommand(), attachAgentCommand()}
+}

@@ -2,9 +2,7 @@ package stacks
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
-	"hash/fnv"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,9 +41,9 @@ func shorten(frames []wire.StackFrame) []wire.StackFrame {
 	return slices.Concat(frames[:kept], []wire.StackFrame{gap}, frames[len(frames)-kept:])
 }
 
-// markCall marks the frame by which the application entered MPI, and returns its
+// findCall labels the frame by which the application entered MPI, and returns its
 // index or -1. That is the outermost one: MPI's own layers call each other.
-func markCall(frames []wire.StackFrame) int {
+func findCall(frames []wire.StackFrame) int {
 	for i := len(frames) - 1; i >= 0; i-- {
 		if frames[i].Call = callName(frames[i]); frames[i].Call != "" {
 			return i
@@ -60,7 +58,7 @@ var (
 	// fortranCall is trusted only in MPI's own libraries: programs do name their
 	// routines mpi_setup.
 	fortranCall = regexp.MustCompile(`(?i)^(?:p?mpir?_(\w+?)(?:_f08(?:ts)?(?:_large)?)?|ompi_(\w+)_f)$`)
-	mpiLibrary  = regexp.MustCompile(`^lib(mpi_mpifh|mpi_usempi|mpi_f|mpifort|mpichfort|fmpich)|rankwatch|^probe`)
+	mpiLibrary  = regexp.MustCompile(`^lib(mpi_mpifh|mpi_usempi|mpi_f|mpifort|mpichfort|fmpich|rankwatch)`)
 )
 
 // callName is the C name of the MPI call that a frame is the entry to, or "".
@@ -91,37 +89,4 @@ func (t *Thread) Call() (call string, site wire.Site) {
 		return frame.Call, site
 	}
 	return "", site
-}
-
-// fingerprint hashes the callers of an MPI call. A loop's counter is in one of
-// their registers or frames, so it tells one turn of the loop from the next.
-func fingerprint(callers []unwind.Frame, stack *stackCopy) (place, values uint64) {
-	if len(callers) == 0 {
-		return 0, 0
-	}
-	arch := unwind.Host()
-	var addresses, registers []byte
-	for _, frame := range callers {
-		addresses = binary.LittleEndian.AppendUint64(addresses, frame.Registers.PC)
-	}
-	complete := true
-	for _, number := range arch.Preserved {
-		value, known := callers[0].Registers.Get(number)
-		registers, complete = binary.LittleEndian.AppendUint64(registers, value), complete && known
-	}
-	if !complete {
-		registers = nil // asleep; the frames are known all the same
-	}
-	inner, _ := callers[0].Registers.Get(arch.SP)
-	outer, _ := callers[len(callers)-1].Registers.Get(arch.SP)
-	variables, _ := stack.copied(inner, min(outer, stack.start+uint64(stack.size))-inner)
-	return hash(addresses), hash(registers, variables)
-}
-
-func hash(parts ...[]byte) uint64 {
-	h := fnv.New64a()
-	for _, part := range parts {
-		_, _ = h.Write(part)
-	}
-	return h.Sum64()
 }

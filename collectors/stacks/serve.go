@@ -20,6 +20,15 @@ const pollTimeout = time.Minute
 // node opens no port: the order is the answer to a request that is held open.
 // members lists a launch's ranks on this node, with PID 0 for those that have gone.
 func (s *Sampler) Serve(ctx context.Context, link *uplink.Link, node string, members func(launch string) []wire.Member) {
+	EachOrder(ctx, link, func(order wire.Order) {
+		if ranks := members(order.Launch); len(ranks) > 0 {
+			Send(ctx, link, wire.StackReport{Order: order.ID, Node: node, Stacks: s.Take(ctx, ranks, order.Samples, order.Gap)})
+		}
+	})
+}
+
+// EachOrder calls obey once for each of a job's orders, until ctx ends.
+func EachOrder(ctx context.Context, link *uplink.Link, obey func(wire.Order)) {
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = 250*time.Millisecond, 5*time.Second
 	var last int64
@@ -33,11 +42,7 @@ func (s *Sampler) Serve(ctx context.Context, link *uplink.Link, node string, mem
 		retry.Reset()
 		for _, order := range orders {
 			last = max(last, order.ID)
-			if ranks := members(order.Launch); len(ranks) > 0 {
-				stacks := s.Take(ctx, ranks, order.Samples, order.Gap)
-				// A report that cannot be sent shows as "no answer in time".
-				_ = send(ctx, link, wire.StackReport{Order: order.ID, Node: node, Stacks: stacks})
-			}
+			obey(order)
 		}
 	}
 }
@@ -54,15 +59,16 @@ func awaitOrders(ctx context.Context, link *uplink.Link, after int64) ([]wire.Or
 	return orders.Orders, err
 }
 
-func send(ctx context.Context, link *uplink.Link, report wire.StackReport) error {
+// Send answers an order. If that fails, the tree shows the node's ranks as
+// having given no answer in time.
+func Send(ctx context.Context, link *uplink.Link, report wire.StackReport) {
 	body, err := wire.EncodeStacks(report)
 	if err != nil {
-		return err
+		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	_, err = backoff.Retry(ctx, func() ([]byte, error) {
+	_, _ = backoff.Retry(ctx, func() ([]byte, error) {
 		return link.Do(ctx, uplink.Request{Method: http.MethodPost, Path: wire.PathStacks, ContentType: "application/gzip", Body: body})
 	}, backoff.WithMaxTries(3))
-	return err
 }

@@ -34,9 +34,19 @@ func (s *Sampler) Take(ctx context.Context, members []wire.Member, samples int, 
 	}
 }
 
+// Summarize returns a rank's last stacks, with how much of each stayed the same
+// through all of the samples.
+func Summarize(rank int32, samples []Sample) wire.Stack {
+	stack := wire.Stack{Rank: rank}
+	for _, sample := range samples {
+		stack = follow(stack, sample)
+	}
+	return stack
+}
+
 // follow adds a sample to what is known of a rank.
 func follow(before wire.Stack, sample Sample) wire.Stack {
-	if len(sample.Threads) == 0 && len(before.Threads) > 0 {
+	if len(sample.Threads) == 0 && len(before.Threads) > 0 && sample.Missing != wire.StackExited {
 		return before
 	}
 	after := wire.Stack{Rank: before.Rank, Missing: sample.Missing, Detail: sample.Detail, Stdout: sample.Stdout, Stderr: sample.Stderr}

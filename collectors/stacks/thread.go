@@ -28,10 +28,8 @@ type Thread struct {
 	Whole  bool              // the outermost frame was reached
 	// Held is how long the thread was stopped for; 0 if it was read in its sleep.
 	Held time.Duration
-	// Place is a hash of the exact calls that led to the MPI call, and Values one
-	// of the caller's registers and variables. Both stay the same for as long as
-	// the thread is in one and the same call. They are 0 if not known.
-	Place, Values uint64
+	// Mark is that of the MPI call that the thread is in.
+	Mark Mark
 }
 
 // threadReader reads the threads of one process.
@@ -88,8 +86,8 @@ func (r *threadReader) readAsleep(thread *Thread, nap sleep) {
 func (r *threadReader) walk(thread *Thread, registers unwind.Registers) {
 	frames, whole := r.sampler.unwinder.Walk(r.process, &r.stack, registers)
 	thread.Frames, thread.Whole = name(frames), whole
-	if call := markCall(thread.Frames); call >= 0 {
-		thread.Place, thread.Values = fingerprint(frames[call+1:], &r.stack)
+	if call := findCall(thread.Frames); call >= 0 {
+		thread.Mark = markOf(frames[call+1:], whole, &r.stack)
 	}
 	thread.Frames = shorten(thread.Frames)
 }

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/collectors/attach"
+)
+
+// ranksMissing is attach's exit status when it cannot show every rank.
+const ranksMissing exitStatus = 2
+
+// attachment is one run of `rankwatch attach`.
+type attachment struct {
+	slurm, sge string
+	pid        int
+	nodes      []string
+	shell      string
+	pick       string
+	stallAfter time.Duration
+	reportFile string
+	once       bool
+	json, full bool
+
+	out, notes io.Writer
+	session    *attach.Session
+	launch     attach.Launch
+}
+
+func attachCommand() *cobra.Command {
+	var a attachment
+	command := &cobra.Command{
+		Use:   "attach (--slurm JOBID | --sge JOBID | --pid MPIRUN_PID)",
+		Short: "Watch a running job that was launched without rankwatch",
+		Long: "Find the ranks of a running job on all its nodes, derive their MPI calls from their stacks,\n" +
+			"and print a verdict and one stack tree. With a server, go on reporting to it until the job\n" +
+			"ends or you press Ctrl-C. The exit status is 2 if some rank was not found or has no stack.\n" +
+			"The nodes must have this program at the same path.",
+		Example: "  rankwatch attach --slurm 1234\n  rankwatch attach --sge 5678 --once --report ticket.html\n  rankwatch attach --pid 4242",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+			defer stop()
+			a.out, a.notes = command.OutOrStdout(), command.ErrOrStderr()
+			return a.run(ctx)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&a.slurm, "slurm", "", "the id of a Slurm job")
+	flags.StringVar(&a.sge, "sge", "", "the id of a Grid Engine job")
+	flags.IntVar(&a.pid, "pid", 0, "the pid of an mpirun on this machine")
+	flags.StringVar(&a.pick, "pick", "", "which of several launches, by its number or name in the list")
+	flags.StringSliceVar(&a.nodes, "nodes", nil, "more nodes to look on, where mpirun's own cannot all be found")
+	flags.StringVar(&a.shell, "rsh", "", "reach the nodes with this command, such as \"ssh -p 2222\"")
+	flags.DurationVar(&a.stallAfter, "stall-after", 0, "how long ranks must be held up to count (default: 10s here, and the server's own there)")
+	flags.StringVar(&a.reportFile, "report", "", "save a report in this .html or .md file")
+	flags.BoolVar(&a.once, "once", false, "print the verdict and the tree and leave, without a server")
+	flags.BoolVar(&a.json, "json", false, "print them as JSON")
+	flags.BoolVar(&a.full, "full", false, "show MPI's inner frames and all threads")
+	return command
+}
+
+func (a *attachment) run(ctx context.Context) error {
+	if a.stallAfter < 0 {
+		return errors.New("--stall-after cannot be negative")
+	}
+	target, err := a.target(ctx)
+	if err != nil {
+		return err
+	}
+	target.AddNodes(a.nodes)
+	if strings.TrimSpace(a.shell) != "" {
+		target.UseShell(a.shell)
+	}
+	binary, err := os.Executable()
+	if err != nil {
+		return fmt.Errorf("find this program, to run it on the nodes: %w", err)
+	}
+
+	a.session = attach.Open(ctx, target, binary)
+	defer a.session.Close()
+	for _, line := range a.session.Unreached() {
+		a.note("%s", line)
+	}
+	if a.launch, err = a.choose(a.session.Launches()); err != nil {
+		return err
+	}
+	a.note("found %s", describeLaunch(a.launch))
+	a.session.Watch(a.launch)
+	return a.watch(ctx)
+}
+
+func (a *attachment) target(ctx context.Context) (attach.Target, error) {
+	switch {
+	case a.slurm != "" && a.sge == "" && a.pid == 0:
+		return attach.Slurm(ctx, a.slurm)
+	case a.sge != "" && a.slurm == "" && a.pid == 0:
+		return attach.GridEngine(ctx, a.sge)
+	case a.pid != 0 && a.slurm == "" && a.sge == "":
+		return attach.Launcher(ctx, a.pid)
+	}
+	return attach.Target{}, errors.New("name the job with one of --slurm JOBID, --sge JOBID and --pid MPIRUN_PID")
+}
+
+func (a *attachment) choose(launches []attach.Launch) (attach.Launch, error) {
+	if len(launches) == 0 {
+		a.note("found 0 ranks: no process of the job on the nodes that were reached has a rank")
+		return attach.Launch{}, ranksMissing
+	}
+	if len(launches) == 1 && a.pick == "" {
+		return launches[0], nil
+	}
+	for i, launch := range launches {
+		if a.pick == strconv.Itoa(i+1) || a.pick == launch.Key {
+			return launch, nil
+		}
+	}
+	for i, launch := range launches {
+		a.note("%d: %s, started %s ago, %s", i+1, launch.Key, launch.Job.Age.Round(time.Second), describeLaunch(launch))
+	}
+	if a.pick != "" {
+		return attach.Launch{}, fmt.Errorf("the job has no launch %q: give --pick a number or name from the list", a.pick)
+	}
+	return attach.Launch{}, fmt.Errorf("the job has %d launches: choose one with --pick NUMBER", len(launches))
+}
+
+func describeLaunch(launch attach.Launch) string {
+	size, nodes := "an unknown number of", launch.Nodes[0]
+	if launch.Size > 0 {
+		size = strconv.Itoa(launch.Size)
+	}
+	if len(launch.Nodes) > 1 {
+		nodes = fmt.Sprintf("%d nodes", len(launch.Nodes))
+	}
+	return fmt.Sprintf("%d of %s ranks on %s: %s", launch.Ranks.Len(), size, nodes, cmp.Or(launch.Command, launch.Key))
+}
+
+// note prints a line about the attachment itself, apart from its result.
+func (a *attachment) note(format string, args ...any) {
+	fmt.Fprintln(a.notes, "rankwatch:", terminal.Line(fmt.Sprintf(format, args...)))
+}

@@ -1,0 +1,204 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/collectors/attach"
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/uplink"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/stacktree"
+	"github.com/rankwatch/rankwatch/web/report"
+)
+
+const (
+	// attachStallAfter is shorter than a server's, because someone is waiting
+	// and already suspects the job.
+	attachStallAfter = 10 * time.Second
+	// attachSamples is the least that a verdict is based on.
+	attachSamples = 3
+)
+
+// sight is what attach has made of a launch.
+type sight struct {
+	Found   int              `json:"found"`
+	Size    int              `json:"size"`
+	Verdict diagnose.Verdict `json:"verdict"`
+	Stacks  *stacktree.Tree  `json:"stacks"`
+
+	states []diagnose.RankState
+	nodes  []diagnose.Node
+}
+
+// watch prints a first verdict, and reports to the server, if there is one, for
+// as long as the launch lasts.
+func (a *attachment) watch(ctx context.Context) error {
+	relayed := make(chan struct{})
+	link := a.joinServer(ctx)
+	go func() {
+		defer close(relayed)
+		if link != nil {
+			a.session.Relay(ctx, link, a.launch, func(err error) { a.note("cannot report to the server, and will keep trying: %v", err) })
+		}
+	}()
+
+	s := a.observe(ctx)
+	err := errors.Join(a.print(s), a.save(context.WithoutCancel(ctx), s))
+	if link != nil && ctx.Err() == nil && !a.session.Over() {
+		a.note("still reporting to the server; Ctrl-C stops that and leaves the job running")
+	}
+	<-relayed
+	if err == nil && (len(s.Stacks.Missing) > 0 || len(a.session.Unreached()) > 0 && a.launch.Size == 0) {
+		return ranksMissing
+	}
+	return err
+}
+
+// joinServer returns nil if the verdict is only to be printed.
+func (a *attachment) joinServer(ctx context.Context) *uplink.Link {
+	if a.launch.Probed {
+		a.note("this launch has the probe, so status and stacks know more; nothing is sent to a server")
+		return nil
+	}
+	server, err := endpoint.Resolve()
+	if a.once || errors.Is(err, endpoint.ErrNoServer) {
+		return nil
+	}
+	if err != nil {
+		a.note("going on without a server: %v", err)
+		return nil
+	}
+	job := a.launch.Job
+	job.Cluster = cmp.Or(server.Cluster, job.Cluster, identity.DefaultCluster)
+	job.Name, job.StallAfter = a.name(), a.stallAfter
+	if job.Scheduler == wire.NoScheduler {
+		job.Key = rand.Text()
+	}
+	link := uplink.New(server, wire.Hello{Job: job, Version: version})
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	welcome, err := link.Hello(ctx)
+	if err != nil {
+		a.note("going on without a server: %v", err)
+		return nil
+	}
+	a.note("watching at %s/jobs/%d", server.URL, welcome.JobID)
+	return link
+}
+
+func (a *attachment) name() string {
+	program, _, _ := strings.Cut(a.launch.Command, " ")
+	return cmp.Or(a.launch.Job.Name, filepath.Base(program))
+}
+
+// observe waits until every rank has been seen to move, or some have stood still
+// for long enough to count.
+func (a *attachment) observe(ctx context.Context) sight {
+	stallAfter := cmp.Or(a.stallAfter, attachStallAfter)
+	a.note("sampling for up to %s", stallAfter)
+	// The margin is for a node that is slow to send its first stacks.
+	ctx, cancel := context.WithTimeout(ctx, stallAfter+20*time.Second)
+	defer cancel()
+	for pause(ctx, attach.Interval/10) && !a.session.Over() {
+		nodes := a.session.Nodes()
+		if len(nodes) >= len(a.launch.Nodes) && settled(nodes, stallAfter) {
+			break
+		}
+	}
+	return a.judge(stallAfter)
+}
+
+func settled(nodes []attach.Node, stallAfter time.Duration) bool {
+	enough, moving := true, true
+	for _, node := range nodes {
+		if node.Frame.Final || node.Lost(time.Now()) {
+			continue
+		}
+		if node.Frame.Seq < attachSamples {
+			return false
+		}
+		still := func(rank wire.Rank) bool { return rank.Idle >= node.Watched }
+		// Samples come a little early or late.
+		enough = enough && node.Watched >= stallAfter+attach.Interval/2
+		moving = moving && !slices.ContainsFunc(node.Frame.Ranks, still)
+	}
+	return enough || moving
+}
+
+func (a *attachment) judge(stallAfter time.Duration) sight {
+	now := time.Now()
+	launch := diagnose.Launch{Size: a.launch.Size, StartedAt: now.Add(-a.launch.Job.Age - stallAfter)}
+	var sampled []stacktree.Node
+	for _, node := range a.session.Nodes() {
+		roster := node.Roster
+		launch.Nodes = append(launch.Nodes, diagnose.Node{
+			Name: node.Name, Source: roster.Source, Note: roster.Note, Library: roster.Library, Settings: roster.Settings,
+			SampledAt: node.HeardAt, Frame: node.Frame,
+		})
+		part := stacktree.Node{Name: node.Name, Ranks: node.Frame.Ranks, Stacks: node.Stacks}
+		if node.Lost(now) {
+			part.Stacks, part.Silence = nil, wire.StackNodeLost
+		}
+		sampled = append(sampled, part)
+	}
+	s := sight{Found: a.launch.Ranks.Len(), Size: a.launch.Size, Stacks: stacktree.Merge(a.launch.Size, sampled, now), nodes: launch.Nodes}
+	launch.Differences = s.Stacks.Differences
+	// So short a look cannot show that a stall is for good.
+	s.Verdict, s.states = diagnose.Judge(launch, now, diagnose.Limits{StallAfter: stallAfter, HungAfter: 24 * time.Hour})
+	return s
+}
+
+func (a *attachment) print(s sight) error {
+	if a.json {
+		return terminal.JSON(a.out, s)
+	}
+	paragraphs := []string{fmt.Sprintf("%s: %s", s.Verdict.Health, s.Verdict.Summary)}
+	if s.Verdict.NextStep != "" {
+		paragraphs = append(paragraphs, "Next: "+s.Verdict.NextStep)
+	}
+	for _, finding := range s.Verdict.Findings {
+		paragraphs = append(paragraphs, "Note: "+finding.Text)
+	}
+	_, err := io.WriteString(a.out, terminal.Text(strings.Join(paragraphs, "\n"))+"\n\n"+s.Stacks.Text(a.full))
+	return err
+}
+
+func (a *attachment) save(ctx context.Context, s sight) error {
+	if a.reportFile == "" {
+		return nil
+	}
+	format, _ := report.ParseFormat(strings.TrimPrefix(filepath.Ext(a.reportFile), ".")) // empty for any other
+	job := a.launch.Job
+	facts := []report.Fact{{Label: "User", Value: job.User}, {Label: "Found", Value: describeLaunch(a.launch)}}
+	if job.SchedulerID != "" {
+		facts = append(facts, report.Fact{Label: "Job", Value: fmt.Sprintf("%s %s", job.Scheduler, job.SchedulerID)})
+	}
+	whole := report.Report{
+		Name: a.name(), Facts: facts, At: s.Stacks.TakenAt, Verdict: s.Verdict, States: s.states, Nodes: s.nodes, Stacks: s.Stacks,
+		OutputNote: "The job was launched without rankwatch, so its output was not captured.",
+	}
+	var content bytes.Buffer
+	if err := whole.Write(ctx, &content, cmp.Or(format, report.HTML)); err != nil {
+		return fmt.Errorf("write the report: %w", err)
+	}
+	// It holds the job's unflushed output, which is not for everyone.
+	if err := os.WriteFile(a.reportFile, content.Bytes(), 0o600); err != nil {
+		return fmt.Errorf("save the report: %w", err)
+	}
+	a.note("saved the report as %s", a.reportFile)
+	return nil
+}

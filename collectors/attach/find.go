@@ -1,0 +1,152 @@
+package attach
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os/user"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// AgentCommand is the hidden command of rankwatch that runs Agent.
+const AgentCommand = "attach-agent"
+
+// maxFamily bounds the descendants of a process that are looked at.
+const maxFamily = 8192
+
+// Filter says whose ranks an agent looks for.
+type Filter struct {
+	UID int
+	// Scheduler and JobID, if set, narrow that to one job.
+	Scheduler wire.Scheduler
+	JobID     string
+}
+
+// candidate is a process with a rank variable. A rank's children have one too.
+type candidate struct {
+	pid     int
+	place   identity.Place
+	env     identity.Env
+	command []string
+	stat    proc.Stat
+	library string // the file name of its MPI, if it has loaded one
+	probed  bool
+}
+
+// findRanks returns the ranks among some processes by launch, in rising order.
+func findRanks(pids []int, filter Filter) map[string][]candidate {
+	holders := map[identity.Place]candidate{}
+	for _, pid := range pids {
+		c, ok := examine(pid, filter)
+		if !ok {
+			continue
+		}
+		if holder, held := holders[c.place]; !held || c.outranks(holder) {
+			holders[c.place] = c
+		}
+	}
+	launches := map[string][]candidate{}
+	byRank := func(a, b candidate) int { return cmp.Compare(a.place.Rank, b.place.Rank) }
+	for _, c := range slices.SortedFunc(maps.Values(holders), byRank) {
+		launches[c.place.Launch] = append(launches[c.place.Launch], c)
+	}
+	return launches
+}
+
+var mpiLibrary = regexp.MustCompile(`(?m)/(libmpi(?:ch|_cray|_gnu\w*|_intel|_ibm|_abi)?\.so[.0-9]*)(?: \(deleted\))?$`)
+
+func examine(pid int, filter Filter) (c candidate, ok bool) {
+	if uid, known := ownerOf(pid); !known || uid != filter.UID {
+		return c, false
+	}
+	environ, _ := proc.Environ(pid)
+	c = candidate{pid: pid, env: identity.Parse(environ)}
+	job, _ := c.env.Job()
+	if filter.JobID != "" && (job.Scheduler != filter.Scheduler || job.SchedulerID != filter.JobID) {
+		return c, false
+	}
+	if c.place, ok = c.env.Place(proc.Ancestor(pid, identity.IsLauncher)); !ok {
+		return c, false
+	}
+	c.command, _ = proc.Cmdline(pid)
+	c.stat, _ = proc.ReadStat(pid)
+	if len(c.command) == 0 || c.isHelper() {
+		return c, false
+	}
+	mappings := proc.Mappings(pid)
+	if match := mpiLibrary.FindStringSubmatch(mappings); match != nil {
+		c.library = match[1]
+	}
+	c.probed = strings.Contains(mappings, "/librankwatch")
+	return c, true
+}
+
+// isHelper reports whether the process only starts or watches ranks. Slurm gives
+// a launcher's daemon, and the shell around it, a rank of its own step.
+func (c candidate) isHelper() bool {
+	if identity.IsLauncher(c.command[0]) || identity.IsLauncher(c.stat.Name) {
+		return true
+	}
+	if strings.HasPrefix(c.stat.Name, "rankwatch") || slices.Contains(c.command, AgentCommand) {
+		return true
+	}
+	return c.place.FromSlurm() && slices.ContainsFunc(proc.Descendants(c.pid, maxFamily), func(pid int) bool {
+		stat, err := proc.ReadStat(pid)
+		return err == nil && identity.IsLauncher(stat.Name)
+	})
+}
+
+// outranks picks the rank among processes with the same rank variable: the one
+// that has loaded MPI, else a program over the script around it, else the first.
+func (c candidate) outranks(other candidate) bool {
+	if (c.library != "") != (other.library != "") {
+		return c.library != ""
+	}
+	if c.isWrapper() != other.isWrapper() {
+		return other.isWrapper()
+	}
+	return cmp.Or(cmp.Compare(c.stat.Started, other.stat.Started), cmp.Compare(c.pid, other.pid)) < 0
+}
+
+func (c candidate) isWrapper() bool {
+	return slices.Contains([]string{"sh", "bash", "dash", "csh", "tcsh", "zsh", "ksh", "time", "timeout"}, filepath.Base(c.command[0]))
+}
+
+func ownerOf(pid int) (int, bool) {
+	var st unix.Stat_t
+	err := unix.Stat(fmt.Sprintf("/proc/%d", pid), &st)
+	return int(st.Uid), err == nil
+}
+
+func userName(uid int) string {
+	if account, err := user.LookupId(strconv.Itoa(uid)); err == nil {
+		return account.Username
+	}
+	return strconv.Itoa(uid)
+}
+
+// sight describes one node's ranks of a launch.
+func sight(ranks []candidate) sighting {
+	first := ranks[0]
+	command := strings.Join(first.command, " ")
+	s := sighting{Probed: first.probed, Roster: wire.Roster{
+		Launch: first.place.Launch, Size: int(first.place.Size), Command: command[:min(len(command), 200)],
+		Source: wire.FromStacks, Library: first.library, Settings: first.env.Settings(),
+	}}
+	s.Job, _ = first.env.Job()
+	s.Job.Age = first.stat.Age()
+	for _, c := range ranks {
+		s.Roster.Members = append(s.Roster.Members, wire.Member{Rank: c.place.Rank, PID: int32(c.pid)})
+	}
+	return s
+}

@@ -1,0 +1,150 @@
+package attach
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/node"
+	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// Launcher finds the job that an mpirun on this machine has started. Its nodes
+// are the scheduler's, or else those that the launcher was given or is connected to.
+func Launcher(ctx context.Context, pid int) (Target, error) {
+	uid, exists := ownerOf(pid)
+	if !exists {
+		return Target{}, fmt.Errorf("there is no process %d on %s; --pid works on the node where mpirun runs", pid, node.Hostname())
+	}
+	if err := mayTrace(uid); err != nil {
+		return Target{}, err
+	}
+	family := append([]int{pid}, proc.Descendants(pid, maxFamily)...)
+	target := Target{Filter: Filter{UID: uid}, Nodes: []string{node.Hostname()}, routes: []route{here, byShell(ssh())}}
+	launches := findRanks(family[1:], target.Filter)
+	for _, member := range family {
+		target.AddNodes(hostsOf(member))
+	}
+	if len(launches) == 0 && !slices.ContainsFunc(family, isLauncher) {
+		return Target{}, fmt.Errorf("process %d has started no ranks; give the pid of mpirun or mpiexec", pid)
+	}
+
+	environ, _ := proc.Environ(pid)
+	var err error
+	switch job, _ := identity.Parse(environ).Job(); job.Scheduler {
+	case wire.Slurm:
+		target, err = Slurm(ctx, job.SchedulerID)
+	case wire.GridEngine:
+		target, err = GridEngine(ctx, job.SchedulerID)
+	case wire.NoScheduler:
+	}
+	target.Launches = slices.Sorted(maps.Keys(launches))
+	return target, err
+}
+
+// AddNodes adds nodes to look on, less those that it has under a short or a full name.
+func (t *Target) AddNodes(names []string) {
+	for _, name := range names {
+		known := isHere(name) && slices.ContainsFunc(t.Nodes, isHere) ||
+			slices.ContainsFunc(t.Nodes, func(other string) bool { return sameHost(name, other) })
+		// A name that starts with a dash would be an option to ssh.
+		if !known && name != "" && name[0] != '-' {
+			t.Nodes = append(t.Nodes, name)
+		}
+	}
+}
+
+func sameHost(a, b string) bool {
+	a, b = strings.ToLower(a)+".", strings.ToLower(b)+"."
+	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
+}
+
+func isHere(name string) bool {
+	return name == "localhost" || name == "127.0.0.1" || sameHost(name, node.Hostname())
+}
+
+func isLauncher(pid int) bool {
+	stat, err := proc.ReadStat(pid)
+	return err == nil && identity.IsLauncher(stat.Name)
+}
+
+// hostsOf returns the hosts that a launcher was told to use, or that its remote shell goes to.
+func hostsOf(pid int) []string {
+	args, _ := proc.Cmdline(pid)
+	if len(args) == 0 {
+		return nil
+	}
+	if identity.IsLauncher(args[0]) {
+		return hostsInOptions(args[1:], fmt.Sprintf("/proc/%d/cwd", pid))
+	}
+	if parent, err := proc.ReadStat(pid); err == nil && isLauncher(parent.PPID) && slices.Contains([]string{"ssh", "rsh"}, filepath.Base(args[0])) {
+		return []string{destination(args[1:])}
+	}
+	return nil
+}
+
+// hostsInOptions reads the options of Open MPI's and Hydra's mpirun. They end at
+// the program, whose own -f means something else.
+func hostsInOptions(args []string, folder string) []string {
+	var hosts []string
+	for i := 0; i+1 < len(args) && strings.HasPrefix(args[i], "-"); i++ {
+		var entries []string
+		switch option := strings.TrimLeft(args[i], "-"); option {
+		case "H", "host", "hosts", "hostlist":
+			entries = strings.Split(args[i+1], ",")
+		case "f", "hostfile", "machinefile":
+			entries = hostFile(args[i+1], folder)
+		case "mca", "gmca", "prtemca", "pmixmca", "genv", "env":
+			i++
+		case "oversubscribe", "allow-run-as-root", "l", "prepend-rank", "tag-output":
+			continue
+		}
+		if i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
+			i++
+		}
+		for _, entry := range entries {
+			host, _, _ := strings.Cut(entry, ":") // its slots
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}
+
+func hostFile(path, folder string) []string {
+	const maxBytes = 1 << 20
+	if !filepath.IsAbs(path) {
+		path = folder + "/" + path
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxBytes {
+		return nil
+	}
+	text, _ := os.ReadFile(path)
+	var entries []string
+	for line := range strings.Lines(string(text)) {
+		line, _, _ = strings.Cut(line, "#")
+		if fields := strings.Fields(line); len(fields) > 0 {
+			entries = append(entries, fields[0])
+		}
+	}
+	return entries
+}
+
+// destination finds the host among the arguments of ssh.
+func destination(args []string) string {
+	const takesValue = "BbcDEeFIiJLlmOoPpQRSWw"
+	for i := 0; i < len(args); i++ {
+		if !strings.HasPrefix(args[i], "-") {
+			return args[i][strings.LastIndex(args[i], "@")+1:]
+		}
+		if len(args[i]) == 2 && strings.Contains(takesValue, args[i][1:]) {
+			i++
+		}
+	}
+	return ""
+}
