@@ -25,7 +25,9 @@ type Thread struct {
 	TID    int
 	State  wire.ProcState
 	Frames []wire.StackFrame // innermost first
-	Whole  bool              // the outermost frame was reached
+	// Addresses are the program counter and each return address, as a debugger lists them.
+	Addresses []uint64
+	Whole     bool // the outermost frame was reached
 	// Held is how long the thread was stopped for; 0 if it was read in its sleep.
 	Held time.Duration
 	// Mark is that of the MPI call that the thread is in.
@@ -86,6 +88,10 @@ func (r *threadReader) readAsleep(thread *Thread, nap sleep) {
 func (r *threadReader) walk(thread *Thread, registers unwind.Registers) {
 	frames, whole := r.sampler.unwinder.Walk(r.process, &r.stack, registers)
 	thread.Frames, thread.Whole = name(frames), whole
+	thread.Addresses = make([]uint64, len(frames))
+	for i := range frames {
+		thread.Addresses[i] = frames[i].Registers.PC
+	}
 	if call := findCall(thread.Frames); call >= 0 {
 		thread.Mark = markOf(frames[call+1:], whole, &r.stack)
 	}

@@ -1,0 +1,101 @@
+package stacks
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/stacktree"
+)
+
+// sight is what `attach --json` prints.
+type sight struct {
+	Found, Size int
+	Verdict     diagnose.Verdict
+	Stacks      *stacktree.Tree
+}
+
+func decode[T any](t testing.TB, text string) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		t.Fatalf("%v in %q", err, text)
+	}
+	return value
+}
+
+// inCalls lists the ranks of a tree by the MPI call that they are in.
+func inCalls(tree *stacktree.Tree) map[string]string {
+	sets := map[string]rankset.Set{}
+	var visit func([]*stacktree.Branch)
+	visit = func(branches []*stacktree.Branch) {
+		for _, b := range branches {
+			if b.Call != "" {
+				sets[b.Call] = sets[b.Call].Union(b.Ranks)
+			}
+			visit(b.Children)
+		}
+	}
+	visit(tree.Branches)
+	calls := map[string]string{}
+	for call, ranks := range sets {
+		calls[call] = ranks.String()
+	}
+	return calls
+}
+
+func takeStacks(t testing.TB, s *rig.Server, jobID int64) *stacktree.Tree {
+	t.Helper()
+	command := s.Command(t, "stacks", strconv.FormatInt(jobID, 10), "--json")
+	if status := command.Wait(); status != 0 {
+		t.Fatalf("stacks ended with status %d: %s", status, command.Stderr())
+	}
+	return decode[*stacktree.Tree](t, command.Stdout())
+}
+
+// startUnwatched launches a program without rankwatch, and waits until all its
+// ranks have loaded MPI. It returns their pids by rank.
+func startUnwatched(t testing.TB, mpi rig.MPI, size int, program ...string) (*rig.Process, []int) {
+	t.Helper()
+	launcher := rig.Start(t, rig.CleanEnv(t), mpi.Launch(size, program...)...)
+	pids := make([]int, size)
+	rig.Eventually(t, "the ranks to start", func() (bool, any) {
+		found := 0
+		for _, pid := range launcher.Descendants() {
+			if rank, ok := rankOf(pid); ok {
+				pids[rank] = pid
+				found++
+			}
+		}
+		return found == size, launcher.Stderr()
+	})
+	return launcher, pids
+}
+
+func procFile(pid int, name string) string { return filepath.Join("/proc", strconv.Itoa(pid), name) }
+
+func rankOf(pid int) (int, bool) {
+	environ, _ := os.ReadFile(procFile(pid, "environ"))
+	maps, _ := os.ReadFile(procFile(pid, "maps"))
+	for variable := range strings.SplitSeq(string(environ), "\x00") {
+		if name, value, _ := strings.Cut(variable, "="); name == "OMPI_COMM_WORLD_RANK" || name == "PMI_RANK" {
+			rank, err := strconv.Atoi(value)
+			return rank, err == nil && strings.Contains(string(maps), "/libmpi")
+		}
+	}
+	return 0, false
+}
+
+func wantText(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
