@@ -167,7 +167,8 @@ func (a *attachment) print(s sight) error {
 		return terminal.JSON(a.out, s)
 	}
 	paragraphs := []string{fmt.Sprintf("%s: %s", s.Verdict.Health, s.Verdict.Summary)}
-	if s.Verdict.NextStep != "" {
+	// The stacks that it may send the user for are just below.
+	if s.Verdict.NextStep != "" && !strings.Contains(s.Verdict.NextStep, "rankwatch stacks") {
 		paragraphs = append(paragraphs, "Next: "+s.Verdict.NextStep)
 	}
 	for _, finding := range s.Verdict.Findings {

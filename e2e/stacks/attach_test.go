@@ -66,7 +66,7 @@ func TestAttachListsLaunchesAndFailsWhenRanksAreMissing(t *testing.T) {
 	// Rank 1 of the first launch ends at once. Hydra lets the other run on.
 	first := strings.Join(rig.MPICH.Launch(2, "sh", "-c", `'[ $PMI_RANK = 1 ] || exec sleep 600'`), " ")
 	second := strings.Join(rig.MPICH.Launch(1, "sleep", "601"), " ")
-	script := rig.Start(t, rig.CleanEnv(t), "sh", "-c", "trap 'kill $a $b' TERM; "+first+" & a=$!; "+second+" & b=$!; wait")
+	script := rig.Start(t, traceableEnv(t), "sh", "-c", "trap 'kill $a $b' TERM; "+first+" & a=$!; "+second+" & b=$!; wait")
 
 	var listing string
 	rig.Eventually(t, "both launches to be listed", func() (bool, any) {

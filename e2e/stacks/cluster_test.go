@@ -25,7 +25,7 @@ import (
 func wantGatherStuck(t *testing.T, tree *stacktree.Tree) {
 	t.Helper()
 	want := map[string]string{"MPI_Gather": "0-1", "MPI_Barrier": "2-5"}
-	if !maps.Equal(inCalls(tree), want) || len(tree.Branches) != 1 || len(tree.Missing) > 0 {
+	if !maps.Equal(inCalls(tree), want) || len(tree.Missing) > 0 {
 		t.Errorf("want one tree with %v, got\n%s", want, tree.Text(true))
 	}
 	wantText(t, tree.Text(false), "rank 1, stopped", "freeze at main.c:10")

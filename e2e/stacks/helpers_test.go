@@ -3,6 +3,7 @@ package stacks
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -62,7 +63,7 @@ func takeStacks(t testing.TB, s *rig.Server, jobID int64) *stacktree.Tree {
 // ranks have loaded MPI. It returns their pids by rank.
 func startUnwatched(t testing.TB, mpi rig.MPI, size int, program ...string) (*rig.Process, []int) {
 	t.Helper()
-	launcher := rig.Start(t, rig.CleanEnv(t), mpi.Launch(size, program...)...)
+	launcher := rig.Start(t, traceableEnv(t), mpi.Launch(size, program...)...)
 	pids := make([]int, size)
 	rig.Eventually(t, "the ranks to start", func() (bool, any) {
 		found := 0
@@ -75,6 +76,16 @@ func startUnwatched(t testing.TB, mpi rig.MPI, size int, program ...string) (*ri
 		return found == size, launcher.Stderr()
 	})
 	return launcher, pids
+}
+
+// traceableEnv lets an ordinary user's test trace its own ranks under Yama.
+func traceableEnv(t testing.TB) []string {
+	t.Helper()
+	library := filepath.Join(t.TempDir(), "traceable.so")
+	if out, err := exec.Command("cc", "-shared", "-fPIC", "testdata/traceable.c", "-o", library).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return append(rig.CleanEnv(t), "LD_PRELOAD="+library)
 }
 
 func procFile(pid int, name string) string { return filepath.Join("/proc", strconv.Itoa(pid), name) }

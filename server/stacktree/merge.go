@@ -127,9 +127,23 @@ func (b *builder) add(rank int32, thread *wire.ThreadStack) {
 	if thread.Partial {
 		step(&wire.StackFrame{Site: wire.Site{Function: unknownOuter}})
 	}
-	for i := len(thread.Frames) - 1; i >= 0 && at.Function != elsewhere; i-- {
+	outermost := len(thread.Frames) - 1
+	for outermost > 0 && isStartUp(thread.Frames[outermost].Function) {
+		outermost--
+	}
+	for i := outermost; i >= 0 && at.Function != elsewhere; i-- {
 		step(&thread.Frames[i])
 	}
+}
+
+// isStartUp reports whether a function is one of those by which the C library
+// starts every program and thread.
+func isStartUp(function string) bool {
+	switch function {
+	case "_start", "__libc_start_main", "__libc_start_call_main", "clone", "clone3", "__clone3", "start_thread":
+		return true
+	}
+	return false
 }
 
 // child finds or makes the branch of a frame. An MPI call is one branch

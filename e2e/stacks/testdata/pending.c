@@ -15,8 +15,8 @@ int main(int argc, char **argv) {
     static char buffer[4096];
     MPI_Request request;
     int rank;
-    setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
     MPI_Init(&argc, &argv);
+    setvbuf(stdout, buffer, _IOFBF, sizeof buffer); /* MPICH turns buffering off */
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (rank == 0) await_halo();
     MPI_Isend(message, sizeof message, MPI_CHAR, 0, 8, MPI_COMM_WORLD, &request);
