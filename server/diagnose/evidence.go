@@ -41,6 +41,9 @@ func (s *scene) waiting() map[string]rankset.Set {
 	return waiting
 }
 
+// commonGroups is how many groups are tried in turn before the index is.
+const commonGroups = 12
+
 // groupKey is what the ranks of a group share.
 type groupKey struct {
 	state    RankState
@@ -70,20 +73,26 @@ func (r *rank) groupKey(state RankState) groupKey {
 // groups sorts the ranks by what they are doing: culprits first, then the largest.
 func (s *scene) groups(states []RankState, culprits rankset.Set) []Group {
 	var groups []Group
+	var keys []groupKey // by group
 	index := map[groupKey]int{}
 	var previous groupKey
 	n := -1
 	for i := range s.ranks {
 		r := &s.ranks[i]
-		if key := r.groupKey(states[i]); n < 0 || key != previous {
-			previous = key
+		key := r.groupKey(states[i])
+		// Most ranks are like their neighbour or one of a few others, and comparing
+		// is far cheaper than hashing.
+		if n < 0 || key != previous {
+			previous, n = key, slices.Index(keys[:min(len(keys), commonGroups)], key)
+		}
+		if n < 0 {
 			_, known := index[key]
-			if !known && len(groups) >= maxGroups && !(culprits.Has(int32(i)) && len(groups) < 2*maxGroups) {
+			if !known && len(groups) >= maxGroups && (!culprits.Has(int32(i)) || len(groups) >= 2*maxGroups) {
 				key = groupKey{state: key.state, call: key.call}
 			}
 			if n, known = index[key]; !known {
 				n, index[key] = len(groups), len(groups)
-				groups = append(groups, s.newGroup(r, key))
+				groups, keys = append(groups, s.newGroup(r, key)), append(keys, key)
 			}
 		}
 		groups[n].Ranks.Add(int32(i))

@@ -49,6 +49,7 @@ type docket struct {
 	// differsSince is since when diagnoses have disagreed with what is published,
 	// and okSince since when they have all been ok.
 	differsSince, okSince time.Time
+	restsUntil            time.Time // on this server's clock
 	dyingSince            time.Time
 	pace                  diagnose.Pace
 	pacedAt               time.Time

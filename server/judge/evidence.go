@@ -22,7 +22,7 @@ const (
 // addLastOutput gives each of a verdict's roles its first rank's last lines. A
 // verdict is worth more than they are, so an error only leaves them out.
 func (j *Judge) addLastOutput(ctx context.Context, r *ruling) {
-	if !r.evidence {
+	if !r.evidence || ctx.Err() != nil {
 		return
 	}
 	for i := range r.verdict.Roles {

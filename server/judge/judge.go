@@ -33,6 +33,9 @@ const (
 	quickRound  = 20 * time.Millisecond
 	quickPeriod = 500 * time.Millisecond
 	period      = time.Second
+	// After a round that takes long, a launch rests for half its beat interval.
+	busyRound   = 250 * time.Millisecond
+	longestRest = 8 * time.Second
 	// roundTimeout keeps a database that does not answer from ending all judging.
 	roundTimeout = 30 * time.Second
 	// ranksAtOnce bounds how many ranks' frames are in memory, unless one launch has more.
@@ -68,6 +71,7 @@ type Judge struct {
 	dockets   map[int64]*docket // by launch
 	leasedAt  time.Time
 	renewedAt time.Time
+	busyAt    time.Time
 	sweptAt   time.Time
 }
 
@@ -97,6 +101,9 @@ func (j *Judge) Run(ctx context.Context) error {
 		j.views.sweep()
 
 		took, wait := time.Since(start), period
+		if took >= busyRound {
+			j.busyAt = time.Now()
+		}
 		if took < quickRound && len(j.dockets) > 0 {
 			wait = quickPeriod
 		}
@@ -127,6 +134,13 @@ func (j *Judge) round(ctx context.Context) error {
 		return err
 	}
 
+	if time.Since(j.busyAt) < 2*longestRest {
+		// Collectors that have been slowed down have nothing new to say each second.
+		subjects = slices.DeleteFunc(subjects, func(s subject) bool {
+			d := j.dockets[s.launchID]
+			return d != nil && time.Now().Before(d.restsUntil)
+		})
+	}
 	var errs []error
 	for len(subjects) > 0 {
 		n, ranks := 0, 0
@@ -174,6 +188,7 @@ func (j *Judge) judgeTogether(ctx context.Context, subjects []subject) error {
 			continue
 		}
 		launch := s.launch(nodes[s.launchID], heardSince)
+		d.restsUntil = time.Now().Add(min(beatInterval(launch)/2, longestRest))
 		launch.Differences = j.differences(ctx, s.launchID, d.incident, now)
 		if r := d.consider(s, launch, now, s.limits(j.config)); r != nil {
 			j.addLastOutput(ctx, r)

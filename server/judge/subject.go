@@ -85,6 +85,16 @@ func (s subject) launch(nodes []diagnose.Node, heardSince time.Time) diagnose.La
 	return launch
 }
 
+// beatInterval is the shortest time between the heartbeats of a launch's nodes.
+func beatInterval(launch diagnose.Launch) (shortest time.Duration) {
+	for i := range launch.Nodes {
+		if interval := launch.Nodes[i].Frame.Interval; i == 0 || interval < shortest {
+			shortest = interval
+		}
+	}
+	return shortest
+}
+
 func resumed(launch diagnose.Launch, at time.Time) diagnose.Launch {
 	launch.ResumedAt = at
 	if at.After(launch.HeardSince) {

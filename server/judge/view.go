@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	// viewLife is how long all who ask for a live launch share one answer.
+	// viewLife is how long all who ask for a live launch share one answer. The
+	// view of a large launch whose collectors have been slowed down lives longer.
 	viewLife    = 200 * time.Millisecond
 	viewTimeout = 30 * time.Second
 	// provedAfter stands in for StallAfter when replaying a proved hang.
@@ -187,8 +188,8 @@ func (c *viewCache) get(launchID int64, load func() (View, error)) (View, error)
 			c.entries = map[int64]*cachedView{}
 		}
 		entry = &cachedView{}
-		entry.get = sync.OnceValues(func() (View, error) {
-			defer c.stamp(entry)
+		entry.get = sync.OnceValues(func() (view View, err error) {
+			defer func() { c.stamp(entry, view) }()
 			return load()
 		})
 		c.entries[launchID] = entry
@@ -197,10 +198,14 @@ func (c *viewCache) get(launchID int64, load func() (View, error)) (View, error)
 	return entry.get()
 }
 
-func (c *viewCache) stamp(entry *cachedView) {
+func (c *viewCache) stamp(entry *cachedView, view View) {
+	life := viewLife
+	if len(view.States) >= ranksAtOnce {
+		life = max(life, min(beatInterval(view.Launch)/4, longestRest))
+	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	entry.expires = time.Now().Add(viewLife)
+	entry.expires = time.Now().Add(life)
 }
 
 // sweep drops the expired views, which may be large.
