@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -50,6 +51,8 @@ func BenchmarkJudge(b *testing.B) {
 				if want == Stalled {
 					eachRank(launch, func(r *wire.Rank) { r.Detail.MultiThreaded = true })
 				}
+				asStored(b, launch)
+				runtime.GC()
 				b.ReportAllocs()
 				for b.Loop() {
 					if v, _ := Judge(launch, epoch().Add(time.Hour), Limits{StallAfter: 30 * time.Second, HungAfter: time.Hour}); v.Health != want {
@@ -66,5 +69,23 @@ func eachRank(launch Launch, visit func(*wire.Rank)) {
 		for i := range node.Frame.Ranks {
 			visit(&node.Frame.Ranks[i])
 		}
+	}
+}
+
+// asStored lays the frames out in memory as reading them from Postgres does.
+func asStored(b *testing.B, launch Launch) {
+	b.Helper()
+	for i := range launch.Nodes {
+		frame := &launch.Nodes[i].Frame
+		frame.Launch = "simulated"
+		encoded, err := wire.EncodeBatch(&wire.Batch{Node: "n", Frames: []wire.Frame{*frame}})
+		if err != nil {
+			b.Fatal(err)
+		}
+		decoded, err := wire.DecodeBatch(encoded)
+		if err != nil {
+			b.Fatal(err)
+		}
+		*frame = decoded.Frames[0]
 	}
 }

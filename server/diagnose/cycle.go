@@ -59,7 +59,7 @@ func (f *cycleFinder) shortest(id int32) loop {
 		if layers := f.layersFrom(v, id); layers != nil && (best.layers == nil || len(layers) < len(best.layers)) {
 			best = loop{layers: layers, throughJunction: true}
 		}
-		if tried++; tried == maxCycleStarts {
+		if tried++; tried == maxCycleStarts || len(best.layers) == 2 {
 			break
 		}
 	}

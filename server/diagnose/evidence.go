@@ -23,7 +23,7 @@ func (s *scene) waiting() map[string]rankset.Set {
 	var set *rankset.Set
 	for i := range s.ranks {
 		r := &s.ranks[i]
-		if !r.sits() {
+		if !r.sits {
 			continue
 		}
 		if r.activity.Call != call {
@@ -165,15 +165,14 @@ func (h *holdup) nearestFirst(culprits rankset.Set, limit int) []link {
 	}
 	h.in.spread(slices.DeleteFunc(sources, func(v vertex) bool { return !visit(v) }), func(_, v vertex) bool { return visit(v) })
 	// Ranks in MPI_Finalize have a link, but no edge that would lead to them.
-	if i := slices.IndexFunc(h.waiters, func(v vertex) bool { return h.ranks[v].left() && !culprits.Has(v) }); i >= 0 {
+	if i := slices.IndexFunc(h.waiters, func(v vertex) bool { return h.ranks[v].left && !culprits.Has(v) }); i >= 0 {
 		links = append(links, h.linksOf(h.waiters[i])...)
 	}
 	return links
 }
 
 // edges returns the wait-for graph, collapsed by sets of ranks.
-func (h *holdup) edges(culprits rankset.Set) []Edge {
-	links := h.nearestFirst(culprits, maxEdges)
+func (h *holdup) edges(links []link) []Edge {
 	edges := make([]Edge, len(links))
 	byTarget := map[vertex][]int{}
 	for i, l := range links {
@@ -219,9 +218,9 @@ func (h *holdup) ranksBehind(v vertex) rankset.Set {
 }
 
 // communicators says who has arrived at the collectives nearest the culprits.
-func (h *holdup) communicators(culprits rankset.Set) []Communicator {
+func (h *holdup) communicators(links []link) []Communicator {
 	var all []Communicator
-	for _, l := range h.nearestFirst(culprits, maxEdges) {
+	for _, l := range links {
 		if l.op == nil || l.op.Position == 0 || h.comm(l.op.Comm) == nil || len(all) == maxCommunicators {
 			continue
 		}

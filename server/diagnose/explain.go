@@ -36,7 +36,8 @@ func (h *holdup) explain() Verdict {
 	if h.cause == cycle || h.cause == finished {
 		h.blameLaggards(&v)
 	}
-	v.Communicators, v.Edges = h.communicators(v.Culprits), h.edges(v.Culprits)
+	links := h.nearestFirst(v.Culprits, maxEdges)
+	v.Communicators, v.Edges = h.communicators(links), h.edges(links)
 	return v
 }
 
@@ -46,8 +47,8 @@ func (s *scene) shortestQuiet(ranks rankset.Set, atMost time.Duration) time.Dura
 		switch r := &s.ranks[i]; {
 		case r.hearing == lost:
 			atMost = min(atMost, max(s.now.Sub(r.node.SampledAt), s.StallAfter))
-		case !r.blind():
-			atMost = min(atMost, r.quiet())
+		case r.visible:
+			atMost = min(atMost, r.quiet)
 		}
 	}
 	return atMost
@@ -167,7 +168,7 @@ func (h *holdup) explainAbsence() Verdict {
 
 	waiters := h.nextTo(ends)
 	// MPI_Finalize waits for everyone, so any other wait says more.
-	if working := waiters.Minus(h.where((*rank).left)); !working.Empty() {
+	if working := waiters.Minus(h.where(hasLeft)); !working.Empty() {
 		waiters = working
 	}
 	waiters = h.alike(waiters)
@@ -178,7 +179,7 @@ func (h *holdup) explainAbsence() Verdict {
 		pick(several(v.Culprits), "them", "it"), first.callText(), h.messageNote(waiters, v.Culprits), h.behind(waiters.Union(v.Culprits)))
 
 	culprit := &h.ranks[v.Culprits.First()]
-	inTheSameCall := !culprit.blind() && !culprit.State.Gone() && culprit.activity.Call == first.activity.Call
+	inTheSameCall := culprit.visible && !culprit.State.Gone() && culprit.activity.Call == first.activity.Call
 	switch {
 	case first.activity.Kind == wire.Init:
 		v.Kind = StuckInInit
@@ -211,6 +212,6 @@ func (s *scene) allInside(r *rank) bool {
 	c := s.comm(r.activity.Comm)
 	return c != nil && !slices.ContainsFunc(c.members, func(m member) bool {
 		other := &s.ranks[m.rank]
-		return other.blind() || !ordered(other.activity) || other.activity.Comm != c.id || other.activity.Position != r.activity.Position
+		return !other.visible || !ordered(other.activity) || other.activity.Comm != c.id || other.activity.Position != r.activity.Position
 	})
 }

@@ -73,11 +73,11 @@ func (h *holdup) matchText(r *rank) string {
 func (h *holdup) passed(r *rank) (count int) {
 	a := r.activity
 	if a.Kind == wire.Init || a.Kind == wire.Finalize {
-		return h.where(func(other *rank) bool { return !other.blind() && other.Phase > r.Phase }).Len()
+		return h.where(func(other *rank) bool { return other.visible && other.Phase > r.Phase }).Len()
 	}
 	if c := h.comm(a.Comm); ordered(a) && c != nil {
 		for _, m := range c.members {
-			if other := &h.ranks[m.rank]; m.position > a.Position || !other.blind() && other.activity.Call != a.Call {
+			if other := &h.ranks[m.rank]; m.position > a.Position || other.visible && other.activity.Call != a.Call {
 				count++
 			}
 		}

@@ -33,7 +33,7 @@ func (s *scene) lostNodes() (Finding, bool) {
 	quiet := s.now.Sub(last)
 	f.Text = fmt.Sprintf("%s (%s) %s not been heard for %s", listed(f.Nodes), named(ranks), pick(len(f.Nodes) > 1, "have", "has"), span(quiet))
 	advancedSince := !s.where(func(r *rank) bool {
-		return !r.blind() && r.Phase == wire.Active && r.node.SampledAt.Add(-r.still).Sub(last) > quiet/2
+		return r.visible && r.Phase == wire.Active && r.node.SampledAt.Add(-r.still).Sub(last) > quiet/2
 	}).Empty()
 	switch {
 	case advancedSince && s.longestWait < quiet/2:

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -55,25 +54,28 @@ func (w *waits) gatesOf(c *comm) *gates {
 	for _, m := range c.members {
 		highest = max(highest, m.position)
 	}
-	behind := map[uint64][]vertex{}
-	for _, m := range c.members {
+	// Without a view, a position is a guess, unless MPI never started.
+	isBehind := func(m member) bool {
 		r := &w.ranks[m.rank]
-		// Without a view, a position is a guess, unless MPI never started.
-		guessed := m.view == nil && (r.Rank == nil || r.Phase > wire.Initializing)
-		if m.position < highest && (!w.strict || !guessed) {
-			behind[m.position] = append(behind[m.position], m.rank)
+		return m.position < highest && (!w.strict || m.view != nil || r.Rank != nil && r.Phase <= wire.Initializing)
+	}
+	for _, m := range c.members {
+		if n := len(g.positions); isBehind(m) && (n == 0 || g.positions[n-1] != m.position) {
+			g.positions = append(g.positions, m.position)
 		}
 	}
-	g.positions = slices.Sorted(maps.Keys(behind))
-	for i, position := range g.positions {
-		gate := w.add(absentees)
-		for _, member := range behind[position] {
-			w.connect(gate, member)
+	slices.Sort(g.positions)
+	g.positions = slices.Compact(g.positions)
+	for i := range g.positions {
+		if g.upTo = append(g.upTo, w.add(absentees)); i > 0 {
+			w.connect(g.upTo[i], g.upTo[i-1])
 		}
-		if i > 0 {
-			w.connect(gate, g.upTo[i-1])
+	}
+	for _, m := range c.members {
+		if isBehind(m) {
+			i, _ := slices.BinarySearch(g.positions, m.position)
+			w.connect(g.upTo[i], m.rank)
 		}
-		g.upTo = append(g.upTo, gate)
 	}
 	return g
 }
@@ -94,7 +96,7 @@ func (w *waits) allArrived(c *comm) vertex {
 
 // disabled reports whether a rank may be unable to finish what it has started.
 func (r *rank) disabled() bool {
-	return r.blind() || r.State == wire.ProcStopped || r.State.Gone() && r.Phase != wire.Finalized
+	return !r.visible || r.State == wire.ProcStopped || r.State.Gone() && r.Phase != wire.Finalized
 }
 
 func (r *rank) hasPendingCollective(id wire.CommID) bool {

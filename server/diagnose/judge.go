@@ -110,7 +110,7 @@ func (s *scene) looksSuspended() string {
 	return ""
 }
 
-func (s *scene) someLeft() bool { return !s.where((*rank).left).Empty() }
+func (s *scene) someLeft() bool { return !s.where(hasLeft).Empty() }
 
 func (s *scene) proof() (Verdict, bool) {
 	if s.longestWait < proofAfter {
@@ -119,7 +119,7 @@ func (s *scene) proof() (Verdict, bool) {
 	certain := make([]vertex, 0, len(s.ranks))
 	for i := range s.ranks {
 		r := &s.ranks[i]
-		if r.certain = s.provable(r); r.certain && !r.left() {
+		if r.certain = s.provable(r); r.certain && !r.left {
 			certain = append(certain, vertex(i))
 		}
 	}
@@ -175,14 +175,14 @@ func (s *scene) silence() (Verdict, bool) {
 		r := &s.ranks[i]
 		switch {
 		case r.hearing != fresh || r.State.Gone():
-		case !s.lifeless(r) && (r.activity.Kind != wire.Local || !r.inCall() || r.quiet() < s.StallAfter):
+		case !s.lifeless(r) && (r.activity.Kind != wire.Local || !r.inCall() || r.quiet < s.StallAfter):
 			active = true
 		case r.State == wire.ProcStopped && r.node.Source == wire.FromProcess:
 			stopped.Add(int32(i))
 			fallthrough
 		default:
 			silent.Add(int32(i))
-			held = min(held, r.quiet(), r.SinceOutput)
+			held = min(held, r.quiet, r.SinceOutput)
 		}
 	}
 	// Without MPI detail, ranks that spin beside a stopped one may be waiting for it.
@@ -226,7 +226,7 @@ func (s *scene) healthText(remaining rankset.Set) string {
 // markHeld shows ranks as held before StallAfter has passed, once that is proved.
 func (s *scene) markHeld(states []RankState) {
 	for i := range s.ranks {
-		if r := &s.ranks[i]; r.sits() && r.still >= proofAfter && (states[i] == Running || states[i] == Starting) {
+		if r := &s.ranks[i]; r.sits && r.still >= proofAfter && (states[i] == Running || states[i] == Starting) {
 			states[i] = heldState(r)
 		}
 	}
@@ -236,7 +236,7 @@ func (s *scene) markHeld(states []RankState) {
 func (s *scene) markSilent(states []RankState, culprits rankset.Set) {
 	for i := range culprits.All() {
 		r := &s.ranks[i]
-		if states[i] == Running && !r.inCall() && min(r.quiet(), r.SinceOutput) >= s.StallAfter {
+		if states[i] == Running && !r.inCall() && min(r.quiet, r.SinceOutput) >= s.StallAfter {
 			states[i] = Silent
 		}
 	}

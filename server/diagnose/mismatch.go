@@ -73,7 +73,7 @@ func (s *scene) allHeld(m *mismatch) bool {
 	if m.comm.allHeld == nil {
 		all := !slices.ContainsFunc(m.comm.members, func(member member) bool {
 			r := &s.ranks[member.rank]
-			return !r.left() && (!r.waits() || r.still < proofAfter)
+			return !r.left && (!r.waits || r.still < proofAfter)
 		})
 		m.comm.allHeld = &all
 	}
@@ -86,7 +86,7 @@ func (s *scene) sound(m *mismatch) bool {
 	for _, v := range m.variants {
 		for i := range v.ranks.All() {
 			r := &s.ranks[i]
-			if !r.blind() && r.State != wire.ProcStopped && !r.activity.Polling && !r.Detail.MultiThreaded {
+			if r.visible && r.State != wire.ProcStopped && !r.activity.Polling && !r.Detail.MultiThreaded {
 				sound++
 				break
 			}
@@ -123,7 +123,7 @@ func (s *scene) compare(c *comm) *mismatch {
 	var previous []wire.Step
 	for _, m := range c.members {
 		steps, first := m.steps()
-		if first == previousFirst && slices.Equal(steps, previous) {
+		if first == previousFirst && sameSteps(steps, previous) {
 			continue
 		}
 		previous, previousFirst = steps, first
@@ -140,6 +140,11 @@ func (s *scene) compare(c *comm) *mismatch {
 		return nil
 	}
 	return &mismatch{comm: c, position: earliest, variants: c.variantsAt(earliest)}
+}
+
+// sameSteps need not read the steps of ranks that share them, as decoded frames do.
+func sameSteps(a, b []wire.Step) bool {
+	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0] || slices.Equal(a, b))
 }
 
 // maxVariants keeps the comparison linear when every rank names itself as root.

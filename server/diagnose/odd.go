@@ -22,7 +22,7 @@ func (s *scene) findOddity(inside rankset.Set) oddity {
 		return odd
 	}
 	for _, d := range s.Differences {
-		gone := d.Ranks.Minus(s.where(func(r *rank) bool { return r.sits() && r.activity.Call == d.Call }))
+		gone := d.Ranks.Minus(s.where(func(r *rank) bool { return r.sits && r.activity.Call == d.Call }))
 		if gone.Empty() && d.Ranks.Minus(inside).Empty() {
 			return oddity{ranks: d.Ranks, source: wire.FromStacks, how: func(plural bool) string {
 				return fmt.Sprintf("%s in %s inside it", pick(plural, "stay", "stays"), d.Where)

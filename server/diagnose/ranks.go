@@ -36,8 +36,14 @@ type rank struct {
 	activity *wire.Activity
 	thread   *wire.Thread
 	// still is the time since it last advanced in MPI.
-	still   time.Duration
+	still time.Duration
+	// quiet is the time since it last did anything that counts as progress.
+	quiet   time.Duration
 	hearing hearing
+	visible bool // we can see what it does in MPI
+	left    bool // it will never again send or receive
+	sits    bool // it sits in, or polls, an MPI call
+	waits   bool // it is in a call that needs other ranks, and would return if they came
 	// sideBusy is set if it stands still while another of its threads advances.
 	sideBusy bool
 	// certain is set, once a proof is tried, if one may pass through it.
@@ -89,17 +95,6 @@ func newScene(launch Launch, now time.Time, limits Limits) *scene {
 	return s
 }
 
-// discountSideThreads judges each rank by its main thread alone. It is for a
-// program whose side threads run on while a main thread is held, so that their
-// progress says nothing about a main thread that waits for a lock.
-func (s *scene) discountSideThreads() {
-	for i := range s.ranks {
-		if r := &s.ranks[i]; r.hearing == fresh && r.threaded() && !r.inCall() && !r.State.Gone() {
-			r.still = s.sinceResuming(r, r.thread.For)
-		}
-	}
-}
-
 func (l Launch) rankCount() int {
 	count := l.Size
 	for i := range l.Nodes {
@@ -136,6 +131,7 @@ func (s *scene) addNode(node *Node) {
 			r.still += max(s.now.Sub(node.SampledAt), 0)
 		}
 		r.still = s.sinceResuming(r, r.still)
+		r.classify()
 	}
 }
 
@@ -163,80 +159,24 @@ func (s *scene) sinceResuming(r *rank, d time.Duration) time.Duration {
 	return min(d, max(r.node.SampledAt.Sub(s.ResumedAt), 0))
 }
 
-// chooseThread picks the thread that speaks for the rank: the main thread if it
-// waits, else the other thread that has waited longest, else the main thread.
-func (r *rank) chooseThread(stallAfter time.Duration) {
-	r.activity, r.still = &r.Activity, r.Idle
-	if r.Detail != nil && len(r.Detail.Threads) > 0 {
-		r.thread = &r.Detail.Threads[0]
-	}
-	if !r.threaded() {
-		if r.inCall() {
-			r.still = min(r.Idle, r.For)
-		}
-		return
-	}
-	main := r.thread
-	if main.Call == "" || main.For < sitAfter {
-		for i := 1; i < len(r.Detail.Threads); i++ {
-			side := &r.Detail.Threads[i]
-			longest := r.thread == main || side.For > r.thread.For
-			if side.Call != "" && side.For >= sitAfter && longest && !r.listens(side, stallAfter) {
-				r.thread = side
-			}
-		}
-	}
-	r.activity = &r.thread.Activity
-	// A main thread that only waits for its workers advances as they do.
-	if r.thread.Call != "" || r.thread.Syscall != "futex" {
-		r.still = r.thread.For
-	}
-	r.sideBusy = r.Idle < stallAfter && r.still >= stallAfter
-}
-
-// listens reports whether a side thread just waits for a message that may never
-// come, while the rank gets on with its work.
-func (r *rank) listens(side *wire.Thread, stallAfter time.Duration) bool {
-	fromAnyone := false
-	for _, op := range side.Ops {
-		if op.Kind != wire.Receive {
-			return false
-		}
-		fromAnyone = fromAnyone || op.Peer == wire.Any
-	}
-	main := &r.Detail.Threads[0]
-	if main.For < stallAfter || main.SinceCPU < stallAfter || r.SinceFileIO < stallAfter {
-		return true
-	}
-	return fromAnyone && r.Idle < stallAfter
-}
-
-// threaded reports whether the probe has seen several threads call MPI.
-func (r *rank) threaded() bool {
-	return r.Detail != nil && len(r.Detail.Threads) > 1 && r.node.Source == wire.FromProbe
-}
-
 func (r *rank) inCall() bool { return r.activity.Call != "" }
 
-// sits reports whether the rank is known to sit in, or to poll, an MPI call.
-func (r *rank) sits() bool {
-	return r.hearing == fresh && !r.State.Gone() && r.inCall() && r.activity.For >= sitAfter
-}
+// classify works out, while the heartbeat is in the CPU's cache, what every
+// later pass over the ranks asks.
+func (r *rank) classify() {
+	gone, stopped := r.State.Gone(), r.State == wire.ProcStopped
+	r.visible = r.hearing == fresh && (r.Phase != wire.Unseen || gone || stopped)
+	r.left = r.hearing == fresh && (gone || r.Phase == wire.Finalized || r.activity.Call == "MPI_Finalize")
+	r.waits = r.visible && !gone && !stopped && r.inCall() && r.activity.Kind != wire.Local
+	r.sits = r.hearing == fresh && !gone && r.inCall() && r.activity.For >= sitAfter
 
-// blind reports whether we cannot see what the rank does in MPI.
-func (r *rank) blind() bool {
-	return r.hearing != fresh || r.Phase == wire.Unseen && !r.State.Gone() && r.State != wire.ProcStopped
-}
-
-// left reports whether the rank will never again send or receive.
-func (r *rank) left() bool {
-	return r.hearing == fresh && (r.State.Gone() || r.Phase == wire.Finalized || r.activity.Call == "MPI_Finalize")
-}
-
-// waits reports whether the rank is in a call that needs other ranks, and would
-// return from it if they came.
-func (r *rank) waits() bool {
-	return !r.blind() && !r.State.Gone() && r.State != wire.ProcStopped && r.inCall() && r.activity.Kind != wire.Local
+	r.quiet = r.still
+	if !gone && r.SinceFileIO < r.quiet && r.worksOnFiles() {
+		r.quiet = r.SinceFileIO
+	}
+	if !gone && r.HasStep {
+		r.quiet = min(r.quiet, r.SinceStep)
+	}
 }
 
 // worksOnFiles reports whether file I/O can be this rank's own work, and not
@@ -264,21 +204,6 @@ func (r *rank) ops() []wire.Op {
 	return r.thread.Ops
 }
 
-// quiet is the time since the rank last did anything that counts as progress.
-func (r *rank) quiet() time.Duration {
-	quiet := r.still
-	if r.State.Gone() {
-		return quiet
-	}
-	if r.SinceFileIO < quiet && r.worksOnFiles() {
-		quiet = min(quiet, r.SinceFileIO)
-	}
-	if r.HasStep {
-		quiet = min(quiet, r.SinceStep)
-	}
-	return quiet
-}
-
 // sinceCPU is the time since the thread that speaks for the rank used the CPU.
 func (r *rank) sinceCPU() time.Duration {
 	if r.threaded() {
@@ -289,7 +214,7 @@ func (r *rank) sinceCPU() time.Duration {
 
 // lifeless reports whether the rank has shown no sign of life for StallAfter.
 func (s *scene) lifeless(r *rank) bool {
-	return min(r.quiet(), r.Idle, r.SinceOutput, r.SinceCPU) >= s.StallAfter
+	return min(r.quiet, r.Idle, r.SinceOutput, r.SinceCPU) >= s.StallAfter
 }
 
 // stateOf is the state of a rank, taken alone.
@@ -305,7 +230,7 @@ func (s *scene) stateOf(r *rank) RankState {
 		return Failed
 	case r.State == wire.ProcStopped:
 		return Stopped
-	case r.inCall() && r.quiet() >= s.StallAfter:
+	case r.inCall() && r.quiet >= s.StallAfter:
 		return heldState(r)
 	case !r.inCall() && s.lifeless(r):
 		return Silent
@@ -334,3 +259,5 @@ func (s *scene) where(test func(*rank) bool) rankset.Set {
 	}
 	return set
 }
+
+func hasLeft(r *rank) bool { return r.left }

@@ -81,9 +81,9 @@ func newWaits(s *scene, strict bool) *waits {
 		switch {
 		case strict && !r.certain, !strict && s.live(r):
 			w.free[v] = true
-		case r.left():
+		case r.left:
 			w.addLeaver(v, r)
-		case r.waits():
+		case r.waits:
 			w.addWaiter(v, r)
 		}
 	}
@@ -93,26 +93,26 @@ func newWaits(s *scene, strict bool) *waits {
 
 // live reports whether a rank gives those who wait for it a reason to hope.
 func (s *scene) live(r *rank) bool {
-	if r.blind() {
+	if !r.visible {
 		// While others advance it is likelier our sight that has failed than the rank.
 		return s.advancing || r.hearing == overdue
 	}
-	return r.quiet() < s.StallAfter
+	return r.quiet < s.StallAfter
 }
 
 // provable reports whether a proof may pass through a rank.
 func (s *scene) provable(r *rank) bool {
-	if r.blind() || r.node.Source != wire.FromProbe || r.State == wire.ProcStopped {
+	if !r.visible || r.node.Source != wire.FromProbe || r.State == wire.ProcStopped {
 		return false
 	}
 	sampled := r.node.SampledAt
 	if r.State.Gone() {
 		sampled = s.now
 	}
-	if r.left() {
+	if r.left {
 		return r.still-sampled.Sub(s.sampled) >= proofAfter
 	}
-	return r.waits() && r.quiet()-sampled.Sub(s.sampled) >= proofAfter &&
+	return r.waits && r.quiet-sampled.Sub(s.sampled) >= proofAfter &&
 		r.thread != nil && r.Detail.Full && !r.Detail.MultiThreaded && r.threadsInMPI() == 1 &&
 		r.State != wire.ProcInKernel && !r.activity.Polling && blocks(r.activity.Call)
 }
@@ -167,7 +167,7 @@ func (w *waits) share(key sharedKey, fill func(vertex)) vertex {
 // addLeaver adds a rank that is done with MPI. Waits end at it, even though in
 // MPI_Finalize it waits too, so that wait gets a link but no edge.
 func (w *waits) addLeaver(v vertex, r *rank) {
-	if !w.strict && r.waits() {
+	if !w.strict && r.waits {
 		w.links = append(w.links, link{from: v, to: w.phaseGate(wire.Finalizing)})
 		w.starts = append(w.starts, v)
 	}
@@ -249,7 +249,7 @@ func (w *waits) keepLikeliest(v vertex, links []link, cut bool) []link {
 	best := ended
 	for i := range links {
 		l := &links[i]
-		if l.op != nil && l.op.Kind == wire.Send && l.weight != ended && l.to != noVertex && w.isRank(l.to) && w.ranks[l.to].left() {
+		if l.op != nil && l.op.Kind == wire.Send && l.weight != ended && l.to != noVertex && w.isRank(l.to) && w.ranks[l.to].left {
 			l.weight = unanswered // nobody will ever receive it
 		}
 		best = min(best, l.weight)
@@ -313,7 +313,7 @@ func (w *waits) anyMember(r *rank, id wire.CommID) vertex {
 func (w *waits) linkOneSided(l *link, r *rank) {
 	// A lock is held up by whoever has it, who need not be its target.
 	if l.op.Peer >= 0 && !strings.HasPrefix(l.op.Call, "MPI_Win_lock") {
-		if peer := w.peerOf(r, l.op.Comm, l.op.Peer); peer != unknownRank && !w.ranks[peer].waits() {
+		if peer := w.peerOf(r, l.op.Comm, l.op.Peer); peer != unknownRank && !w.ranks[peer].waits {
 			l.to = peer
 			return
 		}

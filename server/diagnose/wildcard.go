@@ -39,7 +39,7 @@ func (h *holdup) blameLaggards(v *Verdict) {
 		pick(several(laggards), "have", "has"), receiver.Rank.Rank, fewest, usual)
 	v.Culprits, v.Roles = laggards, []Role{h.role(laggards, doing)}
 	v.Summary += fmt.Sprintf(" %s %s.", capital(h.placed(laggards)), doing)
-	if h.ranks[laggards.First()].left() {
+	if h.ranks[laggards.First()].left {
 		v.Kind = MissingRank
 	}
 }
