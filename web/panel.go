@@ -209,9 +209,3 @@ func cpuOf(s frames.Sample) int64     { return int64(s.CPU) }
 func memoryOf(s frames.Sample) int64  { return int64(s.RSSMiB) }
 func readsOf(s frames.Sample) int64   { return int64(s.ReadKiB) }
 func writtenOf(s frames.Sample) int64 { return int64(s.WriteKiB) }
-
-// zoneOffset lets charts label time as the rest of the page does.
-func zoneOffset() int {
-	_, seconds := time.Now().Zone()
-	return seconds
-}

@@ -17,6 +17,7 @@ const sharesShown = 12
 // profile is the page that says where the time goes.
 type profile struct {
 	from, to time.Time
+	refresh  int
 	groups   []history.Group
 	colours  map[string]string // a class for each call
 }
@@ -30,6 +31,9 @@ func (p *Pages) profile(w http.ResponseWriter, r *http.Request, s *scene) error 
 	v := profile{from: s.launch.StartedAt, to: s.end()}
 	if span, err := time.ParseDuration(last); err == nil && span < v.to.Sub(v.from) {
 		v.from = v.to.Add(-span)
+	}
+	if s.job.EndedAt == nil {
+		v.refresh = 30 // it reads much history
 	}
 	if s.launched() {
 		counted, err := history.ReadProfile(ctx, p.db, s.launch.ID, s.launch.Size, v.from, v.to)

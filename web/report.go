@@ -14,7 +14,7 @@ import (
 )
 
 // reportLines is how many distinct lines of output a report holds.
-const reportLines = 60
+const reportLines = 40
 
 func (p *Pages) report(w http.ResponseWriter, r *http.Request, s *scene) error {
 	ctx := r.Context()
@@ -62,7 +62,7 @@ func (p *Pages) readReport(ctx context.Context, s *scene) (content report.Report
 func jobFacts(s *scene) []report.Fact {
 	job := s.job
 	return []report.Fact{
-		{Label: "Job", Value: jobNumber(job)},
+		{Label: "Id in the scheduler", Value: job.SchedulerID},
 		{Label: "Id in rankwatch", Value: idText(job.ID)},
 		{Label: "User", Value: job.User},
 		{Label: "Account", Value: job.Account},

@@ -38,19 +38,17 @@ function options(figure, lines) {
     { stroke: () => colour("--accent"), fill: "#4f8fd622", width: 1.5, points: { show: false } },
     { stroke: () => colour("--warning"), dash: [4, 3], width: 1.5, points: { show: false } },
   ];
-  const clock = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23", timeZone: "UTC" });
-  const offset = Number(figure.dataset.offset);
   const compact = new Intl.NumberFormat("en", { notation: "compact" });
   return {
     width: 160,
     height: 96,
-    padding: [8, 4, 0, 0],
+    padding: [8, 2, 8, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, sync: { key: "rank" } },
     scales: { y: { range: (_, _low, high) => [0, Math.max(1, high * 1.1)] } },
     series: [{}, ...series.slice(0, lines)],
     axes: [
-      { ...axis, size: 18, space: 70, grid: { show: false }, values: (_, ticks) => ticks.map((t) => clock.format((t + offset) * 1000)) },
+      { show: false },
       { ...axis, size: 30, space: 22, grid: { stroke: () => colour("--line"), width: 1 }, values: (_, ticks) => ticks.map(compact.format) },
     ],
     hooks: { setCursor: [(plot) => readOut(figure, plot)], setData: [(plot) => readOut(figure, plot)] },
