@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/frames"
@@ -17,6 +18,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/stacktree"
 	"github.com/rankwatch/rankwatch/server/store"
 	"github.com/rankwatch/rankwatch/web/grid"
+	"github.com/rankwatch/rankwatch/web/parts"
 )
 
 const (
@@ -146,6 +148,15 @@ func activity(r wire.Rank) string {
 	default:
 		return r.Call
 	}
+}
+
+// callSite is where a rank made its call or, outside MPI, its last one.
+func callSite(r wire.Rank) string {
+	place := terminal.Line(parts.Place(r.Site))
+	if place != "" && r.Call == "" {
+		return "last call in " + place
+	}
+	return place
 }
 
 func processState(state wire.ProcState) string {

@@ -3,6 +3,7 @@ package parts
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/rankwatch/rankwatch/collectors/rankset"
@@ -21,6 +22,11 @@ func (d *Drawing) Add(state diagnose.RankState, x, y, width, height int) {
 	if int(state) < len(d.paths) {
 		fmt.Fprintf(&d.paths[state], "M%d %dh%dv%dh-%dz", x, y, width, height, width)
 	}
+}
+
+// States lists the states that have been drawn.
+func (d *Drawing) States() []diagnose.RankState {
+	return slices.DeleteFunc(grid.ByUrgency(), func(state diagnose.RankState) bool { return d.paths[state].Len() == 0 })
 }
 
 func (d *Drawing) viewBox() string { return fmt.Sprintf("0 0 %d %d", d.Width, d.Height) }

@@ -73,7 +73,7 @@ func (d *document) verdict(r Report) {
 	}
 	d.line("\n**%s. %s.** %s", health, parts.Headline(v.Health, v.Kind), v.Summary)
 	if v.NextStep != "" {
-		d.line("\n**What to do:** %s", v.NextStep)
+		d.line("\n**What to do:** %s", strings.ReplaceAll(v.NextStep, "`", `"`))
 	}
 	if v.Health.Alarming() || len(v.Findings) > 0 {
 		d.line("")

@@ -45,7 +45,7 @@ function options(figure, lines) {
     padding: [8, 2, 8, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, sync: { key: "rank" } },
-    scales: { y: { range: (_, _low, high) => [0, Math.max(1, high * 1.1)] } },
+    scales: { y: { range: (_, _low, high) => [0, Math.max(figure.dataset.unit === "%" ? 100 : 2, high) * 1.1] } },
     series: [{}, ...series.slice(0, lines)],
     axes: [
       { show: false },

@@ -83,15 +83,15 @@ export class Live {
 
   // A websocket hides why it was refused, so after a few failures ask plainly.
   async #explain() {
-    if (this.#failures < 2) return lost();
+    if (this.#failures < 2) return lost(this);
     const response = await fetch(location.href).catch(() => undefined);
-    if (this.#failures > 0) lost(response?.status);
+    if (this.#failures > 0) lost(this, response?.status);
   }
 
   /** @param {ArrayBuffer} message */
   async #receive(message) {
     const { header, cells } = await unpack(message);
-    heard();
+    heard(this);
     this.#show(header, cells);
   }
 }

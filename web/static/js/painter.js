@@ -163,7 +163,7 @@ export class Painter {
     const out = 2 * devicePixelRatio;
     context.beginPath();
     context.roundRect(x[rank] - out, y[rank] - out, side + 2 * out, side + 2 * out, side * 0.14 + out);
-    context.lineWidth = 2 * out;
+    context.lineWidth = (side < numberedFrom * devicePixelRatio ? 4 : 2) * out;
     context.strokeStyle = this.#palette.card;
     context.stroke();
     context.lineWidth = 1.4 * out;
@@ -224,6 +224,9 @@ export class Painter {
     const y = Math.max(0, Math.min(layout.height - height, layout.y[rank] + (layout.side - height) / 2));
     context.beginPath();
     context.roundRect(x, y, width, height, 5 * scale);
+    context.lineWidth = 6 * scale;
+    context.strokeStyle = this.#palette.card;
+    context.stroke();
     context.fillStyle = this.#palette.danger;
     context.fill();
     context.fillStyle = this.#palette.card;

@@ -29,7 +29,7 @@ export class Refresher {
    * @param {number} [delay] Milliseconds until the first fetch.
    */
   follow(url, delay = 0) {
-    this.stop();
+    this.#cancel();
     this.#url = url;
     this.#last = "";
     this.#request = new AbortController();
@@ -38,6 +38,11 @@ export class Refresher {
 
   stop() {
     this.#url = "";
+    this.#cancel();
+    heard(this);
+  }
+
+  #cancel() {
     clearTimeout(this.#timer);
     this.#request.abort();
   }
@@ -56,13 +61,13 @@ export class Refresher {
     let html;
     try {
       const response = await fetch(this.#url, { signal: AbortSignal.any([stopped, AbortSignal.timeout(patience)]) });
-      if (!response.ok || response.redirected) return lost(response.redirected ? 401 : response.status);
+      if (!response.ok || response.redirected) return lost(this, response.redirected ? 401 : response.status);
       html = await response.text();
     } catch {
-      if (!stopped.aborted) lost();
+      if (!stopped.aborted) lost(this);
       return;
     }
-    heard();
+    heard(this);
     if (html !== this.#last) update(html);
     this.#last = html;
   }
