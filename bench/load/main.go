@@ -24,6 +24,7 @@ type options struct {
 	ranks, jobs, perNode, pages int
 	lines                       float64
 	interval, warmUp, lasting   time.Duration
+	history                     time.Duration
 	trouble, profile            string
 	reads                       bool
 }
@@ -38,6 +39,7 @@ func main() {
 	flag.DurationVar(&o.interval, "interval", time.Second, "time between heartbeats")
 	flag.DurationVar(&o.warmUp, "warm-up", 10*time.Second, "time before measuring")
 	flag.DurationVar(&o.lasting, "for", 30*time.Second, "time to measure")
+	flag.DurationVar(&o.history, "history", 0, "first send this much backlog, to time -reads on a long job")
 	flag.StringVar(&o.trouble, "trouble", "healthy", fmt.Sprint("what befalls every job; one of ", simulated.Troubles()))
 	flag.StringVar(&o.profile, "profile", "", "write the server's CPU profile to this file")
 	flag.BoolVar(&o.reads, "reads", false, "afterwards, still under load, time the queries behind the job page")
@@ -99,9 +101,9 @@ func (l *load) open(ctx context.Context) error {
 	for i := range l.jobs {
 		spec := simulated.Spec{
 			Ranks: l.ranks / l.jobs, RanksPerNode: l.perNode, Interval: l.interval, LinesPerSecond: l.lines / float64(l.jobs),
-			Trouble: simulated.Trouble(l.trouble), TroubleAfter: -time.Minute,
+			Trouble: simulated.Trouble(l.trouble), TroubleAfter: -time.Minute, History: l.history,
 		}
-		if i < l.pages && spec.Trouble == simulated.Healthy {
+		if i < l.pages && spec.Trouble == simulated.Healthy && l.history == 0 {
 			watch := &stopwatch{ranksPerNode: l.perNode, unseen: map[int][]stamped{}}
 			l.watches, spec.Edit = append(l.watches, watch), watch.stamp
 		}

@@ -33,7 +33,7 @@ func DecodeBatch(data []byte) (*Batch, error) {
 		return nil, err
 	}
 	for _, p := range packed.Packed {
-		if p.Ranks, err = UnpackRanks(p.Beats, p.Details); err != nil {
+		if p.Ranks, _, err = UnpackRanks(p.Beats, p.Details); err != nil {
 			return nil, err
 		}
 		packed.Frames = append(packed.Frames, p.Frame)
@@ -52,7 +52,7 @@ func (c *Checker) Check(data []byte) (*PackedBatch, error) {
 	if err := checkHead(data); err != nil {
 		return nil, err
 	}
-	c.decoder.spent = budget{}
+	defer c.reset()
 	b := &PackedBatch{Batch: Batch{Now: time.Duration(binary.LittleEndian.Uint64(data[clockAt:]))}}
 	for r := (reader{data: data[headBytes:]}); len(r.data) > 0; {
 		tag, content := r.uvarint(), r.bytes()
@@ -67,6 +67,14 @@ func (c *Checker) Check(data []byte) (*PackedBatch, error) {
 		return nil, err
 	}
 	return b, nil
+}
+
+// reset lets go of the storage that an unusually large batch has needed.
+func (c *Checker) reset() {
+	if spent := c.decoder.spent; spent.rows > MaxRows/16 || spent.bytes > MaxUnpackedBytes/16 {
+		c.decoder = decoder{}
+	}
+	c.decoder.spent = budget{}
 }
 
 func checkHead(data []byte) error {

@@ -3,22 +3,13 @@ package wire
 import "fmt"
 
 // UnpackRanks opens the two blocks of a PackedFrame. With no details, each
-// rank's Detail is nil.
-func UnpackRanks(beats, details []byte) ([]Rank, error) {
-	return new(Unpacker).Unpack(beats, details)
-}
-
-// Unpacker is UnpackRanks for a reader of many frames that keeps none: what
-// Unpack returns is good only until the next call. The zero value is ready.
-type Unpacker struct{ decoder decoder }
-
-// Unpack opens the two blocks of a PackedFrame.
-func (u *Unpacker) Unpack(beats, details []byte) ([]Rank, error) {
-	u.decoder.spent = budget{}
-	if err := u.decoder.unpack(beats, details); err != nil {
-		return nil, err
+// rank's Detail is nil. It also returns how many rows they held, as MaxRows counts them.
+func UnpackRanks(beats, details []byte) (ranks []Rank, rows int, err error) {
+	var d decoder
+	if err := d.unpack(beats, details); err != nil {
+		return nil, 0, err
 	}
-	return u.decoder.ranks, nil
+	return d.ranks, d.spent.rows, nil
 }
 
 // decoder reads blocks. Each one reuses the storage of the one before.

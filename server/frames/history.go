@@ -92,7 +92,7 @@ func visitMoments(ctx context.Context, q postgres.Querier, query indexed.Query, 
 			if err := visit(current, nodes); err != nil {
 				return err
 			}
-			nodes = make([]diagnose.Node, 0, len(nodes))
+			nodes, s.held = make([]diagnose.Node, 0, len(nodes)), holding{}
 		}
 		node, err := s.node()
 		current, nodes = moment, append(nodes, node)

@@ -18,6 +18,13 @@ import (
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
+// A few stored bytes can stand for very many ranks, so a read bounds what it
+// unpacks. Past maxRows, further nodes come without detail.
+const (
+	maxRanks = 2 * wire.MaxRanks
+	maxRows  = 1 << 24
+)
+
 // nodeColumns is what nodeScanner reads, of a node n and a frame f.
 const nodeColumns = `n.launch_id, n.node, n.source, n.note, n.library, convert_to(n.settings::text, 'UTF8'),
 	f.at, f.seq, f.interval_ms, f.final, f.beats, f.details`
@@ -54,7 +61,12 @@ type nodeScanner struct {
 
 	// Most nodes have the same settings as the one before, and share its map.
 	parsedFrom string
+
+	held holding
 }
+
+// holding is what has been unpacked for the caller to hold at once.
+type holding struct{ ranks, rows int }
 
 func (s *nodeScanner) targets() []any {
 	n := &s.row
@@ -71,8 +83,16 @@ func (s *nodeScanner) node() (node diagnose.Node, err error) {
 	}
 	node = s.row
 	node.Frame.Interval = time.Duration(s.intervalMS) * time.Millisecond
-	if node.Frame.Ranks, err = wire.UnpackRanks(s.beats, s.details); err != nil {
+	if s.held.rows > maxRows {
+		s.details = nil
+	}
+	var rows int
+	if node.Frame.Ranks, rows, err = wire.UnpackRanks(s.beats, s.details); err != nil {
 		return node, fmt.Errorf("frame %d of node %s: %w", node.Frame.Seq, node.Name, err)
+	}
+	s.held = holding{s.held.ranks + len(node.Frame.Ranks), s.held.rows + rows}
+	if s.held.ranks > maxRanks {
+		return node, fmt.Errorf("the nodes report more than %d ranks", maxRanks)
 	}
 	return node, nil
 }

@@ -46,6 +46,12 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
+// ageInterval is how often ages are looked at. That reads a year of jobs, so it
+// is done no more often than the shortest of the times calls for.
+func (c Config) ageInterval() time.Duration {
+	return min(c.EveryHeartbeat, c.Output, c.Events, 6*time.Hour) / 36
+}
+
 // Validate reports times that contradict each other, or a size too small to work.
 func (c Config) Validate() error {
 	switch c = c.withDefaults(); {
@@ -66,11 +72,12 @@ type Keeper struct {
 	db     *pgxpool.Pool
 	config Config
 	log    *slog.Logger
+	agedAt time.Time // of the last sweep by age that succeeded
 }
 
 // New returns a Keeper.
 func New(db *pgxpool.Pool, config Config, log *slog.Logger) *Keeper {
-	return &Keeper{db, config.withDefaults(), log}
+	return &Keeper{db: db, config: config.withDefaults(), log: log}
 }
 
 // Run sweeps once a minute until ctx ends.
@@ -103,5 +110,10 @@ func (k *Keeper) Sweep(ctx context.Context) error {
 	if !ours {
 		return nil
 	}
-	return errors.Join(k.sweepByAge(ctx, now), k.sweepBySize(ctx, now))
+	if now.Sub(k.agedAt) >= k.config.ageInterval() {
+		if err = k.sweepByAge(ctx, now); err == nil {
+			k.agedAt = now
+		}
+	}
+	return errors.Join(err, k.sweepBySize(ctx, now))
 }
