@@ -78,5 +78,6 @@ CREATE TABLE output_usage (
     job_id   bigint PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
     bytes    bigint NOT NULL DEFAULT 0,
     trimmed  bigint NOT NULL DEFAULT 0, -- bytes as the last trim left it
+    stamp    bigint NOT NULL DEFAULT 0, -- random, and new at each append, so that a server knows if another has written
     expired  boolean NOT NULL DEFAULT false -- retention has removed the job's output
 ) WITH (fillfactor = 50);

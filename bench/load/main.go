@@ -21,12 +21,12 @@ import (
 )
 
 type options struct {
-	ranks, jobs, perNode, pages int
-	lines                       float64
-	interval, warmUp, lasting   time.Duration
-	history                     time.Duration
-	trouble, profile            string
-	reads                       bool
+	ranks, jobs, perNode, pages, printers int
+	lines                                 float64
+	interval, warmUp, lasting             time.Duration
+	history                               time.Duration
+	trouble, profile                      string
+	reads                                 bool
 }
 
 func main() {
@@ -35,7 +35,8 @@ func main() {
 	flag.IntVar(&o.jobs, "jobs", 1, "jobs that share them")
 	flag.IntVar(&o.perNode, "per-node", 128, "ranks on each node, at most")
 	flag.IntVar(&o.pages, "pages", 8, "open job pages, at most one a job")
-	flag.Float64Var(&o.lines, "lines", 0, "lines of output a second in all, spread evenly over all ranks")
+	flag.Float64Var(&o.lines, "lines", 0, "lines of output a second in all, spread evenly")
+	flag.IntVar(&o.printers, "printers", 0, "ranks of each node that print; 0 for all, which costs most: a row for each line")
 	flag.DurationVar(&o.interval, "interval", time.Second, "time between heartbeats")
 	flag.DurationVar(&o.warmUp, "warm-up", 10*time.Second, "time before measuring")
 	flag.DurationVar(&o.lasting, "for", 30*time.Second, "time to measure")
@@ -101,7 +102,7 @@ func (l *load) open(ctx context.Context) error {
 	for i := range l.jobs {
 		spec := simulated.Spec{
 			Ranks: l.ranks / l.jobs, RanksPerNode: l.perNode, Interval: l.interval, LinesPerSecond: l.lines / float64(l.jobs),
-			Trouble: simulated.Trouble(l.trouble), TroubleAfter: -time.Minute, History: l.history,
+			Trouble: simulated.Trouble(l.trouble), TroubleAfter: -time.Minute, History: l.history, Printers: l.printers,
 		}
 		if i < l.pages && spec.Trouble == simulated.Healthy && l.history == 0 {
 			watch := &stopwatch{ranksPerNode: l.perNode, unseen: map[int][]stamped{}}

@@ -109,7 +109,7 @@ func New(db *pgxpool.Pool, guard *auth.Authenticator, config Config, log *slog.L
 
 		registry: newRegistry(db),
 		frames:   newLane(frames.NewWriter(db).Store),
-		output:   newLane(func(ctx context.Context, chunks []output.Chunk) error { return output.Append(ctx, db, chunks) }),
+		output:   newLane(output.NewWriter(db).Append),
 	}
 	in.metrics = newMetrics(in.interval)
 	for range cap(in.checkers) {

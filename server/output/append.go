@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -48,23 +49,59 @@ type head struct {
 	last bool
 }
 
+// A Writer starts afresh when it remembers this many streams, or has done so
+// for this long, which lets go of the jobs that have ended.
+const (
+	maxHeads    = 1 << 18
+	rememberFor = 5 * time.Minute
+)
+
+// Writer appends output, and remembers where the streams of each job end, which
+// saves a look-up a stream. It serves one goroutine.
+type Writer struct {
+	db    *pgxpool.Pool
+	jobs  map[int64]*knownJob
+	heads int
+	since time.Time
+}
+
+// knownJob is good while the job's row of usage still has its stamp, which each
+// commit of any writer replaces.
+type knownJob struct {
+	stamp int64
+	heads map[streamKey]head
+}
+
+// NewWriter returns a Writer.
+func NewWriter(db *pgxpool.Pool) *Writer {
+	return &Writer{db: db, jobs: map[int64]*knownJob{}, since: time.Now()}
+}
+
+// Append is Writer.Append for a caller that writes once.
+func Append(ctx context.Context, db *pgxpool.Pool, chunks []Chunk) error {
+	return NewWriter(db).Append(ctx, chunks)
+}
+
 // Append commits chunks. Each stream's must come in order: what lies before the
 // end of what is stored is passed over.
-func Append(ctx context.Context, db *pgxpool.Pool, chunks []Chunk) error {
-	err := pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
-		if err := lockJobs(ctx, tx, chunks); err != nil {
+func (w *Writer) Append(ctx context.Context, chunks []Chunk) error {
+	if w.heads > maxHeads || time.Since(w.since) > rememberFor {
+		*w = *NewWriter(w.db)
+	}
+	stamp := rand.Int64()
+	err := pgx.BeginFunc(ctx, w.db, func(tx pgx.Tx) error {
+		if err := w.lockJobs(ctx, tx, chunks, stamp); err != nil {
 			return err
 		}
-		heads, err := readHeads(ctx, tx, chunks)
-		if err != nil {
+		if err := w.readHeads(ctx, tx, chunks); err != nil {
 			return err
 		}
-		rows, used := newRows(chunks, heads)
+		rows, used := w.newRows(chunks)
 		columns := []string{"job_id", "launch_id", "start", "at", "rank", "stream", "last", "data"}
 		if _, err := tx.CopyFrom(ctx, pgx.Identifier{"output"}, columns, pgx.CopyFromRows(rows)); err != nil {
 			return err
 		}
-		return addUsage(ctx, tx, used)
+		return addUsage(ctx, tx, used, stamp)
 	})
 	if err != nil {
 		return fmt.Errorf("append %d chunks of output: %w", len(chunks), err)
@@ -73,28 +110,43 @@ func Append(ctx context.Context, db *pgxpool.Pool, chunks []Chunk) error {
 }
 
 // lockJobs makes this transaction the only writer of these jobs' output. So
-// the heads that it reads stay true, and its ids follow all that are committed.
-func lockJobs(ctx context.Context, tx pgx.Tx, chunks []Chunk) error {
+// their heads stay true, and its ids follow all that are committed. It gives
+// what we know the new stamp at once: if the commit fails, they will not match.
+func (w *Writer) lockJobs(ctx context.Context, tx pgx.Tx, chunks []Chunk, stamp int64) error {
 	var ids []int64
 	for i, c := range chunks {
 		if i == 0 || c.JobID != chunks[i-1].JobID {
 			ids = append(ids, c.JobID)
 		}
 	}
-	_, err := tx.Exec(ctx, `
+	rows, _ := tx.Query(ctx, `
 		INSERT INTO output_usage AS u (job_id) SELECT DISTINCT unnest($1::bigint[]) ORDER BY 1
-		ON CONFLICT (job_id) DO UPDATE SET bytes = u.bytes WHERE false`, ids)
+		ON CONFLICT (job_id) DO UPDATE SET bytes = u.bytes
+		RETURNING job_id, stamp`, ids)
+	var id, stored int64
+	_, err := pgx.ForEachRow(rows, []any{&id, &stored}, func() error {
+		if job := w.jobs[id]; job == nil || job.stamp != stored {
+			w.jobs[id] = &knownJob{heads: map[streamKey]head{}}
+		}
+		w.jobs[id].stamp = stamp
+		return nil
+	})
 	return err
 }
 
-func readHeads(ctx context.Context, tx pgx.Tx, chunks []Chunk) (map[streamKey]head, error) {
-	heads := make(map[streamKey]head, len(chunks))
+// readHeads looks up the streams that are not remembered.
+func (w *Writer) readHeads(ctx context.Context, tx pgx.Tx, chunks []Chunk) error {
 	var keys []streamKey
+	var owners []*knownJob
 	for _, c := range chunks {
-		if _, ok := heads[c.key()]; !ok {
-			heads[c.key()] = head{}
-			keys = append(keys, c.key())
+		job := w.jobs[c.JobID]
+		if _, ok := job.heads[c.key()]; !ok {
+			job.heads[c.key()] = head{}
+			keys, owners = append(keys, c.key()), append(owners, job)
 		}
+	}
+	if w.heads += len(keys); len(keys) == 0 {
+		return nil
 	}
 	query := indexed.SQL(`
 		SELECT s.n, o.start + length(o.data), o.last
@@ -105,11 +157,10 @@ func readHeads(ctx context.Context, tx pgx.Tx, chunks []Chunk) (map[streamKey]he
 		) o`, keyColumns(keys)...)
 	var n int
 	var h head
-	err := query.ForEachRow(ctx, tx, []any{&n, &h.end, &h.last}, func() error {
-		heads[keys[n-1]] = h
+	return query.ForEachRow(ctx, tx, []any{&n, &h.end, &h.last}, func() error {
+		owners[n-1].heads[keys[n-1]] = h
 		return nil
 	})
-	return heads, err
 }
 
 // keyColumns returns three arguments for unnest.
@@ -122,9 +173,11 @@ func keyColumns(keys []streamKey) []any {
 }
 
 // newRows returns the rows for what is not yet stored, and their cost by job.
-func newRows(chunks []Chunk, heads map[streamKey]head) (rows [][]any, used map[int64]int64) {
+func (w *Writer) newRows(chunks []Chunk) (rows [][]any, used map[int64]int64) {
 	used = map[int64]int64{}
 	for _, c := range chunks {
+		heads := w.jobs[c.JobID].heads
+		used[c.JobID] += 0 // a job with nothing new is stamped too
 		h, end := heads[c.key()], c.Offset+int64(len(c.Data))
 		if end < h.end || end == h.end && (h.last || !c.Last) {
 			continue
@@ -157,13 +210,13 @@ func firstRow(data []byte) []byte {
 	return data[:maxRowBytes]
 }
 
-func addUsage(ctx context.Context, tx pgx.Tx, used map[int64]int64) error {
+func addUsage(ctx context.Context, tx pgx.Tx, used map[int64]int64, stamp int64) error {
 	var ids, amounts []int64
 	for id, n := range used {
 		ids, amounts = append(ids, id), append(amounts, n)
 	}
 	return indexed.SQL(`
-		UPDATE output_usage u SET bytes = u.bytes + a.bytes
+		UPDATE output_usage u SET bytes = u.bytes + a.bytes, stamp = $3
 		FROM unnest($1::bigint[], $2::bigint[]) a (job_id, bytes)
-		WHERE u.job_id = a.job_id AND u.job_id = ANY($1)`, ids, amounts).Exec(ctx, tx)
+		WHERE u.job_id = a.job_id AND u.job_id = ANY($1)`, ids, amounts, stamp).Exec(ctx, tx)
 }

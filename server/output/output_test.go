@@ -98,8 +98,9 @@ func TestFollowingTheTailMissesNothingWhileManyWrite(t *testing.T) {
 	var writers sync.WaitGroup
 	for i := range 2 * ranks { // each rank twice, as when a resend races its original
 		writers.Go(func() {
+			writer := NewWriter(l.db)
 			for n := range int64(lines) {
-				if err := Append(t.Context(), l.db, []Chunk{l.chunk(int32(i/2), 4*n, fmt.Sprintf("%03d\n", n))}); err != nil {
+				if err := writer.Append(t.Context(), []Chunk{l.chunk(int32(i/2), 4*n, fmt.Sprintf("%03d\n", n))}); err != nil {
 					t.Error(err)
 				}
 			}
@@ -127,6 +128,19 @@ func TestFollowingTheTailMissesNothingWhileManyWrite(t *testing.T) {
 		l.want("bytes followed", len(got[rank]), 4*lines)
 		l.want("what was followed", got[rank], l.read(rank))
 	}
+}
+
+func TestAWriterForgetsWhatItFailedToCommit(t *testing.T) {
+	l := newLaunch(t, pgtest.New(t))
+	writer := NewWriter(l.db)
+	l.check(writer.Append(t.Context(), []Chunk{l.chunk(0, 0, "a")}))
+	_, err := l.db.Exec(t.Context(), `ALTER TABLE output ADD CONSTRAINT broken CHECK (false) NOT VALID`)
+	l.check(err)
+	l.want("it fails", writer.Append(t.Context(), []Chunk{l.chunk(0, 1, "b")}) != nil, true)
+	_, err = l.db.Exec(t.Context(), `ALTER TABLE output DROP CONSTRAINT broken`)
+	l.check(err)
+	l.check(writer.Append(t.Context(), []Chunk{l.chunk(0, 1, "b")}))
+	l.want("after the resend", l.read(0), "ab")
 }
 
 func TestTailPagesBackwardAndMarksAnUnfinishedStream(t *testing.T) {

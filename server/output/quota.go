@@ -12,6 +12,9 @@ import (
 	"github.com/rankwatch/rankwatch/server/indexed"
 )
 
+// deleteStep is how many rows one statement deletes.
+const deleteStep = 5000
+
 // Trim brings each job that has passed its quota of bytes back to three
 // quarters of it. Only the longest streams are cut, so that one rank's flood
 // costs the others nothing, and each keeps its start and its latest output.
@@ -41,33 +44,68 @@ func trimJob(ctx context.Context, tx pgx.Tx, jobID, target int64) error {
 	if err != nil || !ours {
 		return err
 	}
-	rows, _ := tx.Query(ctx, `SELECT sum(length(data) + $2) FROM output WHERE job_id = $1 GROUP BY launch_id, rank, stream`,
-		jobID, rowOverhead)
-	sizes, err := pgx.CollectRows(rows, pgx.RowTo[int64])
+	streams, lastID, err := measure(ctx, tx, jobID)
+	if err != nil {
+		return err
+	}
+	var sizes []int64
+	var total int64
+	for _, s := range streams {
+		sizes, total = append(sizes, s.size), total+s.size
+	}
+	ids, err := middles(ctx, tx, jobID, lastID, streams, fairShare(sizes, target))
 	if err != nil {
 		return err
 	}
 	var freed int64
-	err = indexed.SQL(`
-		WITH placed AS (
-			SELECT id, sum(cost) OVER (stream ORDER BY id) AS through, sum(cost) OVER stream AS total, cost
-			FROM (SELECT id, launch_id, rank, stream, length(data) + $2 AS cost FROM output WHERE job_id = $1) o
-			WINDOW stream AS (PARTITION BY launch_id, rank, stream)
-		), deleted AS (
-			DELETE FROM output WHERE job_id = $1 AND id = ANY(ARRAY(
-				SELECT id FROM placed WHERE through - cost > $3::bigint / 4 AND total - through > $3 - $3 / 4))
-			RETURNING length(data) + $2 AS cost
-		)
-		SELECT coalesce(sum(cost), 0) FROM deleted`, jobID, rowOverhead, fairShare(sizes, target)).Scan(ctx, tx, &freed)
-	if err != nil {
-		return err
+	for some := range slices.Chunk(ids, deleteStep) {
+		var cost int64
+		err := indexed.SQL(`
+			WITH deleted AS (DELETE FROM output WHERE job_id = $1 AND id = ANY($2) RETURNING length(data) + $3 AS cost)
+			SELECT coalesce(sum(cost), 0) FROM deleted`, jobID, some, rowOverhead).Scan(ctx, tx, &cost)
+		if err != nil {
+			return err
+		}
+		freed += cost
 	}
-	kept := -freed
-	for _, size := range sizes {
-		kept += size
-	}
-	_, err = tx.Exec(ctx, `UPDATE output_usage SET bytes = bytes - $2, trimmed = $3 WHERE job_id = $1`, jobID, freed, kept)
+	_, err = tx.Exec(ctx, `UPDATE output_usage SET bytes = bytes - $2, trimmed = $3 WHERE job_id = $1`, jobID, freed, total-freed)
 	return err
+}
+
+// extent is the cost of a stream's rows, and of those that a scan has passed.
+type extent struct{ size, passed int64 }
+
+// measure returns the job's streams, and the last id that it has counted.
+func measure(ctx context.Context, tx pgx.Tx, jobID int64) (streams map[streamKey]*extent, lastID int64, err error) {
+	streams = map[streamKey]*extent{}
+	rows, _ := tx.Query(ctx, `
+		SELECT launch_id, rank, stream, sum(length(data) + $2), max(id) FROM output WHERE job_id = $1 GROUP BY 1, 2, 3`,
+		jobID, rowOverhead)
+	var key streamKey
+	var size, id int64
+	_, err = pgx.ForEachRow(rows, []any{&key.launchID, &key.rank, (*uint8)(&key.stream), &size, &id}, func() error {
+		streams[key], lastID = &extent{size: size}, max(lastID, id)
+		return nil
+	})
+	return streams, lastID, err
+}
+
+// middles returns the ids of the rows that lie neither in the first quarter of
+// their stream's share nor in the three quarters at its end.
+func middles(ctx context.Context, tx pgx.Tx, jobID, lastID int64, streams map[streamKey]*extent, share int64) (ids []int64, err error) {
+	query := indexed.SQL(`SELECT id, launch_id, rank, stream, length(data) + $3 FROM output WHERE job_id = $1 AND id <= $2 ORDER BY id`,
+		jobID, lastID, rowOverhead)
+	var key streamKey
+	var id, cost int64
+	err = query.ForEachRow(ctx, tx, []any{&id, &key.launchID, &key.rank, (*uint8)(&key.stream), &cost}, func() error {
+		s := streams[key]
+		if s.passed > share/4 && s.size-s.passed-cost > share-share/4 {
+			ids = append(ids, id)
+		}
+		s.passed += cost
+		return nil
+	})
+	return ids, err
 }
 
 // fairShare returns the size to which the largest streams must be cut so that
@@ -85,8 +123,7 @@ func fairShare(sizes []int64, target int64) int64 {
 
 // Expire deletes all of a job's output, in steps that hold no lock for long.
 func Expire(ctx context.Context, db *pgxpool.Pool, jobID int64) error {
-	const step = 5000
-	for deleted := step; deleted == step; {
+	for deleted := deleteStep; deleted == deleteStep; {
 		err := indexed.SQL(`
 			WITH deleted AS (
 				DELETE FROM output WHERE job_id = $1 AND id = ANY(ARRAY(SELECT id FROM output WHERE job_id = $1 ORDER BY id LIMIT $2))
@@ -95,7 +132,7 @@ func Expire(ctx context.Context, db *pgxpool.Pool, jobID int64) error {
 				UPDATE output_usage SET expired = true, trimmed = 0, bytes = bytes - (SELECT coalesce(sum(cost), 0) FROM deleted)
 				WHERE job_id = $1
 			)
-			SELECT count(*) FROM deleted`, jobID, step, rowOverhead).Scan(ctx, db, &deleted)
+			SELECT count(*) FROM deleted`, jobID, deleteStep, rowOverhead).Scan(ctx, db, &deleted)
 		if err != nil {
 			return fmt.Errorf("delete the output of job %d: %w", jobID, err)
 		}

@@ -44,6 +44,8 @@ type Spec struct {
 	// LinesPerSecond is the output of all ranks together, spread evenly over
 	// them, until the trouble starts.
 	LinesPerSecond float64
+	// Printers, if not zero, is how many of each node's ranks share its lines.
+	Printers int
 	// Greet makes each rank print a line as it starts and, but for the culprit,
 	// another when the trouble starts.
 	Greet bool

@@ -1,6 +1,7 @@
 package simulated
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -173,7 +174,7 @@ func (n *node) printUntil(at time.Duration, troubled bool) {
 		line = strconv.AppendUint(append(line[:0], "step "...), positionAt(at), 10)
 		line = strconv.AppendFloat(append(line, ": pressure solver converged, residual "...), n.random.Float64()/1e6, 'e', 6, 64)
 		n.print(&n.ranks[n.printer], append(line, '\n'))
-		n.printer = (n.printer + 1) % len(n.ranks)
+		n.printer = (n.printer + 1) % min(cmp.Or(max(spec.Printers, 0), len(n.ranks)), len(n.ranks))
 	}
 }
 
