@@ -96,7 +96,7 @@ type packedReport struct {
 	Order  int64        `json:"order"`
 	Node   string       `json:"node"`
 	Frames []StackFrame `json:"frames"`
-	Traces [][]int      `json:"traces"`
+	Traces [][]byte     `json:"traces"` // indexes of Frames, as unsigned varints
 	Stacks []Stack      `json:"stacks"`
 }
 
@@ -120,22 +120,20 @@ func EncodeStacks(report StackReport) ([]byte, error) {
 }
 
 func (p *packedReport) addTrace(stack []StackFrame, frames map[StackFrame]int, traces map[string]int) int {
-	trace := make([]int, len(stack))
-	var key []byte
-	for i, frame := range stack {
+	var trace []byte
+	for _, frame := range stack {
 		index, known := frames[frame]
 		if !known {
 			index = len(p.Frames)
 			frames[frame] = index
 			p.Frames = append(p.Frames, frame)
 		}
-		trace[i] = index
-		key = binary.AppendUvarint(key, uint64(index))
+		trace = binary.AppendUvarint(trace, uint64(index))
 	}
-	index, known := traces[string(key)]
+	index, known := traces[string(trace)]
 	if !known {
 		index = len(p.Traces)
-		traces[string(key)] = index
+		traces[string(trace)] = index
 		p.Traces = append(p.Traces, trace)
 	}
 	return index
@@ -169,8 +167,8 @@ func unpackReport(data []byte) (packed packedReport, err error) {
 	if err != nil {
 		return packed, err
 	}
-	// Each object becomes a struct many times the size of "{},".
-	if len(text) > maxStackText || bytes.Count(text, []byte("{")) > maxStackText/64 {
+	// An element of a list can take a hundred times the memory of its text.
+	if len(text) > maxStackText || bytes.Count(text, []byte(",")) > maxStackText/64 {
 		return packed, fmt.Errorf("the report unpacks to more than %d bytes", maxStackText)
 	}
 	return packed, json.Unmarshal(text, &packed)
@@ -181,15 +179,16 @@ func (p *packedReport) expandTraces() ([][]StackFrame, error) {
 	total := 0
 	traces := make([][]StackFrame, len(p.Traces))
 	for i, trace := range p.Traces {
-		if total += len(trace); len(trace) > MaxStackFrames || total > maxFrames {
-			return nil, fmt.Errorf("more than %d frames in a stack, or %d in all", MaxStackFrames, maxFrames)
-		}
-		traces[i] = make([]StackFrame, len(trace))
-		for j, index := range trace {
-			if index < 0 || index >= len(p.Frames) {
+		traces[i] = make([]StackFrame, 0, min(len(trace), MaxStackFrames))
+		for len(trace) > 0 {
+			index, size := binary.Uvarint(trace)
+			if size <= 0 || index >= uint64(len(p.Frames)) {
 				return nil, fmt.Errorf("frame %d is not in the report", index)
 			}
-			traces[i][j] = p.Frames[index]
+			if total++; len(traces[i]) == MaxStackFrames || total > maxFrames {
+				return nil, fmt.Errorf("more than %d frames in a stack, or %d in all", MaxStackFrames, maxFrames)
+			}
+			traces[i], trace = append(traces[i], p.Frames[index]), trace[size:]
 		}
 	}
 	return traces, nil

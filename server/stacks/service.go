@@ -118,7 +118,7 @@ func (s *Service) Take(ctx context.Context, launchID int64) (*stacktree.Tree, er
 		return nil, fmt.Errorf("ask for the stacks of launch %d: %w", launchID, err)
 	}
 
-	ctx, stop := context.WithTimeout(ctx, 3*s.patience)
+	ctx, stop := context.WithTimeout(ctx, s.patience+time.Minute)
 	defer stop()
 	for await(ctx, wake) {
 		if tree, err := readTree(ctx, s.db, "id = $1", id); tree != nil || err != nil {
