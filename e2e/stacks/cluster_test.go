@@ -57,7 +57,7 @@ func TestOnTheTestBed(t *testing.T) {
 			s.AwaitVerdict(t, job.ID, func(v diagnose.Verdict) bool { return v.Health.Alarming() && v.Culprits.String() == "1" })
 			start := time.Now()
 			wantGatherStuck(t, takeStacks(t, s, job.ID))
-			t.Logf("rankwatch stacks took %s", time.Since(start).Round(time.Millisecond))
+			t.Logf("the tree took %s", time.Since(start).Round(time.Millisecond))
 		})
 		t.Run("attach/"+path.Name, func(t *testing.T) {
 			job := b.Submit(t, testbed.Spec{Scheduler: path.Scheduler, Name: "attach-" + path.Name, Ranks: 6, Script: launch})
@@ -74,6 +74,22 @@ func TestOnTheTestBed(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("attach by pid, and as root through a remote shell", func(t *testing.T) {
+		script := "mpirun.mpich " + stuck[rig.MPICH] + " & echo pid $!; wait"
+		job := b.Submit(t, testbed.Spec{Scheduler: wire.Slurm, Name: "other-ways", Ranks: 6, Script: script})
+		job.AwaitOutput(t, "round 9 gathered")
+		_, pid, _ := strings.Cut(job.Output(), "pid ")
+		shell := b.Write(t, "rsh", "#!/bin/sh\nexec "+strings.Join(b.AsRoot("$1", "sh", "-c", `"$2"`), " ")+"\n")
+		for _, command := range [][]string{
+			b.AsUser("n1", b.Binary, "attach", "--pid", strings.Fields(pid)[0]),
+			{b.Binary, "attach", "--slurm", job.ID, "--rsh", shell},
+		} {
+			attach := rig.Start(t, b.Env, append(command, "--json", "--stall-after", "1s")...)
+			attach.Wait()
+			wantGatherStuck(t, decode[sight](t, attach.Stdout()).Stacks)
+		}
+	})
 
 	for _, path := range []testbed.Path{testbed.Paths()[0], testbed.Paths()[4]} {
 		t.Run("healthy/"+path.Name, func(t *testing.T) {

@@ -2,6 +2,8 @@ package stacks
 
 import (
 	"encoding/json"
+	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/client"
+	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/server/diagnose"
@@ -50,13 +54,14 @@ func inCalls(tree *stacktree.Tree) map[string]string {
 	return calls
 }
 
-func takeStacks(t testing.TB, s *rig.Server, jobID int64) *stacktree.Tree {
+// takeStacks uses the API, where an id cannot be taken for a scheduler's.
+func takeStacks(t testing.TB, s *rig.Server, jobID int64) (tree *stacktree.Tree) {
 	t.Helper()
-	command := s.Command(t, "stacks", strconv.FormatInt(jobID, 10), "--json")
-	if status := command.Wait(); status != 0 {
-		t.Fatalf("stacks ended with status %d: %s", status, command.Stderr())
+	c := client.New(endpoint.Endpoint{URL: s.URL, Token: s.Token, HTTP: http.DefaultClient})
+	if err := c.Do(t.Context(), http.MethodPost, fmt.Sprintf("/jobs/%d/stacks", jobID), nil, &tree); err != nil {
+		t.Fatal(err)
 	}
-	return decode[*stacktree.Tree](t, command.Stdout())
+	return tree
 }
 
 // startUnwatched launches a program without rankwatch, and waits until all its

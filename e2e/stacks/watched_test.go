@@ -9,6 +9,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/stacktree"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -53,8 +54,9 @@ func TestWatchedJobs(t *testing.T) {
 		if verdict.Culprits.String() != "1" || verdict.Proved {
 			t.Errorf("want rank 1 suspected, got %+v", verdict)
 		}
-		tree := takeStacks(t, s, job.ID)
-		wantText(t, tree.Text(false), "rank 1 stayed in combine inside MPI_Allreduce", "combine at odd.c:10")
+		command := s.Command(t, "stacks", strconv.FormatInt(job.ID, 10), "--json")
+		command.Wait()
+		wantText(t, decode[*stacktree.Tree](t, command.Stdout()).Text(false), "rank 1 stayed in combine inside MPI_Allreduce", "combine at odd.c:10")
 	})
 
 	t.Run("attach reports to the server until it is interrupted", func(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 const (
 	maxEntryBytes = 1 << 20
 	maxEntries    = 1 << 20 // that are indexed here, for a module with no index of its own
-	maxRows       = 512     // remembered for a module; a full cache is emptied
+	maxRows       = 256     // remembered for a module; a full cache is emptied
 )
 
 // table is one module's .eh_frame.
