@@ -17,14 +17,20 @@ import (
 const (
 	// collectorLate is when `run` suspects that the collector has been killed.
 	collectorLate = 500 * time.Millisecond
+	// lastOutput is how long a collector needs to send what a crashed rank wrote last.
+	lastOutput = 300 * time.Millisecond
 	// stepTimeout bounds the step that collects what a failed one left.
 	stepTimeout = 10 * time.Second
 )
 
 // collectRemains runs a collector on each node of a Slurm job, as one more step.
-// When ranks crash, Slurm kills their collector with them, and their pages still
+// When ranks crash as they start, Slurm kills their collector with them, and their pages still
 // hold their last words.
 func (w *watch) collectRemains(ctx context.Context) {
+	if w.job.Scheduler != wire.NoScheduler {
+		// A collector that has removed its folder cannot be waited for.
+		time.Sleep(lastOutput)
+	}
 	nodes := w.env["SLURM_JOB_NUM_NODES"]
 	if count, _ := strconv.Atoi(nodes); w.job.Scheduler != wire.Slurm || count < 2 {
 		return

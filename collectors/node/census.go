@@ -1,7 +1,9 @@
 package node
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,9 +20,12 @@ const (
 	// A census is taken soon after one that found something new, and then less and less often.
 	censusSoonest = 250 * time.Millisecond
 	censusLatest  = 5 * time.Second
+
+	forwarderName = "rankwatch-fwd"
+	forwarderPage = 3 // the descriptor under which it has its page
 )
 
-// census searches /proc for the job's ranks that have no page.
+// census searches /proc for the job's ranks that the folder does not show.
 type census struct {
 	dir       string
 	due       time.Duration
@@ -36,6 +41,7 @@ const (
 	undecided role = iota
 	stranger
 	launcher
+	forwarder
 )
 
 // unprobed is a rank that has no page.
@@ -47,25 +53,28 @@ type unprobed struct {
 	command []string
 }
 
-// take returns the ranks that are new to it and not held already.
-func (c *census) take(now time.Duration, held func(identity.Place) bool) []unprobed {
+// take returns the pages with no name that no collector has, and the ranks
+// with no page that are not held already.
+func (c *census) take(now time.Duration, held func(identity.Place) bool) (pages []*page, found []unprobed) {
 	pids, _ := proc.PIDs() // with no /proc there is nothing to find
 	roles := make(map[int]role, len(pids))
-	var found []unprobed
 	c.launchers, c.pending = nil, false
 	for _, pid := range pids {
 		role := c.roles[pid]
+		var candidate *unprobed
 		if role == undecided {
-			var candidate *unprobed
-			if role, candidate = c.examine(pid); candidate != nil && !held(candidate.place) {
-				c.pending = true
-				if role != undecided {
-					found = append(found, *candidate)
-				}
-			}
+			role, candidate = c.examine(pid)
 		}
-		if role == launcher {
+		switch {
+		case role == launcher:
 			c.launchers = append(c.launchers, pid)
+		case role == forwarder:
+			pages, role = append(pages, c.orphan(pid)...), stranger
+		case candidate == nil || held(candidate.place):
+		case role == undecided:
+			c.pending = true
+		case !strings.Contains(proc.Mappings(pid), c.dir+"/"): // else its page is another collector's
+			c.pending, found = true, append(found, *candidate)
 		}
 		roles[pid] = role
 	}
@@ -75,7 +84,26 @@ func (c *census) take(now time.Duration, held func(identity.Place) bool) []unpro
 		c.pause = censusSoonest
 	}
 	c.due = now + c.pause
-	return found
+	return pages, found
+}
+
+// orphan opens a forwarder's page, if that is this job's, has no name and no
+// collector, and its rank lives.
+func (c *census) orphan(pid int) []*page {
+	path := fmt.Sprintf("/proc/%d/fd/%d", pid, forwarderPage)
+	name, _ := os.Readlink(path)
+	if !strings.HasPrefix(name, c.dir+"/") || !strings.HasSuffix(name, " (deleted)") {
+		return nil
+	}
+	orphan, err := ownPage(path)
+	if err != nil {
+		return nil
+	}
+	if info, err := orphan.Info(); err != nil || info.State.Gone() {
+		orphan.close()
+		return nil
+	}
+	return []*page{orphan}
 }
 
 // expecting reports whether a launcher of the job is still at work on this node.
@@ -95,6 +123,9 @@ func (c *census) examine(pid int) (role, *unprobed) {
 	if err != nil || stat.State.Gone() {
 		return stranger, nil
 	}
+	if stat.Name == forwarderName {
+		return forwarder, nil
+	}
 	// A young process may be about to run another program, or to make its page.
 	role := stranger
 	if stat.Age() < pageWithin {
@@ -110,8 +141,8 @@ func (c *census) examine(pid int) (role, *unprobed) {
 		}
 		return undecided, nil // launchers fork before they run a rank
 	}
-	// Forwarders and collectors have a rank's variables, and a launcher may adopt them.
-	if !identity.IsLauncher(parent.Name) || strings.HasPrefix(stat.Name, "rankwatch") {
+	// A collector has a rank's variables, and a launcher may adopt it.
+	if !identity.IsLauncher(parent.Name) || stat.Name == "rankwatch" {
 		return role, nil
 	}
 	return role, c.describe(pid, stat, parent)
@@ -143,7 +174,9 @@ func isSlurmTask(pid int, parent proc.Stat, env identity.Env) bool {
 		})
 }
 
-func (c *census) inJob(env identity.Env) bool { return env[probe.EnvDir] == c.dir }
+func (c *census) inJob(env identity.Env) bool {
+	return filepath.Base(env[probe.EnvDir]) == filepath.Base(c.dir)
+}
 
 func environmentOf(pid int) identity.Env {
 	environ, _ := proc.Environ(pid) // empty for a process that has gone

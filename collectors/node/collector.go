@@ -5,12 +5,16 @@
 // copies their output from the rings. It hands all that to a spool, and so
 // never waits for the server. A collector may be killed at any moment: the next
 // one finds the same pages, and goes on from the last output that was safe.
+//
+// A scheduler ends a job by killing all its processes at once, with no time to
+// clean up. So there the collector removes the job's folder as soon as it has
+// all pages open, and a successor finds them through the ranks' forwarders.
 package node
 
 import (
 	"context"
 	"errors"
-	"runtime"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -43,14 +47,12 @@ type Collector struct {
 
 	clock      clock
 	quickUntil time.Duration
-	pages      folder
+	folder     folder
 	census     census
-	memory     memory
 	launches   []*launch
 	retired    []*launch         // their ranks may be waiting to exit
 	sequences  map[string]uint64 // by launch, which may come back
 	sawRanks   bool
-	vanished   bool // the folder has been removed, and is another collector's if it is back
 	discarded  int
 	turn       int // of the rank whose output is read first
 
@@ -67,26 +69,22 @@ func New(config Config, link *uplink.Link) *Collector {
 		link:      link,
 		symbols:   table,
 		sites:     symbols.NewSites(table),
-		pages:     folder{dir: config.Dir, known: map[string]bool{}},
+		folder:    folder{dir: config.Dir, known: map[string]bool{}},
 		census:    census{dir: config.Dir},
-		memory:    memory{dir: config.Dir},
 		sequences: map[string]uint64{},
 	}
 }
 
 // Run collects until the job has no rank left on this node. It returns at once
 // if another collector is at work. When ctx ends it sends what it has, and
-// leaves any ranks that live on to the next collector; but see Config.KilledWithRanks.
-func (c *Collector) Run(ctx context.Context) error {
-	lock, err := probe.Lock(c.config.Dir)
-	if errors.Is(err, probe.ErrLocked) {
+// leaves any ranks that live on to the next collector.
+func (c *Collector) Run(ctx context.Context) (err error) {
+	if c.folder.lock, err = probe.Lock(c.config.Dir); errors.Is(err, probe.ErrLocked) {
 		return nil
-	}
-	if err != nil {
+	} else if err != nil {
 		return err
 	}
 	c.spool = spool.Open(c.config.Spool)
-	c.memory.load()
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
 	defer workers.Wait()
@@ -97,31 +95,27 @@ func (c *Collector) Run(ctx context.Context) error {
 		workers.Go(func() { c.spool.Deliver(background, c.link) })
 		workers.Go(func() { stacks.NewSampler(c.symbols).Serve(background, c.link, c.config.Spool.Node, c.Members) })
 	}
+	workers.Go(func() {
+		sweep(c.config.Dir)
+		if prefix := userPrefix(c.config.Dir); prefix != "" && c.config.Spool.Dir != "" {
+			spool.Sweep(filepath.Join(filepath.Dir(c.config.Spool.Dir), prefix))
+		}
+	})
 
-	workers.Go(func() { sweep(c.config) })
-
-	for lock != nil {
+	for left := false; !left; left = c.folder.leave() {
 		if !c.collect(ctx) {
 			c.spool.Save()
 			return nil
 		}
-		c.spool.Detach()
-		c.memory.erase()
-		if c.vanished || !lock.Release() {
-			break
-		}
-		// A rank came at the last moment. If the lock is taken, it is looked after.
-		lock, _ = probe.Lock(c.config.Dir)
 	}
+	c.spool.Detach()
 	c.awaitDelivery(ctx)
-	runtime.KeepAlive(lock) // a vanished collector holds it to the end
 	return nil
 }
 
 // collect reports true when no rank is left, and false if it was ended before.
 func (c *Collector) collect(ctx context.Context) bool {
-	now := c.clock.read()
-	c.hurry(now)
+	c.hurry(c.clock.read())
 	ending, giveUp := ctx.Done(), time.Duration(0)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -129,14 +123,10 @@ func (c *Collector) collect(ctx context.Context) bool {
 		select {
 		case <-timer.C:
 		case <-ending:
-			ending, c.quickUntil = nil, c.clock.read()+lastWords
-			if c.config.KilledWithRanks {
-				c.vanish()
-			} else {
-				giveUp = c.quickUntil
-			}
+			ending, giveUp = nil, c.clock.read()+lastWords
+			c.quickUntil = giveUp
 		}
-		now = c.clock.read()
+		now := c.clock.read()
 		c.step(now)
 		if c.idle(now) {
 			return true
@@ -150,9 +140,9 @@ func (c *Collector) collect(ctx context.Context) bool {
 }
 
 func (c *Collector) step(now time.Duration) {
-	if !c.vanished {
-		c.findRanks(now)
-		c.memory.save(c.launches, now)
+	c.findRanks(now)
+	if c.config.KilledWithRanks && !c.folder.hidden && c.settled(now) {
+		c.folder.hide()
 	}
 	status := c.spool.Status()
 	interval := max(c.config.Interval, status.Interval)
@@ -190,10 +180,10 @@ func (c *Collector) pause(now time.Duration) time.Duration {
 
 // idle reports whether there is no rank, and none is to be expected.
 func (c *Collector) idle(now time.Duration) bool {
-	if c.vanished {
+	if c.folder.hidden {
 		return len(c.launches) == 0
 	}
-	if len(c.launches) > 0 || c.pages.pending {
+	if len(c.launches) > 0 || c.folder.pending {
 		return false
 	}
 	// A launcher may have started this collector, for ranks that are yet to come.
@@ -202,7 +192,7 @@ func (c *Collector) idle(now time.Duration) bool {
 	}
 	c.census.due = now
 	c.findRanks(now)
-	return len(c.launches) == 0 && !c.pages.pending && !c.census.pending && (c.sawRanks || !c.census.expecting())
+	return len(c.launches) == 0 && !c.folder.pending && !c.census.pending && (c.sawRanks || !c.census.expecting())
 }
 
 // Members lists a launch's ranks on this node, with pid 0 for those that have gone.

@@ -10,6 +10,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/spool"
+	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
 // VarSpool names a folder on the node for what the server cannot take yet.
@@ -26,8 +27,7 @@ type Config struct {
 	Dir      string        // the job's folder on this node
 	Interval time.Duration // between frames, unless the server asks for more
 	Spool    spool.Config
-	// KilledWithRanks says that SIGKILL comes the moment the last rank has gone,
-	// as under Slurm. Told to end, such a collector cleans up before all else.
+	// KilledWithRanks says that a scheduler may kill the collector with its ranks.
 	KilledWithRanks bool
 }
 
@@ -37,21 +37,26 @@ func Configure(env identity.Env) (Config, error) {
 	if dir == "" {
 		return Config{}, errors.New(probe.EnvDir + " is not set: a collector is started by a job under `rankwatch run`")
 	}
-	config := Config{Dir: filepath.Clean(dir), Interval: time.Second, Spool: spool.Config{
+	// As /proc spells it.
+	if parent, err := filepath.EvalSymlinks(filepath.Dir(dir)); err == nil {
+		dir = filepath.Join(parent, filepath.Base(dir))
+	}
+	config := Config{Dir: dir, Interval: time.Second, Spool: spool.Config{
 		Node:        Hostname(),
 		Incarnation: rand.Uint64(),
 		MemoryBytes: spoolMemoryBytes,
 		DiskBytes:   spoolDiskBytes,
 		SpillAfter:  spillAfter,
 	}}
-	config.KilledWithRanks = env["SLURM_JOB_ID"] != ""
+	job, _ := env.Job()
+	config.KilledWithRanks = job.Scheduler != wire.NoScheduler
 	parent := env[VarSpool]
 	if parent == "" {
 		parent = spool.OnDisk(env["TMPDIR"], "/tmp", "/var/tmp")
 	}
 	if parent != "" {
 		// The node's name is in it because the folder may be shared after all.
-		config.Spool.Dir = filepath.Join(parent, filepath.Base(dir)+"-"+Hostname()+".spool")
+		config.Spool.Dir = filepath.Join(parent, filepath.Base(dir)+"-"+Hostname()+spool.Suffix)
 	}
 	return config, nil
 }

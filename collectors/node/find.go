@@ -1,9 +1,7 @@
 package node
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -13,98 +11,56 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
-// listEvery is how often the folder is read although it seems not to have
-// changed: its time stamp is coarse.
-const listEvery = time.Second
-
-// folder keeps track of which pages have been taken up.
-type folder struct {
-	dir      string
-	known    map[string]bool
-	pending  bool // there is a page that cannot be taken up yet
-	modified time.Time
-	due      time.Duration
-}
-
-// fresh opens the pages that are not known.
-func (f *folder) fresh(now time.Duration, quick bool) []*probe.Page {
-	stat, err := os.Stat(f.dir)
-	if err != nil {
-		f.pending = false
-		return nil
-	}
-	if !quick && !f.pending && now < f.due && stat.ModTime().Equal(f.modified) {
-		return nil
-	}
-	f.modified, f.due, f.pending = stat.ModTime(), now+listEvery, false
-	paths, _ := probe.List(f.dir) // it is read again soon
-	var pages []*probe.Page
-	for _, path := range paths {
-		if f.known[path] {
-			continue
-		}
-		switch page, err := probe.Open(path); {
-		case err == nil:
-			pages = append(pages, page)
-		case errors.Is(err, probe.ErrNotReady):
-			f.pending = true
-		default:
-			_ = os.Remove(path) // its rank, if it has one, is found through /proc
-		}
-	}
-	return pages
-}
-
-func (f *folder) unlink(path string) {
-	delete(f.known, path)
-	_ = os.Remove(path) // someone else has, then
-}
-
 // findRanks takes up ranks that have come since the last look.
 func (c *Collector) findRanks(now time.Duration) {
-	for _, page := range c.pages.fresh(now, now < c.quickUntil || len(c.launches) == 0) {
-		if !c.takePage(page, now) {
-			c.pages.pending = true
-			_ = page.Close() // nothing was written
-		}
+	if c.folder.hidden {
+		return
 	}
-	if now >= c.census.due {
-		for _, found := range c.census.take(now, c.holds) {
+	for _, page := range c.folder.fresh(now, now < c.quickUntil || len(c.launches) == 0) {
+		c.takePage(page, now)
+	}
+	if now < c.census.due {
+		return
+	}
+	pages, unprobed := c.census.take(now, c.holds)
+	for _, page := range pages {
+		c.takePage(page, now)
+	}
+	for _, found := range unprobed {
+		if !c.holds(found.place) {
 			c.join(found.place, found.env, found.command, newUnprobedRank(found, now), now)
 		}
 	}
 }
 
-// takePage reports false if the page must wait.
-func (c *Collector) takePage(page *probe.Page, now time.Duration) bool {
+// takePage makes a rank of a page, or closes it: for good, or to be tried again.
+func (c *Collector) takePage(page *page, now time.Duration) {
 	info, err := page.Info()
-	place, ok := placeOf(page, info)
+	place, placed := placeOf(page, info)
 	if err != nil || info.Disowned || place.Rank >= wire.MaxRanks || place.Size > wire.MaxRanks {
-		_ = page.Remove() // someone else has, then
-		return true
+		c.folder.unlink(page.Path())
+		page.close()
+		return
 	}
-	if !ok {
-		return false
+	// One process after another may claim a rank, under a script that has no probe.
+	old := c.rankAt(place)
+	if !placed || old != nil && old.page != nil && !old.drained() {
+		c.folder.pending = true
+		page.close()
+		return
 	}
 	r := newProbedRank(page, info, now)
-	if old := c.rankAt(place); old != nil {
-		// One process after another may claim a rank, under a script that has no probe.
-		if old.page != nil && !old.drained() {
-			r.vitals.Close()
-			return false
-		}
+	if old != nil {
 		r.succeed(old)
 		c.forget(old)
 		old.close()
 	}
-	c.pages.known[page.Path()] = true
-	c.memory.recall(r, page, now)
+	c.folder.known[page.Path()] = true
 	c.join(place, page.Env, page.Command, r, now)
-	return true
 }
 
 // placeOf reports false while only MPI_Init can tell, and has not yet.
-func placeOf(page *probe.Page, info probe.Info) (identity.Place, bool) {
+func placeOf(page *page, info probe.Info) (identity.Place, bool) {
 	proxy := page.ParentCommand
 	if len(proxy) == 0 || !identity.IsLauncher(proxy[0]) {
 		proxy = proc.Ancestor(info.ClaimerPID, identity.IsLauncher)

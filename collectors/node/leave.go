@@ -2,14 +2,9 @@ package node
 
 import (
 	"context"
-	"errors"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/spool"
 )
 
@@ -19,10 +14,9 @@ const (
 	handOver = 3 * time.Second
 	// patience is how long a collector with no ranks left tries to deliver a backlog.
 	patience = 30 * time.Second
-	// abandonedAfter is when another job's folder may be taken to be left over.
-	abandonedAfter = time.Minute
-
-	lockFile = "collector.lock"
+	// hideAfter is how long after the last rank came the folder is kept. Each
+	// forwarder must have opened the lock by then, which it tries every second.
+	hideAfter = 2 * time.Second
 )
 
 // handedOver reports whether the launch has ended and its pages are of no more use.
@@ -33,7 +27,7 @@ func (l *launch) handedOver(now time.Duration, status spool.Status) bool {
 	case !l.all((*rank).drained):
 		return now > l.finalAt+patience
 	case !l.all(func(r *rank) bool { return !r.info.Lingering }):
-		return true // Slurm will kill this process within a second: clean up first
+		return true // the scheduler may kill this process within a second: clean up first
 	default:
 		return l.unsafe.Load() == 0 || status.Failing || now > l.finalAt+handOver
 	}
@@ -72,15 +66,16 @@ func (c *Collector) releaseRetired() {
 	})
 }
 
-// vanish removes all the collector's files at once. It goes on with the ranks
-// that it has, through descriptors that are open, but can have no successor.
-func (c *Collector) vanish() {
-	paths, _ := probe.List(c.config.Dir)
-	for _, path := range append(paths, c.memory.path(), filepath.Join(c.config.Dir, lockFile), c.config.Dir) {
-		_ = os.Remove(path) // there is no second chance
+// settled reports whether every rank that is to come has been taken up.
+func (c *Collector) settled(now time.Duration) bool {
+	if len(c.launches) == 0 || c.folder.pending || c.census.pending {
+		return false
 	}
-	c.spool.Detach()
-	c.vanished, c.memory.written = true, false
+	return !slices.ContainsFunc(c.launches, func(l *launch) bool {
+		// A successor can find a page with no name only through its forwarder.
+		return now < l.joined+hideAfter || len(l.ranks) < l.localSize ||
+			!l.all(func(r *rank) bool { return r.page == nil || r.info.ForwarderPID != 0 })
+	})
 }
 
 // forget lets go of a rank's process, and removes its page's file.
@@ -88,7 +83,7 @@ func (c *Collector) forget(r *rank) {
 	r.vitals.Close()
 	c.sites.Forget(r.vitals.PID())
 	if r.page != nil {
-		c.pages.unlink(r.page.Path())
+		c.folder.unlink(r.page.Path())
 	}
 }
 
@@ -102,7 +97,7 @@ func (r *rank) release() {
 func (r *rank) close() {
 	r.release()
 	if r.page != nil {
-		_ = r.page.Close() // nothing in it is needed any more
+		r.page.close()
 	}
 }
 
@@ -119,53 +114,4 @@ func (c *Collector) awaitDelivery(ctx context.Context) {
 			limit = min(limit, time.Since(start)+lastWords)
 		}
 	}
-}
-
-// sweep removes what this user's other jobs left on the node when a scheduler
-// killed their ranks and their collector at once.
-func sweep(config Config) {
-	prefix := config.Dir[:strings.LastIndexByte(config.Dir, '-')+1]
-	if !strings.HasPrefix(filepath.Base(prefix), "rankwatch-") {
-		return
-	}
-	folders, _ := filepath.Glob(prefix + "*")
-	for _, dir := range folders {
-		stat, err := os.Lstat(dir)
-		if err != nil || dir == config.Dir || time.Since(stat.ModTime()) < abandonedAfter || !abandoned(dir) {
-			continue
-		}
-		lock, err := probe.Lock(dir)
-		if err != nil {
-			continue
-		}
-		paths, _ := probe.List(dir)
-		if abandoned(dir) {
-			for _, path := range append(paths, filepath.Join(dir, memoryFile)) {
-				_ = os.Remove(path) // the next sweep tries again
-			}
-			spool.Remove(strings.Replace(config.Spool.Dir, filepath.Base(config.Dir), filepath.Base(dir), 1))
-		}
-		lock.Release()
-	}
-}
-
-// abandoned reports whether no page in the folder belongs to a live process.
-func abandoned(dir string) bool {
-	live, _ := CountPages(dir)
-	return live == 0
-}
-
-// CountPages counts the pages in a folder whose processes live on, and the rest.
-func CountPages(dir string) (live, finished int) {
-	paths, _ := probe.List(dir) // a folder that has gone has none
-	for _, path := range paths {
-		page, err := probe.Open(path)
-		if errors.Is(err, probe.ErrNotReady) || err == nil && !page.Finished() {
-			live++
-		}
-		if err == nil {
-			_ = page.Close() // nothing was written
-		}
-	}
-	return live, len(paths) - live
 }

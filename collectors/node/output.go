@@ -91,7 +91,7 @@ type copying struct {
 
 // mark is how far a ring may be freed once the output is safe.
 type mark struct {
-	page   *probe.Page
+	page   *page
 	stream wire.Stream
 	offset int64
 }

@@ -15,7 +15,7 @@ type rank struct {
 	given  int32 // by the launcher
 	number int32 // as it is reported
 
-	page      *probe.Page // nil if it has none
+	page      *page // nil if it has none
 	info      probe.Info
 	corrupt   bool
 	disowned  bool
@@ -23,19 +23,21 @@ type rank struct {
 	announced bool // a roster has named it, so its output may follow
 	note      string
 
-	vitals  *vitals.Tracker
-	calls   calls
-	streams [2]stream
-	steps   steps
-	beat    wire.Rank // the latest
+	vitals     *vitals.Tracker
+	calls      calls
+	streams    [2]stream
+	steps      steps
+	beat       wire.Rank // the latest
+	rememberAt time.Duration
 }
 
-func newProbedRank(page *probe.Page, info probe.Info, now time.Duration) *rank {
+func newProbedRank(page *page, info probe.Info, now time.Duration) *rank {
 	r := &rank{page: page, info: info, vitals: trackHolder(info, now), calls: newCalls(now)}
 	r.readRings()
 	for i := range r.streams {
 		r.streams[i].next = r.streams[i].ring.Committed
 	}
+	r.recall(now)
 	return r
 }
 
@@ -96,6 +98,7 @@ func (r *rank) sample(now time.Duration, size int, sites *symbols.Sites) {
 	r.calls.describe(&beat, snapshot, full, r.vitals.PID(), sites, now)
 	r.steps.describe(&beat, now)
 	r.beat = beat
+	r.remember(now)
 }
 
 // snapshot reads the page. It reports false, with an empty snapshot, if the

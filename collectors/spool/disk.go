@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -19,39 +16,25 @@ const (
 	blockBytes = 4096
 )
 
-// OnDisk returns the first of the folders that exists and is not in memory,
-// where a spool would count against the job. It returns "" if there is none.
-func OnDisk(folders ...string) string {
-	for _, folder := range folders {
-		var system unix.Statfs_t
-		if unix.Statfs(folder, &system) == nil && system.Type != unix.TMPFS_MAGIC && system.Type != unix.RAMFS_MAGIC {
-			return folder
-		}
-	}
-	return ""
-}
-
-// private reports whether the folder is this user's alone. It is usually in
-// /tmp, where anyone could have made it.
-func private(dir string) bool {
-	var stat unix.Stat_t
-	return unix.Lstat(dir, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR &&
-		int(stat.Uid) == os.Geteuid() && stat.Mode&0o077 == 0
-}
-
 func blocks(size int) int { return (size + blockBytes - 1) / blockBytes * blockBytes }
 
+// recover takes over the folders of this job's earlier collectors.
 func (s *Spool) recover() {
-	if !private(s.config.Dir) {
+	if s.config.Dir == "" {
 		return
 	}
-	entries, _ := os.ReadDir(s.config.Dir) // in order of name, which is that of age
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && strings.HasSuffix(entry.Name(), fileSuffix) {
-			s.parcels = append(s.parcels, &parcel{path: filepath.Join(s.config.Dir, entry.Name()), size: int(info.Size())})
-			s.disk += blocks(int(info.Size()))
+	s.folders = unowned(s.config.Dir)
+	for _, folder := range s.folders {
+		entries, _ := folder.ReadDir(-1)
+		for _, entry := range entries {
+			if info, err := entry.Info(); err == nil && strings.HasSuffix(entry.Name(), fileSuffix) {
+				s.parcels = append(s.parcels, &parcel{path: filepath.Join(folder.Name(), entry.Name()), size: int(info.Size())})
+				s.disk += blocks(int(info.Size()))
+			}
 		}
 	}
+	// A file is named after the time at which it was written.
+	slices.SortFunc(s.parcels, func(a, b *parcel) int { return strings.Compare(filepath.Base(a.path), filepath.Base(b.path)) })
 }
 
 // spillUntil moves waiting batches to disk until ctx ends.
@@ -62,6 +45,7 @@ func (s *Spool) spillUntil(ctx context.Context) {
 		select {
 		case <-ticker.C:
 			s.spill(s.config.SpillAfter)
+			s.tidy()
 		case <-ctx.Done():
 			return
 		}
@@ -116,17 +100,19 @@ func (s *Spool) nextToSpill(age time.Duration) (*parcel, []byte) {
 
 // write makes a file appear whole or not at all.
 func (s *Spool) write(encoded []byte) (string, error) {
-	if err := os.Mkdir(s.config.Dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return "", err
+	if len(s.folders) == 0 {
+		folder, err := makeFolder(s.config.Dir)
+		if err != nil {
+			return "", err
+		}
+		s.folders = append(s.folders, folder)
 	}
-	if !private(s.config.Dir) {
-		return "", fmt.Errorf("%s is not this user's alone", s.config.Dir)
-	}
-	partial := filepath.Join(s.config.Dir, "partial")
+	dir := s.folders[0].Name()
+	partial := filepath.Join(dir, "partial")
 	if err := os.WriteFile(partial, encoded, 0o600); err != nil {
 		return "", errors.Join(err, os.Remove(partial))
 	}
-	path := filepath.Join(s.config.Dir, fmt.Sprintf("%020d%s", Now(), fileSuffix))
+	path := filepath.Join(dir, fmt.Sprintf("%020d%s", Now(), fileSuffix))
 	return path, os.Rename(partial, path)
 }
 
@@ -145,12 +131,24 @@ func (s *Spool) Detach() {
 			p.path = ""
 		}
 	}
-	Remove(s.config.Dir)
+	s.removeFolders()
 }
 
-// Remove deletes a spool's folder, if there is one and it is this user's.
-func Remove(dir string) {
-	if private(dir) {
-		_ = os.RemoveAll(dir) // nobody is left to tell
+// tidy removes the folders while they are empty, as this process may be killed at any time.
+func (s *Spool) tidy() {
+	s.files.Lock()
+	defer s.files.Unlock()
+	s.mu.Lock()
+	empty := !slices.ContainsFunc(s.parcels, func(p *parcel) bool { return p.path != "" })
+	s.mu.Unlock()
+	if empty {
+		s.removeFolders()
 	}
+}
+
+func (s *Spool) removeFolders() {
+	for _, folder := range s.folders {
+		remove(folder)
+	}
+	s.folders = nil
 }

@@ -8,6 +8,7 @@ package spool
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -27,7 +28,7 @@ const (
 type Config struct {
 	Node        string
 	Incarnation uint64
-	// Dir is made when it is first needed. If empty, all stays in memory.
+	// Dir begins the name of a folder that is made when it is needed. If empty, all stays in memory.
 	Dir         string
 	MemoryBytes int
 	DiskBytes   int
@@ -43,6 +44,7 @@ type Spool struct {
 	// files is held while the folder is written to, which mu never is: a slow
 	// disk must not hold sampling up.
 	files    sync.Mutex
+	folders  []*os.File
 	detached bool
 
 	mu           sync.Mutex

@@ -62,7 +62,7 @@ func (r *receiver) keep(batch *wire.Batch) {
 }
 
 func testConfig(t *testing.T) Config {
-	return Config{Node: "n1", Dir: filepath.Join(t.TempDir(), "spool"), MemoryBytes: 1 << 20, DiskBytes: 1 << 20, SpillAfter: 10 * time.Millisecond}
+	return Config{Node: "n1", Dir: filepath.Join(t.TempDir(), "job"+Suffix), MemoryBytes: 1 << 20, DiskBytes: 1 << 20, SpillAfter: 10 * time.Millisecond}
 }
 
 func deliver(t *testing.T, s *Spool, to *receiver) {
@@ -86,6 +86,15 @@ func await(t *testing.T, s *Spool, wanted func(Status) bool) {
 			t.Fatalf("the status stays %+v", s.Status())
 		}
 	}
+}
+
+// kill does to a spool's folder what the end of its process would.
+func kill(t *testing.T, s *Spool) (dir string) {
+	t.Helper()
+	if err := s.folders[0].Close(); err != nil {
+		t.Fatal(err)
+	}
+	return s.folders[0].Name()
 }
 
 func delivered(status Status) bool { return status.Waiting == 0 }
@@ -117,13 +126,17 @@ func TestTheNextCollectorSendsWhatWasSaved(t *testing.T) {
 		first.Add(output(word), nil)
 		first.Save()
 	}
-	if err := os.WriteFile(filepath.Join(config.Dir, "0"+fileSuffix), []byte("torn"), 0o600); err != nil {
+	if waiting := Open(config).Status().Waiting; waiting != 0 {
+		t.Errorf("%d batches were taken from a collector that lives", waiting)
+	}
+	dir := kill(t, first)
+	if err := os.WriteFile(filepath.Join(dir, "0"+fileSuffix), []byte("torn"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	second, server := Open(config), &receiver{}
 	second.Add(output("three"), nil)
 	second.Detach()
-	if _, err := os.Stat(config.Dir); err == nil {
+	if _, err := os.Stat(dir); err == nil {
 		t.Error("the folder is still there")
 	}
 	deliver(t, second, server)
@@ -161,13 +174,10 @@ func TestAFolderThatOthersCanWriteIsNotUsed(t *testing.T) {
 	first := Open(config)
 	first.Add(output("planted"), nil)
 	first.Save()
-	if err := os.Chmod(config.Dir, 0o777); err != nil {
+	if err := os.Chmod(kill(t, first), 0o777); err != nil {
 		t.Fatal(err)
 	}
-	s := Open(config)
-	s.Add(output("private"), func() { t.Error("it was written there") })
-	s.Save()
-	if s.Status().Waiting != 1 {
+	if s := Open(config); s.Status().Waiting != 0 {
 		t.Errorf("the status is %+v", s.Status())
 	}
 }

@@ -38,13 +38,23 @@ func (c cluster) awaitAll(t *testing.T, name string, ranks int, format string) {
 	}
 }
 
+// Commands that list what rankwatch has on a node.
+const (
+	files     = `find /dev/shm /tmp /var/tmp -maxdepth 2 -path '*/rankwatch-[0-9]*'`
+	processes = `grep -s rankwatch /proc/[0-9]*/comm`
+)
+
 func (c cluster) awaitClean(t *testing.T) {
 	t.Helper()
-	const look = `find /dev/shm /tmp /var/tmp -maxdepth 2 -path '*/rankwatch-[0-9]*'; grep -s rankwatch /proc/[0-9]*/comm; true`
+	c.awaitNone(t, files+";"+processes)
+}
+
+func (c cluster) awaitNone(t *testing.T, list string) {
+	t.Helper()
 	rig.Eventually(t, "nothing to be left on the nodes", func() (bool, any) {
 		var left string
 		for _, node := range testbed.Nodes() {
-			left += c.Run(t, c.AsRoot(node, "sh", "-c", look)...)
+			left += c.Run(t, c.AsRoot(node, "sh", "-c", list+"; true")...)
 		}
 		return left == "", left
 	})
@@ -81,20 +91,28 @@ func TestJobsArriveWholeAndLeaveNothing(t *testing.T) {
 
 	t.Run("crashed", func(t *testing.T) {
 		c.submit(t, testbed.Spec{
-			Scheduler: wire.Slurm, Name: "crashed", Ranks: 3, Script: "srun sh -c 'sleep 1; echo last words of $SLURM_PROCID; kill -KILL $$'",
+			Scheduler: wire.Slurm, Name: "crashed", Ranks: 3, Script: "srun sh -c 'echo last words of $SLURM_PROCID; kill -KILL $$'",
 		}).AwaitOutput(t, "status 137")
 		c.awaitAll(t, "crashed", 3, "last words of %d\n")
 		c.awaitClean(t)
 	})
 
 	for name, path := range map[string]testbed.Path{"scancel": testbed.Paths()[0], "qdel": testbed.Paths()[5]} {
-		t.Run(name, func(t *testing.T) {
-			j := c.submit(t, testbed.Spec{
-				Scheduler: path.Scheduler, Name: name, Ranks: 3, Script: path.Launcher + " sh -c 'echo $PMI_RANK; exec sleep 600'",
-			})
-			c.awaitAll(t, name, 3, "%d\n")
-			j.Cancel()
-			c.awaitClean(t)
-		})
+		t.Run(name, func(t *testing.T) { c.cancelled(t, name, path, hello[path.MPI]) })
 	}
+}
+
+// cancelled also shows that pages with no name still serve: a new collector
+// finds them, and so does the MPI program that a rank's script starts late.
+func (c cluster) cancelled(t *testing.T, name string, path testbed.Path, hello string) {
+	script := fmt.Sprintf("echo $PMI_RANK; until [ -e %s.go ]; do sleep 0.2; done; %s 2>/dev/null; exec sleep 600", name, hello)
+	j := c.submit(t, testbed.Spec{Scheduler: path.Scheduler, Name: name, Ranks: 3, Script: path.Launcher + " sh -c '" + script + "'"})
+	c.awaitAll(t, name, 3, "%d\n")
+	c.awaitNone(t, files)
+	c.Run(t, c.AsRoot("n2", "sh", "-c", `kill -KILL $(grep -slx collect -z /proc/[0-9]*/cmdline | cut -d/ -f3)`)...)
+	c.Write(t, name+".go", "")
+	c.awaitAll(t, name, 3, "%d\nhello from %[1]d\n")
+	c.awaitNone(t, files)
+	j.Cancel()
+	c.awaitClean(t)
 }

@@ -1,0 +1,180 @@
+package node
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rankwatch/rankwatch/collectors/probe"
+)
+
+const (
+	// listEvery is how often the folder is read although it seems not to have
+	// changed: its time stamp is coarse.
+	listEvery = time.Second
+	// abandonedAfter is when another job's folder may be taken to be left over.
+	abandonedAfter = time.Minute
+
+	lockFile = "collector.lock"
+)
+
+// page is a page that this collector, and so no other, reports on.
+type page struct {
+	*probe.Page
+	owned *os.File // holds the lock that says so
+}
+
+func ownPage(path string) (*page, error) {
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	p := &page{owned: file}
+	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+		p.Page, err = probe.Open(path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return p, nil
+}
+
+func (p *page) close() {
+	_ = errors.Join(p.Close(), p.owned.Close()) // a file in memory has nothing to flush
+}
+
+// folder is the job's folder on this node.
+type folder struct {
+	dir  string
+	lock *probe.FolderLock
+	// hidden says that the folder has been removed. If it comes back, for a new
+	// launch, it is another collector's.
+	hidden bool
+
+	known    map[string]bool // the pages that have been taken up
+	pending  bool            // there is one that cannot be yet
+	modified time.Time
+	due      time.Duration
+}
+
+// fresh opens the pages that are not known.
+func (f *folder) fresh(now time.Duration, quick bool) []*page {
+	stat, err := os.Stat(f.dir)
+	if err != nil {
+		f.pending = false
+		return nil
+	}
+	if !quick && !f.pending && now < f.due && stat.ModTime().Equal(f.modified) {
+		return nil
+	}
+	f.modified, f.due, f.pending = stat.ModTime(), now+listEvery, false
+	paths, _ := probe.List(f.dir) // it is read again soon
+	var pages []*page
+	for _, path := range paths {
+		if f.known[path] {
+			continue
+		}
+		switch page, err := ownPage(path); {
+		case err == nil:
+			pages = append(pages, page)
+		case errors.Is(err, probe.ErrNotReady):
+			f.pending = true
+		default:
+			f.unlink(path)
+		}
+	}
+	return pages
+}
+
+func (f *folder) unlink(path string) {
+	delete(f.known, path)
+	if filepath.Dir(path) == f.dir {
+		_ = os.Remove(path) // it may have no name any more
+	}
+}
+
+// hide removes the folder, while the collector goes on through descriptors that
+// are open. The kernel then frees everything however the job is killed.
+func (f *folder) hide() {
+	for path := range f.known {
+		f.unlink(path)
+	}
+	// The lock stays held, which tells the ranks' forwarders that all is well.
+	_ = os.Remove(filepath.Join(f.dir, lockFile))
+	if f.hidden = os.Remove(f.dir) == nil; !f.hidden {
+		f.relock()
+	}
+}
+
+// leave gives the folder up. It reports false if a rank came at the last moment,
+// and this collector must go on.
+func (f *folder) leave() bool {
+	if !f.hidden && f.lock.Release() {
+		f.relock()
+		return f.hidden
+	}
+	return true
+}
+
+// relock takes the folder again, unless another collector has.
+func (f *folder) relock() {
+	lock, err := probe.Lock(f.dir)
+	if f.hidden = err != nil; !f.hidden {
+		f.lock = lock
+	}
+}
+
+// userPrefix is how the names of all this user's folders begin, or "" for a
+// folder that is named otherwise.
+func userPrefix(dir string) string {
+	name := filepath.Base(dir)
+	if !strings.HasPrefix(name, "rankwatch-") {
+		return ""
+	}
+	return name[:strings.LastIndexByte(name, '-')+1]
+}
+
+// sweep removes the folders that this user's other jobs left on the node, if
+// they were killed in their first moments.
+func sweep(own string) {
+	prefix := userPrefix(own)
+	entries, _ := os.ReadDir(filepath.Dir(own))
+	for _, entry := range entries {
+		dir := filepath.Join(filepath.Dir(own), entry.Name())
+		if prefix == "" || !strings.HasPrefix(entry.Name(), prefix) || dir == own {
+			continue
+		}
+		if info, err := entry.Info(); err != nil || time.Since(info.ModTime()) < abandonedAfter {
+			continue
+		}
+		paths, _ := probe.List(dir)
+		if live, _ := CountPages(dir); live > 0 {
+			continue
+		}
+		if lock, err := probe.Lock(dir); err == nil {
+			for _, path := range paths {
+				_ = os.Remove(path) // the next sweep tries again
+			}
+			lock.Release()
+		}
+	}
+}
+
+// CountPages counts the pages in a folder whose processes live on, and the rest.
+func CountPages(dir string) (live, finished int) {
+	paths, _ := probe.List(dir) // a folder that has gone has none
+	for _, path := range paths {
+		page, err := probe.Open(path)
+		if errors.Is(err, probe.ErrNotReady) || err == nil && !page.Finished() {
+			live++
+		}
+		if err == nil {
+			_ = page.Close() // nothing was written
+		}
+	}
+	return live, len(paths) - live
+}
