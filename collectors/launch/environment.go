@@ -23,6 +23,7 @@ const (
 	VarShm = "RANKWATCH_SHM"
 
 	varPreload = "LD_PRELOAD"
+	varASan    = "ASAN_OPTIONS"
 )
 
 // Paths are the absolute paths of what a watched job runs, on every node.
@@ -60,10 +61,10 @@ func Environment(env identity.Env, paths Paths) identity.Env {
 		return nil
 	}
 	return identity.Env{
-		varPreload:     preload(env[varPreload], paths.Library),
-		probe.EnvBin:   paths.Binary,
-		probe.EnvDir:   Folder(env, job),
-		"ASAN_OPTIONS": allowPreload(env["ASAN_OPTIONS"]),
+		varPreload:   preload(env[varPreload], paths.Library),
+		probe.EnvBin: paths.Binary,
+		probe.EnvDir: Folder(env, job),
+		varASan:      allowPreload(env[varASan]),
 	}
 }
 

@@ -50,15 +50,18 @@ func Run(ctx context.Context, options Options) (Outcome, error) {
 		return Outcome{}, err
 	}
 	w := &watch{options: options, env: identity.Parse(os.Environ())}
-	environ := os.Environ()
+	command, environ := options.Command, os.Environ()
 	if !w.env.OptedOut() {
 		if exports, err := w.prepare(); err != nil {
 			w.warn("the job runs unwatched", err)
 		} else {
 			environ = merge(environ, exports)
+			if w.job.Scheduler == wire.NoScheduler {
+				command = withExports(command, w.env)
+			}
 		}
 	}
-	child, err := start(options.Command, environ)
+	child, err := start(command, environ)
 	if err != nil {
 		fmt.Fprintln(options.Stderr, "rankwatch:", terminal.Line(err.Error()))
 		return Outcome{Status: statusOf(err)}, nil

@@ -68,6 +68,12 @@ func TestJobsArriveWholeAndLeaveNothing(t *testing.T) {
 		hello[mpi] = bed.Compile(t, mpi, "testdata/hello.c", "hello")
 	}
 
+	// Only Slurm's backfill starts such a job, every 30 s, so it is submitted early.
+	parts := c.submit(t, testbed.Spec{
+		Scheduler: wire.Slurm, Name: "parts", Options: []string{"-n", "1", "-w", "n1", ":", "-n", "2", "-w", "n2"},
+		Script: "srun sh -c 'echo $SLURM_PROCID' : sh -c 'echo $SLURM_PROCID'",
+	})
+
 	for _, path := range testbed.Paths() {
 		t.Run(path.Name, func(t *testing.T) {
 			j := c.submit(t, testbed.Spec{Scheduler: path.Scheduler, Name: path.Name, Ranks: 4, Script: path.Launcher + " " + hello[path.MPI]})
@@ -81,10 +87,7 @@ func TestJobsArriveWholeAndLeaveNothing(t *testing.T) {
 	}
 
 	t.Run("heterogeneous", func(t *testing.T) {
-		c.submit(t, testbed.Spec{
-			Scheduler: wire.Slurm, Name: "parts", Options: []string{"-n", "1", "-w", "n1", ":", "-n", "2", "-w", "n2"},
-			Script: "srun sh -c 'echo $SLURM_PROCID' : sh -c 'echo $SLURM_PROCID'",
-		}).AwaitOutput(t, "status 0")
+		parts.AwaitOutput(t, "status 0")
 		c.awaitAll(t, "parts", 3, "%d\n")
 		c.awaitClean(t)
 	})

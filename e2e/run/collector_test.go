@@ -1,9 +1,12 @@
 package run
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -25,13 +28,17 @@ func TestWhatReachesTheServer(t *testing.T) {
 		t.Run("a short job under "+string(mpi), func(t *testing.T) { shortJob(t, s, mpi) })
 	}
 	for name, test := range map[string]func(*testing.T, *site){
-		"a rank that reads while one polls": readerAndPoller,
-		"a program with no MPI":             noMPI,
-		"two launches":                      twoLaunches,
-		"a displaced probe":                 displacedProbe,
-		"a static program":                  staticProgram,
-		"a cancelled job":                   cancelledJob,
-		"a hang that is killed":             killedHang,
+		"a rank that reads while one polls":  readerAndPoller,
+		"a program with no MPI":              noMPI,
+		"two launches":                       twoLaunches,
+		"a displaced probe":                  displacedProbe,
+		"a static program":                   staticProgram,
+		"a site's CA":                        siteCA,
+		"Open MPI over a remote shell":       remoteShell,
+		"a page that is destroyed":           destroyedPage,
+		"a wait that outlasts its collector": restartedCollector,
+		"a cancelled job":                    cancelledJob,
+		"a hang that is killed":              killedHang,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -135,6 +142,58 @@ func staticProgram(t *testing.T, s *site) {
 			j.finish(0)
 		})
 	}
+}
+
+// The remote shell is a script that, like ssh, starts from an empty environment.
+func remoteShell(t *testing.T, s *site) {
+	shell := filepath.Join(t.TempDir(), "shell")
+	if err := os.WriteFile(shell, []byte("#!/bin/sh\nshift; exec env -i PATH=\"$PATH\" sh -c \"$*\"\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	j := s.run(t, rig.OpenMPI.Launch(1, "--mca", "plm_rsh_agent", "sh "+shell, "-H", "127.0.0.2", s.hello[rig.OpenMPI])...)
+	j.finish(0)
+	j.awaitStored(0, "stdout", "hello from 0\n")
+}
+
+func destroyedPage(t *testing.T, s *site) {
+	j := s.run(t, rig.MPICH.Launch(1, "sh", "-c", "echo ready; "+untilStopped+"; echo done")...)
+	j.awaitStored(0, "stdout", "ready\n")
+	pages, _ := filepath.Glob(filepath.Join(j.local, "*", "*.page"))
+	if len(pages) != 1 {
+		t.Fatalf("the pages are %q", pages)
+	}
+	page, err := os.OpenFile(pages[0], os.O_WRONLY, 0)
+	if err == nil {
+		_, err = page.WriteString("garbage!")
+	}
+	if err := errors.Join(err, page.Close()); err != nil {
+		t.Fatal(err)
+	}
+	j.awaitNode("heartbeats and a note", func(n diagnose.Node) bool {
+		return strings.Contains(n.Note, "overwritten") && !n.Frame.Ranks[0].State.Gone()
+	})
+	j.stop()
+	if j.finish(0); j.Stdout() != "ready\ndone\n" {
+		t.Error("the output differs")
+	}
+}
+
+func restartedCollector(t *testing.T, s *site) {
+	const long = 7 * time.Second
+	j := s.run(t, rig.MPICH.Launch(2, s.hello[rig.MPICH], "wait")...)
+	before := j.awaitNode("a long wait", func(n diagnose.Node) bool { return len(n.Frame.Ranks) == 2 && n.Frame.Ranks[1].For > long })
+	for _, pid := range j.Descendants() {
+		if args, _ := proc.Cmdline(pid); slices.Contains(args, "collect") {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
+	}
+	after := j.awaitNode("the next collector", func(n diagnose.Node) bool { return n.Frame.Seq < before.Frame.Seq })
+	// A collector that began anew would have seen the wait for a second a frame.
+	if waited := after.Frame.Ranks[1].For; waited < time.Duration(after.Frame.Seq+1)*time.Second {
+		t.Errorf("the wait is %v old in frame %d", waited, after.Frame.Seq)
+	}
+	j.answer()
+	j.finish(0)
 }
 
 func cancelledJob(t *testing.T, s *site) {
