@@ -18,6 +18,9 @@ const (
 	longestLapse  = 2 * time.Minute
 )
 
+// lookEvery is how often a thread that has waited that long is looked up in /proc.
+const lookEvery = 3500 * time.Millisecond
+
 // calls gives the probe's counters a time: it remembers when each last moved.
 type calls struct {
 	threads map[int32]*thread
@@ -37,6 +40,15 @@ type thread struct {
 	longestPause   time.Duration // between the polls of this run
 	ended          bool
 	vitals         vitals.Thread
+	look           look
+}
+
+// look is what /proc last said of a thread, and how its process stood then.
+type look struct {
+	at     time.Duration
+	thread wire.Thread
+	state  wire.ProcState
+	busy   bool
 }
 
 func newCalls(now time.Duration) calls {
@@ -116,6 +128,22 @@ func (t *thread) timed(seen probe.Thread, now time.Duration) wire.Thread {
 	return timed
 }
 
+// inspect adds what /proc says of the thread. That is most of a sample's cost, so
+// in a long wait it is asked only now and then, or when the process has changed.
+func (t *thread) inspect(thread *wire.Thread, process *wire.Rank, pid int, now time.Duration) {
+	last, busy := t.look, process.SinceCPU == 0
+	if last.at-t.since < lookEvery || now-last.at >= lookEvery || last.state != process.State || last.busy != busy {
+		t.ended = !t.vitals.Describe(thread, pid, now)
+		t.look = look{now, *thread, process.State, busy}
+		return
+	}
+	thread.State, thread.SinceCPU = last.thread.State, last.thread.SinceCPU
+	thread.Syscall, thread.Target, thread.Wchan = last.thread.Syscall, last.thread.Target, last.thread.Wchan
+	if !busy {
+		thread.SinceCPU += now - last.at
+	}
+}
+
 // describe fills in the heartbeat's Activity, Idle and Detail.
 func (c *calls) describe(beat *wire.Rank, snapshot probe.Snapshot, full bool, pid int, sites *symbols.Sites, now time.Duration) {
 	seen := snapshot.Threads
@@ -128,7 +156,7 @@ func (c *calls) describe(beat *wire.Rank, snapshot probe.Snapshot, full bool, pi
 		t := c.thread(one.TID, now)
 		timed := t.timed(one, now)
 		if full && alive && !t.ended {
-			t.ended = !t.vitals.Describe(&timed, pid, now)
+			t.inspect(&timed, beat, pid, now)
 		}
 		if t.ended && alive {
 			continue

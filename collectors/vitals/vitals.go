@@ -11,8 +11,12 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
-// maxHelpers bounds how many of a rank's descendants are looked at.
-const maxHelpers = 32
+const (
+	// maxHelpers bounds how many of a rank's descendants are looked at.
+	maxHelpers = 32
+	// searchEvery is how often they are looked for while it has none.
+	searchEvery = 2500 * time.Millisecond
+)
 
 // Hints are what the probe knows of the time since the last sample. The zero
 // value is right for a process that has no probe.
@@ -39,6 +43,7 @@ type Tracker struct {
 	lastAt   time.Duration
 	sampled  bool
 	helpers  helpers
+	searchAt time.Duration
 	traffic  traffic
 	cpuAt    time.Duration
 	outputAt time.Duration
@@ -124,8 +129,8 @@ func (t *Tracker) compare(beat *wire.Rank, sample proc.Sample, now time.Duration
 	elapsed := now - t.lastAt
 	used := usageOf(sample).minus(usageOf(t.last))
 	// The holder of a rank may be a script, or may wait for a program that it ran.
-	if sample.State == wire.ProcSleeping && !hints.Advancing {
-		used = used.plus(t.helpers.look(t.pid))
+	if sample.State == wire.ProcSleeping && !hints.Advancing && (len(t.helpers) > 0 || now >= t.searchAt) {
+		used, t.searchAt = used.plus(t.helpers.look(t.pid)), now+searchEvery
 	}
 	runnable := sample.State == wire.ProcRunning && t.last.State == wire.ProcRunning
 	if runnable || Busy(used.cpu, elapsed) {

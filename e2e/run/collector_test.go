@@ -147,12 +147,15 @@ func staticProgram(t *testing.T, s *site) {
 // The remote shell is a script that, like ssh, starts from an empty environment.
 func remoteShell(t *testing.T, s *site) {
 	shell := filepath.Join(t.TempDir(), "shell")
-	if err := os.WriteFile(shell, []byte("#!/bin/sh\nshift; exec env -i PATH=\"$PATH\" sh -c \"$*\"\n"), 0o600); err != nil {
+	if err := os.WriteFile(shell, []byte("touch used; shift; exec env -i PATH=\"$PATH\" sh -c \"$*\"\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	j := s.run(t, rig.OpenMPI.Launch(1, "--mca", "plm_rsh_agent", "sh "+shell, "-H", "127.0.0.2", s.hello[rig.OpenMPI])...)
 	j.finish(0)
 	j.awaitStored(0, "stdout", "hello from 0\n")
+	if _, err := os.Stat(filepath.Join(j.Cmd.Dir, "used")); err != nil {
+		t.Errorf("the rank was started without the shell: %v", err)
+	}
 }
 
 func destroyedPage(t *testing.T, s *site) {
@@ -181,13 +184,19 @@ func destroyedPage(t *testing.T, s *site) {
 func restartedCollector(t *testing.T, s *site) {
 	const long = 7 * time.Second
 	j := s.run(t, rig.MPICH.Launch(2, s.hello[rig.MPICH], "wait")...)
-	before := j.awaitNode("a long wait", func(n diagnose.Node) bool { return len(n.Frame.Ranks) == 2 && n.Frame.Ranks[1].For > long })
+	j.awaitNode("a long wait", func(n diagnose.Node) bool { return len(n.Frame.Ranks) == 2 && n.Frame.Ranks[1].For > long })
 	for _, pid := range j.Descendants() {
 		if args, _ := proc.Cmdline(pid); slices.Contains(args, "collect") {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 		}
 	}
-	after := j.awaitNode("the next collector", func(n diagnose.Node) bool { return n.Frame.Seq < before.Frame.Seq })
+	rig.Eventually(t, "the next collector", func() (bool, any) {
+		const query = `SELECT count(*) FROM latest_frames JOIN launch_nodes n ON n.id = node_id WHERE n.launch_id = $1`
+		var collectors int
+		err := s.db.QueryRow(t.Context(), query, j.await(nil).LaunchID).Scan(&collectors)
+		return collectors > 1, err
+	})
+	after := j.awaitNode("its frame", func(diagnose.Node) bool { return true })
 	// A collector that began anew would have seen the wait for a second a frame.
 	if waited := after.Frame.Ranks[1].For; waited < time.Duration(after.Frame.Seq+1)*time.Second {
 		t.Errorf("the wait is %v old in frame %d", waited, after.Frame.Seq)
