@@ -32,6 +32,7 @@ type census struct {
 	pause     time.Duration
 	roles     map[int]role // of the processes that are old enough to tell
 	launchers []int        // that may yet start ranks here
+	sawPages  bool         // a rank has a page that this collector does not hold
 	pending   bool         // a process may yet turn out to be a rank with no page
 }
 
@@ -73,7 +74,9 @@ func (c *census) take(now time.Duration, held func(identity.Place) bool) (pages 
 		case candidate == nil || held(candidate.place):
 		case role == undecided:
 			c.pending = true
-		case !strings.Contains(proc.Mappings(pid), c.dir+"/"): // else its page is another collector's
+		case strings.Contains(proc.Mappings(pid), c.dir+"/"):
+			c.sawPages = true
+		default:
 			c.pending, found = true, append(found, *candidate)
 		}
 		roles[pid] = role
@@ -107,11 +110,11 @@ func (c *census) orphan(pid int) []*page {
 }
 
 // expecting reports whether a launcher of the job is still at work on this node.
-func (c *census) expecting() bool {
-	return slices.ContainsFunc(c.launchers, func(pid int) bool {
-		stat, err := proc.ReadStat(pid)
-		return err == nil && !stat.State.Gone()
-	})
+func (c *census) expecting() bool { return slices.ContainsFunc(c.launchers, alive) }
+
+func alive(pid int) bool {
+	stat, err := proc.ReadStat(pid)
+	return err == nil && !stat.State.Gone()
 }
 
 // examine decides what a process is, and describes it if it is a rank of this job.

@@ -50,9 +50,9 @@ type Collector struct {
 	folder     folder
 	census     census
 	launches   []*launch
+	leaving    []int             // the forwarders of the last launch to go
 	retired    []*launch         // their ranks may be waiting to exit
 	sequences  map[string]uint64 // by launch, which may come back
-	sawRanks   bool
 	discarded  int
 	turn       int // of the rank whose output is read first
 
@@ -79,6 +79,9 @@ func New(config Config, link *uplink.Link) *Collector {
 // if another collector is at work. When ctx ends it sends what it has, and
 // leaves any ranks that live on to the next collector.
 func (c *Collector) Run(ctx context.Context) (err error) {
+	if !c.awaitRanks(ctx) {
+		return nil
+	}
 	if c.folder.lock, err = probe.Lock(c.config.Dir); errors.Is(err, probe.ErrLocked) {
 		return nil
 	} else if err != nil {
@@ -110,6 +113,7 @@ func (c *Collector) Run(ctx context.Context) (err error) {
 	}
 	c.spool.Detach()
 	c.awaitDelivery(ctx)
+	c.awaitForwarders()
 	return nil
 }
 
@@ -186,13 +190,9 @@ func (c *Collector) idle(now time.Duration) bool {
 	if len(c.launches) > 0 || c.folder.pending {
 		return false
 	}
-	// A launcher may have started this collector, for ranks that are yet to come.
-	if !c.sawRanks && c.census.expecting() {
-		return false
-	}
 	c.census.due = now
 	c.findRanks(now)
-	return len(c.launches) == 0 && !c.folder.pending && !c.census.pending && (c.sawRanks || !c.census.expecting())
+	return len(c.launches) == 0 && !c.folder.pending && !c.census.pending
 }
 
 // Members lists a launch's ranks on this node, with pid 0 for those that have gone.

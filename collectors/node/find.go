@@ -1,7 +1,9 @@
 package node
 
 import (
+	"context"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -10,6 +12,31 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
+
+// awaitRanks is for a collector that a launcher started ahead of its ranks. It
+// makes no file, since it may be killed without ever seeing one. It reports
+// false if none is coming, or they have a collector already.
+func (c *Collector) awaitRanks(ctx context.Context) bool {
+	scout := census{dir: c.config.Dir}
+	for start := c.clock.read(); !c.folder.inUse(); {
+		now := c.clock.read()
+		if now >= scout.due {
+			pages, unprobed := scout.take(now, c.holds)
+			for _, page := range pages {
+				page.close()
+			}
+			if len(pages)+len(unprobed) > 0 {
+				return true
+			}
+		}
+		if ctx.Err() != nil || scout.sawPages || !scout.pending && !scout.expecting() {
+			_ = os.Remove(c.config.Dir) // only if it is empty, as when ranks found no room in it
+			return c.folder.inUse()
+		}
+		time.Sleep(min(quickTick+(now-start)/10, tick))
+	}
+	return true
+}
 
 // findRanks takes up ranks that have come since the last look.
 func (c *Collector) findRanks(now time.Duration) {
@@ -102,6 +129,5 @@ func (c *Collector) join(place identity.Place, env identity.Env, command []strin
 	}
 	r.given, r.number = place.Rank, place.Rank
 	l.add(r, now)
-	c.sawRanks = true
 	c.hurry(now)
 }

@@ -61,6 +61,11 @@ type folder struct {
 	due      time.Duration
 }
 
+func (f *folder) inUse() bool {
+	entries, _ := os.ReadDir(f.dir) // it may not be there yet
+	return len(entries) > 0
+}
+
 // fresh opens the pages that are not known.
 func (f *folder) fresh(now time.Duration, quick bool) []*page {
 	stat, err := os.Stat(f.dir)
@@ -113,10 +118,13 @@ func (f *folder) hide() {
 // leave gives the folder up. It reports false if a rank came at the last moment,
 // and this collector must go on.
 func (f *folder) leave() bool {
-	if !f.hidden && f.lock.Release() {
-		f.relock()
+	if !f.hidden {
+		f.hide()
+	}
+	if pages, _ := probe.List(f.dir); f.hidden || len(pages) > 0 {
 		return f.hidden
 	}
+	f.lock.Release() // the folder holds something that is not ours
 	return true
 }
 

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"time"
 
@@ -27,7 +28,7 @@ func (l *launch) handedOver(now time.Duration, status spool.Status) bool {
 	case !l.all((*rank).drained):
 		return now > l.finalAt+patience
 	case !l.all(func(r *rank) bool { return !r.info.Lingering }):
-		return true // the scheduler may kill this process within a second: clean up first
+		return true // the scheduler may kill this process within seconds: clean up first
 	default:
 		return l.unsafe.Load() == 0 || status.Failing || now > l.finalAt+handOver
 	}
@@ -59,7 +60,9 @@ func (c *Collector) releaseRetired() {
 		if failing {
 			c.spool.Save()
 		}
+		c.leaving = c.leaving[:0]
 		for _, r := range l.ranks {
+			c.leaving = append(c.leaving, r.info.ForwarderPID)
 			r.close()
 		}
 		return true
@@ -90,7 +93,7 @@ func (c *Collector) forget(r *rank) {
 // release lets a rank that waits for the collector exit.
 func (r *rank) release() {
 	if r.page != nil {
-		_ = r.page.Release() // it waits for a second at most
+		_ = r.page.Release() // it does not wait for long
 	}
 }
 
@@ -99,6 +102,15 @@ func (r *rank) close() {
 	if r.page != nil {
 		r.page.close()
 	}
+}
+
+// awaitForwarders holds the lock a little longer: a forwarder that found it free
+// would make the folder again.
+func (c *Collector) awaitForwarders() {
+	for start := time.Now(); time.Since(start) < lastWords && slices.ContainsFunc(c.leaving, alive); {
+		time.Sleep(quickTick)
+	}
+	runtime.KeepAlive(c.folder.lock)
 }
 
 // awaitDelivery waits for the backlog to go, unless the server never answered.

@@ -112,7 +112,7 @@ func (c cluster) cancelled(t *testing.T, name string, path testbed.Path, hello s
 	j := c.submit(t, testbed.Spec{Scheduler: path.Scheduler, Name: name, Ranks: 3, Script: path.Launcher + " sh -c '" + script + "'"})
 	c.awaitAll(t, name, 3, "%d\n")
 	c.awaitNone(t, files)
-	c.Run(t, c.AsRoot("n2", "sh", "-c", `kill -KILL $(grep -slx collect -z /proc/[0-9]*/cmdline | cut -d/ -f3)`)...)
+	c.Run(t, c.AsRoot("n2", "sh", "-c", `kill -KILL $(grep -slxz 'c[o]llect' /proc/[0-9]*/cmdline | cut -d/ -f3)`)...)
 	c.Write(t, name+".go", "")
 	c.awaitAll(t, name, 3, "%d\nhello from %[1]d\n")
 	c.awaitNone(t, files)
