@@ -18,8 +18,9 @@ trap 'rm -rf "$work"' EXIT
 # stand-ins and asks for no symbol version.
 flags=(
 	-std=gnu11 -O2 -fPIC -ffreestanding -nostdlib -fvisibility=hidden -fno-plt
-	-fno-stack-protector -U_FORTIFY_SOURCE -fno-strict-aliasing -fno-ident
+	-fno-stack-protector -U_FORTIFY_SOURCE -mgeneral-regs-only -fno-ident
 	-fno-tree-loop-distribute-patterns -fno-ipa-icf -ftls-model=initial-exec
+	-flto -flto-partition=one -frandom-seed=rankwatch
 	-fasynchronous-unwind-tables -Wall -Wextra -Wshadow -Werror '-Wa,--noexecstack'
 )
 link=(

@@ -19,8 +19,7 @@ func callAt[Index uint16 | uint32](index Index) *calls.Call {
 	return &all[index]
 }
 
-func (t *tables) thread(slot int, full bool) Thread {
-	raw := &t.threads[slot]
+func (t *tables) thread(raw *layout.Thread, full bool) Thread {
 	call := callAt(raw.Call)
 	thread := Thread{ReturnAddress: raw.Site, Changes: raw.Changes, Polls: raw.Polls, Inside: call.Name != ""}
 	if raw.PollRun == raw.Changes+1 && (!thread.Inside || call.Polls) {
@@ -33,16 +32,15 @@ func (t *tables) thread(slot int, full bool) Thread {
 		thread.Comm, thread.Position = wire.CommID(raw.Comm), raw.Position
 	}
 	if full && call.Name != "" {
-		thread.Ops, thread.OpsCut = t.awaited(slot, call)
+		thread.Ops, thread.OpsCut = t.awaited(raw, call)
 	}
 	return thread
 }
 
-// awaited returns what the thread in a slot waits for in call.
-func (t *tables) awaited(slot int, call *calls.Call) (ops []wire.Op, cut bool) {
-	raw := &t.threads[slot]
+// awaited returns what a thread waits for in call.
+func (t *tables) awaited(raw *layout.Thread, call *calls.Call) (ops []wire.Op, cut bool) {
 	send, receive := raw.Ops[0], raw.Ops[1]
-	stamp := layout.Stamp(slot, raw.Changes)
+	stamp := raw.Stamp()
 	add := func(name string, kind wire.Kind, op layout.Op) {
 		if !toNobody(kind, op) {
 			ops = append(ops, t.op(name, kind, op))

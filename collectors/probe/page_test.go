@@ -54,7 +54,7 @@ func FuzzPage(f *testing.F) {
 		f.Add(encode(f, header)[:240],
 			encode(f, layout.Thread{Call: call, Comm: 1, Ops: [2]layout.Op{op, op}}),
 			encode(f, layout.Comm{ID: 1, Size: 2, Position: 20, Origin: call}),
-			encode(f, layout.Request{Op: op, Call: call, State: layout.RequestActive, Waiter: layout.Stamp(0, 0)}),
+			encode(f, layout.Request{Op: op, Call: call, State: layout.RequestActive, Waiter: new(layout.Thread).Stamp()}),
 			encode(f, layout.Traffic{Comm: 1, Sent: 1}), int64(RingSize-5))
 	}
 	f.Fuzz(func(t *testing.T, header, threads, comms, requests, traffic []byte, offset int64) {

@@ -67,7 +67,7 @@ func (p *Page) snapshot(full bool) (Snapshot, error) {
 	}
 	snapshot := Snapshot{Info: infoOf(t.header), Detail: t.detail(full)}
 	for slot := range t.threads {
-		snapshot.Threads = append(snapshot.Threads, t.thread(slot, full))
+		snapshot.Threads = append(snapshot.Threads, t.thread(&t.threads[slot], full))
 	}
 	if full && !still {
 		snapshot.Detail.PendingCut, snapshot.Detail.TrafficCut = true, true

@@ -15,6 +15,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define INLINE static inline __attribute__((always_inline))
+#define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)

@@ -1,14 +1,15 @@
 // Strings, hashes and environments.
 #include "system.h"
 
-void *memset(void *to, int byte, size_t size)
+// The compiler may call these two of its own accord.
+__attribute__((used)) void *memset(void *to, int byte, size_t size)
 {
 	for (size_t i = 0; i < size; i++)
 		((char *)to)[i] = byte;
 	return to;
 }
 
-void *memcpy(void *to, const void *from, size_t size)
+__attribute__((used)) void *memcpy(void *to, const void *from, size_t size)
 {
 	for (size_t i = 0; i < size; i++)
 		((char *)to)[i] = ((const char *)from)[i];

@@ -9,7 +9,7 @@ void forget_types(void)
 	__atomic_add_fetch(&type_epoch, 1, __ATOMIC_RELAXED);
 }
 
-static __attribute__((noinline)) int64_t ask_type_size(word type)
+static RARE int64_t ask_type_size(word type)
 {
 	if (local.type_epoch != type_epoch) {
 		memset(local.types, 0, sizeof local.types);
@@ -36,30 +36,20 @@ INLINE int64_t bytes_of(int64_t count, word type)
 	return size < 0 ? -1 : (int64_t)((uint64_t)count * size);
 }
 
-INLINE void describe(struct op *op, word key, int64_t bytes, int peer, int tag)
+struct op describe_message(word key, int64_t count, word type, int peer, int tag)
 {
-	op->comm = find_comm(key)->id;
-	op->position = 0;
-	op->bytes = bytes;
-	op->peer = peer_of(peer);
-	op->tag = tag < 0 ? ANY : tag;
-}
-
-void describe_send(struct thread *thread, word key, int64_t count, word type, int peer, int tag)
-{
-	describe(&thread->ops[SEND], key, bytes_of(count, type), peer, tag);
-}
-
-void describe_receive(struct thread *thread, word key, int64_t count, word type, int peer, int tag)
-{
-	describe(&thread->ops[RECEIVE], key, bytes_of(count, type), peer, tag);
+	return (struct op){
+		.comm = find_comm(key)->id,
+		.bytes = bytes_of(count, type),
+		.peer = peer_of(peer),
+		.tag = tag < 0 ? ANY : tag,
+	};
 }
 
 // Of a run of different probes only the last is kept, and the run is marked as cut.
 void describe_polled_probe(struct thread *thread, word key, int peer, int tag)
 {
-	struct op *last = &thread->ops[RECEIVE], op;
-	describe(&op, key, -1, peer, tag);
+	struct op *last = &thread->ops[RECEIVE], op = describe_message(key, -1, 0, peer, tag);
 	op.position = stamp(thread);
 	if (last->position == op.position && (last->comm != op.comm || last->peer != op.peer || last->tag != op.tag))
 		thread->missed = op.position;

@@ -16,11 +16,14 @@ typedef int (*function)();
 // instruction has a page that claims no more than is true.
 #define IN_ORDER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 
+// Keeps a function out of the hot wrappers, into which all else is inlined.
+#define RARE __attribute__((noinline, cold))
+
 // resolve.c
 
 function find_function(const char *name);
 void *find_symbol(const char *name);
-function resolve(function *cache, const char *name);
+RARE function resolve(function *cache, const char *name);
 
 // abi.c
 
@@ -63,10 +66,10 @@ extern struct page *page;
 extern bool recording;
 extern bool concurrent; // threads may be in MPI at the same time
 
-struct thread *enter_slowly(word frame);
-void lock_slowly(void);
-void cut(uint32_t what);
-int lose_track(int error);
+RARE struct thread *enter_slowly(word frame);
+RARE void lock_slowly(void);
+RARE void cut(uint32_t what);
+RARE int lose_track(int error);
 void list_threads_before_init(void);
 void note_library_threads(void);
 
@@ -75,7 +78,7 @@ extern int tables_locked;
 // The lock guards all tables but the threads'. It is never held across an MPI call.
 INLINE void lock(void)
 {
-	if (concurrent && __atomic_exchange_n(&tables_locked, 1, __ATOMIC_ACQUIRE))
+	if (unlikely(concurrent) && __atomic_exchange_n(&tables_locked, 1, __ATOMIC_ACQUIRE))
 		lock_slowly();
 }
 
@@ -102,7 +105,7 @@ enum { COMM_HINTS = 1024 };
 extern word comm_keys[MAX_COMMS];
 extern uint8_t comm_hints[COMM_HINTS];
 
-struct comm *find_comm_slowly(word key);
+RARE struct comm *find_comm_slowly(word key);
 void add_comm(word key, const struct comm *comm);
 struct comm *retire_comm(word key);
 void name_comm(word key, const char *name);
@@ -128,7 +131,8 @@ INLINE word key_of(word handle)
 
 INLINE word handle_at(word array, size_t index)
 {
-	return abi.handle_mask == UINT32_MAX ? ((uint32_t *)array)[index] : ((word *)array)[index];
+	typedef uint32_t __attribute__((may_alias)) narrow;
+	return abi.handle_mask == UINT32_MAX ? ((narrow *)array)[index] : ((word *)array)[index];
 }
 
 INLINE word key_at(word pointer)
@@ -161,8 +165,7 @@ struct statuses {
 };
 
 void forget_types(void);
-void describe_send(struct thread *thread, word key, int64_t count, word type, int peer, int tag);
-void describe_receive(struct thread *thread, word key, int64_t count, word type, int peer, int tag);
+struct op describe_message(word key, int64_t count, word type, int peer, int tag);
 void describe_polled_probe(struct thread *thread, word key, int peer, int tag);
 void describe_access(struct thread *thread, word key, int peer);
 
@@ -208,10 +211,10 @@ word mark_requests(struct thread *thread, struct wait *wait, int count, word req
 bool finish_all(struct wait *wait, bool done);
 bool finish_some(struct wait *wait, int count, const int *indices);
 
-// stamp names the thread's present wait or run of polls, as layout.Stamp does.
+// stamp names the thread's present wait or run of polls, as Thread.Stamp does in Go.
 INLINE uint64_t stamp(const struct thread *thread)
 {
-	return (thread->changes + 1) * MAX_THREADS + (thread - page->threads);
+	return ((thread->changes + 1) << 22) + thread->tid;
 }
 
 INLINE void begin(struct thread *thread, int call)

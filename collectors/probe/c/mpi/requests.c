@@ -6,16 +6,16 @@
 struct link {
 	word handle;
 	int index;	   // in the array of the wait that names it
-	uint16_t next;	   // in its bucket, or among the free
-	uint16_t next_awaited; // in that wait
-	uint8_t flags;
+	uint32_t next;	   // in its bucket, or among the free
+	uint32_t next_awaited; // in that wait
+	uint32_t flags;
 };
 
 // A handle may be in a bucket more than once: libraries give one handle to many
 // operations that completed at once, and reuse one before the thread that
 // completed it has got here. The newest comes first.
 enum { BUCKETS = 1024 };
-static uint16_t buckets[BUCKETS], first_free;
+static uint32_t buckets[BUCKETS], first_free;
 static struct link links[MAX_REQUESTS + 1];
 static uint32_t starts;
 
@@ -27,7 +27,7 @@ INLINE struct request *request_in(unsigned slot)
 INLINE unsigned find(word handle, int unless_flags)
 {
 	unsigned slot = buckets[spread(handle, BUCKETS)];
-	while (slot && (links[slot].handle != handle || (links[slot].flags & unless_flags)))
+	while (slot && unlikely(links[slot].handle != handle || (links[slot].flags & unless_flags)))
 		slot = links[slot].next;
 	return slot;
 }
@@ -35,7 +35,7 @@ INLINE unsigned find(word handle, int unless_flags)
 INLINE unsigned take_slot(word handle, int flags)
 {
 	unsigned slot = first_free;
-	if (slot) {
+	if (likely(slot)) {
 		first_free = links[slot].next;
 	} else if (page->header.requests_used < MAX_REQUESTS) {
 		page->requests[page->header.requests_used].state = REQUEST_FREE;
@@ -43,7 +43,7 @@ INLINE unsigned take_slot(word handle, int flags)
 	} else {
 		return 0;
 	}
-	uint16_t *bucket = &buckets[spread(handle, BUCKETS)];
+	uint32_t *bucket = &buckets[spread(handle, BUCKETS)];
 	links[slot].handle = handle;
 	links[slot].flags = flags;
 	links[slot].next = *bucket;
@@ -53,8 +53,8 @@ INLINE unsigned take_slot(word handle, int flags)
 
 INLINE void drop(unsigned slot)
 {
-	uint16_t *link = &buckets[spread(links[slot].handle, BUCKETS)];
-	while (*link != slot)
+	uint32_t *link = &buckets[spread(links[slot].handle, BUCKETS)];
+	while (unlikely(*link != slot))
 		link = &links[*link].next;
 	*link = links[slot].next;
 	links[slot].next = first_free;
@@ -93,7 +93,7 @@ void track(word pointer, int call, const struct op *op, int flags)
 		return;
 	}
 	unsigned slot = take_slot(handle, flags);
-	if (slot) {
+	if (likely(slot)) {
 		struct request *request = request_in(slot);
 		request->op = *op;
 		request->call = call;
@@ -166,8 +166,8 @@ word mark_requests(struct thread *thread, struct wait *wait, int count, word han
 		word handle = handle_at(handles, i);
 		if (handle == abi.request_null)
 			continue;
-		unsigned slot = is_done(handle) ? 0 : find(handle, AWAITED);
-		if (slot && request_in(slot)->state != REQUEST_ACTIVE)
+		unsigned slot = find(handle, AWAITED);
+		if (slot && unlikely(request_in(slot)->state != REQUEST_ACTIVE))
 			continue;
 		wait->any_active = true;
 		if (!slot) {
@@ -189,7 +189,7 @@ word mark_requests(struct thread *thread, struct wait *wait, int count, word han
 }
 
 // was_cancelled leaves the lock for a moment; the slot is still marked as awaited.
-static __attribute__((noinline)) bool was_cancelled(word status)
+static RARE bool was_cancelled(word status)
 {
 	int cancelled = 0;
 	unlock();

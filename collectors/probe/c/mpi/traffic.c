@@ -20,7 +20,7 @@ static bool is_in_page(uint64_t comm)
 	return false;
 }
 
-static __attribute__((noinline)) struct traffic *add_entry(uint64_t comm, int peer)
+static RARE struct traffic *add_entry(uint64_t comm, int peer)
 {
 	static struct traffic uncounted;
 	if (!is_in_page(comm)) {
@@ -49,7 +49,7 @@ INLINE struct traffic *entry_of(uint64_t comm, int peer)
 {
 	for (unsigned slot = *bucket_of(comm, peer); slot; slot = next[slot]) {
 		struct traffic *entry = &page->traffic[slot - 1];
-		if (entry->comm == comm && entry->peer == peer)
+		if (likely(entry->comm == comm && entry->peer == peer))
 			return entry;
 	}
 	return add_entry(comm, peer);

@@ -82,8 +82,8 @@ INLINE void end_test(struct thread *thread, int call, const struct wait *wait, b
 
 // Fortran bindings and other tools call PMPI_X, so each body has both names. They
 // differ in where they lead: MPI_X may be another tool's wrapper.
-#define EXPORT_AS(name, body, parameters, ...)                                             \
-	EXPORT __attribute__((symver(#name "@RANKWATCH"))) int wrapper_##name parameters \
+#define EXPORT_AS(name, body, heat, parameters, ...)                                        \
+	EXPORT __attribute__((symver(#name "@RANKWATCH"), heat)) int wrapper_##name parameters \
 	{                                                                                  \
 		static function cache;                                                     \
 		function real = unlikely(!cache) ? resolve(&cache, #name) : cache;         \

@@ -16,8 +16,8 @@ INLINE int MPI_Init(function real, word site, word frame, word a0, word a1)
 	end_init();
 	return 0;
 }
-EXPORT_AS(MPI_Init, MPI_Init, (word a0, word a1), a0, a1)
-EXPORT_AS(PMPI_Init, MPI_Init, (word a0, word a1), a0, a1)
+EXPORT_AS(MPI_Init, MPI_Init, cold, (word a0, word a1), a0, a1)
+EXPORT_AS(PMPI_Init, MPI_Init, cold, (word a0, word a1), a0, a1)
 
 INLINE int MPI_Init_thread(function real, word site, word frame, word a0, word a1, word a2, word a3)
 {
@@ -34,8 +34,8 @@ INLINE int MPI_Init_thread(function real, word site, word frame, word a0, word a
 	end_init();
 	return 0;
 }
-EXPORT_AS(MPI_Init_thread, MPI_Init_thread, (word a0, word a1, word a2, word a3), a0, a1, a2, a3)
-EXPORT_AS(PMPI_Init_thread, MPI_Init_thread, (word a0, word a1, word a2, word a3), a0, a1, a2, a3)
+EXPORT_AS(MPI_Init_thread, MPI_Init_thread, cold, (word a0, word a1, word a2, word a3), a0, a1, a2, a3)
+EXPORT_AS(PMPI_Init_thread, MPI_Init_thread, cold, (word a0, word a1, word a2, word a3), a0, a1, a2, a3)
 
 INLINE int MPI_Session_init(function real, word site, word frame, word a0, word a1, word session)
 {
@@ -52,8 +52,8 @@ INLINE int MPI_Session_init(function real, word site, word frame, word a0, word 
 	end_session_init(session);
 	return 0;
 }
-EXPORT_AS(MPI_Session_init, MPI_Session_init, (word a0, word a1, word session), a0, a1, session)
-EXPORT_AS(PMPI_Session_init, MPI_Session_init, (word a0, word a1, word session), a0, a1, session)
+EXPORT_AS(MPI_Session_init, MPI_Session_init, cold, (word a0, word a1, word session), a0, a1, session)
+EXPORT_AS(PMPI_Session_init, MPI_Session_init, cold, (word a0, word a1, word session), a0, a1, session)
 
 INLINE int MPI_Session_finalize(function real, word site, word frame, word session)
 {
@@ -69,8 +69,8 @@ INLINE int MPI_Session_finalize(function real, word site, word frame, word sessi
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Session_finalize, MPI_Session_finalize, (word session), session)
-EXPORT_AS(PMPI_Session_finalize, MPI_Session_finalize, (word session), session)
+EXPORT_AS(MPI_Session_finalize, MPI_Session_finalize, cold, (word session), session)
+EXPORT_AS(PMPI_Session_finalize, MPI_Session_finalize, cold, (word session), session)
 
 INLINE int MPI_Finalize(function real, word site, word frame)
 {
@@ -86,8 +86,8 @@ INLINE int MPI_Finalize(function real, word site, word frame)
 	end_finalize();
 	return 0;
 }
-EXPORT_AS(MPI_Finalize, MPI_Finalize, (void))
-EXPORT_AS(PMPI_Finalize, MPI_Finalize, (void))
+EXPORT_AS(MPI_Finalize, MPI_Finalize, cold, (void))
+EXPORT_AS(PMPI_Finalize, MPI_Finalize, cold, (void))
 
 INLINE int MPI_Barrier(function real, word site, word frame, word comm)
 {
@@ -102,8 +102,8 @@ INLINE int MPI_Barrier(function real, word site, word frame, word comm)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Barrier, MPI_Barrier, (word comm), comm)
-EXPORT_AS(PMPI_Barrier, MPI_Barrier, (word comm), comm)
+EXPORT_AS(MPI_Barrier, MPI_Barrier, flatten, (word comm), comm)
+EXPORT_AS(PMPI_Barrier, MPI_Barrier, flatten, (word comm), comm)
 
 INLINE int MPI_Ibarrier(function real, word site, word frame, word comm, word request)
 {
@@ -119,8 +119,8 @@ INLINE int MPI_Ibarrier(function real, word site, word frame, word comm, word re
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ibarrier, MPI_Ibarrier, (word comm, word request), comm, request)
-EXPORT_AS(PMPI_Ibarrier, MPI_Ibarrier, (word comm, word request), comm, request)
+EXPORT_AS(MPI_Ibarrier, MPI_Ibarrier, flatten, (word comm, word request), comm, request)
+EXPORT_AS(PMPI_Ibarrier, MPI_Ibarrier, flatten, (word comm, word request), comm, request)
 
 INLINE int MPI_Barrier_init(function real, word site, word frame, word comm, word a1, word request)
 {
@@ -136,8 +136,8 @@ INLINE int MPI_Barrier_init(function real, word site, word frame, word comm, wor
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Barrier_init, MPI_Barrier_init, (word comm, word a1, word request), comm, a1, request)
-EXPORT_AS(PMPI_Barrier_init, MPI_Barrier_init, (word comm, word a1, word request), comm, a1, request)
+EXPORT_AS(MPI_Barrier_init, MPI_Barrier_init, flatten, (word comm, word a1, word request), comm, a1, request)
+EXPORT_AS(PMPI_Barrier_init, MPI_Barrier_init, flatten, (word comm, word a1, word request), comm, a1, request)
 
 INLINE int MPI_Bcast(function real, word site, word frame, word a0, word a1, word a2, word root, word comm)
 {
@@ -152,8 +152,8 @@ INLINE int MPI_Bcast(function real, word site, word frame, word a0, word a1, wor
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Bcast, MPI_Bcast, (word a0, word a1, word a2, word root, word comm), a0, a1, a2, root, comm)
-EXPORT_AS(PMPI_Bcast, MPI_Bcast, (word a0, word a1, word a2, word root, word comm), a0, a1, a2, root, comm)
+EXPORT_AS(MPI_Bcast, MPI_Bcast, flatten, (word a0, word a1, word a2, word root, word comm), a0, a1, a2, root, comm)
+EXPORT_AS(PMPI_Bcast, MPI_Bcast, flatten, (word a0, word a1, word a2, word root, word comm), a0, a1, a2, root, comm)
 
 INLINE int MPI_Bcast_c(function real, word site, word frame, word a0, word a1, word a2, word root, word comm)
 {
@@ -168,8 +168,8 @@ INLINE int MPI_Bcast_c(function real, word site, word frame, word a0, word a1, w
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Bcast_c, MPI_Bcast_c, (word a0, word a1, word a2, word root, word comm), a0, a1, a2, root, comm)
-EXPORT_AS(PMPI_Bcast_c, MPI_Bcast_c, (word a0, word a1, word a2, word root, word comm), a0, a1, a2, root, comm)
+EXPORT_AS(MPI_Bcast_c, MPI_Bcast_c, flatten, (word a0, word a1, word a2, word root, word comm), a0, a1, a2, root, comm)
+EXPORT_AS(PMPI_Bcast_c, MPI_Bcast_c, flatten, (word a0, word a1, word a2, word root, word comm), a0, a1, a2, root, comm)
 
 INLINE int MPI_Ibcast(function real, word site, word frame, word a0, word a1, word a2, word root, word comm, word request)
 {
@@ -185,8 +185,8 @@ INLINE int MPI_Ibcast(function real, word site, word frame, word a0, word a1, wo
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ibcast, MPI_Ibcast, (word a0, word a1, word a2, word root, word comm, word request), a0, a1, a2, root, comm, request)
-EXPORT_AS(PMPI_Ibcast, MPI_Ibcast, (word a0, word a1, word a2, word root, word comm, word request), a0, a1, a2, root, comm, request)
+EXPORT_AS(MPI_Ibcast, MPI_Ibcast, flatten, (word a0, word a1, word a2, word root, word comm, word request), a0, a1, a2, root, comm, request)
+EXPORT_AS(PMPI_Ibcast, MPI_Ibcast, flatten, (word a0, word a1, word a2, word root, word comm, word request), a0, a1, a2, root, comm, request)
 
 INLINE int MPI_Ibcast_c(function real, word site, word frame, word a0, word a1, word a2, word root, word comm, word request)
 {
@@ -202,8 +202,8 @@ INLINE int MPI_Ibcast_c(function real, word site, word frame, word a0, word a1, 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ibcast_c, MPI_Ibcast_c, (word a0, word a1, word a2, word root, word comm, word request), a0, a1, a2, root, comm, request)
-EXPORT_AS(PMPI_Ibcast_c, MPI_Ibcast_c, (word a0, word a1, word a2, word root, word comm, word request), a0, a1, a2, root, comm, request)
+EXPORT_AS(MPI_Ibcast_c, MPI_Ibcast_c, flatten, (word a0, word a1, word a2, word root, word comm, word request), a0, a1, a2, root, comm, request)
+EXPORT_AS(PMPI_Ibcast_c, MPI_Ibcast_c, flatten, (word a0, word a1, word a2, word root, word comm, word request), a0, a1, a2, root, comm, request)
 
 INLINE int MPI_Bcast_init(function real, word site, word frame, word a0, word a1, word a2, word root, word comm, word a5, word request)
 {
@@ -219,8 +219,8 @@ INLINE int MPI_Bcast_init(function real, word site, word frame, word a0, word a1
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Bcast_init, MPI_Bcast_init, (word a0, word a1, word a2, word root, word comm, word a5, word request), a0, a1, a2, root, comm, a5, request)
-EXPORT_AS(PMPI_Bcast_init, MPI_Bcast_init, (word a0, word a1, word a2, word root, word comm, word a5, word request), a0, a1, a2, root, comm, a5, request)
+EXPORT_AS(MPI_Bcast_init, MPI_Bcast_init, flatten, (word a0, word a1, word a2, word root, word comm, word a5, word request), a0, a1, a2, root, comm, a5, request)
+EXPORT_AS(PMPI_Bcast_init, MPI_Bcast_init, flatten, (word a0, word a1, word a2, word root, word comm, word a5, word request), a0, a1, a2, root, comm, a5, request)
 
 INLINE int MPI_Bcast_init_c(function real, word site, word frame, word a0, word a1, word a2, word root, word comm, word a5, word request)
 {
@@ -236,8 +236,8 @@ INLINE int MPI_Bcast_init_c(function real, word site, word frame, word a0, word 
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Bcast_init_c, MPI_Bcast_init_c, (word a0, word a1, word a2, word root, word comm, word a5, word request), a0, a1, a2, root, comm, a5, request)
-EXPORT_AS(PMPI_Bcast_init_c, MPI_Bcast_init_c, (word a0, word a1, word a2, word root, word comm, word a5, word request), a0, a1, a2, root, comm, a5, request)
+EXPORT_AS(MPI_Bcast_init_c, MPI_Bcast_init_c, flatten, (word a0, word a1, word a2, word root, word comm, word a5, word request), a0, a1, a2, root, comm, a5, request)
+EXPORT_AS(PMPI_Bcast_init_c, MPI_Bcast_init_c, flatten, (word a0, word a1, word a2, word root, word comm, word a5, word request), a0, a1, a2, root, comm, a5, request)
 
 INLINE int MPI_Gather(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm)
 {
@@ -252,8 +252,8 @@ INLINE int MPI_Gather(function real, word site, word frame, word a0, word a1, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Gather, MPI_Gather, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
-EXPORT_AS(PMPI_Gather, MPI_Gather, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
+EXPORT_AS(MPI_Gather, MPI_Gather, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
+EXPORT_AS(PMPI_Gather, MPI_Gather, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
 
 INLINE int MPI_Gather_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm)
 {
@@ -268,8 +268,8 @@ INLINE int MPI_Gather_c(function real, word site, word frame, word a0, word a1, 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Gather_c, MPI_Gather_c, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
-EXPORT_AS(PMPI_Gather_c, MPI_Gather_c, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
+EXPORT_AS(MPI_Gather_c, MPI_Gather_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
+EXPORT_AS(PMPI_Gather_c, MPI_Gather_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
 
 INLINE int MPI_Igather(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request)
 {
@@ -285,8 +285,8 @@ INLINE int MPI_Igather(function real, word site, word frame, word a0, word a1, w
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Igather, MPI_Igather, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
-EXPORT_AS(PMPI_Igather, MPI_Igather, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
+EXPORT_AS(MPI_Igather, MPI_Igather, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
+EXPORT_AS(PMPI_Igather, MPI_Igather, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
 
 INLINE int MPI_Igather_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request)
 {
@@ -302,8 +302,8 @@ INLINE int MPI_Igather_c(function real, word site, word frame, word a0, word a1,
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Igather_c, MPI_Igather_c, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
-EXPORT_AS(PMPI_Igather_c, MPI_Igather_c, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
+EXPORT_AS(MPI_Igather_c, MPI_Igather_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
+EXPORT_AS(PMPI_Igather_c, MPI_Igather_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
 
 INLINE int MPI_Gather_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request)
 {
@@ -319,8 +319,8 @@ INLINE int MPI_Gather_init(function real, word site, word frame, word a0, word a
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Gather_init, MPI_Gather_init, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
-EXPORT_AS(PMPI_Gather_init, MPI_Gather_init, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
+EXPORT_AS(MPI_Gather_init, MPI_Gather_init, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
+EXPORT_AS(PMPI_Gather_init, MPI_Gather_init, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
 
 INLINE int MPI_Gather_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request)
 {
@@ -336,8 +336,8 @@ INLINE int MPI_Gather_init_c(function real, word site, word frame, word a0, word
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Gather_init_c, MPI_Gather_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
-EXPORT_AS(PMPI_Gather_init_c, MPI_Gather_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
+EXPORT_AS(MPI_Gather_init_c, MPI_Gather_init_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
+EXPORT_AS(PMPI_Gather_init_c, MPI_Gather_init_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
 
 INLINE int MPI_Gatherv(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm)
 {
@@ -352,8 +352,8 @@ INLINE int MPI_Gatherv(function real, word site, word frame, word a0, word a1, w
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Gatherv, MPI_Gatherv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
-EXPORT_AS(PMPI_Gatherv, MPI_Gatherv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
+EXPORT_AS(MPI_Gatherv, MPI_Gatherv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
+EXPORT_AS(PMPI_Gatherv, MPI_Gatherv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
 
 INLINE int MPI_Gatherv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm)
 {
@@ -368,8 +368,8 @@ INLINE int MPI_Gatherv_c(function real, word site, word frame, word a0, word a1,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Gatherv_c, MPI_Gatherv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
-EXPORT_AS(PMPI_Gatherv_c, MPI_Gatherv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
+EXPORT_AS(MPI_Gatherv_c, MPI_Gatherv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
+EXPORT_AS(PMPI_Gatherv_c, MPI_Gatherv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
 
 INLINE int MPI_Igatherv(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request)
 {
@@ -385,8 +385,8 @@ INLINE int MPI_Igatherv(function real, word site, word frame, word a0, word a1, 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Igatherv, MPI_Igatherv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
-EXPORT_AS(PMPI_Igatherv, MPI_Igatherv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
+EXPORT_AS(MPI_Igatherv, MPI_Igatherv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
+EXPORT_AS(PMPI_Igatherv, MPI_Igatherv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
 
 INLINE int MPI_Igatherv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request)
 {
@@ -402,8 +402,8 @@ INLINE int MPI_Igatherv_c(function real, word site, word frame, word a0, word a1
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Igatherv_c, MPI_Igatherv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
-EXPORT_AS(PMPI_Igatherv_c, MPI_Igatherv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
+EXPORT_AS(MPI_Igatherv_c, MPI_Igatherv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
+EXPORT_AS(PMPI_Igatherv_c, MPI_Igatherv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
 
 INLINE int MPI_Gatherv_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request)
 {
@@ -419,8 +419,8 @@ INLINE int MPI_Gatherv_init(function real, word site, word frame, word a0, word 
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Gatherv_init, MPI_Gatherv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
-EXPORT_AS(PMPI_Gatherv_init, MPI_Gatherv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
+EXPORT_AS(MPI_Gatherv_init, MPI_Gatherv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
+EXPORT_AS(PMPI_Gatherv_init, MPI_Gatherv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
 
 INLINE int MPI_Gatherv_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request)
 {
@@ -436,8 +436,8 @@ INLINE int MPI_Gatherv_init_c(function real, word site, word frame, word a0, wor
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Gatherv_init_c, MPI_Gatherv_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
-EXPORT_AS(PMPI_Gatherv_init_c, MPI_Gatherv_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
+EXPORT_AS(MPI_Gatherv_init_c, MPI_Gatherv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
+EXPORT_AS(PMPI_Gatherv_init_c, MPI_Gatherv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
 
 INLINE int MPI_Scatter(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm)
 {
@@ -452,8 +452,8 @@ INLINE int MPI_Scatter(function real, word site, word frame, word a0, word a1, w
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Scatter, MPI_Scatter, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
-EXPORT_AS(PMPI_Scatter, MPI_Scatter, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
+EXPORT_AS(MPI_Scatter, MPI_Scatter, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
+EXPORT_AS(PMPI_Scatter, MPI_Scatter, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
 
 INLINE int MPI_Scatter_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm)
 {
@@ -468,8 +468,8 @@ INLINE int MPI_Scatter_c(function real, word site, word frame, word a0, word a1,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Scatter_c, MPI_Scatter_c, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
-EXPORT_AS(PMPI_Scatter_c, MPI_Scatter_c, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
+EXPORT_AS(MPI_Scatter_c, MPI_Scatter_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
+EXPORT_AS(PMPI_Scatter_c, MPI_Scatter_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm), a0, a1, a2, a3, a4, a5, root, comm)
 
 INLINE int MPI_Iscatter(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request)
 {
@@ -485,8 +485,8 @@ INLINE int MPI_Iscatter(function real, word site, word frame, word a0, word a1, 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iscatter, MPI_Iscatter, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
-EXPORT_AS(PMPI_Iscatter, MPI_Iscatter, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
+EXPORT_AS(MPI_Iscatter, MPI_Iscatter, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
+EXPORT_AS(PMPI_Iscatter, MPI_Iscatter, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
 
 INLINE int MPI_Iscatter_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request)
 {
@@ -502,8 +502,8 @@ INLINE int MPI_Iscatter_c(function real, word site, word frame, word a0, word a1
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iscatter_c, MPI_Iscatter_c, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
-EXPORT_AS(PMPI_Iscatter_c, MPI_Iscatter_c, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
+EXPORT_AS(MPI_Iscatter_c, MPI_Iscatter_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
+EXPORT_AS(PMPI_Iscatter_c, MPI_Iscatter_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word request), a0, a1, a2, a3, a4, a5, root, comm, request)
 
 INLINE int MPI_Scatter_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request)
 {
@@ -519,8 +519,8 @@ INLINE int MPI_Scatter_init(function real, word site, word frame, word a0, word 
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Scatter_init, MPI_Scatter_init, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
-EXPORT_AS(PMPI_Scatter_init, MPI_Scatter_init, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
+EXPORT_AS(MPI_Scatter_init, MPI_Scatter_init, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
+EXPORT_AS(PMPI_Scatter_init, MPI_Scatter_init, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
 
 INLINE int MPI_Scatter_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request)
 {
@@ -536,8 +536,8 @@ INLINE int MPI_Scatter_init_c(function real, word site, word frame, word a0, wor
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Scatter_init_c, MPI_Scatter_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
-EXPORT_AS(PMPI_Scatter_init_c, MPI_Scatter_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
+EXPORT_AS(MPI_Scatter_init_c, MPI_Scatter_init_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
+EXPORT_AS(PMPI_Scatter_init_c, MPI_Scatter_init_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word root, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, root, comm, a8, request)
 
 INLINE int MPI_Scatterv(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm)
 {
@@ -552,8 +552,8 @@ INLINE int MPI_Scatterv(function real, word site, word frame, word a0, word a1, 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Scatterv, MPI_Scatterv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
-EXPORT_AS(PMPI_Scatterv, MPI_Scatterv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
+EXPORT_AS(MPI_Scatterv, MPI_Scatterv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
+EXPORT_AS(PMPI_Scatterv, MPI_Scatterv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
 
 INLINE int MPI_Scatterv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm)
 {
@@ -568,8 +568,8 @@ INLINE int MPI_Scatterv_c(function real, word site, word frame, word a0, word a1
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Scatterv_c, MPI_Scatterv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
-EXPORT_AS(PMPI_Scatterv_c, MPI_Scatterv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
+EXPORT_AS(MPI_Scatterv_c, MPI_Scatterv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
+EXPORT_AS(PMPI_Scatterv_c, MPI_Scatterv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm), a0, a1, a2, a3, a4, a5, a6, root, comm)
 
 INLINE int MPI_Iscatterv(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request)
 {
@@ -585,8 +585,8 @@ INLINE int MPI_Iscatterv(function real, word site, word frame, word a0, word a1,
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iscatterv, MPI_Iscatterv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
-EXPORT_AS(PMPI_Iscatterv, MPI_Iscatterv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
+EXPORT_AS(MPI_Iscatterv, MPI_Iscatterv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
+EXPORT_AS(PMPI_Iscatterv, MPI_Iscatterv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
 
 INLINE int MPI_Iscatterv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request)
 {
@@ -602,8 +602,8 @@ INLINE int MPI_Iscatterv_c(function real, word site, word frame, word a0, word a
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iscatterv_c, MPI_Iscatterv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
-EXPORT_AS(PMPI_Iscatterv_c, MPI_Iscatterv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
+EXPORT_AS(MPI_Iscatterv_c, MPI_Iscatterv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
+EXPORT_AS(PMPI_Iscatterv_c, MPI_Iscatterv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, request)
 
 INLINE int MPI_Scatterv_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request)
 {
@@ -619,8 +619,8 @@ INLINE int MPI_Scatterv_init(function real, word site, word frame, word a0, word
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Scatterv_init, MPI_Scatterv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
-EXPORT_AS(PMPI_Scatterv_init, MPI_Scatterv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
+EXPORT_AS(MPI_Scatterv_init, MPI_Scatterv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
+EXPORT_AS(PMPI_Scatterv_init, MPI_Scatterv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
 
 INLINE int MPI_Scatterv_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request)
 {
@@ -636,8 +636,8 @@ INLINE int MPI_Scatterv_init_c(function real, word site, word frame, word a0, wo
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Scatterv_init_c, MPI_Scatterv_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
-EXPORT_AS(PMPI_Scatterv_init_c, MPI_Scatterv_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
+EXPORT_AS(MPI_Scatterv_init_c, MPI_Scatterv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
+EXPORT_AS(PMPI_Scatterv_init_c, MPI_Scatterv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word root, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, root, comm, a9, request)
 
 INLINE int MPI_Allgather(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm)
 {
@@ -652,8 +652,8 @@ INLINE int MPI_Allgather(function real, word site, word frame, word a0, word a1,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Allgather, MPI_Allgather, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
-EXPORT_AS(PMPI_Allgather, MPI_Allgather, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(MPI_Allgather, MPI_Allgather, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(PMPI_Allgather, MPI_Allgather, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
 
 INLINE int MPI_Allgather_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm)
 {
@@ -668,8 +668,8 @@ INLINE int MPI_Allgather_c(function real, word site, word frame, word a0, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Allgather_c, MPI_Allgather_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
-EXPORT_AS(PMPI_Allgather_c, MPI_Allgather_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(MPI_Allgather_c, MPI_Allgather_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(PMPI_Allgather_c, MPI_Allgather_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
 
 INLINE int MPI_Iallgather(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request)
 {
@@ -685,8 +685,8 @@ INLINE int MPI_Iallgather(function real, word site, word frame, word a0, word a1
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iallgather, MPI_Iallgather, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
-EXPORT_AS(PMPI_Iallgather, MPI_Iallgather, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(MPI_Iallgather, MPI_Iallgather, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(PMPI_Iallgather, MPI_Iallgather, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
 
 INLINE int MPI_Iallgather_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request)
 {
@@ -702,8 +702,8 @@ INLINE int MPI_Iallgather_c(function real, word site, word frame, word a0, word 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iallgather_c, MPI_Iallgather_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
-EXPORT_AS(PMPI_Iallgather_c, MPI_Iallgather_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(MPI_Iallgather_c, MPI_Iallgather_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(PMPI_Iallgather_c, MPI_Iallgather_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
 
 INLINE int MPI_Allgather_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request)
 {
@@ -719,8 +719,8 @@ INLINE int MPI_Allgather_init(function real, word site, word frame, word a0, wor
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Allgather_init, MPI_Allgather_init, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
-EXPORT_AS(PMPI_Allgather_init, MPI_Allgather_init, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(MPI_Allgather_init, MPI_Allgather_init, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(PMPI_Allgather_init, MPI_Allgather_init, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
 
 INLINE int MPI_Allgather_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request)
 {
@@ -736,8 +736,8 @@ INLINE int MPI_Allgather_init_c(function real, word site, word frame, word a0, w
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Allgather_init_c, MPI_Allgather_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
-EXPORT_AS(PMPI_Allgather_init_c, MPI_Allgather_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(MPI_Allgather_init_c, MPI_Allgather_init_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(PMPI_Allgather_init_c, MPI_Allgather_init_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
 
 INLINE int MPI_Allgatherv(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm)
 {
@@ -752,8 +752,8 @@ INLINE int MPI_Allgatherv(function real, word site, word frame, word a0, word a1
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Allgatherv, MPI_Allgatherv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
-EXPORT_AS(PMPI_Allgatherv, MPI_Allgatherv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
+EXPORT_AS(MPI_Allgatherv, MPI_Allgatherv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
+EXPORT_AS(PMPI_Allgatherv, MPI_Allgatherv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
 
 INLINE int MPI_Allgatherv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm)
 {
@@ -768,8 +768,8 @@ INLINE int MPI_Allgatherv_c(function real, word site, word frame, word a0, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Allgatherv_c, MPI_Allgatherv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
-EXPORT_AS(PMPI_Allgatherv_c, MPI_Allgatherv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
+EXPORT_AS(MPI_Allgatherv_c, MPI_Allgatherv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
+EXPORT_AS(PMPI_Allgatherv_c, MPI_Allgatherv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
 
 INLINE int MPI_Iallgatherv(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request)
 {
@@ -785,8 +785,8 @@ INLINE int MPI_Iallgatherv(function real, word site, word frame, word a0, word a
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iallgatherv, MPI_Iallgatherv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
-EXPORT_AS(PMPI_Iallgatherv, MPI_Iallgatherv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
+EXPORT_AS(MPI_Iallgatherv, MPI_Iallgatherv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
+EXPORT_AS(PMPI_Iallgatherv, MPI_Iallgatherv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
 
 INLINE int MPI_Iallgatherv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request)
 {
@@ -802,8 +802,8 @@ INLINE int MPI_Iallgatherv_c(function real, word site, word frame, word a0, word
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iallgatherv_c, MPI_Iallgatherv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
-EXPORT_AS(PMPI_Iallgatherv_c, MPI_Iallgatherv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
+EXPORT_AS(MPI_Iallgatherv_c, MPI_Iallgatherv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
+EXPORT_AS(PMPI_Iallgatherv_c, MPI_Iallgatherv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
 
 INLINE int MPI_Allgatherv_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request)
 {
@@ -819,8 +819,8 @@ INLINE int MPI_Allgatherv_init(function real, word site, word frame, word a0, wo
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Allgatherv_init, MPI_Allgatherv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
-EXPORT_AS(PMPI_Allgatherv_init, MPI_Allgatherv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
+EXPORT_AS(MPI_Allgatherv_init, MPI_Allgatherv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
+EXPORT_AS(PMPI_Allgatherv_init, MPI_Allgatherv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
 
 INLINE int MPI_Allgatherv_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request)
 {
@@ -836,8 +836,8 @@ INLINE int MPI_Allgatherv_init_c(function real, word site, word frame, word a0, 
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Allgatherv_init_c, MPI_Allgatherv_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
-EXPORT_AS(PMPI_Allgatherv_init_c, MPI_Allgatherv_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
+EXPORT_AS(MPI_Allgatherv_init_c, MPI_Allgatherv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
+EXPORT_AS(PMPI_Allgatherv_init_c, MPI_Allgatherv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
 
 INLINE int MPI_Alltoall(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm)
 {
@@ -852,8 +852,8 @@ INLINE int MPI_Alltoall(function real, word site, word frame, word a0, word a1, 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Alltoall, MPI_Alltoall, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
-EXPORT_AS(PMPI_Alltoall, MPI_Alltoall, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(MPI_Alltoall, MPI_Alltoall, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(PMPI_Alltoall, MPI_Alltoall, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
 
 INLINE int MPI_Alltoall_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm)
 {
@@ -868,8 +868,8 @@ INLINE int MPI_Alltoall_c(function real, word site, word frame, word a0, word a1
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Alltoall_c, MPI_Alltoall_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
-EXPORT_AS(PMPI_Alltoall_c, MPI_Alltoall_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(MPI_Alltoall_c, MPI_Alltoall_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(PMPI_Alltoall_c, MPI_Alltoall_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
 
 INLINE int MPI_Ialltoall(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request)
 {
@@ -885,8 +885,8 @@ INLINE int MPI_Ialltoall(function real, word site, word frame, word a0, word a1,
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ialltoall, MPI_Ialltoall, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
-EXPORT_AS(PMPI_Ialltoall, MPI_Ialltoall, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(MPI_Ialltoall, MPI_Ialltoall, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(PMPI_Ialltoall, MPI_Ialltoall, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
 
 INLINE int MPI_Ialltoall_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request)
 {
@@ -902,8 +902,8 @@ INLINE int MPI_Ialltoall_c(function real, word site, word frame, word a0, word a
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ialltoall_c, MPI_Ialltoall_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
-EXPORT_AS(PMPI_Ialltoall_c, MPI_Ialltoall_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(MPI_Ialltoall_c, MPI_Ialltoall_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(PMPI_Ialltoall_c, MPI_Ialltoall_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
 
 INLINE int MPI_Alltoall_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request)
 {
@@ -919,8 +919,8 @@ INLINE int MPI_Alltoall_init(function real, word site, word frame, word a0, word
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Alltoall_init, MPI_Alltoall_init, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
-EXPORT_AS(PMPI_Alltoall_init, MPI_Alltoall_init, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(MPI_Alltoall_init, MPI_Alltoall_init, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(PMPI_Alltoall_init, MPI_Alltoall_init, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
 
 INLINE int MPI_Alltoall_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request)
 {
@@ -936,8 +936,8 @@ INLINE int MPI_Alltoall_init_c(function real, word site, word frame, word a0, wo
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Alltoall_init_c, MPI_Alltoall_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
-EXPORT_AS(PMPI_Alltoall_init_c, MPI_Alltoall_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(MPI_Alltoall_init_c, MPI_Alltoall_init_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(PMPI_Alltoall_init_c, MPI_Alltoall_init_c, flatten, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
 
 INLINE int MPI_Alltoallv(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm)
 {
@@ -952,8 +952,8 @@ INLINE int MPI_Alltoallv(function real, word site, word frame, word a0, word a1,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Alltoallv, MPI_Alltoallv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
-EXPORT_AS(PMPI_Alltoallv, MPI_Alltoallv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(MPI_Alltoallv, MPI_Alltoallv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(PMPI_Alltoallv, MPI_Alltoallv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
 
 INLINE int MPI_Alltoallv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm)
 {
@@ -968,8 +968,8 @@ INLINE int MPI_Alltoallv_c(function real, word site, word frame, word a0, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Alltoallv_c, MPI_Alltoallv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
-EXPORT_AS(PMPI_Alltoallv_c, MPI_Alltoallv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(MPI_Alltoallv_c, MPI_Alltoallv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(PMPI_Alltoallv_c, MPI_Alltoallv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
 
 INLINE int MPI_Ialltoallv(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request)
 {
@@ -985,8 +985,8 @@ INLINE int MPI_Ialltoallv(function real, word site, word frame, word a0, word a1
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ialltoallv, MPI_Ialltoallv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
-EXPORT_AS(PMPI_Ialltoallv, MPI_Ialltoallv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(MPI_Ialltoallv, MPI_Ialltoallv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(PMPI_Ialltoallv, MPI_Ialltoallv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
 
 INLINE int MPI_Ialltoallv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request)
 {
@@ -1002,8 +1002,8 @@ INLINE int MPI_Ialltoallv_c(function real, word site, word frame, word a0, word 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ialltoallv_c, MPI_Ialltoallv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
-EXPORT_AS(PMPI_Ialltoallv_c, MPI_Ialltoallv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(MPI_Ialltoallv_c, MPI_Ialltoallv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(PMPI_Ialltoallv_c, MPI_Ialltoallv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
 
 INLINE int MPI_Alltoallv_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request)
 {
@@ -1019,8 +1019,8 @@ INLINE int MPI_Alltoallv_init(function real, word site, word frame, word a0, wor
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Alltoallv_init, MPI_Alltoallv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
-EXPORT_AS(PMPI_Alltoallv_init, MPI_Alltoallv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(MPI_Alltoallv_init, MPI_Alltoallv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(PMPI_Alltoallv_init, MPI_Alltoallv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
 
 INLINE int MPI_Alltoallv_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request)
 {
@@ -1036,8 +1036,8 @@ INLINE int MPI_Alltoallv_init_c(function real, word site, word frame, word a0, w
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Alltoallv_init_c, MPI_Alltoallv_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
-EXPORT_AS(PMPI_Alltoallv_init_c, MPI_Alltoallv_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(MPI_Alltoallv_init_c, MPI_Alltoallv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(PMPI_Alltoallv_init_c, MPI_Alltoallv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
 
 INLINE int MPI_Alltoallw(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm)
 {
@@ -1052,8 +1052,8 @@ INLINE int MPI_Alltoallw(function real, word site, word frame, word a0, word a1,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Alltoallw, MPI_Alltoallw, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
-EXPORT_AS(PMPI_Alltoallw, MPI_Alltoallw, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(MPI_Alltoallw, MPI_Alltoallw, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(PMPI_Alltoallw, MPI_Alltoallw, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
 
 INLINE int MPI_Alltoallw_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm)
 {
@@ -1068,8 +1068,8 @@ INLINE int MPI_Alltoallw_c(function real, word site, word frame, word a0, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Alltoallw_c, MPI_Alltoallw_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
-EXPORT_AS(PMPI_Alltoallw_c, MPI_Alltoallw_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(MPI_Alltoallw_c, MPI_Alltoallw_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(PMPI_Alltoallw_c, MPI_Alltoallw_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
 
 INLINE int MPI_Ialltoallw(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request)
 {
@@ -1085,8 +1085,8 @@ INLINE int MPI_Ialltoallw(function real, word site, word frame, word a0, word a1
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ialltoallw, MPI_Ialltoallw, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
-EXPORT_AS(PMPI_Ialltoallw, MPI_Ialltoallw, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(MPI_Ialltoallw, MPI_Ialltoallw, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(PMPI_Ialltoallw, MPI_Ialltoallw, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
 
 INLINE int MPI_Ialltoallw_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request)
 {
@@ -1102,8 +1102,8 @@ INLINE int MPI_Ialltoallw_c(function real, word site, word frame, word a0, word 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ialltoallw_c, MPI_Ialltoallw_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
-EXPORT_AS(PMPI_Ialltoallw_c, MPI_Ialltoallw_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(MPI_Ialltoallw_c, MPI_Ialltoallw_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(PMPI_Ialltoallw_c, MPI_Ialltoallw_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
 
 INLINE int MPI_Alltoallw_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request)
 {
@@ -1119,8 +1119,8 @@ INLINE int MPI_Alltoallw_init(function real, word site, word frame, word a0, wor
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Alltoallw_init, MPI_Alltoallw_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
-EXPORT_AS(PMPI_Alltoallw_init, MPI_Alltoallw_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(MPI_Alltoallw_init, MPI_Alltoallw_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(PMPI_Alltoallw_init, MPI_Alltoallw_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
 
 INLINE int MPI_Alltoallw_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request)
 {
@@ -1136,8 +1136,8 @@ INLINE int MPI_Alltoallw_init_c(function real, word site, word frame, word a0, w
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Alltoallw_init_c, MPI_Alltoallw_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
-EXPORT_AS(PMPI_Alltoallw_init_c, MPI_Alltoallw_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(MPI_Alltoallw_init_c, MPI_Alltoallw_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(PMPI_Alltoallw_init_c, MPI_Alltoallw_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
 
 INLINE int MPI_Reduce(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word root, word comm)
 {
@@ -1152,8 +1152,8 @@ INLINE int MPI_Reduce(function real, word site, word frame, word a0, word a1, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Reduce, MPI_Reduce, (word a0, word a1, word a2, word a3, word a4, word root, word comm), a0, a1, a2, a3, a4, root, comm)
-EXPORT_AS(PMPI_Reduce, MPI_Reduce, (word a0, word a1, word a2, word a3, word a4, word root, word comm), a0, a1, a2, a3, a4, root, comm)
+EXPORT_AS(MPI_Reduce, MPI_Reduce, flatten, (word a0, word a1, word a2, word a3, word a4, word root, word comm), a0, a1, a2, a3, a4, root, comm)
+EXPORT_AS(PMPI_Reduce, MPI_Reduce, flatten, (word a0, word a1, word a2, word a3, word a4, word root, word comm), a0, a1, a2, a3, a4, root, comm)
 
 INLINE int MPI_Reduce_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word root, word comm)
 {
@@ -1168,8 +1168,8 @@ INLINE int MPI_Reduce_c(function real, word site, word frame, word a0, word a1, 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Reduce_c, MPI_Reduce_c, (word a0, word a1, word a2, word a3, word a4, word root, word comm), a0, a1, a2, a3, a4, root, comm)
-EXPORT_AS(PMPI_Reduce_c, MPI_Reduce_c, (word a0, word a1, word a2, word a3, word a4, word root, word comm), a0, a1, a2, a3, a4, root, comm)
+EXPORT_AS(MPI_Reduce_c, MPI_Reduce_c, flatten, (word a0, word a1, word a2, word a3, word a4, word root, word comm), a0, a1, a2, a3, a4, root, comm)
+EXPORT_AS(PMPI_Reduce_c, MPI_Reduce_c, flatten, (word a0, word a1, word a2, word a3, word a4, word root, word comm), a0, a1, a2, a3, a4, root, comm)
 
 INLINE int MPI_Ireduce(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word root, word comm, word request)
 {
@@ -1185,8 +1185,8 @@ INLINE int MPI_Ireduce(function real, word site, word frame, word a0, word a1, w
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ireduce, MPI_Ireduce, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word request), a0, a1, a2, a3, a4, root, comm, request)
-EXPORT_AS(PMPI_Ireduce, MPI_Ireduce, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word request), a0, a1, a2, a3, a4, root, comm, request)
+EXPORT_AS(MPI_Ireduce, MPI_Ireduce, flatten, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word request), a0, a1, a2, a3, a4, root, comm, request)
+EXPORT_AS(PMPI_Ireduce, MPI_Ireduce, flatten, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word request), a0, a1, a2, a3, a4, root, comm, request)
 
 INLINE int MPI_Ireduce_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word root, word comm, word request)
 {
@@ -1202,8 +1202,8 @@ INLINE int MPI_Ireduce_c(function real, word site, word frame, word a0, word a1,
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ireduce_c, MPI_Ireduce_c, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word request), a0, a1, a2, a3, a4, root, comm, request)
-EXPORT_AS(PMPI_Ireduce_c, MPI_Ireduce_c, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word request), a0, a1, a2, a3, a4, root, comm, request)
+EXPORT_AS(MPI_Ireduce_c, MPI_Ireduce_c, flatten, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word request), a0, a1, a2, a3, a4, root, comm, request)
+EXPORT_AS(PMPI_Ireduce_c, MPI_Ireduce_c, flatten, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word request), a0, a1, a2, a3, a4, root, comm, request)
 
 INLINE int MPI_Reduce_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word request)
 {
@@ -1219,8 +1219,8 @@ INLINE int MPI_Reduce_init(function real, word site, word frame, word a0, word a
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Reduce_init, MPI_Reduce_init, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word request), a0, a1, a2, a3, a4, root, comm, a7, request)
-EXPORT_AS(PMPI_Reduce_init, MPI_Reduce_init, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word request), a0, a1, a2, a3, a4, root, comm, a7, request)
+EXPORT_AS(MPI_Reduce_init, MPI_Reduce_init, flatten, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word request), a0, a1, a2, a3, a4, root, comm, a7, request)
+EXPORT_AS(PMPI_Reduce_init, MPI_Reduce_init, flatten, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word request), a0, a1, a2, a3, a4, root, comm, a7, request)
 
 INLINE int MPI_Reduce_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word request)
 {
@@ -1236,8 +1236,8 @@ INLINE int MPI_Reduce_init_c(function real, word site, word frame, word a0, word
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Reduce_init_c, MPI_Reduce_init_c, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word request), a0, a1, a2, a3, a4, root, comm, a7, request)
-EXPORT_AS(PMPI_Reduce_init_c, MPI_Reduce_init_c, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word request), a0, a1, a2, a3, a4, root, comm, a7, request)
+EXPORT_AS(MPI_Reduce_init_c, MPI_Reduce_init_c, flatten, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word request), a0, a1, a2, a3, a4, root, comm, a7, request)
+EXPORT_AS(PMPI_Reduce_init_c, MPI_Reduce_init_c, flatten, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word request), a0, a1, a2, a3, a4, root, comm, a7, request)
 
 INLINE int MPI_Allreduce(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm)
 {
@@ -1252,8 +1252,8 @@ INLINE int MPI_Allreduce(function real, word site, word frame, word a0, word a1,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Allreduce, MPI_Allreduce, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
-EXPORT_AS(PMPI_Allreduce, MPI_Allreduce, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(MPI_Allreduce, MPI_Allreduce, flatten, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(PMPI_Allreduce, MPI_Allreduce, flatten, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
 
 INLINE int MPI_Allreduce_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm)
 {
@@ -1268,8 +1268,8 @@ INLINE int MPI_Allreduce_c(function real, word site, word frame, word a0, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Allreduce_c, MPI_Allreduce_c, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
-EXPORT_AS(PMPI_Allreduce_c, MPI_Allreduce_c, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(MPI_Allreduce_c, MPI_Allreduce_c, flatten, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(PMPI_Allreduce_c, MPI_Allreduce_c, flatten, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
 
 INLINE int MPI_Iallreduce(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word request)
 {
@@ -1285,8 +1285,8 @@ INLINE int MPI_Iallreduce(function real, word site, word frame, word a0, word a1
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iallreduce, MPI_Iallreduce, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
-EXPORT_AS(PMPI_Iallreduce, MPI_Iallreduce, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(MPI_Iallreduce, MPI_Iallreduce, flatten, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(PMPI_Iallreduce, MPI_Iallreduce, flatten, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
 
 INLINE int MPI_Iallreduce_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word request)
 {
@@ -1302,8 +1302,8 @@ INLINE int MPI_Iallreduce_c(function real, word site, word frame, word a0, word 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iallreduce_c, MPI_Iallreduce_c, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
-EXPORT_AS(PMPI_Iallreduce_c, MPI_Iallreduce_c, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(MPI_Iallreduce_c, MPI_Iallreduce_c, flatten, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(PMPI_Iallreduce_c, MPI_Iallreduce_c, flatten, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
 
 INLINE int MPI_Allreduce_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request)
 {
@@ -1319,8 +1319,8 @@ INLINE int MPI_Allreduce_init(function real, word site, word frame, word a0, wor
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Allreduce_init, MPI_Allreduce_init, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
-EXPORT_AS(PMPI_Allreduce_init, MPI_Allreduce_init, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(MPI_Allreduce_init, MPI_Allreduce_init, flatten, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(PMPI_Allreduce_init, MPI_Allreduce_init, flatten, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
 
 INLINE int MPI_Allreduce_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request)
 {
@@ -1336,8 +1336,8 @@ INLINE int MPI_Allreduce_init_c(function real, word site, word frame, word a0, w
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Allreduce_init_c, MPI_Allreduce_init_c, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
-EXPORT_AS(PMPI_Allreduce_init_c, MPI_Allreduce_init_c, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(MPI_Allreduce_init_c, MPI_Allreduce_init_c, flatten, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(PMPI_Allreduce_init_c, MPI_Allreduce_init_c, flatten, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
 
 INLINE int MPI_Reduce_scatter(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm)
 {
@@ -1352,8 +1352,8 @@ INLINE int MPI_Reduce_scatter(function real, word site, word frame, word a0, wor
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Reduce_scatter, MPI_Reduce_scatter, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
-EXPORT_AS(PMPI_Reduce_scatter, MPI_Reduce_scatter, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(MPI_Reduce_scatter, MPI_Reduce_scatter, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(PMPI_Reduce_scatter, MPI_Reduce_scatter, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
 
 INLINE int MPI_Reduce_scatter_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm)
 {
@@ -1368,8 +1368,8 @@ INLINE int MPI_Reduce_scatter_c(function real, word site, word frame, word a0, w
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Reduce_scatter_c, MPI_Reduce_scatter_c, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
-EXPORT_AS(PMPI_Reduce_scatter_c, MPI_Reduce_scatter_c, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(MPI_Reduce_scatter_c, MPI_Reduce_scatter_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(PMPI_Reduce_scatter_c, MPI_Reduce_scatter_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
 
 INLINE int MPI_Ireduce_scatter(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word request)
 {
@@ -1385,8 +1385,8 @@ INLINE int MPI_Ireduce_scatter(function real, word site, word frame, word a0, wo
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ireduce_scatter, MPI_Ireduce_scatter, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
-EXPORT_AS(PMPI_Ireduce_scatter, MPI_Ireduce_scatter, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(MPI_Ireduce_scatter, MPI_Ireduce_scatter, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(PMPI_Ireduce_scatter, MPI_Ireduce_scatter, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
 
 INLINE int MPI_Ireduce_scatter_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word request)
 {
@@ -1402,8 +1402,8 @@ INLINE int MPI_Ireduce_scatter_c(function real, word site, word frame, word a0, 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ireduce_scatter_c, MPI_Ireduce_scatter_c, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
-EXPORT_AS(PMPI_Ireduce_scatter_c, MPI_Ireduce_scatter_c, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(MPI_Ireduce_scatter_c, MPI_Ireduce_scatter_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(PMPI_Ireduce_scatter_c, MPI_Ireduce_scatter_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
 
 INLINE int MPI_Reduce_scatter_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request)
 {
@@ -1419,8 +1419,8 @@ INLINE int MPI_Reduce_scatter_init(function real, word site, word frame, word a0
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Reduce_scatter_init, MPI_Reduce_scatter_init, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
-EXPORT_AS(PMPI_Reduce_scatter_init, MPI_Reduce_scatter_init, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(MPI_Reduce_scatter_init, MPI_Reduce_scatter_init, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(PMPI_Reduce_scatter_init, MPI_Reduce_scatter_init, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
 
 INLINE int MPI_Reduce_scatter_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request)
 {
@@ -1436,8 +1436,8 @@ INLINE int MPI_Reduce_scatter_init_c(function real, word site, word frame, word 
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Reduce_scatter_init_c, MPI_Reduce_scatter_init_c, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
-EXPORT_AS(PMPI_Reduce_scatter_init_c, MPI_Reduce_scatter_init_c, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(MPI_Reduce_scatter_init_c, MPI_Reduce_scatter_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(PMPI_Reduce_scatter_init_c, MPI_Reduce_scatter_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
 
 INLINE int MPI_Reduce_scatter_block(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm)
 {
@@ -1452,8 +1452,8 @@ INLINE int MPI_Reduce_scatter_block(function real, word site, word frame, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Reduce_scatter_block, MPI_Reduce_scatter_block, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
-EXPORT_AS(PMPI_Reduce_scatter_block, MPI_Reduce_scatter_block, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(MPI_Reduce_scatter_block, MPI_Reduce_scatter_block, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(PMPI_Reduce_scatter_block, MPI_Reduce_scatter_block, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
 
 INLINE int MPI_Reduce_scatter_block_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm)
 {
@@ -1468,8 +1468,8 @@ INLINE int MPI_Reduce_scatter_block_c(function real, word site, word frame, word
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Reduce_scatter_block_c, MPI_Reduce_scatter_block_c, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
-EXPORT_AS(PMPI_Reduce_scatter_block_c, MPI_Reduce_scatter_block_c, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(MPI_Reduce_scatter_block_c, MPI_Reduce_scatter_block_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(PMPI_Reduce_scatter_block_c, MPI_Reduce_scatter_block_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
 
 INLINE int MPI_Ireduce_scatter_block(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word request)
 {
@@ -1485,8 +1485,8 @@ INLINE int MPI_Ireduce_scatter_block(function real, word site, word frame, word 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ireduce_scatter_block, MPI_Ireduce_scatter_block, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
-EXPORT_AS(PMPI_Ireduce_scatter_block, MPI_Ireduce_scatter_block, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(MPI_Ireduce_scatter_block, MPI_Ireduce_scatter_block, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(PMPI_Ireduce_scatter_block, MPI_Ireduce_scatter_block, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
 
 INLINE int MPI_Ireduce_scatter_block_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word request)
 {
@@ -1502,8 +1502,8 @@ INLINE int MPI_Ireduce_scatter_block_c(function real, word site, word frame, wor
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ireduce_scatter_block_c, MPI_Ireduce_scatter_block_c, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
-EXPORT_AS(PMPI_Ireduce_scatter_block_c, MPI_Ireduce_scatter_block_c, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(MPI_Ireduce_scatter_block_c, MPI_Ireduce_scatter_block_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(PMPI_Ireduce_scatter_block_c, MPI_Ireduce_scatter_block_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
 
 INLINE int MPI_Reduce_scatter_block_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request)
 {
@@ -1519,8 +1519,8 @@ INLINE int MPI_Reduce_scatter_block_init(function real, word site, word frame, w
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Reduce_scatter_block_init, MPI_Reduce_scatter_block_init, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
-EXPORT_AS(PMPI_Reduce_scatter_block_init, MPI_Reduce_scatter_block_init, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(MPI_Reduce_scatter_block_init, MPI_Reduce_scatter_block_init, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(PMPI_Reduce_scatter_block_init, MPI_Reduce_scatter_block_init, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
 
 INLINE int MPI_Reduce_scatter_block_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request)
 {
@@ -1536,8 +1536,8 @@ INLINE int MPI_Reduce_scatter_block_init_c(function real, word site, word frame,
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Reduce_scatter_block_init_c, MPI_Reduce_scatter_block_init_c, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
-EXPORT_AS(PMPI_Reduce_scatter_block_init_c, MPI_Reduce_scatter_block_init_c, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(MPI_Reduce_scatter_block_init_c, MPI_Reduce_scatter_block_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(PMPI_Reduce_scatter_block_init_c, MPI_Reduce_scatter_block_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
 
 INLINE int MPI_Scan(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm)
 {
@@ -1552,8 +1552,8 @@ INLINE int MPI_Scan(function real, word site, word frame, word a0, word a1, word
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Scan, MPI_Scan, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
-EXPORT_AS(PMPI_Scan, MPI_Scan, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(MPI_Scan, MPI_Scan, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(PMPI_Scan, MPI_Scan, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
 
 INLINE int MPI_Scan_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm)
 {
@@ -1568,8 +1568,8 @@ INLINE int MPI_Scan_c(function real, word site, word frame, word a0, word a1, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Scan_c, MPI_Scan_c, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
-EXPORT_AS(PMPI_Scan_c, MPI_Scan_c, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(MPI_Scan_c, MPI_Scan_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(PMPI_Scan_c, MPI_Scan_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
 
 INLINE int MPI_Iscan(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word request)
 {
@@ -1585,8 +1585,8 @@ INLINE int MPI_Iscan(function real, word site, word frame, word a0, word a1, wor
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iscan, MPI_Iscan, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
-EXPORT_AS(PMPI_Iscan, MPI_Iscan, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(MPI_Iscan, MPI_Iscan, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(PMPI_Iscan, MPI_Iscan, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
 
 INLINE int MPI_Iscan_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word request)
 {
@@ -1602,8 +1602,8 @@ INLINE int MPI_Iscan_c(function real, word site, word frame, word a0, word a1, w
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iscan_c, MPI_Iscan_c, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
-EXPORT_AS(PMPI_Iscan_c, MPI_Iscan_c, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(MPI_Iscan_c, MPI_Iscan_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(PMPI_Iscan_c, MPI_Iscan_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
 
 INLINE int MPI_Scan_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request)
 {
@@ -1619,8 +1619,8 @@ INLINE int MPI_Scan_init(function real, word site, word frame, word a0, word a1,
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Scan_init, MPI_Scan_init, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
-EXPORT_AS(PMPI_Scan_init, MPI_Scan_init, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(MPI_Scan_init, MPI_Scan_init, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(PMPI_Scan_init, MPI_Scan_init, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
 
 INLINE int MPI_Scan_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request)
 {
@@ -1636,8 +1636,8 @@ INLINE int MPI_Scan_init_c(function real, word site, word frame, word a0, word a
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Scan_init_c, MPI_Scan_init_c, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
-EXPORT_AS(PMPI_Scan_init_c, MPI_Scan_init_c, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(MPI_Scan_init_c, MPI_Scan_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(PMPI_Scan_init_c, MPI_Scan_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
 
 INLINE int MPI_Exscan(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm)
 {
@@ -1652,8 +1652,8 @@ INLINE int MPI_Exscan(function real, word site, word frame, word a0, word a1, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Exscan, MPI_Exscan, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
-EXPORT_AS(PMPI_Exscan, MPI_Exscan, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(MPI_Exscan, MPI_Exscan, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(PMPI_Exscan, MPI_Exscan, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
 
 INLINE int MPI_Exscan_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm)
 {
@@ -1668,8 +1668,8 @@ INLINE int MPI_Exscan_c(function real, word site, word frame, word a0, word a1, 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Exscan_c, MPI_Exscan_c, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
-EXPORT_AS(PMPI_Exscan_c, MPI_Exscan_c, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(MPI_Exscan_c, MPI_Exscan_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
+EXPORT_AS(PMPI_Exscan_c, MPI_Exscan_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm), a0, a1, a2, a3, a4, comm)
 
 INLINE int MPI_Iexscan(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word request)
 {
@@ -1685,8 +1685,8 @@ INLINE int MPI_Iexscan(function real, word site, word frame, word a0, word a1, w
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iexscan, MPI_Iexscan, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
-EXPORT_AS(PMPI_Iexscan, MPI_Iexscan, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(MPI_Iexscan, MPI_Iexscan, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(PMPI_Iexscan, MPI_Iexscan, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
 
 INLINE int MPI_Iexscan_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word request)
 {
@@ -1702,8 +1702,8 @@ INLINE int MPI_Iexscan_c(function real, word site, word frame, word a0, word a1,
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Iexscan_c, MPI_Iexscan_c, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
-EXPORT_AS(PMPI_Iexscan_c, MPI_Iexscan_c, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(MPI_Iexscan_c, MPI_Iexscan_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
+EXPORT_AS(PMPI_Iexscan_c, MPI_Iexscan_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word request), a0, a1, a2, a3, a4, comm, request)
 
 INLINE int MPI_Exscan_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request)
 {
@@ -1719,8 +1719,8 @@ INLINE int MPI_Exscan_init(function real, word site, word frame, word a0, word a
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Exscan_init, MPI_Exscan_init, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
-EXPORT_AS(PMPI_Exscan_init, MPI_Exscan_init, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(MPI_Exscan_init, MPI_Exscan_init, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(PMPI_Exscan_init, MPI_Exscan_init, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
 
 INLINE int MPI_Exscan_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request)
 {
@@ -1736,8 +1736,8 @@ INLINE int MPI_Exscan_init_c(function real, word site, word frame, word a0, word
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Exscan_init_c, MPI_Exscan_init_c, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
-EXPORT_AS(PMPI_Exscan_init_c, MPI_Exscan_init_c, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(MPI_Exscan_init_c, MPI_Exscan_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
+EXPORT_AS(PMPI_Exscan_init_c, MPI_Exscan_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word comm, word a6, word request), a0, a1, a2, a3, a4, comm, a6, request)
 
 INLINE int MPI_Neighbor_allgather(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm)
 {
@@ -1752,8 +1752,8 @@ INLINE int MPI_Neighbor_allgather(function real, word site, word frame, word a0,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_allgather, MPI_Neighbor_allgather, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
-EXPORT_AS(PMPI_Neighbor_allgather, MPI_Neighbor_allgather, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(MPI_Neighbor_allgather, MPI_Neighbor_allgather, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(PMPI_Neighbor_allgather, MPI_Neighbor_allgather, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
 
 INLINE int MPI_Neighbor_allgather_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm)
 {
@@ -1768,8 +1768,8 @@ INLINE int MPI_Neighbor_allgather_c(function real, word site, word frame, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_allgather_c, MPI_Neighbor_allgather_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
-EXPORT_AS(PMPI_Neighbor_allgather_c, MPI_Neighbor_allgather_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(MPI_Neighbor_allgather_c, MPI_Neighbor_allgather_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(PMPI_Neighbor_allgather_c, MPI_Neighbor_allgather_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
 
 INLINE int MPI_Ineighbor_allgather(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request)
 {
@@ -1785,8 +1785,8 @@ INLINE int MPI_Ineighbor_allgather(function real, word site, word frame, word a0
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ineighbor_allgather, MPI_Ineighbor_allgather, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
-EXPORT_AS(PMPI_Ineighbor_allgather, MPI_Ineighbor_allgather, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(MPI_Ineighbor_allgather, MPI_Ineighbor_allgather, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(PMPI_Ineighbor_allgather, MPI_Ineighbor_allgather, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
 
 INLINE int MPI_Ineighbor_allgather_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request)
 {
@@ -1802,8 +1802,8 @@ INLINE int MPI_Ineighbor_allgather_c(function real, word site, word frame, word 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ineighbor_allgather_c, MPI_Ineighbor_allgather_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
-EXPORT_AS(PMPI_Ineighbor_allgather_c, MPI_Ineighbor_allgather_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(MPI_Ineighbor_allgather_c, MPI_Ineighbor_allgather_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(PMPI_Ineighbor_allgather_c, MPI_Ineighbor_allgather_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
 
 INLINE int MPI_Neighbor_allgather_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request)
 {
@@ -1819,8 +1819,8 @@ INLINE int MPI_Neighbor_allgather_init(function real, word site, word frame, wor
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_allgather_init, MPI_Neighbor_allgather_init, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
-EXPORT_AS(PMPI_Neighbor_allgather_init, MPI_Neighbor_allgather_init, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(MPI_Neighbor_allgather_init, MPI_Neighbor_allgather_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(PMPI_Neighbor_allgather_init, MPI_Neighbor_allgather_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
 
 INLINE int MPI_Neighbor_allgather_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request)
 {
@@ -1836,8 +1836,8 @@ INLINE int MPI_Neighbor_allgather_init_c(function real, word site, word frame, w
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_allgather_init_c, MPI_Neighbor_allgather_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
-EXPORT_AS(PMPI_Neighbor_allgather_init_c, MPI_Neighbor_allgather_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(MPI_Neighbor_allgather_init_c, MPI_Neighbor_allgather_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(PMPI_Neighbor_allgather_init_c, MPI_Neighbor_allgather_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
 
 INLINE int MPI_Neighbor_allgatherv(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm)
 {
@@ -1852,8 +1852,8 @@ INLINE int MPI_Neighbor_allgatherv(function real, word site, word frame, word a0
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_allgatherv, MPI_Neighbor_allgatherv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
-EXPORT_AS(PMPI_Neighbor_allgatherv, MPI_Neighbor_allgatherv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
+EXPORT_AS(MPI_Neighbor_allgatherv, MPI_Neighbor_allgatherv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
+EXPORT_AS(PMPI_Neighbor_allgatherv, MPI_Neighbor_allgatherv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
 
 INLINE int MPI_Neighbor_allgatherv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm)
 {
@@ -1868,8 +1868,8 @@ INLINE int MPI_Neighbor_allgatherv_c(function real, word site, word frame, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_allgatherv_c, MPI_Neighbor_allgatherv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
-EXPORT_AS(PMPI_Neighbor_allgatherv_c, MPI_Neighbor_allgatherv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
+EXPORT_AS(MPI_Neighbor_allgatherv_c, MPI_Neighbor_allgatherv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
+EXPORT_AS(PMPI_Neighbor_allgatherv_c, MPI_Neighbor_allgatherv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm), a0, a1, a2, a3, a4, a5, a6, comm)
 
 INLINE int MPI_Ineighbor_allgatherv(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request)
 {
@@ -1885,8 +1885,8 @@ INLINE int MPI_Ineighbor_allgatherv(function real, word site, word frame, word a
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ineighbor_allgatherv, MPI_Ineighbor_allgatherv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
-EXPORT_AS(PMPI_Ineighbor_allgatherv, MPI_Ineighbor_allgatherv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
+EXPORT_AS(MPI_Ineighbor_allgatherv, MPI_Ineighbor_allgatherv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
+EXPORT_AS(PMPI_Ineighbor_allgatherv, MPI_Ineighbor_allgatherv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
 
 INLINE int MPI_Ineighbor_allgatherv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request)
 {
@@ -1902,8 +1902,8 @@ INLINE int MPI_Ineighbor_allgatherv_c(function real, word site, word frame, word
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ineighbor_allgatherv_c, MPI_Ineighbor_allgatherv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
-EXPORT_AS(PMPI_Ineighbor_allgatherv_c, MPI_Ineighbor_allgatherv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
+EXPORT_AS(MPI_Ineighbor_allgatherv_c, MPI_Ineighbor_allgatherv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
+EXPORT_AS(PMPI_Ineighbor_allgatherv_c, MPI_Ineighbor_allgatherv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request), a0, a1, a2, a3, a4, a5, a6, comm, request)
 
 INLINE int MPI_Neighbor_allgatherv_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request)
 {
@@ -1919,8 +1919,8 @@ INLINE int MPI_Neighbor_allgatherv_init(function real, word site, word frame, wo
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_allgatherv_init, MPI_Neighbor_allgatherv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
-EXPORT_AS(PMPI_Neighbor_allgatherv_init, MPI_Neighbor_allgatherv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
+EXPORT_AS(MPI_Neighbor_allgatherv_init, MPI_Neighbor_allgatherv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
+EXPORT_AS(PMPI_Neighbor_allgatherv_init, MPI_Neighbor_allgatherv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
 
 INLINE int MPI_Neighbor_allgatherv_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request)
 {
@@ -1936,8 +1936,8 @@ INLINE int MPI_Neighbor_allgatherv_init_c(function real, word site, word frame, 
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_allgatherv_init_c, MPI_Neighbor_allgatherv_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
-EXPORT_AS(PMPI_Neighbor_allgatherv_init_c, MPI_Neighbor_allgatherv_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
+EXPORT_AS(MPI_Neighbor_allgatherv_init_c, MPI_Neighbor_allgatherv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
+EXPORT_AS(PMPI_Neighbor_allgatherv_init_c, MPI_Neighbor_allgatherv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request), a0, a1, a2, a3, a4, a5, a6, comm, a8, request)
 
 INLINE int MPI_Neighbor_alltoall(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm)
 {
@@ -1952,8 +1952,8 @@ INLINE int MPI_Neighbor_alltoall(function real, word site, word frame, word a0, 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_alltoall, MPI_Neighbor_alltoall, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
-EXPORT_AS(PMPI_Neighbor_alltoall, MPI_Neighbor_alltoall, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(MPI_Neighbor_alltoall, MPI_Neighbor_alltoall, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(PMPI_Neighbor_alltoall, MPI_Neighbor_alltoall, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
 
 INLINE int MPI_Neighbor_alltoall_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm)
 {
@@ -1968,8 +1968,8 @@ INLINE int MPI_Neighbor_alltoall_c(function real, word site, word frame, word a0
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_alltoall_c, MPI_Neighbor_alltoall_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
-EXPORT_AS(PMPI_Neighbor_alltoall_c, MPI_Neighbor_alltoall_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(MPI_Neighbor_alltoall_c, MPI_Neighbor_alltoall_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
+EXPORT_AS(PMPI_Neighbor_alltoall_c, MPI_Neighbor_alltoall_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm), a0, a1, a2, a3, a4, a5, comm)
 
 INLINE int MPI_Ineighbor_alltoall(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request)
 {
@@ -1985,8 +1985,8 @@ INLINE int MPI_Ineighbor_alltoall(function real, word site, word frame, word a0,
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ineighbor_alltoall, MPI_Ineighbor_alltoall, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
-EXPORT_AS(PMPI_Ineighbor_alltoall, MPI_Ineighbor_alltoall, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(MPI_Ineighbor_alltoall, MPI_Ineighbor_alltoall, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(PMPI_Ineighbor_alltoall, MPI_Ineighbor_alltoall, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
 
 INLINE int MPI_Ineighbor_alltoall_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request)
 {
@@ -2002,8 +2002,8 @@ INLINE int MPI_Ineighbor_alltoall_c(function real, word site, word frame, word a
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ineighbor_alltoall_c, MPI_Ineighbor_alltoall_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
-EXPORT_AS(PMPI_Ineighbor_alltoall_c, MPI_Ineighbor_alltoall_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(MPI_Ineighbor_alltoall_c, MPI_Ineighbor_alltoall_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
+EXPORT_AS(PMPI_Ineighbor_alltoall_c, MPI_Ineighbor_alltoall_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request), a0, a1, a2, a3, a4, a5, comm, request)
 
 INLINE int MPI_Neighbor_alltoall_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request)
 {
@@ -2019,8 +2019,8 @@ INLINE int MPI_Neighbor_alltoall_init(function real, word site, word frame, word
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_alltoall_init, MPI_Neighbor_alltoall_init, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
-EXPORT_AS(PMPI_Neighbor_alltoall_init, MPI_Neighbor_alltoall_init, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(MPI_Neighbor_alltoall_init, MPI_Neighbor_alltoall_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(PMPI_Neighbor_alltoall_init, MPI_Neighbor_alltoall_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
 
 INLINE int MPI_Neighbor_alltoall_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request)
 {
@@ -2036,8 +2036,8 @@ INLINE int MPI_Neighbor_alltoall_init_c(function real, word site, word frame, wo
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_alltoall_init_c, MPI_Neighbor_alltoall_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
-EXPORT_AS(PMPI_Neighbor_alltoall_init_c, MPI_Neighbor_alltoall_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(MPI_Neighbor_alltoall_init_c, MPI_Neighbor_alltoall_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
+EXPORT_AS(PMPI_Neighbor_alltoall_init_c, MPI_Neighbor_alltoall_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request), a0, a1, a2, a3, a4, a5, comm, a7, request)
 
 INLINE int MPI_Neighbor_alltoallv(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm)
 {
@@ -2052,8 +2052,8 @@ INLINE int MPI_Neighbor_alltoallv(function real, word site, word frame, word a0,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_alltoallv, MPI_Neighbor_alltoallv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
-EXPORT_AS(PMPI_Neighbor_alltoallv, MPI_Neighbor_alltoallv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(MPI_Neighbor_alltoallv, MPI_Neighbor_alltoallv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(PMPI_Neighbor_alltoallv, MPI_Neighbor_alltoallv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
 
 INLINE int MPI_Neighbor_alltoallv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm)
 {
@@ -2068,8 +2068,8 @@ INLINE int MPI_Neighbor_alltoallv_c(function real, word site, word frame, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_alltoallv_c, MPI_Neighbor_alltoallv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
-EXPORT_AS(PMPI_Neighbor_alltoallv_c, MPI_Neighbor_alltoallv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(MPI_Neighbor_alltoallv_c, MPI_Neighbor_alltoallv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(PMPI_Neighbor_alltoallv_c, MPI_Neighbor_alltoallv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
 
 INLINE int MPI_Ineighbor_alltoallv(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request)
 {
@@ -2085,8 +2085,8 @@ INLINE int MPI_Ineighbor_alltoallv(function real, word site, word frame, word a0
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ineighbor_alltoallv, MPI_Ineighbor_alltoallv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
-EXPORT_AS(PMPI_Ineighbor_alltoallv, MPI_Ineighbor_alltoallv, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(MPI_Ineighbor_alltoallv, MPI_Ineighbor_alltoallv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(PMPI_Ineighbor_alltoallv, MPI_Ineighbor_alltoallv, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
 
 INLINE int MPI_Ineighbor_alltoallv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request)
 {
@@ -2102,8 +2102,8 @@ INLINE int MPI_Ineighbor_alltoallv_c(function real, word site, word frame, word 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ineighbor_alltoallv_c, MPI_Ineighbor_alltoallv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
-EXPORT_AS(PMPI_Ineighbor_alltoallv_c, MPI_Ineighbor_alltoallv_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(MPI_Ineighbor_alltoallv_c, MPI_Ineighbor_alltoallv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(PMPI_Ineighbor_alltoallv_c, MPI_Ineighbor_alltoallv_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
 
 INLINE int MPI_Neighbor_alltoallv_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request)
 {
@@ -2119,8 +2119,8 @@ INLINE int MPI_Neighbor_alltoallv_init(function real, word site, word frame, wor
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_alltoallv_init, MPI_Neighbor_alltoallv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
-EXPORT_AS(PMPI_Neighbor_alltoallv_init, MPI_Neighbor_alltoallv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(MPI_Neighbor_alltoallv_init, MPI_Neighbor_alltoallv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(PMPI_Neighbor_alltoallv_init, MPI_Neighbor_alltoallv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
 
 INLINE int MPI_Neighbor_alltoallv_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request)
 {
@@ -2136,8 +2136,8 @@ INLINE int MPI_Neighbor_alltoallv_init_c(function real, word site, word frame, w
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_alltoallv_init_c, MPI_Neighbor_alltoallv_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
-EXPORT_AS(PMPI_Neighbor_alltoallv_init_c, MPI_Neighbor_alltoallv_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(MPI_Neighbor_alltoallv_init_c, MPI_Neighbor_alltoallv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(PMPI_Neighbor_alltoallv_init_c, MPI_Neighbor_alltoallv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
 
 INLINE int MPI_Neighbor_alltoallw(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm)
 {
@@ -2152,8 +2152,8 @@ INLINE int MPI_Neighbor_alltoallw(function real, word site, word frame, word a0,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_alltoallw, MPI_Neighbor_alltoallw, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
-EXPORT_AS(PMPI_Neighbor_alltoallw, MPI_Neighbor_alltoallw, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(MPI_Neighbor_alltoallw, MPI_Neighbor_alltoallw, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(PMPI_Neighbor_alltoallw, MPI_Neighbor_alltoallw, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
 
 INLINE int MPI_Neighbor_alltoallw_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm)
 {
@@ -2168,8 +2168,8 @@ INLINE int MPI_Neighbor_alltoallw_c(function real, word site, word frame, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_alltoallw_c, MPI_Neighbor_alltoallw_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
-EXPORT_AS(PMPI_Neighbor_alltoallw_c, MPI_Neighbor_alltoallw_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(MPI_Neighbor_alltoallw_c, MPI_Neighbor_alltoallw_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
+EXPORT_AS(PMPI_Neighbor_alltoallw_c, MPI_Neighbor_alltoallw_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, a3, a4, a5, a6, a7, comm)
 
 INLINE int MPI_Ineighbor_alltoallw(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request)
 {
@@ -2185,8 +2185,8 @@ INLINE int MPI_Ineighbor_alltoallw(function real, word site, word frame, word a0
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ineighbor_alltoallw, MPI_Ineighbor_alltoallw, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
-EXPORT_AS(PMPI_Ineighbor_alltoallw, MPI_Ineighbor_alltoallw, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(MPI_Ineighbor_alltoallw, MPI_Ineighbor_alltoallw, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(PMPI_Ineighbor_alltoallw, MPI_Ineighbor_alltoallw, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
 
 INLINE int MPI_Ineighbor_alltoallw_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request)
 {
@@ -2202,8 +2202,8 @@ INLINE int MPI_Ineighbor_alltoallw_c(function real, word site, word frame, word 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ineighbor_alltoallw_c, MPI_Ineighbor_alltoallw_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
-EXPORT_AS(PMPI_Ineighbor_alltoallw_c, MPI_Ineighbor_alltoallw_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(MPI_Ineighbor_alltoallw_c, MPI_Ineighbor_alltoallw_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
+EXPORT_AS(PMPI_Ineighbor_alltoallw_c, MPI_Ineighbor_alltoallw_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, request)
 
 INLINE int MPI_Neighbor_alltoallw_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request)
 {
@@ -2219,8 +2219,8 @@ INLINE int MPI_Neighbor_alltoallw_init(function real, word site, word frame, wor
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_alltoallw_init, MPI_Neighbor_alltoallw_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
-EXPORT_AS(PMPI_Neighbor_alltoallw_init, MPI_Neighbor_alltoallw_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(MPI_Neighbor_alltoallw_init, MPI_Neighbor_alltoallw_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(PMPI_Neighbor_alltoallw_init, MPI_Neighbor_alltoallw_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
 
 INLINE int MPI_Neighbor_alltoallw_init_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request)
 {
@@ -2236,8 +2236,8 @@ INLINE int MPI_Neighbor_alltoallw_init_c(function real, word site, word frame, w
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Neighbor_alltoallw_init_c, MPI_Neighbor_alltoallw_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
-EXPORT_AS(PMPI_Neighbor_alltoallw_init_c, MPI_Neighbor_alltoallw_init_c, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(MPI_Neighbor_alltoallw_init_c, MPI_Neighbor_alltoallw_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
+EXPORT_AS(PMPI_Neighbor_alltoallw_init_c, MPI_Neighbor_alltoallw_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request), a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request)
 
 INLINE int MPI_Send(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm)
 {
@@ -2245,7 +2245,7 @@ INLINE int MPI_Send(function real, word site, word frame, word a0, word count, w
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
+	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2254,8 +2254,8 @@ INLINE int MPI_Send(function real, word site, word frame, word a0, word count, w
 		return lose_track(error);
 	return 0;
 }
-EXPORT_AS(MPI_Send, MPI_Send, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
-EXPORT_AS(PMPI_Send, MPI_Send, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(MPI_Send, MPI_Send, flatten, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(PMPI_Send, MPI_Send, flatten, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
 
 INLINE int MPI_Send_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm)
 {
@@ -2263,7 +2263,7 @@ INLINE int MPI_Send_c(function real, word site, word frame, word a0, word count,
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
+	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2272,8 +2272,8 @@ INLINE int MPI_Send_c(function real, word site, word frame, word a0, word count,
 		return lose_track(error);
 	return 0;
 }
-EXPORT_AS(MPI_Send_c, MPI_Send_c, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
-EXPORT_AS(PMPI_Send_c, MPI_Send_c, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(MPI_Send_c, MPI_Send_c, flatten, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(PMPI_Send_c, MPI_Send_c, flatten, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
 
 INLINE int MPI_Isend(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2281,17 +2281,17 @@ INLINE int MPI_Isend(function real, word site, word frame, word a0, word count, 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS);
+	track(request, call, &op, SENDS);
 	return 0;
 }
-EXPORT_AS(MPI_Isend, MPI_Isend, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Isend, MPI_Isend, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Isend, MPI_Isend, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Isend, MPI_Isend, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Isend_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2299,17 +2299,17 @@ INLINE int MPI_Isend_c(function real, word site, word frame, word a0, word count
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS);
+	track(request, call, &op, SENDS);
 	return 0;
 }
-EXPORT_AS(MPI_Isend_c, MPI_Isend_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Isend_c, MPI_Isend_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Isend_c, MPI_Isend_c, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Isend_c, MPI_Isend_c, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Send_init(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2317,17 +2317,17 @@ INLINE int MPI_Send_init(function real, word site, word frame, word a0, word cou
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS | PERSISTENT);
+	track(request, call, &op, SENDS | PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Send_init, MPI_Send_init, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Send_init, MPI_Send_init, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Send_init, MPI_Send_init, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Send_init, MPI_Send_init, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Send_init_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2335,17 +2335,17 @@ INLINE int MPI_Send_init_c(function real, word site, word frame, word a0, word c
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS | PERSISTENT);
+	track(request, call, &op, SENDS | PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Send_init_c, MPI_Send_init_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Send_init_c, MPI_Send_init_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Send_init_c, MPI_Send_init_c, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Send_init_c, MPI_Send_init_c, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Ssend(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm)
 {
@@ -2353,7 +2353,7 @@ INLINE int MPI_Ssend(function real, word site, word frame, word a0, word count, 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
+	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2362,8 +2362,8 @@ INLINE int MPI_Ssend(function real, word site, word frame, word a0, word count, 
 		return lose_track(error);
 	return 0;
 }
-EXPORT_AS(MPI_Ssend, MPI_Ssend, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
-EXPORT_AS(PMPI_Ssend, MPI_Ssend, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(MPI_Ssend, MPI_Ssend, cold, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(PMPI_Ssend, MPI_Ssend, cold, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
 
 INLINE int MPI_Ssend_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm)
 {
@@ -2371,7 +2371,7 @@ INLINE int MPI_Ssend_c(function real, word site, word frame, word a0, word count
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
+	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2380,8 +2380,8 @@ INLINE int MPI_Ssend_c(function real, word site, word frame, word a0, word count
 		return lose_track(error);
 	return 0;
 }
-EXPORT_AS(MPI_Ssend_c, MPI_Ssend_c, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
-EXPORT_AS(PMPI_Ssend_c, MPI_Ssend_c, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(MPI_Ssend_c, MPI_Ssend_c, cold, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(PMPI_Ssend_c, MPI_Ssend_c, cold, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
 
 INLINE int MPI_Issend(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2389,17 +2389,17 @@ INLINE int MPI_Issend(function real, word site, word frame, word a0, word count,
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS);
+	track(request, call, &op, SENDS);
 	return 0;
 }
-EXPORT_AS(MPI_Issend, MPI_Issend, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Issend, MPI_Issend, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Issend, MPI_Issend, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Issend, MPI_Issend, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Issend_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2407,17 +2407,17 @@ INLINE int MPI_Issend_c(function real, word site, word frame, word a0, word coun
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS);
+	track(request, call, &op, SENDS);
 	return 0;
 }
-EXPORT_AS(MPI_Issend_c, MPI_Issend_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Issend_c, MPI_Issend_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Issend_c, MPI_Issend_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Issend_c, MPI_Issend_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Ssend_init(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2425,17 +2425,17 @@ INLINE int MPI_Ssend_init(function real, word site, word frame, word a0, word co
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS | PERSISTENT);
+	track(request, call, &op, SENDS | PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Ssend_init, MPI_Ssend_init, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Ssend_init, MPI_Ssend_init, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Ssend_init, MPI_Ssend_init, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Ssend_init, MPI_Ssend_init, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Ssend_init_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2443,17 +2443,17 @@ INLINE int MPI_Ssend_init_c(function real, word site, word frame, word a0, word 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS | PERSISTENT);
+	track(request, call, &op, SENDS | PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Ssend_init_c, MPI_Ssend_init_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Ssend_init_c, MPI_Ssend_init_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Ssend_init_c, MPI_Ssend_init_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Ssend_init_c, MPI_Ssend_init_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Rsend(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm)
 {
@@ -2461,7 +2461,7 @@ INLINE int MPI_Rsend(function real, word site, word frame, word a0, word count, 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
+	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2470,8 +2470,8 @@ INLINE int MPI_Rsend(function real, word site, word frame, word a0, word count, 
 		return lose_track(error);
 	return 0;
 }
-EXPORT_AS(MPI_Rsend, MPI_Rsend, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
-EXPORT_AS(PMPI_Rsend, MPI_Rsend, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(MPI_Rsend, MPI_Rsend, cold, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(PMPI_Rsend, MPI_Rsend, cold, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
 
 INLINE int MPI_Rsend_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm)
 {
@@ -2479,7 +2479,7 @@ INLINE int MPI_Rsend_c(function real, word site, word frame, word a0, word count
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
+	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2488,8 +2488,8 @@ INLINE int MPI_Rsend_c(function real, word site, word frame, word a0, word count
 		return lose_track(error);
 	return 0;
 }
-EXPORT_AS(MPI_Rsend_c, MPI_Rsend_c, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
-EXPORT_AS(PMPI_Rsend_c, MPI_Rsend_c, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(MPI_Rsend_c, MPI_Rsend_c, cold, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(PMPI_Rsend_c, MPI_Rsend_c, cold, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
 
 INLINE int MPI_Irsend(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2497,17 +2497,17 @@ INLINE int MPI_Irsend(function real, word site, word frame, word a0, word count,
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS);
+	track(request, call, &op, SENDS);
 	return 0;
 }
-EXPORT_AS(MPI_Irsend, MPI_Irsend, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Irsend, MPI_Irsend, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Irsend, MPI_Irsend, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Irsend, MPI_Irsend, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Irsend_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2515,17 +2515,17 @@ INLINE int MPI_Irsend_c(function real, word site, word frame, word a0, word coun
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS);
+	track(request, call, &op, SENDS);
 	return 0;
 }
-EXPORT_AS(MPI_Irsend_c, MPI_Irsend_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Irsend_c, MPI_Irsend_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Irsend_c, MPI_Irsend_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Irsend_c, MPI_Irsend_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Rsend_init(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2533,17 +2533,17 @@ INLINE int MPI_Rsend_init(function real, word site, word frame, word a0, word co
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS | PERSISTENT);
+	track(request, call, &op, SENDS | PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Rsend_init, MPI_Rsend_init, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Rsend_init, MPI_Rsend_init, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Rsend_init, MPI_Rsend_init, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Rsend_init, MPI_Rsend_init, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Rsend_init_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2551,17 +2551,17 @@ INLINE int MPI_Rsend_init_c(function real, word site, word frame, word a0, word 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS | PERSISTENT);
+	track(request, call, &op, SENDS | PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Rsend_init_c, MPI_Rsend_init_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Rsend_init_c, MPI_Rsend_init_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Rsend_init_c, MPI_Rsend_init_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Rsend_init_c, MPI_Rsend_init_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Bsend(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm)
 {
@@ -2569,7 +2569,7 @@ INLINE int MPI_Bsend(function real, word site, word frame, word a0, word count, 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
+	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2578,8 +2578,8 @@ INLINE int MPI_Bsend(function real, word site, word frame, word a0, word count, 
 		return lose_track(error);
 	return 0;
 }
-EXPORT_AS(MPI_Bsend, MPI_Bsend, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
-EXPORT_AS(PMPI_Bsend, MPI_Bsend, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(MPI_Bsend, MPI_Bsend, cold, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(PMPI_Bsend, MPI_Bsend, cold, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
 
 INLINE int MPI_Bsend_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm)
 {
@@ -2587,7 +2587,7 @@ INLINE int MPI_Bsend_c(function real, word site, word frame, word a0, word count
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
+	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2596,8 +2596,8 @@ INLINE int MPI_Bsend_c(function real, word site, word frame, word a0, word count
 		return lose_track(error);
 	return 0;
 }
-EXPORT_AS(MPI_Bsend_c, MPI_Bsend_c, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
-EXPORT_AS(PMPI_Bsend_c, MPI_Bsend_c, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(MPI_Bsend_c, MPI_Bsend_c, cold, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
+EXPORT_AS(PMPI_Bsend_c, MPI_Bsend_c, cold, (word a0, word count, word type, word dest, word tag, word comm), a0, count, type, dest, tag, comm)
 
 INLINE int MPI_Ibsend(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2605,17 +2605,17 @@ INLINE int MPI_Ibsend(function real, word site, word frame, word a0, word count,
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS);
+	track(request, call, &op, SENDS);
 	return 0;
 }
-EXPORT_AS(MPI_Ibsend, MPI_Ibsend, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Ibsend, MPI_Ibsend, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Ibsend, MPI_Ibsend, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Ibsend, MPI_Ibsend, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Ibsend_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2623,17 +2623,17 @@ INLINE int MPI_Ibsend_c(function real, word site, word frame, word a0, word coun
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS);
+	track(request, call, &op, SENDS);
 	return 0;
 }
-EXPORT_AS(MPI_Ibsend_c, MPI_Ibsend_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Ibsend_c, MPI_Ibsend_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Ibsend_c, MPI_Ibsend_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Ibsend_c, MPI_Ibsend_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Bsend_init(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2641,17 +2641,17 @@ INLINE int MPI_Bsend_init(function real, word site, word frame, word a0, word co
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS | PERSISTENT);
+	track(request, call, &op, SENDS | PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Bsend_init, MPI_Bsend_init, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Bsend_init, MPI_Bsend_init, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Bsend_init, MPI_Bsend_init, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Bsend_init, MPI_Bsend_init, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Bsend_init_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
@@ -2659,17 +2659,17 @@ INLINE int MPI_Bsend_init_c(function real, word site, word frame, word a0, word 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
+	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], SENDS | PERSISTENT);
+	track(request, call, &op, SENDS | PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Bsend_init_c, MPI_Bsend_init_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
-EXPORT_AS(PMPI_Bsend_init_c, MPI_Bsend_init_c, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(MPI_Bsend_init_c, MPI_Bsend_init_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
+EXPORT_AS(PMPI_Bsend_init_c, MPI_Bsend_init_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
 
 INLINE int MPI_Recv(function real, word site, word frame, word a0, word count, word type, word source, word tag, word comm, word status)
 {
@@ -2677,7 +2677,7 @@ INLINE int MPI_Recv(function real, word site, word frame, word a0, word count, w
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, status);
-	describe_receive(thread, key_of(comm), (int)count, type, source, (int)tag);
+	thread->ops[RECEIVE] = describe_message(key_of(comm), (int)count, type, source, (int)tag);
 	struct statuses own;
 	status = status_for(thread, status, &own);
 	begin(thread, call);
@@ -2688,8 +2688,8 @@ INLINE int MPI_Recv(function real, word site, word frame, word a0, word count, w
 	count_receive(&thread->ops[RECEIVE], status);
 	return 0;
 }
-EXPORT_AS(MPI_Recv, MPI_Recv, (word a0, word count, word type, word source, word tag, word comm, word status), a0, count, type, source, tag, comm, status)
-EXPORT_AS(PMPI_Recv, MPI_Recv, (word a0, word count, word type, word source, word tag, word comm, word status), a0, count, type, source, tag, comm, status)
+EXPORT_AS(MPI_Recv, MPI_Recv, flatten, (word a0, word count, word type, word source, word tag, word comm, word status), a0, count, type, source, tag, comm, status)
+EXPORT_AS(PMPI_Recv, MPI_Recv, flatten, (word a0, word count, word type, word source, word tag, word comm, word status), a0, count, type, source, tag, comm, status)
 
 INLINE int MPI_Recv_c(function real, word site, word frame, word a0, word count, word type, word source, word tag, word comm, word status)
 {
@@ -2697,7 +2697,7 @@ INLINE int MPI_Recv_c(function real, word site, word frame, word a0, word count,
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, status);
-	describe_receive(thread, key_of(comm), count, type, source, (int)tag);
+	thread->ops[RECEIVE] = describe_message(key_of(comm), count, type, source, (int)tag);
 	struct statuses own;
 	status = status_for(thread, status, &own);
 	begin(thread, call);
@@ -2708,8 +2708,8 @@ INLINE int MPI_Recv_c(function real, word site, word frame, word a0, word count,
 	count_receive(&thread->ops[RECEIVE], status);
 	return 0;
 }
-EXPORT_AS(MPI_Recv_c, MPI_Recv_c, (word a0, word count, word type, word source, word tag, word comm, word status), a0, count, type, source, tag, comm, status)
-EXPORT_AS(PMPI_Recv_c, MPI_Recv_c, (word a0, word count, word type, word source, word tag, word comm, word status), a0, count, type, source, tag, comm, status)
+EXPORT_AS(MPI_Recv_c, MPI_Recv_c, flatten, (word a0, word count, word type, word source, word tag, word comm, word status), a0, count, type, source, tag, comm, status)
+EXPORT_AS(PMPI_Recv_c, MPI_Recv_c, flatten, (word a0, word count, word type, word source, word tag, word comm, word status), a0, count, type, source, tag, comm, status)
 
 INLINE int MPI_Irecv(function real, word site, word frame, word a0, word count, word type, word source, word tag, word comm, word request)
 {
@@ -2717,17 +2717,17 @@ INLINE int MPI_Irecv(function real, word site, word frame, word a0, word count, 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, request);
-	describe_receive(thread, key_of(comm), (int)count, type, source, (int)tag);
+	struct op op = describe_message(key_of(comm), (int)count, type, source, (int)tag);
 	begin(thread, call);
 	int error = real(a0, count, type, source, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &thread->ops[RECEIVE], RECEIVES);
+	track(request, call, &op, RECEIVES);
 	return 0;
 }
-EXPORT_AS(MPI_Irecv, MPI_Irecv, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
-EXPORT_AS(PMPI_Irecv, MPI_Irecv, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
+EXPORT_AS(MPI_Irecv, MPI_Irecv, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
+EXPORT_AS(PMPI_Irecv, MPI_Irecv, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
 
 INLINE int MPI_Irecv_c(function real, word site, word frame, word a0, word count, word type, word source, word tag, word comm, word request)
 {
@@ -2735,17 +2735,17 @@ INLINE int MPI_Irecv_c(function real, word site, word frame, word a0, word count
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, request);
-	describe_receive(thread, key_of(comm), count, type, source, (int)tag);
+	struct op op = describe_message(key_of(comm), count, type, source, (int)tag);
 	begin(thread, call);
 	int error = real(a0, count, type, source, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &thread->ops[RECEIVE], RECEIVES);
+	track(request, call, &op, RECEIVES);
 	return 0;
 }
-EXPORT_AS(MPI_Irecv_c, MPI_Irecv_c, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
-EXPORT_AS(PMPI_Irecv_c, MPI_Irecv_c, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
+EXPORT_AS(MPI_Irecv_c, MPI_Irecv_c, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
+EXPORT_AS(PMPI_Irecv_c, MPI_Irecv_c, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
 
 INLINE int MPI_Recv_init(function real, word site, word frame, word a0, word count, word type, word source, word tag, word comm, word request)
 {
@@ -2753,17 +2753,17 @@ INLINE int MPI_Recv_init(function real, word site, word frame, word a0, word cou
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, request);
-	describe_receive(thread, key_of(comm), (int)count, type, source, (int)tag);
+	struct op op = describe_message(key_of(comm), (int)count, type, source, (int)tag);
 	begin(thread, call);
 	int error = real(a0, count, type, source, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &thread->ops[RECEIVE], RECEIVES | PERSISTENT);
+	track(request, call, &op, RECEIVES | PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Recv_init, MPI_Recv_init, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
-EXPORT_AS(PMPI_Recv_init, MPI_Recv_init, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
+EXPORT_AS(MPI_Recv_init, MPI_Recv_init, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
+EXPORT_AS(PMPI_Recv_init, MPI_Recv_init, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
 
 INLINE int MPI_Recv_init_c(function real, word site, word frame, word a0, word count, word type, word source, word tag, word comm, word request)
 {
@@ -2771,17 +2771,17 @@ INLINE int MPI_Recv_init_c(function real, word site, word frame, word a0, word c
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, request);
-	describe_receive(thread, key_of(comm), count, type, source, (int)tag);
+	struct op op = describe_message(key_of(comm), count, type, source, (int)tag);
 	begin(thread, call);
 	int error = real(a0, count, type, source, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &thread->ops[RECEIVE], RECEIVES | PERSISTENT);
+	track(request, call, &op, RECEIVES | PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Recv_init_c, MPI_Recv_init_c, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
-EXPORT_AS(PMPI_Recv_init_c, MPI_Recv_init_c, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
+EXPORT_AS(MPI_Recv_init_c, MPI_Recv_init_c, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
+EXPORT_AS(PMPI_Recv_init_c, MPI_Recv_init_c, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
 
 INLINE int MPI_Sendrecv(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word status)
 {
@@ -2789,8 +2789,8 @@ INLINE int MPI_Sendrecv(function real, word site, word frame, word a0, word coun
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
-	describe_receive(thread, key_of(comm), (int)count2, type2, source, (int)tag2);
+	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
+	thread->ops[RECEIVE] = describe_message(key_of(comm), (int)count2, type2, source, (int)tag2);
 	count_send(&thread->ops[SEND]);
 	struct statuses own;
 	status = status_for(thread, status, &own);
@@ -2802,8 +2802,8 @@ INLINE int MPI_Sendrecv(function real, word site, word frame, word a0, word coun
 	count_receive(&thread->ops[RECEIVE], status);
 	return 0;
 }
-EXPORT_AS(MPI_Sendrecv, MPI_Sendrecv, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word status), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status)
-EXPORT_AS(PMPI_Sendrecv, MPI_Sendrecv, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word status), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status)
+EXPORT_AS(MPI_Sendrecv, MPI_Sendrecv, flatten, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word status), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status)
+EXPORT_AS(PMPI_Sendrecv, MPI_Sendrecv, flatten, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word status), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status)
 
 INLINE int MPI_Sendrecv_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word status)
 {
@@ -2811,8 +2811,8 @@ INLINE int MPI_Sendrecv_c(function real, word site, word frame, word a0, word co
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
-	describe_receive(thread, key_of(comm), count2, type2, source, (int)tag2);
+	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
+	thread->ops[RECEIVE] = describe_message(key_of(comm), count2, type2, source, (int)tag2);
 	count_send(&thread->ops[SEND]);
 	struct statuses own;
 	status = status_for(thread, status, &own);
@@ -2824,8 +2824,8 @@ INLINE int MPI_Sendrecv_c(function real, word site, word frame, word a0, word co
 	count_receive(&thread->ops[RECEIVE], status);
 	return 0;
 }
-EXPORT_AS(MPI_Sendrecv_c, MPI_Sendrecv_c, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word status), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status)
-EXPORT_AS(PMPI_Sendrecv_c, MPI_Sendrecv_c, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word status), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status)
+EXPORT_AS(MPI_Sendrecv_c, MPI_Sendrecv_c, flatten, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word status), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status)
+EXPORT_AS(PMPI_Sendrecv_c, MPI_Sendrecv_c, flatten, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word status), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status)
 
 INLINE int MPI_Isendrecv(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request)
 {
@@ -2833,19 +2833,19 @@ INLINE int MPI_Isendrecv(function real, word site, word frame, word a0, word cou
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
-	describe_receive(thread, key_of(comm), (int)count2, type2, source, (int)tag2);
+	struct op op = describe_message(key_of(comm), (int)count2, type2, source, (int)tag2);
+	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &thread->ops[RECEIVE], RECEIVES | NO_STATUS);
+	track(request, call, &op, RECEIVES | NO_STATUS);
 	return 0;
 }
-EXPORT_AS(MPI_Isendrecv, MPI_Isendrecv, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request)
-EXPORT_AS(PMPI_Isendrecv, MPI_Isendrecv, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request)
+EXPORT_AS(MPI_Isendrecv, MPI_Isendrecv, flatten, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request)
+EXPORT_AS(PMPI_Isendrecv, MPI_Isendrecv, flatten, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request)
 
 INLINE int MPI_Isendrecv_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request)
 {
@@ -2853,19 +2853,19 @@ INLINE int MPI_Isendrecv_c(function real, word site, word frame, word a0, word c
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
-	describe_receive(thread, key_of(comm), count2, type2, source, (int)tag2);
+	struct op op = describe_message(key_of(comm), count2, type2, source, (int)tag2);
+	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &thread->ops[RECEIVE], RECEIVES | NO_STATUS);
+	track(request, call, &op, RECEIVES | NO_STATUS);
 	return 0;
 }
-EXPORT_AS(MPI_Isendrecv_c, MPI_Isendrecv_c, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request)
-EXPORT_AS(PMPI_Isendrecv_c, MPI_Isendrecv_c, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request)
+EXPORT_AS(MPI_Isendrecv_c, MPI_Isendrecv_c, flatten, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request)
+EXPORT_AS(PMPI_Isendrecv_c, MPI_Isendrecv_c, flatten, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request)
 
 INLINE int MPI_Sendrecv_replace(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word status)
 {
@@ -2873,8 +2873,8 @@ INLINE int MPI_Sendrecv_replace(function real, word site, word frame, word a0, w
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, source, tag2, comm, status);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
-	describe_receive(thread, key_of(comm), (int)count, type, source, (int)tag2);
+	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
+	thread->ops[RECEIVE] = describe_message(key_of(comm), (int)count, type, source, (int)tag2);
 	count_send(&thread->ops[SEND]);
 	struct statuses own;
 	status = status_for(thread, status, &own);
@@ -2886,8 +2886,8 @@ INLINE int MPI_Sendrecv_replace(function real, word site, word frame, word a0, w
 	count_receive(&thread->ops[RECEIVE], status);
 	return 0;
 }
-EXPORT_AS(MPI_Sendrecv_replace, MPI_Sendrecv_replace, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word status), a0, count, type, dest, tag, source, tag2, comm, status)
-EXPORT_AS(PMPI_Sendrecv_replace, MPI_Sendrecv_replace, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word status), a0, count, type, dest, tag, source, tag2, comm, status)
+EXPORT_AS(MPI_Sendrecv_replace, MPI_Sendrecv_replace, cold, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word status), a0, count, type, dest, tag, source, tag2, comm, status)
+EXPORT_AS(PMPI_Sendrecv_replace, MPI_Sendrecv_replace, cold, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word status), a0, count, type, dest, tag, source, tag2, comm, status)
 
 INLINE int MPI_Sendrecv_replace_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word status)
 {
@@ -2895,8 +2895,8 @@ INLINE int MPI_Sendrecv_replace_c(function real, word site, word frame, word a0,
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, source, tag2, comm, status);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
-	describe_receive(thread, key_of(comm), count, type, source, (int)tag2);
+	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
+	thread->ops[RECEIVE] = describe_message(key_of(comm), count, type, source, (int)tag2);
 	count_send(&thread->ops[SEND]);
 	struct statuses own;
 	status = status_for(thread, status, &own);
@@ -2908,8 +2908,8 @@ INLINE int MPI_Sendrecv_replace_c(function real, word site, word frame, word a0,
 	count_receive(&thread->ops[RECEIVE], status);
 	return 0;
 }
-EXPORT_AS(MPI_Sendrecv_replace_c, MPI_Sendrecv_replace_c, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word status), a0, count, type, dest, tag, source, tag2, comm, status)
-EXPORT_AS(PMPI_Sendrecv_replace_c, MPI_Sendrecv_replace_c, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word status), a0, count, type, dest, tag, source, tag2, comm, status)
+EXPORT_AS(MPI_Sendrecv_replace_c, MPI_Sendrecv_replace_c, cold, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word status), a0, count, type, dest, tag, source, tag2, comm, status)
+EXPORT_AS(PMPI_Sendrecv_replace_c, MPI_Sendrecv_replace_c, cold, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word status), a0, count, type, dest, tag, source, tag2, comm, status)
 
 INLINE int MPI_Isendrecv_replace(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request)
 {
@@ -2917,19 +2917,19 @@ INLINE int MPI_Isendrecv_replace(function real, word site, word frame, word a0, 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, source, tag2, comm, request);
-	describe_send(thread, key_of(comm), (int)count, type, dest, tag);
-	describe_receive(thread, key_of(comm), (int)count, type, source, (int)tag2);
+	struct op op = describe_message(key_of(comm), (int)count, type, source, (int)tag2);
+	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, source, tag2, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &thread->ops[RECEIVE], RECEIVES | NO_STATUS);
+	track(request, call, &op, RECEIVES | NO_STATUS);
 	return 0;
 }
-EXPORT_AS(MPI_Isendrecv_replace, MPI_Isendrecv_replace, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request), a0, count, type, dest, tag, source, tag2, comm, request)
-EXPORT_AS(PMPI_Isendrecv_replace, MPI_Isendrecv_replace, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request), a0, count, type, dest, tag, source, tag2, comm, request)
+EXPORT_AS(MPI_Isendrecv_replace, MPI_Isendrecv_replace, cold, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request), a0, count, type, dest, tag, source, tag2, comm, request)
+EXPORT_AS(PMPI_Isendrecv_replace, MPI_Isendrecv_replace, cold, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request), a0, count, type, dest, tag, source, tag2, comm, request)
 
 INLINE int MPI_Isendrecv_replace_c(function real, word site, word frame, word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request)
 {
@@ -2937,19 +2937,19 @@ INLINE int MPI_Isendrecv_replace_c(function real, word site, word frame, word a0
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, source, tag2, comm, request);
-	describe_send(thread, key_of(comm), count, type, dest, tag);
-	describe_receive(thread, key_of(comm), count, type, source, (int)tag2);
+	struct op op = describe_message(key_of(comm), count, type, source, (int)tag2);
+	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, source, tag2, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &thread->ops[RECEIVE], RECEIVES | NO_STATUS);
+	track(request, call, &op, RECEIVES | NO_STATUS);
 	return 0;
 }
-EXPORT_AS(MPI_Isendrecv_replace_c, MPI_Isendrecv_replace_c, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request), a0, count, type, dest, tag, source, tag2, comm, request)
-EXPORT_AS(PMPI_Isendrecv_replace_c, MPI_Isendrecv_replace_c, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request), a0, count, type, dest, tag, source, tag2, comm, request)
+EXPORT_AS(MPI_Isendrecv_replace_c, MPI_Isendrecv_replace_c, cold, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request), a0, count, type, dest, tag, source, tag2, comm, request)
+EXPORT_AS(PMPI_Isendrecv_replace_c, MPI_Isendrecv_replace_c, cold, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request), a0, count, type, dest, tag, source, tag2, comm, request)
 
 INLINE int MPI_Probe(function real, word site, word frame, word source, word tag, word comm, word status)
 {
@@ -2957,7 +2957,7 @@ INLINE int MPI_Probe(function real, word site, word frame, word source, word tag
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(source, tag, comm, status);
-	describe_receive(thread, key_of(comm), -1, 0, source, tag);
+	thread->ops[RECEIVE] = describe_message(key_of(comm), -1, 0, source, tag);
 	begin(thread, call);
 	int error = real(source, tag, comm, status);
 	leave(thread, false);
@@ -2965,8 +2965,8 @@ INLINE int MPI_Probe(function real, word site, word frame, word source, word tag
 		return lose_track(error);
 	return 0;
 }
-EXPORT_AS(MPI_Probe, MPI_Probe, (word source, word tag, word comm, word status), source, tag, comm, status)
-EXPORT_AS(PMPI_Probe, MPI_Probe, (word source, word tag, word comm, word status), source, tag, comm, status)
+EXPORT_AS(MPI_Probe, MPI_Probe, cold, (word source, word tag, word comm, word status), source, tag, comm, status)
+EXPORT_AS(PMPI_Probe, MPI_Probe, cold, (word source, word tag, word comm, word status), source, tag, comm, status)
 
 INLINE int MPI_Mprobe(function real, word site, word frame, word source, word tag, word comm, word a3, word status)
 {
@@ -2974,7 +2974,7 @@ INLINE int MPI_Mprobe(function real, word site, word frame, word source, word ta
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(source, tag, comm, a3, status);
-	describe_receive(thread, key_of(comm), -1, 0, source, tag);
+	thread->ops[RECEIVE] = describe_message(key_of(comm), -1, 0, source, tag);
 	struct statuses own;
 	status = status_for(thread, status, &own);
 	begin(thread, call);
@@ -2985,8 +2985,8 @@ INLINE int MPI_Mprobe(function real, word site, word frame, word source, word ta
 	count_receive(&thread->ops[RECEIVE], status);
 	return 0;
 }
-EXPORT_AS(MPI_Mprobe, MPI_Mprobe, (word source, word tag, word comm, word a3, word status), source, tag, comm, a3, status)
-EXPORT_AS(PMPI_Mprobe, MPI_Mprobe, (word source, word tag, word comm, word a3, word status), source, tag, comm, a3, status)
+EXPORT_AS(MPI_Mprobe, MPI_Mprobe, cold, (word source, word tag, word comm, word a3, word status), source, tag, comm, a3, status)
+EXPORT_AS(PMPI_Mprobe, MPI_Mprobe, cold, (word source, word tag, word comm, word a3, word status), source, tag, comm, a3, status)
 
 INLINE int MPI_Iprobe(function real, word site, word frame, word source, word tag, word comm, word flag, word status)
 {
@@ -3003,8 +3003,8 @@ INLINE int MPI_Iprobe(function real, word site, word frame, word source, word ta
 	end_poll(thread, call, (*(int *)flag != 0));
 	return 0;
 }
-EXPORT_AS(MPI_Iprobe, MPI_Iprobe, (word source, word tag, word comm, word flag, word status), source, tag, comm, flag, status)
-EXPORT_AS(PMPI_Iprobe, MPI_Iprobe, (word source, word tag, word comm, word flag, word status), source, tag, comm, flag, status)
+EXPORT_AS(MPI_Iprobe, MPI_Iprobe, flatten, (word source, word tag, word comm, word flag, word status), source, tag, comm, flag, status)
+EXPORT_AS(PMPI_Iprobe, MPI_Iprobe, flatten, (word source, word tag, word comm, word flag, word status), source, tag, comm, flag, status)
 
 INLINE int MPI_Improbe(function real, word site, word frame, word source, word tag, word comm, word flag, word a4, word status)
 {
@@ -3024,8 +3024,8 @@ INLINE int MPI_Improbe(function real, word site, word frame, word source, word t
 	if ((*(int *)flag != 0)) count_receive(&thread->ops[RECEIVE], status);
 	return 0;
 }
-EXPORT_AS(MPI_Improbe, MPI_Improbe, (word source, word tag, word comm, word flag, word a4, word status), source, tag, comm, flag, a4, status)
-EXPORT_AS(PMPI_Improbe, MPI_Improbe, (word source, word tag, word comm, word flag, word a4, word status), source, tag, comm, flag, a4, status)
+EXPORT_AS(MPI_Improbe, MPI_Improbe, cold, (word source, word tag, word comm, word flag, word a4, word status), source, tag, comm, flag, a4, status)
+EXPORT_AS(PMPI_Improbe, MPI_Improbe, cold, (word source, word tag, word comm, word flag, word a4, word status), source, tag, comm, flag, a4, status)
 
 INLINE int MPI_Mrecv(function real, word site, word frame, word a0, word a1, word a2, word a3, word status)
 {
@@ -3040,8 +3040,8 @@ INLINE int MPI_Mrecv(function real, word site, word frame, word a0, word a1, wor
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Mrecv, MPI_Mrecv, (word a0, word a1, word a2, word a3, word status), a0, a1, a2, a3, status)
-EXPORT_AS(PMPI_Mrecv, MPI_Mrecv, (word a0, word a1, word a2, word a3, word status), a0, a1, a2, a3, status)
+EXPORT_AS(MPI_Mrecv, MPI_Mrecv, cold, (word a0, word a1, word a2, word a3, word status), a0, a1, a2, a3, status)
+EXPORT_AS(PMPI_Mrecv, MPI_Mrecv, cold, (word a0, word a1, word a2, word a3, word status), a0, a1, a2, a3, status)
 
 INLINE int MPI_Mrecv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word status)
 {
@@ -3056,8 +3056,8 @@ INLINE int MPI_Mrecv_c(function real, word site, word frame, word a0, word a1, w
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Mrecv_c, MPI_Mrecv_c, (word a0, word a1, word a2, word a3, word status), a0, a1, a2, a3, status)
-EXPORT_AS(PMPI_Mrecv_c, MPI_Mrecv_c, (word a0, word a1, word a2, word a3, word status), a0, a1, a2, a3, status)
+EXPORT_AS(MPI_Mrecv_c, MPI_Mrecv_c, cold, (word a0, word a1, word a2, word a3, word status), a0, a1, a2, a3, status)
+EXPORT_AS(PMPI_Mrecv_c, MPI_Mrecv_c, cold, (word a0, word a1, word a2, word a3, word status), a0, a1, a2, a3, status)
 
 INLINE int MPI_Imrecv(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
@@ -3073,8 +3073,8 @@ INLINE int MPI_Imrecv(function real, word site, word frame, word a0, word a1, wo
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Imrecv, MPI_Imrecv, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
-EXPORT_AS(PMPI_Imrecv, MPI_Imrecv, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(MPI_Imrecv, MPI_Imrecv, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(PMPI_Imrecv, MPI_Imrecv, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
 
 INLINE int MPI_Imrecv_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
@@ -3090,8 +3090,8 @@ INLINE int MPI_Imrecv_c(function real, word site, word frame, word a0, word a1, 
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Imrecv_c, MPI_Imrecv_c, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
-EXPORT_AS(PMPI_Imrecv_c, MPI_Imrecv_c, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(MPI_Imrecv_c, MPI_Imrecv_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(PMPI_Imrecv_c, MPI_Imrecv_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
 
 INLINE int MPI_Buffer_detach(function real, word site, word frame, word a0, word a1)
 {
@@ -3106,8 +3106,8 @@ INLINE int MPI_Buffer_detach(function real, word site, word frame, word a0, word
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Buffer_detach, MPI_Buffer_detach, (word a0, word a1), a0, a1)
-EXPORT_AS(PMPI_Buffer_detach, MPI_Buffer_detach, (word a0, word a1), a0, a1)
+EXPORT_AS(MPI_Buffer_detach, MPI_Buffer_detach, cold, (word a0, word a1), a0, a1)
+EXPORT_AS(PMPI_Buffer_detach, MPI_Buffer_detach, cold, (word a0, word a1), a0, a1)
 
 INLINE int MPI_Buffer_detach_c(function real, word site, word frame, word a0, word a1)
 {
@@ -3122,8 +3122,8 @@ INLINE int MPI_Buffer_detach_c(function real, word site, word frame, word a0, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Buffer_detach_c, MPI_Buffer_detach_c, (word a0, word a1), a0, a1)
-EXPORT_AS(PMPI_Buffer_detach_c, MPI_Buffer_detach_c, (word a0, word a1), a0, a1)
+EXPORT_AS(MPI_Buffer_detach_c, MPI_Buffer_detach_c, cold, (word a0, word a1), a0, a1)
+EXPORT_AS(PMPI_Buffer_detach_c, MPI_Buffer_detach_c, cold, (word a0, word a1), a0, a1)
 
 INLINE int MPI_Comm_detach_buffer(function real, word site, word frame, word a0, word a1, word a2)
 {
@@ -3138,8 +3138,8 @@ INLINE int MPI_Comm_detach_buffer(function real, word site, word frame, word a0,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Comm_detach_buffer, MPI_Comm_detach_buffer, (word a0, word a1, word a2), a0, a1, a2)
-EXPORT_AS(PMPI_Comm_detach_buffer, MPI_Comm_detach_buffer, (word a0, word a1, word a2), a0, a1, a2)
+EXPORT_AS(MPI_Comm_detach_buffer, MPI_Comm_detach_buffer, cold, (word a0, word a1, word a2), a0, a1, a2)
+EXPORT_AS(PMPI_Comm_detach_buffer, MPI_Comm_detach_buffer, cold, (word a0, word a1, word a2), a0, a1, a2)
 
 INLINE int MPI_Comm_detach_buffer_c(function real, word site, word frame, word a0, word a1, word a2)
 {
@@ -3154,8 +3154,8 @@ INLINE int MPI_Comm_detach_buffer_c(function real, word site, word frame, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Comm_detach_buffer_c, MPI_Comm_detach_buffer_c, (word a0, word a1, word a2), a0, a1, a2)
-EXPORT_AS(PMPI_Comm_detach_buffer_c, MPI_Comm_detach_buffer_c, (word a0, word a1, word a2), a0, a1, a2)
+EXPORT_AS(MPI_Comm_detach_buffer_c, MPI_Comm_detach_buffer_c, cold, (word a0, word a1, word a2), a0, a1, a2)
+EXPORT_AS(PMPI_Comm_detach_buffer_c, MPI_Comm_detach_buffer_c, cold, (word a0, word a1, word a2), a0, a1, a2)
 
 INLINE int MPI_Session_detach_buffer(function real, word site, word frame, word a0, word a1, word a2)
 {
@@ -3170,8 +3170,8 @@ INLINE int MPI_Session_detach_buffer(function real, word site, word frame, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Session_detach_buffer, MPI_Session_detach_buffer, (word a0, word a1, word a2), a0, a1, a2)
-EXPORT_AS(PMPI_Session_detach_buffer, MPI_Session_detach_buffer, (word a0, word a1, word a2), a0, a1, a2)
+EXPORT_AS(MPI_Session_detach_buffer, MPI_Session_detach_buffer, cold, (word a0, word a1, word a2), a0, a1, a2)
+EXPORT_AS(PMPI_Session_detach_buffer, MPI_Session_detach_buffer, cold, (word a0, word a1, word a2), a0, a1, a2)
 
 INLINE int MPI_Session_detach_buffer_c(function real, word site, word frame, word a0, word a1, word a2)
 {
@@ -3186,8 +3186,8 @@ INLINE int MPI_Session_detach_buffer_c(function real, word site, word frame, wor
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Session_detach_buffer_c, MPI_Session_detach_buffer_c, (word a0, word a1, word a2), a0, a1, a2)
-EXPORT_AS(PMPI_Session_detach_buffer_c, MPI_Session_detach_buffer_c, (word a0, word a1, word a2), a0, a1, a2)
+EXPORT_AS(MPI_Session_detach_buffer_c, MPI_Session_detach_buffer_c, cold, (word a0, word a1, word a2), a0, a1, a2)
+EXPORT_AS(PMPI_Session_detach_buffer_c, MPI_Session_detach_buffer_c, cold, (word a0, word a1, word a2), a0, a1, a2)
 
 INLINE int MPI_Buffer_flush(function real, word site, word frame)
 {
@@ -3202,8 +3202,8 @@ INLINE int MPI_Buffer_flush(function real, word site, word frame)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Buffer_flush, MPI_Buffer_flush, (void))
-EXPORT_AS(PMPI_Buffer_flush, MPI_Buffer_flush, (void))
+EXPORT_AS(MPI_Buffer_flush, MPI_Buffer_flush, cold, (void))
+EXPORT_AS(PMPI_Buffer_flush, MPI_Buffer_flush, cold, (void))
 
 INLINE int MPI_Comm_flush_buffer(function real, word site, word frame, word a0)
 {
@@ -3218,8 +3218,8 @@ INLINE int MPI_Comm_flush_buffer(function real, word site, word frame, word a0)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Comm_flush_buffer, MPI_Comm_flush_buffer, (word a0), a0)
-EXPORT_AS(PMPI_Comm_flush_buffer, MPI_Comm_flush_buffer, (word a0), a0)
+EXPORT_AS(MPI_Comm_flush_buffer, MPI_Comm_flush_buffer, cold, (word a0), a0)
+EXPORT_AS(PMPI_Comm_flush_buffer, MPI_Comm_flush_buffer, cold, (word a0), a0)
 
 INLINE int MPI_Session_flush_buffer(function real, word site, word frame, word a0)
 {
@@ -3234,8 +3234,8 @@ INLINE int MPI_Session_flush_buffer(function real, word site, word frame, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Session_flush_buffer, MPI_Session_flush_buffer, (word a0), a0)
-EXPORT_AS(PMPI_Session_flush_buffer, MPI_Session_flush_buffer, (word a0), a0)
+EXPORT_AS(MPI_Session_flush_buffer, MPI_Session_flush_buffer, cold, (word a0), a0)
+EXPORT_AS(PMPI_Session_flush_buffer, MPI_Session_flush_buffer, cold, (word a0), a0)
 
 INLINE int MPI_Buffer_iflush(function real, word site, word frame, word request)
 {
@@ -3251,8 +3251,8 @@ INLINE int MPI_Buffer_iflush(function real, word site, word frame, word request)
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Buffer_iflush, MPI_Buffer_iflush, (word request), request)
-EXPORT_AS(PMPI_Buffer_iflush, MPI_Buffer_iflush, (word request), request)
+EXPORT_AS(MPI_Buffer_iflush, MPI_Buffer_iflush, cold, (word request), request)
+EXPORT_AS(PMPI_Buffer_iflush, MPI_Buffer_iflush, cold, (word request), request)
 
 INLINE int MPI_Comm_iflush_buffer(function real, word site, word frame, word a0, word request)
 {
@@ -3268,8 +3268,8 @@ INLINE int MPI_Comm_iflush_buffer(function real, word site, word frame, word a0,
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_iflush_buffer, MPI_Comm_iflush_buffer, (word a0, word request), a0, request)
-EXPORT_AS(PMPI_Comm_iflush_buffer, MPI_Comm_iflush_buffer, (word a0, word request), a0, request)
+EXPORT_AS(MPI_Comm_iflush_buffer, MPI_Comm_iflush_buffer, cold, (word a0, word request), a0, request)
+EXPORT_AS(PMPI_Comm_iflush_buffer, MPI_Comm_iflush_buffer, cold, (word a0, word request), a0, request)
 
 INLINE int MPI_Session_iflush_buffer(function real, word site, word frame, word a0, word request)
 {
@@ -3285,8 +3285,8 @@ INLINE int MPI_Session_iflush_buffer(function real, word site, word frame, word 
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Session_iflush_buffer, MPI_Session_iflush_buffer, (word a0, word request), a0, request)
-EXPORT_AS(PMPI_Session_iflush_buffer, MPI_Session_iflush_buffer, (word a0, word request), a0, request)
+EXPORT_AS(MPI_Session_iflush_buffer, MPI_Session_iflush_buffer, cold, (word a0, word request), a0, request)
+EXPORT_AS(PMPI_Session_iflush_buffer, MPI_Session_iflush_buffer, cold, (word a0, word request), a0, request)
 
 INLINE int MPI_Psend_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request)
 {
@@ -3302,8 +3302,8 @@ INLINE int MPI_Psend_init(function real, word site, word frame, word a0, word a1
 	track(request, call, NULL, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Psend_init, MPI_Psend_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request), a0, a1, a2, a3, a4, a5, a6, a7, request)
-EXPORT_AS(PMPI_Psend_init, MPI_Psend_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request), a0, a1, a2, a3, a4, a5, a6, a7, request)
+EXPORT_AS(MPI_Psend_init, MPI_Psend_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request), a0, a1, a2, a3, a4, a5, a6, a7, request)
+EXPORT_AS(PMPI_Psend_init, MPI_Psend_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request), a0, a1, a2, a3, a4, a5, a6, a7, request)
 
 INLINE int MPI_Precv_init(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request)
 {
@@ -3319,8 +3319,8 @@ INLINE int MPI_Precv_init(function real, word site, word frame, word a0, word a1
 	track(request, call, NULL, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Precv_init, MPI_Precv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request), a0, a1, a2, a3, a4, a5, a6, a7, request)
-EXPORT_AS(PMPI_Precv_init, MPI_Precv_init, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request), a0, a1, a2, a3, a4, a5, a6, a7, request)
+EXPORT_AS(MPI_Precv_init, MPI_Precv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request), a0, a1, a2, a3, a4, a5, a6, a7, request)
+EXPORT_AS(PMPI_Precv_init, MPI_Precv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request), a0, a1, a2, a3, a4, a5, a6, a7, request)
 
 INLINE int MPI_Parrived(function real, word site, word frame, word a0, word a1, word flag)
 {
@@ -3337,8 +3337,8 @@ INLINE int MPI_Parrived(function real, word site, word frame, word a0, word a1, 
 	end_poll(thread, call, (*(int *)flag != 0));
 	return 0;
 }
-EXPORT_AS(MPI_Parrived, MPI_Parrived, (word a0, word a1, word flag), a0, a1, flag)
-EXPORT_AS(PMPI_Parrived, MPI_Parrived, (word a0, word a1, word flag), a0, a1, flag)
+EXPORT_AS(MPI_Parrived, MPI_Parrived, cold, (word a0, word a1, word flag), a0, a1, flag)
+EXPORT_AS(PMPI_Parrived, MPI_Parrived, cold, (word a0, word a1, word flag), a0, a1, flag)
 
 INLINE int MPI_Grequest_start(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
@@ -3354,8 +3354,8 @@ INLINE int MPI_Grequest_start(function real, word site, word frame, word a0, wor
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Grequest_start, MPI_Grequest_start, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
-EXPORT_AS(PMPI_Grequest_start, MPI_Grequest_start, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(MPI_Grequest_start, MPI_Grequest_start, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(PMPI_Grequest_start, MPI_Grequest_start, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
 
 INLINE int MPI_Start(function real, word site, word frame, word request)
 {
@@ -3371,8 +3371,8 @@ INLINE int MPI_Start(function real, word site, word frame, word request)
 	start_requests(1, request);
 	return 0;
 }
-EXPORT_AS(MPI_Start, MPI_Start, (word request), request)
-EXPORT_AS(PMPI_Start, MPI_Start, (word request), request)
+EXPORT_AS(MPI_Start, MPI_Start, flatten, (word request), request)
+EXPORT_AS(PMPI_Start, MPI_Start, flatten, (word request), request)
 
 INLINE int MPI_Startall(function real, word site, word frame, word count, word request)
 {
@@ -3388,8 +3388,8 @@ INLINE int MPI_Startall(function real, word site, word frame, word count, word r
 	start_requests((int)count, request);
 	return 0;
 }
-EXPORT_AS(MPI_Startall, MPI_Startall, (word count, word request), count, request)
-EXPORT_AS(PMPI_Startall, MPI_Startall, (word count, word request), count, request)
+EXPORT_AS(MPI_Startall, MPI_Startall, flatten, (word count, word request), count, request)
+EXPORT_AS(PMPI_Startall, MPI_Startall, flatten, (word count, word request), count, request)
 
 INLINE int MPI_Wait(function real, word site, word frame, word request, word status)
 {
@@ -3407,8 +3407,8 @@ INLINE int MPI_Wait(function real, word site, word frame, word request, word sta
 	finish_all(&wait, 1);
 	return 0;
 }
-EXPORT_AS(MPI_Wait, MPI_Wait, (word request, word status), request, status)
-EXPORT_AS(PMPI_Wait, MPI_Wait, (word request, word status), request, status)
+EXPORT_AS(MPI_Wait, MPI_Wait, flatten, (word request, word status), request, status)
+EXPORT_AS(PMPI_Wait, MPI_Wait, flatten, (word request, word status), request, status)
 
 INLINE int MPI_Waitall(function real, word site, word frame, word count, word request, word status)
 {
@@ -3426,8 +3426,8 @@ INLINE int MPI_Waitall(function real, word site, word frame, word count, word re
 	finish_all(&wait, 1);
 	return 0;
 }
-EXPORT_AS(MPI_Waitall, MPI_Waitall, (word count, word request, word status), count, request, status)
-EXPORT_AS(PMPI_Waitall, MPI_Waitall, (word count, word request, word status), count, request, status)
+EXPORT_AS(MPI_Waitall, MPI_Waitall, flatten, (word count, word request, word status), count, request, status)
+EXPORT_AS(PMPI_Waitall, MPI_Waitall, flatten, (word count, word request, word status), count, request, status)
 
 INLINE int MPI_Waitany(function real, word site, word frame, word count, word request, word index, word status)
 {
@@ -3445,8 +3445,8 @@ INLINE int MPI_Waitany(function real, word site, word frame, word count, word re
 	finish_some(&wait, 1, (int *)index);
 	return 0;
 }
-EXPORT_AS(MPI_Waitany, MPI_Waitany, (word count, word request, word index, word status), count, request, index, status)
-EXPORT_AS(PMPI_Waitany, MPI_Waitany, (word count, word request, word index, word status), count, request, index, status)
+EXPORT_AS(MPI_Waitany, MPI_Waitany, flatten, (word count, word request, word index, word status), count, request, index, status)
+EXPORT_AS(PMPI_Waitany, MPI_Waitany, flatten, (word count, word request, word index, word status), count, request, index, status)
 
 INLINE int MPI_Waitsome(function real, word site, word frame, word count, word request, word done, word indices, word status)
 {
@@ -3464,8 +3464,8 @@ INLINE int MPI_Waitsome(function real, word site, word frame, word count, word r
 	finish_some(&wait, *(int *)done, (int *)indices);
 	return 0;
 }
-EXPORT_AS(MPI_Waitsome, MPI_Waitsome, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
-EXPORT_AS(PMPI_Waitsome, MPI_Waitsome, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
+EXPORT_AS(MPI_Waitsome, MPI_Waitsome, flatten, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
+EXPORT_AS(PMPI_Waitsome, MPI_Waitsome, flatten, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
 
 INLINE int MPI_Test(function real, word site, word frame, word request, word flag, word status)
 {
@@ -3483,8 +3483,8 @@ INLINE int MPI_Test(function real, word site, word frame, word request, word fla
 	end_test(thread, call, &wait, finish_all(&wait, (*(int *)flag != 0)));
 	return 0;
 }
-EXPORT_AS(MPI_Test, MPI_Test, (word request, word flag, word status), request, flag, status)
-EXPORT_AS(PMPI_Test, MPI_Test, (word request, word flag, word status), request, flag, status)
+EXPORT_AS(MPI_Test, MPI_Test, flatten, (word request, word flag, word status), request, flag, status)
+EXPORT_AS(PMPI_Test, MPI_Test, flatten, (word request, word flag, word status), request, flag, status)
 
 INLINE int MPI_Testall(function real, word site, word frame, word count, word request, word flag, word status)
 {
@@ -3502,8 +3502,8 @@ INLINE int MPI_Testall(function real, word site, word frame, word count, word re
 	end_test(thread, call, &wait, finish_all(&wait, (*(int *)flag != 0)));
 	return 0;
 }
-EXPORT_AS(MPI_Testall, MPI_Testall, (word count, word request, word flag, word status), count, request, flag, status)
-EXPORT_AS(PMPI_Testall, MPI_Testall, (word count, word request, word flag, word status), count, request, flag, status)
+EXPORT_AS(MPI_Testall, MPI_Testall, flatten, (word count, word request, word flag, word status), count, request, flag, status)
+EXPORT_AS(PMPI_Testall, MPI_Testall, flatten, (word count, word request, word flag, word status), count, request, flag, status)
 
 INLINE int MPI_Testany(function real, word site, word frame, word count, word request, word index, word flag, word status)
 {
@@ -3521,8 +3521,8 @@ INLINE int MPI_Testany(function real, word site, word frame, word count, word re
 	end_test(thread, call, &wait, finish_some(&wait, (*(int *)flag != 0), (int *)index));
 	return 0;
 }
-EXPORT_AS(MPI_Testany, MPI_Testany, (word count, word request, word index, word flag, word status), count, request, index, flag, status)
-EXPORT_AS(PMPI_Testany, MPI_Testany, (word count, word request, word index, word flag, word status), count, request, index, flag, status)
+EXPORT_AS(MPI_Testany, MPI_Testany, flatten, (word count, word request, word index, word flag, word status), count, request, index, flag, status)
+EXPORT_AS(PMPI_Testany, MPI_Testany, flatten, (word count, word request, word index, word flag, word status), count, request, index, flag, status)
 
 INLINE int MPI_Testsome(function real, word site, word frame, word count, word request, word done, word indices, word status)
 {
@@ -3540,8 +3540,8 @@ INLINE int MPI_Testsome(function real, word site, word frame, word count, word r
 	end_test(thread, call, &wait, finish_some(&wait, *(int *)done, (int *)indices));
 	return 0;
 }
-EXPORT_AS(MPI_Testsome, MPI_Testsome, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
-EXPORT_AS(PMPI_Testsome, MPI_Testsome, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
+EXPORT_AS(MPI_Testsome, MPI_Testsome, flatten, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
+EXPORT_AS(PMPI_Testsome, MPI_Testsome, flatten, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
 
 INLINE int MPI_Request_get_status(function real, word site, word frame, word handle, word flag, word a2)
 {
@@ -3560,8 +3560,8 @@ INLINE int MPI_Request_get_status(function real, word site, word frame, word han
 	end_test(thread, call, &wait, (*(int *)flag != 0));
 	return 0;
 }
-EXPORT_AS(MPI_Request_get_status, MPI_Request_get_status, (word handle, word flag, word a2), handle, flag, a2)
-EXPORT_AS(PMPI_Request_get_status, MPI_Request_get_status, (word handle, word flag, word a2), handle, flag, a2)
+EXPORT_AS(MPI_Request_get_status, MPI_Request_get_status, cold, (word handle, word flag, word a2), handle, flag, a2)
+EXPORT_AS(PMPI_Request_get_status, MPI_Request_get_status, cold, (word handle, word flag, word a2), handle, flag, a2)
 
 INLINE int MPI_Request_get_status_all(function real, word site, word frame, word count, word request, word flag, word a3)
 {
@@ -3580,8 +3580,8 @@ INLINE int MPI_Request_get_status_all(function real, word site, word frame, word
 	end_test(thread, call, &wait, (*(int *)flag != 0));
 	return 0;
 }
-EXPORT_AS(MPI_Request_get_status_all, MPI_Request_get_status_all, (word count, word request, word flag, word a3), count, request, flag, a3)
-EXPORT_AS(PMPI_Request_get_status_all, MPI_Request_get_status_all, (word count, word request, word flag, word a3), count, request, flag, a3)
+EXPORT_AS(MPI_Request_get_status_all, MPI_Request_get_status_all, cold, (word count, word request, word flag, word a3), count, request, flag, a3)
+EXPORT_AS(PMPI_Request_get_status_all, MPI_Request_get_status_all, cold, (word count, word request, word flag, word a3), count, request, flag, a3)
 
 INLINE int MPI_Request_get_status_any(function real, word site, word frame, word count, word request, word a2, word flag, word a4)
 {
@@ -3600,8 +3600,8 @@ INLINE int MPI_Request_get_status_any(function real, word site, word frame, word
 	end_test(thread, call, &wait, (*(int *)flag != 0));
 	return 0;
 }
-EXPORT_AS(MPI_Request_get_status_any, MPI_Request_get_status_any, (word count, word request, word a2, word flag, word a4), count, request, a2, flag, a4)
-EXPORT_AS(PMPI_Request_get_status_any, MPI_Request_get_status_any, (word count, word request, word a2, word flag, word a4), count, request, a2, flag, a4)
+EXPORT_AS(MPI_Request_get_status_any, MPI_Request_get_status_any, cold, (word count, word request, word a2, word flag, word a4), count, request, a2, flag, a4)
+EXPORT_AS(PMPI_Request_get_status_any, MPI_Request_get_status_any, cold, (word count, word request, word a2, word flag, word a4), count, request, a2, flag, a4)
 
 INLINE int MPI_Request_get_status_some(function real, word site, word frame, word count, word request, word done, word a3, word a4)
 {
@@ -3620,8 +3620,8 @@ INLINE int MPI_Request_get_status_some(function real, word site, word frame, wor
 	end_test(thread, call, &wait, *(int *)done > 0);
 	return 0;
 }
-EXPORT_AS(MPI_Request_get_status_some, MPI_Request_get_status_some, (word count, word request, word done, word a3, word a4), count, request, done, a3, a4)
-EXPORT_AS(PMPI_Request_get_status_some, MPI_Request_get_status_some, (word count, word request, word done, word a3, word a4), count, request, done, a3, a4)
+EXPORT_AS(MPI_Request_get_status_some, MPI_Request_get_status_some, cold, (word count, word request, word done, word a3, word a4), count, request, done, a3, a4)
+EXPORT_AS(PMPI_Request_get_status_some, MPI_Request_get_status_some, cold, (word count, word request, word done, word a3, word a4), count, request, done, a3, a4)
 
 INLINE int MPI_Request_free(function real, word site, word frame, word request)
 {
@@ -3637,8 +3637,8 @@ INLINE int MPI_Request_free(function real, word site, word frame, word request)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Request_free, MPI_Request_free, (word request), request)
-EXPORT_AS(PMPI_Request_free, MPI_Request_free, (word request), request)
+EXPORT_AS(MPI_Request_free, MPI_Request_free, cold, (word request), request)
+EXPORT_AS(PMPI_Request_free, MPI_Request_free, cold, (word request), request)
 
 INLINE int MPI_Cancel(function real, word site, word frame, word request)
 {
@@ -3654,8 +3654,8 @@ INLINE int MPI_Cancel(function real, word site, word frame, word request)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Cancel, MPI_Cancel, (word request), request)
-EXPORT_AS(PMPI_Cancel, MPI_Cancel, (word request), request)
+EXPORT_AS(MPI_Cancel, MPI_Cancel, cold, (word request), request)
+EXPORT_AS(PMPI_Cancel, MPI_Cancel, cold, (word request), request)
 
 INLINE int MPI_Type_free(function real, word site, word frame, word a0)
 {
@@ -3663,8 +3663,8 @@ INLINE int MPI_Type_free(function real, word site, word frame, word a0)
 	(void)site, (void)frame;
 	return real(a0);
 }
-EXPORT_AS(MPI_Type_free, MPI_Type_free, (word a0), a0)
-EXPORT_AS(PMPI_Type_free, MPI_Type_free, (word a0), a0)
+EXPORT_AS(MPI_Type_free, MPI_Type_free, cold, (word a0), a0)
+EXPORT_AS(PMPI_Type_free, MPI_Type_free, cold, (word a0), a0)
 
 INLINE int MPI_Comm_dup(function real, word site, word frame, word comm, word made)
 {
@@ -3680,8 +3680,8 @@ INLINE int MPI_Comm_dup(function real, word site, word frame, word comm, word ma
 	add_duplicate(thread, call, key_of(comm), key_at(made), NULL);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_dup, MPI_Comm_dup, (word comm, word made), comm, made)
-EXPORT_AS(PMPI_Comm_dup, MPI_Comm_dup, (word comm, word made), comm, made)
+EXPORT_AS(MPI_Comm_dup, MPI_Comm_dup, cold, (word comm, word made), comm, made)
+EXPORT_AS(PMPI_Comm_dup, MPI_Comm_dup, cold, (word comm, word made), comm, made)
 
 INLINE int MPI_Comm_dup_with_info(function real, word site, word frame, word comm, word a1, word made)
 {
@@ -3697,8 +3697,8 @@ INLINE int MPI_Comm_dup_with_info(function real, word site, word frame, word com
 	add_duplicate(thread, call, key_of(comm), key_at(made), NULL);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_dup_with_info, MPI_Comm_dup_with_info, (word comm, word a1, word made), comm, a1, made)
-EXPORT_AS(PMPI_Comm_dup_with_info, MPI_Comm_dup_with_info, (word comm, word a1, word made), comm, a1, made)
+EXPORT_AS(MPI_Comm_dup_with_info, MPI_Comm_dup_with_info, cold, (word comm, word a1, word made), comm, a1, made)
+EXPORT_AS(PMPI_Comm_dup_with_info, MPI_Comm_dup_with_info, cold, (word comm, word a1, word made), comm, a1, made)
 
 INLINE int MPI_Comm_idup(function real, word site, word frame, word comm, word made, word request)
 {
@@ -3715,8 +3715,8 @@ INLINE int MPI_Comm_idup(function real, word site, word frame, word comm, word m
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_idup, MPI_Comm_idup, (word comm, word made, word request), comm, made, request)
-EXPORT_AS(PMPI_Comm_idup, MPI_Comm_idup, (word comm, word made, word request), comm, made, request)
+EXPORT_AS(MPI_Comm_idup, MPI_Comm_idup, cold, (word comm, word made, word request), comm, made, request)
+EXPORT_AS(PMPI_Comm_idup, MPI_Comm_idup, cold, (word comm, word made, word request), comm, made, request)
 
 INLINE int MPI_Comm_idup_with_info(function real, word site, word frame, word comm, word a1, word made, word request)
 {
@@ -3733,8 +3733,8 @@ INLINE int MPI_Comm_idup_with_info(function real, word site, word frame, word co
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_idup_with_info, MPI_Comm_idup_with_info, (word comm, word a1, word made, word request), comm, a1, made, request)
-EXPORT_AS(PMPI_Comm_idup_with_info, MPI_Comm_idup_with_info, (word comm, word a1, word made, word request), comm, a1, made, request)
+EXPORT_AS(MPI_Comm_idup_with_info, MPI_Comm_idup_with_info, cold, (word comm, word a1, word made, word request), comm, a1, made, request)
+EXPORT_AS(PMPI_Comm_idup_with_info, MPI_Comm_idup_with_info, cold, (word comm, word a1, word made, word request), comm, a1, made, request)
 
 INLINE int MPI_Comm_create(function real, word site, word frame, word comm, word a1, word made)
 {
@@ -3750,8 +3750,8 @@ INLINE int MPI_Comm_create(function real, word site, word frame, word comm, word
 	add_child(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_create, MPI_Comm_create, (word comm, word a1, word made), comm, a1, made)
-EXPORT_AS(PMPI_Comm_create, MPI_Comm_create, (word comm, word a1, word made), comm, a1, made)
+EXPORT_AS(MPI_Comm_create, MPI_Comm_create, cold, (word comm, word a1, word made), comm, a1, made)
+EXPORT_AS(PMPI_Comm_create, MPI_Comm_create, cold, (word comm, word a1, word made), comm, a1, made)
 
 INLINE int MPI_Comm_split(function real, word site, word frame, word comm, word a1, word a2, word made)
 {
@@ -3767,8 +3767,8 @@ INLINE int MPI_Comm_split(function real, word site, word frame, word comm, word 
 	add_child(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_split, MPI_Comm_split, (word comm, word a1, word a2, word made), comm, a1, a2, made)
-EXPORT_AS(PMPI_Comm_split, MPI_Comm_split, (word comm, word a1, word a2, word made), comm, a1, a2, made)
+EXPORT_AS(MPI_Comm_split, MPI_Comm_split, cold, (word comm, word a1, word a2, word made), comm, a1, a2, made)
+EXPORT_AS(PMPI_Comm_split, MPI_Comm_split, cold, (word comm, word a1, word a2, word made), comm, a1, a2, made)
 
 INLINE int MPI_Comm_split_type(function real, word site, word frame, word comm, word a1, word a2, word a3, word made)
 {
@@ -3784,8 +3784,8 @@ INLINE int MPI_Comm_split_type(function real, word site, word frame, word comm, 
 	add_child(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_split_type, MPI_Comm_split_type, (word comm, word a1, word a2, word a3, word made), comm, a1, a2, a3, made)
-EXPORT_AS(PMPI_Comm_split_type, MPI_Comm_split_type, (word comm, word a1, word a2, word a3, word made), comm, a1, a2, a3, made)
+EXPORT_AS(MPI_Comm_split_type, MPI_Comm_split_type, cold, (word comm, word a1, word a2, word a3, word made), comm, a1, a2, a3, made)
+EXPORT_AS(PMPI_Comm_split_type, MPI_Comm_split_type, cold, (word comm, word a1, word a2, word a3, word made), comm, a1, a2, a3, made)
 
 INLINE int MPI_Cart_create(function real, word site, word frame, word comm, word a1, word a2, word a3, word a4, word made)
 {
@@ -3801,8 +3801,8 @@ INLINE int MPI_Cart_create(function real, word site, word frame, word comm, word
 	add_child(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Cart_create, MPI_Cart_create, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
-EXPORT_AS(PMPI_Cart_create, MPI_Cart_create, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
+EXPORT_AS(MPI_Cart_create, MPI_Cart_create, cold, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
+EXPORT_AS(PMPI_Cart_create, MPI_Cart_create, cold, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
 
 INLINE int MPI_Cart_sub(function real, word site, word frame, word comm, word a1, word made)
 {
@@ -3818,8 +3818,8 @@ INLINE int MPI_Cart_sub(function real, word site, word frame, word comm, word a1
 	add_child(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Cart_sub, MPI_Cart_sub, (word comm, word a1, word made), comm, a1, made)
-EXPORT_AS(PMPI_Cart_sub, MPI_Cart_sub, (word comm, word a1, word made), comm, a1, made)
+EXPORT_AS(MPI_Cart_sub, MPI_Cart_sub, cold, (word comm, word a1, word made), comm, a1, made)
+EXPORT_AS(PMPI_Cart_sub, MPI_Cart_sub, cold, (word comm, word a1, word made), comm, a1, made)
 
 INLINE int MPI_Graph_create(function real, word site, word frame, word comm, word a1, word a2, word a3, word a4, word made)
 {
@@ -3835,8 +3835,8 @@ INLINE int MPI_Graph_create(function real, word site, word frame, word comm, wor
 	add_child(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Graph_create, MPI_Graph_create, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
-EXPORT_AS(PMPI_Graph_create, MPI_Graph_create, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
+EXPORT_AS(MPI_Graph_create, MPI_Graph_create, cold, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
+EXPORT_AS(PMPI_Graph_create, MPI_Graph_create, cold, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
 
 INLINE int MPI_Dist_graph_create(function real, word site, word frame, word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word made)
 {
@@ -3852,8 +3852,8 @@ INLINE int MPI_Dist_graph_create(function real, word site, word frame, word comm
 	add_child(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Dist_graph_create, MPI_Dist_graph_create, (word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word made), comm, a1, a2, a3, a4, a5, a6, a7, made)
-EXPORT_AS(PMPI_Dist_graph_create, MPI_Dist_graph_create, (word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word made), comm, a1, a2, a3, a4, a5, a6, a7, made)
+EXPORT_AS(MPI_Dist_graph_create, MPI_Dist_graph_create, cold, (word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word made), comm, a1, a2, a3, a4, a5, a6, a7, made)
+EXPORT_AS(PMPI_Dist_graph_create, MPI_Dist_graph_create, cold, (word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word made), comm, a1, a2, a3, a4, a5, a6, a7, made)
 
 INLINE int MPI_Dist_graph_create_adjacent(function real, word site, word frame, word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word a8, word made)
 {
@@ -3869,8 +3869,8 @@ INLINE int MPI_Dist_graph_create_adjacent(function real, word site, word frame, 
 	add_child(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Dist_graph_create_adjacent, MPI_Dist_graph_create_adjacent, (word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word a8, word made), comm, a1, a2, a3, a4, a5, a6, a7, a8, made)
-EXPORT_AS(PMPI_Dist_graph_create_adjacent, MPI_Dist_graph_create_adjacent, (word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word a8, word made), comm, a1, a2, a3, a4, a5, a6, a7, a8, made)
+EXPORT_AS(MPI_Dist_graph_create_adjacent, MPI_Dist_graph_create_adjacent, cold, (word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word a8, word made), comm, a1, a2, a3, a4, a5, a6, a7, a8, made)
+EXPORT_AS(PMPI_Dist_graph_create_adjacent, MPI_Dist_graph_create_adjacent, cold, (word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word a8, word made), comm, a1, a2, a3, a4, a5, a6, a7, a8, made)
 
 INLINE int MPI_Intercomm_merge(function real, word site, word frame, word comm, word a1, word made)
 {
@@ -3886,8 +3886,8 @@ INLINE int MPI_Intercomm_merge(function real, word site, word frame, word comm, 
 	add_child(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Intercomm_merge, MPI_Intercomm_merge, (word comm, word a1, word made), comm, a1, made)
-EXPORT_AS(PMPI_Intercomm_merge, MPI_Intercomm_merge, (word comm, word a1, word made), comm, a1, made)
+EXPORT_AS(MPI_Intercomm_merge, MPI_Intercomm_merge, cold, (word comm, word a1, word made), comm, a1, made)
+EXPORT_AS(PMPI_Intercomm_merge, MPI_Intercomm_merge, cold, (word comm, word a1, word made), comm, a1, made)
 
 INLINE int MPI_Intercomm_create(function real, word site, word frame, word comm, word a1, word a2, word a3, word a4, word made)
 {
@@ -3903,8 +3903,8 @@ INLINE int MPI_Intercomm_create(function real, word site, word frame, word comm,
 	add_by_members(call, 0, made);
 	return 0;
 }
-EXPORT_AS(MPI_Intercomm_create, MPI_Intercomm_create, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
-EXPORT_AS(PMPI_Intercomm_create, MPI_Intercomm_create, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
+EXPORT_AS(MPI_Intercomm_create, MPI_Intercomm_create, cold, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
+EXPORT_AS(PMPI_Intercomm_create, MPI_Intercomm_create, cold, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
 
 INLINE int MPI_Comm_create_group(function real, word site, word frame, word comm, word a1, word tag, word made)
 {
@@ -3920,8 +3920,8 @@ INLINE int MPI_Comm_create_group(function real, word site, word frame, word comm
 	add_by_members(call, mix(find_comm(key_of(comm))->id, (int)tag), made);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_create_group, MPI_Comm_create_group, (word comm, word a1, word tag, word made), comm, a1, tag, made)
-EXPORT_AS(PMPI_Comm_create_group, MPI_Comm_create_group, (word comm, word a1, word tag, word made), comm, a1, tag, made)
+EXPORT_AS(MPI_Comm_create_group, MPI_Comm_create_group, cold, (word comm, word a1, word tag, word made), comm, a1, tag, made)
+EXPORT_AS(PMPI_Comm_create_group, MPI_Comm_create_group, cold, (word comm, word a1, word tag, word made), comm, a1, tag, made)
 
 INLINE int MPI_Comm_create_from_group(function real, word site, word frame, word a0, word label, word a2, word a3, word made)
 {
@@ -3937,8 +3937,8 @@ INLINE int MPI_Comm_create_from_group(function real, word site, word frame, word
 	add_by_members(call, mix_string(0, (const char *)label), made);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_create_from_group, MPI_Comm_create_from_group, (word a0, word label, word a2, word a3, word made), a0, label, a2, a3, made)
-EXPORT_AS(PMPI_Comm_create_from_group, MPI_Comm_create_from_group, (word a0, word label, word a2, word a3, word made), a0, label, a2, a3, made)
+EXPORT_AS(MPI_Comm_create_from_group, MPI_Comm_create_from_group, cold, (word a0, word label, word a2, word a3, word made), a0, label, a2, a3, made)
+EXPORT_AS(PMPI_Comm_create_from_group, MPI_Comm_create_from_group, cold, (word a0, word label, word a2, word a3, word made), a0, label, a2, a3, made)
 
 INLINE int MPI_Intercomm_create_from_groups(function real, word site, word frame, word a0, word a1, word a2, word a3, word label, word a5, word a6, word made)
 {
@@ -3954,8 +3954,8 @@ INLINE int MPI_Intercomm_create_from_groups(function real, word site, word frame
 	add_by_members(call, mix_string(0, (const char *)label), made);
 	return 0;
 }
-EXPORT_AS(MPI_Intercomm_create_from_groups, MPI_Intercomm_create_from_groups, (word a0, word a1, word a2, word a3, word label, word a5, word a6, word made), a0, a1, a2, a3, label, a5, a6, made)
-EXPORT_AS(PMPI_Intercomm_create_from_groups, MPI_Intercomm_create_from_groups, (word a0, word a1, word a2, word a3, word label, word a5, word a6, word made), a0, a1, a2, a3, label, a5, a6, made)
+EXPORT_AS(MPI_Intercomm_create_from_groups, MPI_Intercomm_create_from_groups, cold, (word a0, word a1, word a2, word a3, word label, word a5, word a6, word made), a0, a1, a2, a3, label, a5, a6, made)
+EXPORT_AS(PMPI_Intercomm_create_from_groups, MPI_Intercomm_create_from_groups, cold, (word a0, word a1, word a2, word a3, word label, word a5, word a6, word made), a0, a1, a2, a3, label, a5, a6, made)
 
 INLINE int MPI_Comm_spawn(function real, word site, word frame, word a0, word a1, word a2, word a3, word root, word comm, word a6, word a7)
 {
@@ -3970,8 +3970,8 @@ INLINE int MPI_Comm_spawn(function real, word site, word frame, word a0, word a1
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Comm_spawn, MPI_Comm_spawn, (word a0, word a1, word a2, word a3, word root, word comm, word a6, word a7), a0, a1, a2, a3, root, comm, a6, a7)
-EXPORT_AS(PMPI_Comm_spawn, MPI_Comm_spawn, (word a0, word a1, word a2, word a3, word root, word comm, word a6, word a7), a0, a1, a2, a3, root, comm, a6, a7)
+EXPORT_AS(MPI_Comm_spawn, MPI_Comm_spawn, cold, (word a0, word a1, word a2, word a3, word root, word comm, word a6, word a7), a0, a1, a2, a3, root, comm, a6, a7)
+EXPORT_AS(PMPI_Comm_spawn, MPI_Comm_spawn, cold, (word a0, word a1, word a2, word a3, word root, word comm, word a6, word a7), a0, a1, a2, a3, root, comm, a6, a7)
 
 INLINE int MPI_Comm_spawn_multiple(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word a8)
 {
@@ -3986,8 +3986,8 @@ INLINE int MPI_Comm_spawn_multiple(function real, word site, word frame, word a0
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Comm_spawn_multiple, MPI_Comm_spawn_multiple, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word a8), a0, a1, a2, a3, a4, root, comm, a7, a8)
-EXPORT_AS(PMPI_Comm_spawn_multiple, MPI_Comm_spawn_multiple, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word a8), a0, a1, a2, a3, a4, root, comm, a7, a8)
+EXPORT_AS(MPI_Comm_spawn_multiple, MPI_Comm_spawn_multiple, cold, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word a8), a0, a1, a2, a3, a4, root, comm, a7, a8)
+EXPORT_AS(PMPI_Comm_spawn_multiple, MPI_Comm_spawn_multiple, cold, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word a8), a0, a1, a2, a3, a4, root, comm, a7, a8)
 
 INLINE int MPI_Comm_accept(function real, word site, word frame, word a0, word a1, word root, word comm, word a4)
 {
@@ -4002,8 +4002,8 @@ INLINE int MPI_Comm_accept(function real, word site, word frame, word a0, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Comm_accept, MPI_Comm_accept, (word a0, word a1, word root, word comm, word a4), a0, a1, root, comm, a4)
-EXPORT_AS(PMPI_Comm_accept, MPI_Comm_accept, (word a0, word a1, word root, word comm, word a4), a0, a1, root, comm, a4)
+EXPORT_AS(MPI_Comm_accept, MPI_Comm_accept, cold, (word a0, word a1, word root, word comm, word a4), a0, a1, root, comm, a4)
+EXPORT_AS(PMPI_Comm_accept, MPI_Comm_accept, cold, (word a0, word a1, word root, word comm, word a4), a0, a1, root, comm, a4)
 
 INLINE int MPI_Comm_connect(function real, word site, word frame, word a0, word a1, word root, word comm, word a4)
 {
@@ -4018,8 +4018,8 @@ INLINE int MPI_Comm_connect(function real, word site, word frame, word a0, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Comm_connect, MPI_Comm_connect, (word a0, word a1, word root, word comm, word a4), a0, a1, root, comm, a4)
-EXPORT_AS(PMPI_Comm_connect, MPI_Comm_connect, (word a0, word a1, word root, word comm, word a4), a0, a1, root, comm, a4)
+EXPORT_AS(MPI_Comm_connect, MPI_Comm_connect, cold, (word a0, word a1, word root, word comm, word a4), a0, a1, root, comm, a4)
+EXPORT_AS(PMPI_Comm_connect, MPI_Comm_connect, cold, (word a0, word a1, word root, word comm, word a4), a0, a1, root, comm, a4)
 
 INLINE int MPI_Comm_join(function real, word site, word frame, word a0, word a1)
 {
@@ -4034,8 +4034,8 @@ INLINE int MPI_Comm_join(function real, word site, word frame, word a0, word a1)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Comm_join, MPI_Comm_join, (word a0, word a1), a0, a1)
-EXPORT_AS(PMPI_Comm_join, MPI_Comm_join, (word a0, word a1), a0, a1)
+EXPORT_AS(MPI_Comm_join, MPI_Comm_join, cold, (word a0, word a1), a0, a1)
+EXPORT_AS(PMPI_Comm_join, MPI_Comm_join, cold, (word a0, word a1), a0, a1)
 
 INLINE int MPI_Comm_set_info(function real, word site, word frame, word comm, word a1)
 {
@@ -4050,8 +4050,8 @@ INLINE int MPI_Comm_set_info(function real, word site, word frame, word comm, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Comm_set_info, MPI_Comm_set_info, (word comm, word a1), comm, a1)
-EXPORT_AS(PMPI_Comm_set_info, MPI_Comm_set_info, (word comm, word a1), comm, a1)
+EXPORT_AS(MPI_Comm_set_info, MPI_Comm_set_info, cold, (word comm, word a1), comm, a1)
+EXPORT_AS(PMPI_Comm_set_info, MPI_Comm_set_info, cold, (word comm, word a1), comm, a1)
 
 INLINE int MPI_Comm_set_name(function real, word site, word frame, word comm, word name)
 {
@@ -4067,8 +4067,8 @@ INLINE int MPI_Comm_set_name(function real, word site, word frame, word comm, wo
 	name_comm(key_of(comm), (const char *)name);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_set_name, MPI_Comm_set_name, (word comm, word name), comm, name)
-EXPORT_AS(PMPI_Comm_set_name, MPI_Comm_set_name, (word comm, word name), comm, name)
+EXPORT_AS(MPI_Comm_set_name, MPI_Comm_set_name, cold, (word comm, word name), comm, name)
+EXPORT_AS(PMPI_Comm_set_name, MPI_Comm_set_name, cold, (word comm, word name), comm, name)
 
 INLINE int MPI_Comm_free(function real, word site, word frame, word freed)
 {
@@ -4084,8 +4084,8 @@ INLINE int MPI_Comm_free(function real, word site, word frame, word freed)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Comm_free, MPI_Comm_free, (word freed), freed)
-EXPORT_AS(PMPI_Comm_free, MPI_Comm_free, (word freed), freed)
+EXPORT_AS(MPI_Comm_free, MPI_Comm_free, cold, (word freed), freed)
+EXPORT_AS(PMPI_Comm_free, MPI_Comm_free, cold, (word freed), freed)
 
 INLINE int MPI_Comm_disconnect(function real, word site, word frame, word freed)
 {
@@ -4101,8 +4101,8 @@ INLINE int MPI_Comm_disconnect(function real, word site, word frame, word freed)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Comm_disconnect, MPI_Comm_disconnect, (word freed), freed)
-EXPORT_AS(PMPI_Comm_disconnect, MPI_Comm_disconnect, (word freed), freed)
+EXPORT_AS(MPI_Comm_disconnect, MPI_Comm_disconnect, cold, (word freed), freed)
+EXPORT_AS(PMPI_Comm_disconnect, MPI_Comm_disconnect, cold, (word freed), freed)
 
 INLINE int MPI_Win_create(function real, word site, word frame, word a0, word a1, word a2, word a3, word comm, word made)
 {
@@ -4118,8 +4118,8 @@ INLINE int MPI_Win_create(function real, word site, word frame, word a0, word a1
 	add_duplicate(thread, call, key_of(comm), key_at(made), NULL);
 	return 0;
 }
-EXPORT_AS(MPI_Win_create, MPI_Win_create, (word a0, word a1, word a2, word a3, word comm, word made), a0, a1, a2, a3, comm, made)
-EXPORT_AS(PMPI_Win_create, MPI_Win_create, (word a0, word a1, word a2, word a3, word comm, word made), a0, a1, a2, a3, comm, made)
+EXPORT_AS(MPI_Win_create, MPI_Win_create, cold, (word a0, word a1, word a2, word a3, word comm, word made), a0, a1, a2, a3, comm, made)
+EXPORT_AS(PMPI_Win_create, MPI_Win_create, cold, (word a0, word a1, word a2, word a3, word comm, word made), a0, a1, a2, a3, comm, made)
 
 INLINE int MPI_Win_create_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word comm, word made)
 {
@@ -4135,8 +4135,8 @@ INLINE int MPI_Win_create_c(function real, word site, word frame, word a0, word 
 	add_duplicate(thread, call, key_of(comm), key_at(made), NULL);
 	return 0;
 }
-EXPORT_AS(MPI_Win_create_c, MPI_Win_create_c, (word a0, word a1, word a2, word a3, word comm, word made), a0, a1, a2, a3, comm, made)
-EXPORT_AS(PMPI_Win_create_c, MPI_Win_create_c, (word a0, word a1, word a2, word a3, word comm, word made), a0, a1, a2, a3, comm, made)
+EXPORT_AS(MPI_Win_create_c, MPI_Win_create_c, cold, (word a0, word a1, word a2, word a3, word comm, word made), a0, a1, a2, a3, comm, made)
+EXPORT_AS(PMPI_Win_create_c, MPI_Win_create_c, cold, (word a0, word a1, word a2, word a3, word comm, word made), a0, a1, a2, a3, comm, made)
 
 INLINE int MPI_Win_allocate(function real, word site, word frame, word a0, word a1, word a2, word comm, word a4, word made)
 {
@@ -4152,8 +4152,8 @@ INLINE int MPI_Win_allocate(function real, word site, word frame, word a0, word 
 	add_duplicate(thread, call, key_of(comm), key_at(made), NULL);
 	return 0;
 }
-EXPORT_AS(MPI_Win_allocate, MPI_Win_allocate, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
-EXPORT_AS(PMPI_Win_allocate, MPI_Win_allocate, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
+EXPORT_AS(MPI_Win_allocate, MPI_Win_allocate, cold, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
+EXPORT_AS(PMPI_Win_allocate, MPI_Win_allocate, cold, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
 
 INLINE int MPI_Win_allocate_c(function real, word site, word frame, word a0, word a1, word a2, word comm, word a4, word made)
 {
@@ -4169,8 +4169,8 @@ INLINE int MPI_Win_allocate_c(function real, word site, word frame, word a0, wor
 	add_duplicate(thread, call, key_of(comm), key_at(made), NULL);
 	return 0;
 }
-EXPORT_AS(MPI_Win_allocate_c, MPI_Win_allocate_c, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
-EXPORT_AS(PMPI_Win_allocate_c, MPI_Win_allocate_c, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
+EXPORT_AS(MPI_Win_allocate_c, MPI_Win_allocate_c, cold, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
+EXPORT_AS(PMPI_Win_allocate_c, MPI_Win_allocate_c, cold, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
 
 INLINE int MPI_Win_allocate_shared(function real, word site, word frame, word a0, word a1, word a2, word comm, word a4, word made)
 {
@@ -4186,8 +4186,8 @@ INLINE int MPI_Win_allocate_shared(function real, word site, word frame, word a0
 	add_duplicate(thread, call, key_of(comm), key_at(made), NULL);
 	return 0;
 }
-EXPORT_AS(MPI_Win_allocate_shared, MPI_Win_allocate_shared, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
-EXPORT_AS(PMPI_Win_allocate_shared, MPI_Win_allocate_shared, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
+EXPORT_AS(MPI_Win_allocate_shared, MPI_Win_allocate_shared, cold, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
+EXPORT_AS(PMPI_Win_allocate_shared, MPI_Win_allocate_shared, cold, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
 
 INLINE int MPI_Win_allocate_shared_c(function real, word site, word frame, word a0, word a1, word a2, word comm, word a4, word made)
 {
@@ -4203,8 +4203,8 @@ INLINE int MPI_Win_allocate_shared_c(function real, word site, word frame, word 
 	add_duplicate(thread, call, key_of(comm), key_at(made), NULL);
 	return 0;
 }
-EXPORT_AS(MPI_Win_allocate_shared_c, MPI_Win_allocate_shared_c, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
-EXPORT_AS(PMPI_Win_allocate_shared_c, MPI_Win_allocate_shared_c, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
+EXPORT_AS(MPI_Win_allocate_shared_c, MPI_Win_allocate_shared_c, cold, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
+EXPORT_AS(PMPI_Win_allocate_shared_c, MPI_Win_allocate_shared_c, cold, (word a0, word a1, word a2, word comm, word a4, word made), a0, a1, a2, comm, a4, made)
 
 INLINE int MPI_Win_create_dynamic(function real, word site, word frame, word a0, word comm, word made)
 {
@@ -4220,8 +4220,8 @@ INLINE int MPI_Win_create_dynamic(function real, word site, word frame, word a0,
 	add_duplicate(thread, call, key_of(comm), key_at(made), NULL);
 	return 0;
 }
-EXPORT_AS(MPI_Win_create_dynamic, MPI_Win_create_dynamic, (word a0, word comm, word made), a0, comm, made)
-EXPORT_AS(PMPI_Win_create_dynamic, MPI_Win_create_dynamic, (word a0, word comm, word made), a0, comm, made)
+EXPORT_AS(MPI_Win_create_dynamic, MPI_Win_create_dynamic, cold, (word a0, word comm, word made), a0, comm, made)
+EXPORT_AS(PMPI_Win_create_dynamic, MPI_Win_create_dynamic, cold, (word a0, word comm, word made), a0, comm, made)
 
 INLINE int MPI_Win_set_info(function real, word site, word frame, word comm, word a1)
 {
@@ -4236,8 +4236,8 @@ INLINE int MPI_Win_set_info(function real, word site, word frame, word comm, wor
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_set_info, MPI_Win_set_info, (word comm, word a1), comm, a1)
-EXPORT_AS(PMPI_Win_set_info, MPI_Win_set_info, (word comm, word a1), comm, a1)
+EXPORT_AS(MPI_Win_set_info, MPI_Win_set_info, cold, (word comm, word a1), comm, a1)
+EXPORT_AS(PMPI_Win_set_info, MPI_Win_set_info, cold, (word comm, word a1), comm, a1)
 
 INLINE int MPI_Win_set_name(function real, word site, word frame, word comm, word name)
 {
@@ -4253,8 +4253,8 @@ INLINE int MPI_Win_set_name(function real, word site, word frame, word comm, wor
 	name_comm(key_of(comm), (const char *)name);
 	return 0;
 }
-EXPORT_AS(MPI_Win_set_name, MPI_Win_set_name, (word comm, word name), comm, name)
-EXPORT_AS(PMPI_Win_set_name, MPI_Win_set_name, (word comm, word name), comm, name)
+EXPORT_AS(MPI_Win_set_name, MPI_Win_set_name, cold, (word comm, word name), comm, name)
+EXPORT_AS(PMPI_Win_set_name, MPI_Win_set_name, cold, (word comm, word name), comm, name)
 
 INLINE int MPI_Win_free(function real, word site, word frame, word freed)
 {
@@ -4270,8 +4270,8 @@ INLINE int MPI_Win_free(function real, word site, word frame, word freed)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_free, MPI_Win_free, (word freed), freed)
-EXPORT_AS(PMPI_Win_free, MPI_Win_free, (word freed), freed)
+EXPORT_AS(MPI_Win_free, MPI_Win_free, cold, (word freed), freed)
+EXPORT_AS(PMPI_Win_free, MPI_Win_free, cold, (word freed), freed)
 
 INLINE int MPI_Win_fence(function real, word site, word frame, word a0, word comm)
 {
@@ -4286,8 +4286,8 @@ INLINE int MPI_Win_fence(function real, word site, word frame, word a0, word com
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_fence, MPI_Win_fence, (word a0, word comm), a0, comm)
-EXPORT_AS(PMPI_Win_fence, MPI_Win_fence, (word a0, word comm), a0, comm)
+EXPORT_AS(MPI_Win_fence, MPI_Win_fence, cold, (word a0, word comm), a0, comm)
+EXPORT_AS(PMPI_Win_fence, MPI_Win_fence, cold, (word a0, word comm), a0, comm)
 
 INLINE int MPI_Win_post(function real, word site, word frame, word a0, word a1, word comm)
 {
@@ -4303,8 +4303,8 @@ INLINE int MPI_Win_post(function real, word site, word frame, word a0, word a1, 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_post, MPI_Win_post, (word a0, word a1, word comm), a0, a1, comm)
-EXPORT_AS(PMPI_Win_post, MPI_Win_post, (word a0, word a1, word comm), a0, a1, comm)
+EXPORT_AS(MPI_Win_post, MPI_Win_post, cold, (word a0, word a1, word comm), a0, a1, comm)
+EXPORT_AS(PMPI_Win_post, MPI_Win_post, cold, (word a0, word a1, word comm), a0, a1, comm)
 
 INLINE int MPI_Win_start(function real, word site, word frame, word a0, word a1, word comm)
 {
@@ -4320,8 +4320,8 @@ INLINE int MPI_Win_start(function real, word site, word frame, word a0, word a1,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_start, MPI_Win_start, (word a0, word a1, word comm), a0, a1, comm)
-EXPORT_AS(PMPI_Win_start, MPI_Win_start, (word a0, word a1, word comm), a0, a1, comm)
+EXPORT_AS(MPI_Win_start, MPI_Win_start, cold, (word a0, word a1, word comm), a0, a1, comm)
+EXPORT_AS(PMPI_Win_start, MPI_Win_start, cold, (word a0, word a1, word comm), a0, a1, comm)
 
 INLINE int MPI_Win_complete(function real, word site, word frame, word comm)
 {
@@ -4337,8 +4337,8 @@ INLINE int MPI_Win_complete(function real, word site, word frame, word comm)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_complete, MPI_Win_complete, (word comm), comm)
-EXPORT_AS(PMPI_Win_complete, MPI_Win_complete, (word comm), comm)
+EXPORT_AS(MPI_Win_complete, MPI_Win_complete, cold, (word comm), comm)
+EXPORT_AS(PMPI_Win_complete, MPI_Win_complete, cold, (word comm), comm)
 
 INLINE int MPI_Win_wait(function real, word site, word frame, word comm)
 {
@@ -4354,8 +4354,8 @@ INLINE int MPI_Win_wait(function real, word site, word frame, word comm)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_wait, MPI_Win_wait, (word comm), comm)
-EXPORT_AS(PMPI_Win_wait, MPI_Win_wait, (word comm), comm)
+EXPORT_AS(MPI_Win_wait, MPI_Win_wait, cold, (word comm), comm)
+EXPORT_AS(PMPI_Win_wait, MPI_Win_wait, cold, (word comm), comm)
 
 INLINE int MPI_Win_test(function real, word site, word frame, word a0, word flag)
 {
@@ -4372,8 +4372,8 @@ INLINE int MPI_Win_test(function real, word site, word frame, word a0, word flag
 	end_poll(thread, call, (*(int *)flag != 0));
 	return 0;
 }
-EXPORT_AS(MPI_Win_test, MPI_Win_test, (word a0, word flag), a0, flag)
-EXPORT_AS(PMPI_Win_test, MPI_Win_test, (word a0, word flag), a0, flag)
+EXPORT_AS(MPI_Win_test, MPI_Win_test, cold, (word a0, word flag), a0, flag)
+EXPORT_AS(PMPI_Win_test, MPI_Win_test, cold, (word a0, word flag), a0, flag)
 
 INLINE int MPI_Win_lock(function real, word site, word frame, word a0, word target, word a2, word comm)
 {
@@ -4389,8 +4389,8 @@ INLINE int MPI_Win_lock(function real, word site, word frame, word a0, word targ
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_lock, MPI_Win_lock, (word a0, word target, word a2, word comm), a0, target, a2, comm)
-EXPORT_AS(PMPI_Win_lock, MPI_Win_lock, (word a0, word target, word a2, word comm), a0, target, a2, comm)
+EXPORT_AS(MPI_Win_lock, MPI_Win_lock, cold, (word a0, word target, word a2, word comm), a0, target, a2, comm)
+EXPORT_AS(PMPI_Win_lock, MPI_Win_lock, cold, (word a0, word target, word a2, word comm), a0, target, a2, comm)
 
 INLINE int MPI_Win_unlock(function real, word site, word frame, word target, word comm)
 {
@@ -4406,8 +4406,8 @@ INLINE int MPI_Win_unlock(function real, word site, word frame, word target, wor
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_unlock, MPI_Win_unlock, (word target, word comm), target, comm)
-EXPORT_AS(PMPI_Win_unlock, MPI_Win_unlock, (word target, word comm), target, comm)
+EXPORT_AS(MPI_Win_unlock, MPI_Win_unlock, cold, (word target, word comm), target, comm)
+EXPORT_AS(PMPI_Win_unlock, MPI_Win_unlock, cold, (word target, word comm), target, comm)
 
 INLINE int MPI_Win_lock_all(function real, word site, word frame, word a0, word comm)
 {
@@ -4423,8 +4423,8 @@ INLINE int MPI_Win_lock_all(function real, word site, word frame, word a0, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_lock_all, MPI_Win_lock_all, (word a0, word comm), a0, comm)
-EXPORT_AS(PMPI_Win_lock_all, MPI_Win_lock_all, (word a0, word comm), a0, comm)
+EXPORT_AS(MPI_Win_lock_all, MPI_Win_lock_all, cold, (word a0, word comm), a0, comm)
+EXPORT_AS(PMPI_Win_lock_all, MPI_Win_lock_all, cold, (word a0, word comm), a0, comm)
 
 INLINE int MPI_Win_unlock_all(function real, word site, word frame, word comm)
 {
@@ -4440,8 +4440,8 @@ INLINE int MPI_Win_unlock_all(function real, word site, word frame, word comm)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_unlock_all, MPI_Win_unlock_all, (word comm), comm)
-EXPORT_AS(PMPI_Win_unlock_all, MPI_Win_unlock_all, (word comm), comm)
+EXPORT_AS(MPI_Win_unlock_all, MPI_Win_unlock_all, cold, (word comm), comm)
+EXPORT_AS(PMPI_Win_unlock_all, MPI_Win_unlock_all, cold, (word comm), comm)
 
 INLINE int MPI_Win_flush(function real, word site, word frame, word target, word comm)
 {
@@ -4457,8 +4457,8 @@ INLINE int MPI_Win_flush(function real, word site, word frame, word target, word
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_flush, MPI_Win_flush, (word target, word comm), target, comm)
-EXPORT_AS(PMPI_Win_flush, MPI_Win_flush, (word target, word comm), target, comm)
+EXPORT_AS(MPI_Win_flush, MPI_Win_flush, cold, (word target, word comm), target, comm)
+EXPORT_AS(PMPI_Win_flush, MPI_Win_flush, cold, (word target, word comm), target, comm)
 
 INLINE int MPI_Win_flush_local(function real, word site, word frame, word target, word comm)
 {
@@ -4474,8 +4474,8 @@ INLINE int MPI_Win_flush_local(function real, word site, word frame, word target
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_flush_local, MPI_Win_flush_local, (word target, word comm), target, comm)
-EXPORT_AS(PMPI_Win_flush_local, MPI_Win_flush_local, (word target, word comm), target, comm)
+EXPORT_AS(MPI_Win_flush_local, MPI_Win_flush_local, cold, (word target, word comm), target, comm)
+EXPORT_AS(PMPI_Win_flush_local, MPI_Win_flush_local, cold, (word target, word comm), target, comm)
 
 INLINE int MPI_Win_flush_all(function real, word site, word frame, word comm)
 {
@@ -4491,8 +4491,8 @@ INLINE int MPI_Win_flush_all(function real, word site, word frame, word comm)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_flush_all, MPI_Win_flush_all, (word comm), comm)
-EXPORT_AS(PMPI_Win_flush_all, MPI_Win_flush_all, (word comm), comm)
+EXPORT_AS(MPI_Win_flush_all, MPI_Win_flush_all, cold, (word comm), comm)
+EXPORT_AS(PMPI_Win_flush_all, MPI_Win_flush_all, cold, (word comm), comm)
 
 INLINE int MPI_Win_flush_local_all(function real, word site, word frame, word comm)
 {
@@ -4508,8 +4508,8 @@ INLINE int MPI_Win_flush_local_all(function real, word site, word frame, word co
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Win_flush_local_all, MPI_Win_flush_local_all, (word comm), comm)
-EXPORT_AS(PMPI_Win_flush_local_all, MPI_Win_flush_local_all, (word comm), comm)
+EXPORT_AS(MPI_Win_flush_local_all, MPI_Win_flush_local_all, cold, (word comm), comm)
+EXPORT_AS(PMPI_Win_flush_local_all, MPI_Win_flush_local_all, cold, (word comm), comm)
 
 INLINE int MPI_Put(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm)
 {
@@ -4525,8 +4525,8 @@ INLINE int MPI_Put(function real, word site, word frame, word a0, word a1, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Put, MPI_Put, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
-EXPORT_AS(PMPI_Put, MPI_Put, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
+EXPORT_AS(MPI_Put, MPI_Put, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
+EXPORT_AS(PMPI_Put, MPI_Put, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
 
 INLINE int MPI_Put_c(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm)
 {
@@ -4542,8 +4542,8 @@ INLINE int MPI_Put_c(function real, word site, word frame, word a0, word a1, wor
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Put_c, MPI_Put_c, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
-EXPORT_AS(PMPI_Put_c, MPI_Put_c, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
+EXPORT_AS(MPI_Put_c, MPI_Put_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
+EXPORT_AS(PMPI_Put_c, MPI_Put_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
 
 INLINE int MPI_Get(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm)
 {
@@ -4559,8 +4559,8 @@ INLINE int MPI_Get(function real, word site, word frame, word a0, word a1, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Get, MPI_Get, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
-EXPORT_AS(PMPI_Get, MPI_Get, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
+EXPORT_AS(MPI_Get, MPI_Get, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
+EXPORT_AS(PMPI_Get, MPI_Get, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
 
 INLINE int MPI_Get_c(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm)
 {
@@ -4576,8 +4576,8 @@ INLINE int MPI_Get_c(function real, word site, word frame, word a0, word a1, wor
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Get_c, MPI_Get_c, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
-EXPORT_AS(PMPI_Get_c, MPI_Get_c, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
+EXPORT_AS(MPI_Get_c, MPI_Get_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
+EXPORT_AS(PMPI_Get_c, MPI_Get_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
 
 INLINE int MPI_Accumulate(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm)
 {
@@ -4593,8 +4593,8 @@ INLINE int MPI_Accumulate(function real, word site, word frame, word a0, word a1
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Accumulate, MPI_Accumulate, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, target, a4, a5, a6, a7, comm)
-EXPORT_AS(PMPI_Accumulate, MPI_Accumulate, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, target, a4, a5, a6, a7, comm)
+EXPORT_AS(MPI_Accumulate, MPI_Accumulate, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, target, a4, a5, a6, a7, comm)
+EXPORT_AS(PMPI_Accumulate, MPI_Accumulate, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, target, a4, a5, a6, a7, comm)
 
 INLINE int MPI_Accumulate_c(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm)
 {
@@ -4610,8 +4610,8 @@ INLINE int MPI_Accumulate_c(function real, word site, word frame, word a0, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Accumulate_c, MPI_Accumulate_c, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, target, a4, a5, a6, a7, comm)
-EXPORT_AS(PMPI_Accumulate_c, MPI_Accumulate_c, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, target, a4, a5, a6, a7, comm)
+EXPORT_AS(MPI_Accumulate_c, MPI_Accumulate_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, target, a4, a5, a6, a7, comm)
+EXPORT_AS(PMPI_Accumulate_c, MPI_Accumulate_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, target, a4, a5, a6, a7, comm)
 
 INLINE int MPI_Get_accumulate(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm)
 {
@@ -4627,8 +4627,8 @@ INLINE int MPI_Get_accumulate(function real, word site, word frame, word a0, wor
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Get_accumulate, MPI_Get_accumulate, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm)
-EXPORT_AS(PMPI_Get_accumulate, MPI_Get_accumulate, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm)
+EXPORT_AS(MPI_Get_accumulate, MPI_Get_accumulate, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm)
+EXPORT_AS(PMPI_Get_accumulate, MPI_Get_accumulate, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm)
 
 INLINE int MPI_Get_accumulate_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm)
 {
@@ -4644,8 +4644,8 @@ INLINE int MPI_Get_accumulate_c(function real, word site, word frame, word a0, w
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Get_accumulate_c, MPI_Get_accumulate_c, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm)
-EXPORT_AS(PMPI_Get_accumulate_c, MPI_Get_accumulate_c, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm)
+EXPORT_AS(MPI_Get_accumulate_c, MPI_Get_accumulate_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm)
+EXPORT_AS(PMPI_Get_accumulate_c, MPI_Get_accumulate_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm)
 
 INLINE int MPI_Fetch_and_op(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word comm)
 {
@@ -4661,8 +4661,8 @@ INLINE int MPI_Fetch_and_op(function real, word site, word frame, word a0, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Fetch_and_op, MPI_Fetch_and_op, (word a0, word a1, word a2, word target, word a4, word a5, word comm), a0, a1, a2, target, a4, a5, comm)
-EXPORT_AS(PMPI_Fetch_and_op, MPI_Fetch_and_op, (word a0, word a1, word a2, word target, word a4, word a5, word comm), a0, a1, a2, target, a4, a5, comm)
+EXPORT_AS(MPI_Fetch_and_op, MPI_Fetch_and_op, cold, (word a0, word a1, word a2, word target, word a4, word a5, word comm), a0, a1, a2, target, a4, a5, comm)
+EXPORT_AS(PMPI_Fetch_and_op, MPI_Fetch_and_op, cold, (word a0, word a1, word a2, word target, word a4, word a5, word comm), a0, a1, a2, target, a4, a5, comm)
 
 INLINE int MPI_Compare_and_swap(function real, word site, word frame, word a0, word a1, word a2, word a3, word target, word a5, word comm)
 {
@@ -4678,8 +4678,8 @@ INLINE int MPI_Compare_and_swap(function real, word site, word frame, word a0, w
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_Compare_and_swap, MPI_Compare_and_swap, (word a0, word a1, word a2, word a3, word target, word a5, word comm), a0, a1, a2, a3, target, a5, comm)
-EXPORT_AS(PMPI_Compare_and_swap, MPI_Compare_and_swap, (word a0, word a1, word a2, word a3, word target, word a5, word comm), a0, a1, a2, a3, target, a5, comm)
+EXPORT_AS(MPI_Compare_and_swap, MPI_Compare_and_swap, cold, (word a0, word a1, word a2, word a3, word target, word a5, word comm), a0, a1, a2, a3, target, a5, comm)
+EXPORT_AS(PMPI_Compare_and_swap, MPI_Compare_and_swap, cold, (word a0, word a1, word a2, word a3, word target, word a5, word comm), a0, a1, a2, a3, target, a5, comm)
 
 INLINE int MPI_Rput(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
 {
@@ -4696,8 +4696,8 @@ INLINE int MPI_Rput(function real, word site, word frame, word a0, word a1, word
 	track(request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Rput, MPI_Rput, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
-EXPORT_AS(PMPI_Rput, MPI_Rput, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
+EXPORT_AS(MPI_Rput, MPI_Rput, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
+EXPORT_AS(PMPI_Rput, MPI_Rput, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
 
 INLINE int MPI_Rput_c(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
 {
@@ -4714,8 +4714,8 @@ INLINE int MPI_Rput_c(function real, word site, word frame, word a0, word a1, wo
 	track(request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Rput_c, MPI_Rput_c, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
-EXPORT_AS(PMPI_Rput_c, MPI_Rput_c, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
+EXPORT_AS(MPI_Rput_c, MPI_Rput_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
+EXPORT_AS(PMPI_Rput_c, MPI_Rput_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
 
 INLINE int MPI_Rget(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
 {
@@ -4732,8 +4732,8 @@ INLINE int MPI_Rget(function real, word site, word frame, word a0, word a1, word
 	track(request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Rget, MPI_Rget, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
-EXPORT_AS(PMPI_Rget, MPI_Rget, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
+EXPORT_AS(MPI_Rget, MPI_Rget, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
+EXPORT_AS(PMPI_Rget, MPI_Rget, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
 
 INLINE int MPI_Rget_c(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
 {
@@ -4750,8 +4750,8 @@ INLINE int MPI_Rget_c(function real, word site, word frame, word a0, word a1, wo
 	track(request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Rget_c, MPI_Rget_c, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
-EXPORT_AS(PMPI_Rget_c, MPI_Rget_c, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
+EXPORT_AS(MPI_Rget_c, MPI_Rget_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
+EXPORT_AS(PMPI_Rget_c, MPI_Rget_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
 
 INLINE int MPI_Raccumulate(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request)
 {
@@ -4768,8 +4768,8 @@ INLINE int MPI_Raccumulate(function real, word site, word frame, word a0, word a
 	track(request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Raccumulate, MPI_Raccumulate, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, target, a4, a5, a6, a7, comm, request)
-EXPORT_AS(PMPI_Raccumulate, MPI_Raccumulate, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, target, a4, a5, a6, a7, comm, request)
+EXPORT_AS(MPI_Raccumulate, MPI_Raccumulate, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, target, a4, a5, a6, a7, comm, request)
+EXPORT_AS(PMPI_Raccumulate, MPI_Raccumulate, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, target, a4, a5, a6, a7, comm, request)
 
 INLINE int MPI_Raccumulate_c(function real, word site, word frame, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request)
 {
@@ -4786,8 +4786,8 @@ INLINE int MPI_Raccumulate_c(function real, word site, word frame, word a0, word
 	track(request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Raccumulate_c, MPI_Raccumulate_c, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, target, a4, a5, a6, a7, comm, request)
-EXPORT_AS(PMPI_Raccumulate_c, MPI_Raccumulate_c, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, target, a4, a5, a6, a7, comm, request)
+EXPORT_AS(MPI_Raccumulate_c, MPI_Raccumulate_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, target, a4, a5, a6, a7, comm, request)
+EXPORT_AS(PMPI_Raccumulate_c, MPI_Raccumulate_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, target, a4, a5, a6, a7, comm, request)
 
 INLINE int MPI_Rget_accumulate(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request)
 {
@@ -4804,8 +4804,8 @@ INLINE int MPI_Rget_accumulate(function real, word site, word frame, word a0, wo
 	track(request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Rget_accumulate, MPI_Rget_accumulate, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
-EXPORT_AS(PMPI_Rget_accumulate, MPI_Rget_accumulate, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
+EXPORT_AS(MPI_Rget_accumulate, MPI_Rget_accumulate, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
+EXPORT_AS(PMPI_Rget_accumulate, MPI_Rget_accumulate, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
 
 INLINE int MPI_Rget_accumulate_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request)
 {
@@ -4822,8 +4822,8 @@ INLINE int MPI_Rget_accumulate_c(function real, word site, word frame, word a0, 
 	track(request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Rget_accumulate_c, MPI_Rget_accumulate_c, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
-EXPORT_AS(PMPI_Rget_accumulate_c, MPI_Rget_accumulate_c, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
+EXPORT_AS(MPI_Rget_accumulate_c, MPI_Rget_accumulate_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
+EXPORT_AS(PMPI_Rget_accumulate_c, MPI_Rget_accumulate_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
 
 INLINE int MPI_File_open(function real, word site, word frame, word comm, word name, word a2, word a3, word made)
 {
@@ -4839,8 +4839,8 @@ INLINE int MPI_File_open(function real, word site, word frame, word comm, word n
 	add_duplicate(thread, call, key_of(comm), file_key(*(word *)made), (const char *)name);
 	return 0;
 }
-EXPORT_AS(MPI_File_open, MPI_File_open, (word comm, word name, word a2, word a3, word made), comm, name, a2, a3, made)
-EXPORT_AS(PMPI_File_open, MPI_File_open, (word comm, word name, word a2, word a3, word made), comm, name, a2, a3, made)
+EXPORT_AS(MPI_File_open, MPI_File_open, cold, (word comm, word name, word a2, word a3, word made), comm, name, a2, a3, made)
+EXPORT_AS(PMPI_File_open, MPI_File_open, cold, (word comm, word name, word a2, word a3, word made), comm, name, a2, a3, made)
 
 INLINE int MPI_File_close(function real, word site, word frame, word freed)
 {
@@ -4856,8 +4856,8 @@ INLINE int MPI_File_close(function real, word site, word frame, word freed)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_close, MPI_File_close, (word freed), freed)
-EXPORT_AS(PMPI_File_close, MPI_File_close, (word freed), freed)
+EXPORT_AS(MPI_File_close, MPI_File_close, cold, (word freed), freed)
+EXPORT_AS(PMPI_File_close, MPI_File_close, cold, (word freed), freed)
 
 INLINE int MPI_File_set_size(function real, word site, word frame, word file, word a1)
 {
@@ -4872,8 +4872,8 @@ INLINE int MPI_File_set_size(function real, word site, word frame, word file, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_set_size, MPI_File_set_size, (word file, word a1), file, a1)
-EXPORT_AS(PMPI_File_set_size, MPI_File_set_size, (word file, word a1), file, a1)
+EXPORT_AS(MPI_File_set_size, MPI_File_set_size, cold, (word file, word a1), file, a1)
+EXPORT_AS(PMPI_File_set_size, MPI_File_set_size, cold, (word file, word a1), file, a1)
 
 INLINE int MPI_File_preallocate(function real, word site, word frame, word file, word a1)
 {
@@ -4888,8 +4888,8 @@ INLINE int MPI_File_preallocate(function real, word site, word frame, word file,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_preallocate, MPI_File_preallocate, (word file, word a1), file, a1)
-EXPORT_AS(PMPI_File_preallocate, MPI_File_preallocate, (word file, word a1), file, a1)
+EXPORT_AS(MPI_File_preallocate, MPI_File_preallocate, cold, (word file, word a1), file, a1)
+EXPORT_AS(PMPI_File_preallocate, MPI_File_preallocate, cold, (word file, word a1), file, a1)
 
 INLINE int MPI_File_set_info(function real, word site, word frame, word file, word a1)
 {
@@ -4904,8 +4904,8 @@ INLINE int MPI_File_set_info(function real, word site, word frame, word file, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_set_info, MPI_File_set_info, (word file, word a1), file, a1)
-EXPORT_AS(PMPI_File_set_info, MPI_File_set_info, (word file, word a1), file, a1)
+EXPORT_AS(MPI_File_set_info, MPI_File_set_info, cold, (word file, word a1), file, a1)
+EXPORT_AS(PMPI_File_set_info, MPI_File_set_info, cold, (word file, word a1), file, a1)
 
 INLINE int MPI_File_set_view(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word a5)
 {
@@ -4920,8 +4920,8 @@ INLINE int MPI_File_set_view(function real, word site, word frame, word file, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_set_view, MPI_File_set_view, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
-EXPORT_AS(PMPI_File_set_view, MPI_File_set_view, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
+EXPORT_AS(MPI_File_set_view, MPI_File_set_view, cold, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
+EXPORT_AS(PMPI_File_set_view, MPI_File_set_view, cold, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
 
 INLINE int MPI_File_set_atomicity(function real, word site, word frame, word file, word a1)
 {
@@ -4936,8 +4936,8 @@ INLINE int MPI_File_set_atomicity(function real, word site, word frame, word fil
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_set_atomicity, MPI_File_set_atomicity, (word file, word a1), file, a1)
-EXPORT_AS(PMPI_File_set_atomicity, MPI_File_set_atomicity, (word file, word a1), file, a1)
+EXPORT_AS(MPI_File_set_atomicity, MPI_File_set_atomicity, cold, (word file, word a1), file, a1)
+EXPORT_AS(PMPI_File_set_atomicity, MPI_File_set_atomicity, cold, (word file, word a1), file, a1)
 
 INLINE int MPI_File_sync(function real, word site, word frame, word file)
 {
@@ -4952,8 +4952,8 @@ INLINE int MPI_File_sync(function real, word site, word frame, word file)
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_sync, MPI_File_sync, (word file), file)
-EXPORT_AS(PMPI_File_sync, MPI_File_sync, (word file), file)
+EXPORT_AS(MPI_File_sync, MPI_File_sync, cold, (word file), file)
+EXPORT_AS(PMPI_File_sync, MPI_File_sync, cold, (word file), file)
 
 INLINE int MPI_File_seek_shared(function real, word site, word frame, word file, word a1, word a2)
 {
@@ -4968,8 +4968,8 @@ INLINE int MPI_File_seek_shared(function real, word site, word frame, word file,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_seek_shared, MPI_File_seek_shared, (word file, word a1, word a2), file, a1, a2)
-EXPORT_AS(PMPI_File_seek_shared, MPI_File_seek_shared, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(MPI_File_seek_shared, MPI_File_seek_shared, cold, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(PMPI_File_seek_shared, MPI_File_seek_shared, cold, (word file, word a1, word a2), file, a1, a2)
 
 INLINE int MPI_File_read_all(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
@@ -4984,8 +4984,8 @@ INLINE int MPI_File_read_all(function real, word site, word frame, word file, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_all, MPI_File_read_all, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_read_all, MPI_File_read_all, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_read_all, MPI_File_read_all, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_read_all, MPI_File_read_all, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
 
 INLINE int MPI_File_read_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
@@ -5000,8 +5000,8 @@ INLINE int MPI_File_read_all_c(function real, word site, word frame, word file, 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_all_c, MPI_File_read_all_c, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_read_all_c, MPI_File_read_all_c, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_read_all_c, MPI_File_read_all_c, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_read_all_c, MPI_File_read_all_c, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
 
 INLINE int MPI_File_write_all(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
@@ -5016,8 +5016,8 @@ INLINE int MPI_File_write_all(function real, word site, word frame, word file, w
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_all, MPI_File_write_all, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_write_all, MPI_File_write_all, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_write_all, MPI_File_write_all, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_write_all, MPI_File_write_all, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
 
 INLINE int MPI_File_write_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
@@ -5032,8 +5032,8 @@ INLINE int MPI_File_write_all_c(function real, word site, word frame, word file,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_all_c, MPI_File_write_all_c, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_write_all_c, MPI_File_write_all_c, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_write_all_c, MPI_File_write_all_c, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_write_all_c, MPI_File_write_all_c, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
 
 INLINE int MPI_File_read_at_all(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word a5)
 {
@@ -5048,8 +5048,8 @@ INLINE int MPI_File_read_at_all(function real, word site, word frame, word file,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_at_all, MPI_File_read_at_all, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
-EXPORT_AS(PMPI_File_read_at_all, MPI_File_read_at_all, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
+EXPORT_AS(MPI_File_read_at_all, MPI_File_read_at_all, cold, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
+EXPORT_AS(PMPI_File_read_at_all, MPI_File_read_at_all, cold, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
 
 INLINE int MPI_File_read_at_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word a5)
 {
@@ -5064,8 +5064,8 @@ INLINE int MPI_File_read_at_all_c(function real, word site, word frame, word fil
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_at_all_c, MPI_File_read_at_all_c, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
-EXPORT_AS(PMPI_File_read_at_all_c, MPI_File_read_at_all_c, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
+EXPORT_AS(MPI_File_read_at_all_c, MPI_File_read_at_all_c, cold, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
+EXPORT_AS(PMPI_File_read_at_all_c, MPI_File_read_at_all_c, cold, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
 
 INLINE int MPI_File_write_at_all(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word a5)
 {
@@ -5080,8 +5080,8 @@ INLINE int MPI_File_write_at_all(function real, word site, word frame, word file
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_at_all, MPI_File_write_at_all, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
-EXPORT_AS(PMPI_File_write_at_all, MPI_File_write_at_all, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
+EXPORT_AS(MPI_File_write_at_all, MPI_File_write_at_all, cold, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
+EXPORT_AS(PMPI_File_write_at_all, MPI_File_write_at_all, cold, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
 
 INLINE int MPI_File_write_at_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word a5)
 {
@@ -5096,8 +5096,8 @@ INLINE int MPI_File_write_at_all_c(function real, word site, word frame, word fi
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_at_all_c, MPI_File_write_at_all_c, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
-EXPORT_AS(PMPI_File_write_at_all_c, MPI_File_write_at_all_c, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
+EXPORT_AS(MPI_File_write_at_all_c, MPI_File_write_at_all_c, cold, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
+EXPORT_AS(PMPI_File_write_at_all_c, MPI_File_write_at_all_c, cold, (word file, word a1, word a2, word a3, word a4, word a5), file, a1, a2, a3, a4, a5)
 
 INLINE int MPI_File_read_ordered(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
@@ -5112,8 +5112,8 @@ INLINE int MPI_File_read_ordered(function real, word site, word frame, word file
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_ordered, MPI_File_read_ordered, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_read_ordered, MPI_File_read_ordered, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_read_ordered, MPI_File_read_ordered, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_read_ordered, MPI_File_read_ordered, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
 
 INLINE int MPI_File_read_ordered_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
@@ -5128,8 +5128,8 @@ INLINE int MPI_File_read_ordered_c(function real, word site, word frame, word fi
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_ordered_c, MPI_File_read_ordered_c, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_read_ordered_c, MPI_File_read_ordered_c, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_read_ordered_c, MPI_File_read_ordered_c, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_read_ordered_c, MPI_File_read_ordered_c, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
 
 INLINE int MPI_File_write_ordered(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
@@ -5144,8 +5144,8 @@ INLINE int MPI_File_write_ordered(function real, word site, word frame, word fil
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_ordered, MPI_File_write_ordered, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_write_ordered, MPI_File_write_ordered, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_write_ordered, MPI_File_write_ordered, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_write_ordered, MPI_File_write_ordered, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
 
 INLINE int MPI_File_write_ordered_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
@@ -5160,8 +5160,8 @@ INLINE int MPI_File_write_ordered_c(function real, word site, word frame, word f
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_ordered_c, MPI_File_write_ordered_c, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_write_ordered_c, MPI_File_write_ordered_c, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_write_ordered_c, MPI_File_write_ordered_c, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_write_ordered_c, MPI_File_write_ordered_c, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
 
 INLINE int MPI_File_iread_all(function real, word site, word frame, word file, word a1, word a2, word a3, word request)
 {
@@ -5177,8 +5177,8 @@ INLINE int MPI_File_iread_all(function real, word site, word frame, word file, w
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_File_iread_all, MPI_File_iread_all, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
-EXPORT_AS(PMPI_File_iread_all, MPI_File_iread_all, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
+EXPORT_AS(MPI_File_iread_all, MPI_File_iread_all, cold, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
+EXPORT_AS(PMPI_File_iread_all, MPI_File_iread_all, cold, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
 
 INLINE int MPI_File_iread_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word request)
 {
@@ -5194,8 +5194,8 @@ INLINE int MPI_File_iread_all_c(function real, word site, word frame, word file,
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_File_iread_all_c, MPI_File_iread_all_c, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
-EXPORT_AS(PMPI_File_iread_all_c, MPI_File_iread_all_c, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
+EXPORT_AS(MPI_File_iread_all_c, MPI_File_iread_all_c, cold, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
+EXPORT_AS(PMPI_File_iread_all_c, MPI_File_iread_all_c, cold, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
 
 INLINE int MPI_File_iwrite_all(function real, word site, word frame, word file, word a1, word a2, word a3, word request)
 {
@@ -5211,8 +5211,8 @@ INLINE int MPI_File_iwrite_all(function real, word site, word frame, word file, 
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_File_iwrite_all, MPI_File_iwrite_all, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
-EXPORT_AS(PMPI_File_iwrite_all, MPI_File_iwrite_all, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
+EXPORT_AS(MPI_File_iwrite_all, MPI_File_iwrite_all, cold, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
+EXPORT_AS(PMPI_File_iwrite_all, MPI_File_iwrite_all, cold, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
 
 INLINE int MPI_File_iwrite_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word request)
 {
@@ -5228,8 +5228,8 @@ INLINE int MPI_File_iwrite_all_c(function real, word site, word frame, word file
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_File_iwrite_all_c, MPI_File_iwrite_all_c, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
-EXPORT_AS(PMPI_File_iwrite_all_c, MPI_File_iwrite_all_c, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
+EXPORT_AS(MPI_File_iwrite_all_c, MPI_File_iwrite_all_c, cold, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
+EXPORT_AS(PMPI_File_iwrite_all_c, MPI_File_iwrite_all_c, cold, (word file, word a1, word a2, word a3, word request), file, a1, a2, a3, request)
 
 INLINE int MPI_File_iread_at_all(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word request)
 {
@@ -5245,8 +5245,8 @@ INLINE int MPI_File_iread_at_all(function real, word site, word frame, word file
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_File_iread_at_all, MPI_File_iread_at_all, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
-EXPORT_AS(PMPI_File_iread_at_all, MPI_File_iread_at_all, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
+EXPORT_AS(MPI_File_iread_at_all, MPI_File_iread_at_all, cold, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
+EXPORT_AS(PMPI_File_iread_at_all, MPI_File_iread_at_all, cold, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
 
 INLINE int MPI_File_iread_at_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word request)
 {
@@ -5262,8 +5262,8 @@ INLINE int MPI_File_iread_at_all_c(function real, word site, word frame, word fi
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_File_iread_at_all_c, MPI_File_iread_at_all_c, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
-EXPORT_AS(PMPI_File_iread_at_all_c, MPI_File_iread_at_all_c, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
+EXPORT_AS(MPI_File_iread_at_all_c, MPI_File_iread_at_all_c, cold, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
+EXPORT_AS(PMPI_File_iread_at_all_c, MPI_File_iread_at_all_c, cold, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
 
 INLINE int MPI_File_iwrite_at_all(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word request)
 {
@@ -5279,8 +5279,8 @@ INLINE int MPI_File_iwrite_at_all(function real, word site, word frame, word fil
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_File_iwrite_at_all, MPI_File_iwrite_at_all, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
-EXPORT_AS(PMPI_File_iwrite_at_all, MPI_File_iwrite_at_all, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
+EXPORT_AS(MPI_File_iwrite_at_all, MPI_File_iwrite_at_all, cold, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
+EXPORT_AS(PMPI_File_iwrite_at_all, MPI_File_iwrite_at_all, cold, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
 
 INLINE int MPI_File_iwrite_at_all_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4, word request)
 {
@@ -5296,8 +5296,8 @@ INLINE int MPI_File_iwrite_at_all_c(function real, word site, word frame, word f
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_File_iwrite_at_all_c, MPI_File_iwrite_at_all_c, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
-EXPORT_AS(PMPI_File_iwrite_at_all_c, MPI_File_iwrite_at_all_c, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
+EXPORT_AS(MPI_File_iwrite_at_all_c, MPI_File_iwrite_at_all_c, cold, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
+EXPORT_AS(PMPI_File_iwrite_at_all_c, MPI_File_iwrite_at_all_c, cold, (word file, word a1, word a2, word a3, word a4, word request), file, a1, a2, a3, a4, request)
 
 INLINE int MPI_File_read_all_begin(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
@@ -5312,8 +5312,8 @@ INLINE int MPI_File_read_all_begin(function real, word site, word frame, word fi
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_all_begin, MPI_File_read_all_begin, (word file, word a1, word a2, word a3), file, a1, a2, a3)
-EXPORT_AS(PMPI_File_read_all_begin, MPI_File_read_all_begin, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(MPI_File_read_all_begin, MPI_File_read_all_begin, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(PMPI_File_read_all_begin, MPI_File_read_all_begin, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
 
 INLINE int MPI_File_read_all_begin_c(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
@@ -5328,8 +5328,8 @@ INLINE int MPI_File_read_all_begin_c(function real, word site, word frame, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_all_begin_c, MPI_File_read_all_begin_c, (word file, word a1, word a2, word a3), file, a1, a2, a3)
-EXPORT_AS(PMPI_File_read_all_begin_c, MPI_File_read_all_begin_c, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(MPI_File_read_all_begin_c, MPI_File_read_all_begin_c, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(PMPI_File_read_all_begin_c, MPI_File_read_all_begin_c, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
 
 INLINE int MPI_File_write_all_begin(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
@@ -5344,8 +5344,8 @@ INLINE int MPI_File_write_all_begin(function real, word site, word frame, word f
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_all_begin, MPI_File_write_all_begin, (word file, word a1, word a2, word a3), file, a1, a2, a3)
-EXPORT_AS(PMPI_File_write_all_begin, MPI_File_write_all_begin, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(MPI_File_write_all_begin, MPI_File_write_all_begin, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(PMPI_File_write_all_begin, MPI_File_write_all_begin, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
 
 INLINE int MPI_File_write_all_begin_c(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
@@ -5360,8 +5360,8 @@ INLINE int MPI_File_write_all_begin_c(function real, word site, word frame, word
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_all_begin_c, MPI_File_write_all_begin_c, (word file, word a1, word a2, word a3), file, a1, a2, a3)
-EXPORT_AS(PMPI_File_write_all_begin_c, MPI_File_write_all_begin_c, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(MPI_File_write_all_begin_c, MPI_File_write_all_begin_c, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(PMPI_File_write_all_begin_c, MPI_File_write_all_begin_c, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
 
 INLINE int MPI_File_read_at_all_begin(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
@@ -5376,8 +5376,8 @@ INLINE int MPI_File_read_at_all_begin(function real, word site, word frame, word
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_at_all_begin, MPI_File_read_at_all_begin, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_read_at_all_begin, MPI_File_read_at_all_begin, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_read_at_all_begin, MPI_File_read_at_all_begin, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_read_at_all_begin, MPI_File_read_at_all_begin, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
 
 INLINE int MPI_File_read_at_all_begin_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
@@ -5392,8 +5392,8 @@ INLINE int MPI_File_read_at_all_begin_c(function real, word site, word frame, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_at_all_begin_c, MPI_File_read_at_all_begin_c, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_read_at_all_begin_c, MPI_File_read_at_all_begin_c, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_read_at_all_begin_c, MPI_File_read_at_all_begin_c, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_read_at_all_begin_c, MPI_File_read_at_all_begin_c, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
 
 INLINE int MPI_File_write_at_all_begin(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
@@ -5408,8 +5408,8 @@ INLINE int MPI_File_write_at_all_begin(function real, word site, word frame, wor
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_at_all_begin, MPI_File_write_at_all_begin, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_write_at_all_begin, MPI_File_write_at_all_begin, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_write_at_all_begin, MPI_File_write_at_all_begin, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_write_at_all_begin, MPI_File_write_at_all_begin, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
 
 INLINE int MPI_File_write_at_all_begin_c(function real, word site, word frame, word file, word a1, word a2, word a3, word a4)
 {
@@ -5424,8 +5424,8 @@ INLINE int MPI_File_write_at_all_begin_c(function real, word site, word frame, w
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_at_all_begin_c, MPI_File_write_at_all_begin_c, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_write_at_all_begin_c, MPI_File_write_at_all_begin_c, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_write_at_all_begin_c, MPI_File_write_at_all_begin_c, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_write_at_all_begin_c, MPI_File_write_at_all_begin_c, cold, (word file, word a1, word a2, word a3, word a4), file, a1, a2, a3, a4)
 
 INLINE int MPI_File_read_ordered_begin(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
@@ -5440,8 +5440,8 @@ INLINE int MPI_File_read_ordered_begin(function real, word site, word frame, wor
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_ordered_begin, MPI_File_read_ordered_begin, (word file, word a1, word a2, word a3), file, a1, a2, a3)
-EXPORT_AS(PMPI_File_read_ordered_begin, MPI_File_read_ordered_begin, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(MPI_File_read_ordered_begin, MPI_File_read_ordered_begin, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(PMPI_File_read_ordered_begin, MPI_File_read_ordered_begin, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
 
 INLINE int MPI_File_read_ordered_begin_c(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
@@ -5456,8 +5456,8 @@ INLINE int MPI_File_read_ordered_begin_c(function real, word site, word frame, w
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_ordered_begin_c, MPI_File_read_ordered_begin_c, (word file, word a1, word a2, word a3), file, a1, a2, a3)
-EXPORT_AS(PMPI_File_read_ordered_begin_c, MPI_File_read_ordered_begin_c, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(MPI_File_read_ordered_begin_c, MPI_File_read_ordered_begin_c, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(PMPI_File_read_ordered_begin_c, MPI_File_read_ordered_begin_c, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
 
 INLINE int MPI_File_write_ordered_begin(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
@@ -5472,8 +5472,8 @@ INLINE int MPI_File_write_ordered_begin(function real, word site, word frame, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_ordered_begin, MPI_File_write_ordered_begin, (word file, word a1, word a2, word a3), file, a1, a2, a3)
-EXPORT_AS(PMPI_File_write_ordered_begin, MPI_File_write_ordered_begin, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(MPI_File_write_ordered_begin, MPI_File_write_ordered_begin, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(PMPI_File_write_ordered_begin, MPI_File_write_ordered_begin, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
 
 INLINE int MPI_File_write_ordered_begin_c(function real, word site, word frame, word file, word a1, word a2, word a3)
 {
@@ -5488,8 +5488,8 @@ INLINE int MPI_File_write_ordered_begin_c(function real, word site, word frame, 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_ordered_begin_c, MPI_File_write_ordered_begin_c, (word file, word a1, word a2, word a3), file, a1, a2, a3)
-EXPORT_AS(PMPI_File_write_ordered_begin_c, MPI_File_write_ordered_begin_c, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(MPI_File_write_ordered_begin_c, MPI_File_write_ordered_begin_c, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
+EXPORT_AS(PMPI_File_write_ordered_begin_c, MPI_File_write_ordered_begin_c, cold, (word file, word a1, word a2, word a3), file, a1, a2, a3)
 
 INLINE int MPI_File_read_all_end(function real, word site, word frame, word file, word a1, word a2)
 {
@@ -5504,8 +5504,8 @@ INLINE int MPI_File_read_all_end(function real, word site, word frame, word file
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_all_end, MPI_File_read_all_end, (word file, word a1, word a2), file, a1, a2)
-EXPORT_AS(PMPI_File_read_all_end, MPI_File_read_all_end, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(MPI_File_read_all_end, MPI_File_read_all_end, cold, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(PMPI_File_read_all_end, MPI_File_read_all_end, cold, (word file, word a1, word a2), file, a1, a2)
 
 INLINE int MPI_File_write_all_end(function real, word site, word frame, word file, word a1, word a2)
 {
@@ -5520,8 +5520,8 @@ INLINE int MPI_File_write_all_end(function real, word site, word frame, word fil
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_all_end, MPI_File_write_all_end, (word file, word a1, word a2), file, a1, a2)
-EXPORT_AS(PMPI_File_write_all_end, MPI_File_write_all_end, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(MPI_File_write_all_end, MPI_File_write_all_end, cold, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(PMPI_File_write_all_end, MPI_File_write_all_end, cold, (word file, word a1, word a2), file, a1, a2)
 
 INLINE int MPI_File_read_at_all_end(function real, word site, word frame, word file, word a1, word a2)
 {
@@ -5536,8 +5536,8 @@ INLINE int MPI_File_read_at_all_end(function real, word site, word frame, word f
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_at_all_end, MPI_File_read_at_all_end, (word file, word a1, word a2), file, a1, a2)
-EXPORT_AS(PMPI_File_read_at_all_end, MPI_File_read_at_all_end, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(MPI_File_read_at_all_end, MPI_File_read_at_all_end, cold, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(PMPI_File_read_at_all_end, MPI_File_read_at_all_end, cold, (word file, word a1, word a2), file, a1, a2)
 
 INLINE int MPI_File_write_at_all_end(function real, word site, word frame, word file, word a1, word a2)
 {
@@ -5552,8 +5552,8 @@ INLINE int MPI_File_write_at_all_end(function real, word site, word frame, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_at_all_end, MPI_File_write_at_all_end, (word file, word a1, word a2), file, a1, a2)
-EXPORT_AS(PMPI_File_write_at_all_end, MPI_File_write_at_all_end, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(MPI_File_write_at_all_end, MPI_File_write_at_all_end, cold, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(PMPI_File_write_at_all_end, MPI_File_write_at_all_end, cold, (word file, word a1, word a2), file, a1, a2)
 
 INLINE int MPI_File_read_ordered_end(function real, word site, word frame, word file, word a1, word a2)
 {
@@ -5568,8 +5568,8 @@ INLINE int MPI_File_read_ordered_end(function real, word site, word frame, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_ordered_end, MPI_File_read_ordered_end, (word file, word a1, word a2), file, a1, a2)
-EXPORT_AS(PMPI_File_read_ordered_end, MPI_File_read_ordered_end, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(MPI_File_read_ordered_end, MPI_File_read_ordered_end, cold, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(PMPI_File_read_ordered_end, MPI_File_read_ordered_end, cold, (word file, word a1, word a2), file, a1, a2)
 
 INLINE int MPI_File_write_ordered_end(function real, word site, word frame, word file, word a1, word a2)
 {
@@ -5584,8 +5584,8 @@ INLINE int MPI_File_write_ordered_end(function real, word site, word frame, word
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_ordered_end, MPI_File_write_ordered_end, (word file, word a1, word a2), file, a1, a2)
-EXPORT_AS(PMPI_File_write_ordered_end, MPI_File_write_ordered_end, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(MPI_File_write_ordered_end, MPI_File_write_ordered_end, cold, (word file, word a1, word a2), file, a1, a2)
+EXPORT_AS(PMPI_File_write_ordered_end, MPI_File_write_ordered_end, cold, (word file, word a1, word a2), file, a1, a2)
 
 INLINE int MPI_File_delete(function real, word site, word frame, word a0, word a1)
 {
@@ -5600,8 +5600,8 @@ INLINE int MPI_File_delete(function real, word site, word frame, word a0, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_delete, MPI_File_delete, (word a0, word a1), a0, a1)
-EXPORT_AS(PMPI_File_delete, MPI_File_delete, (word a0, word a1), a0, a1)
+EXPORT_AS(MPI_File_delete, MPI_File_delete, cold, (word a0, word a1), a0, a1)
+EXPORT_AS(PMPI_File_delete, MPI_File_delete, cold, (word a0, word a1), a0, a1)
 
 INLINE int MPI_File_read(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
@@ -5616,8 +5616,8 @@ INLINE int MPI_File_read(function real, word site, word frame, word a0, word a1,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read, MPI_File_read, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_read, MPI_File_read, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_read, MPI_File_read, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_read, MPI_File_read, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
 
 INLINE int MPI_File_read_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
@@ -5632,8 +5632,8 @@ INLINE int MPI_File_read_c(function real, word site, word frame, word a0, word a
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_c, MPI_File_read_c, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_read_c, MPI_File_read_c, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_read_c, MPI_File_read_c, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_read_c, MPI_File_read_c, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
 
 INLINE int MPI_File_write(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
@@ -5648,8 +5648,8 @@ INLINE int MPI_File_write(function real, word site, word frame, word a0, word a1
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write, MPI_File_write, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_write, MPI_File_write, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_write, MPI_File_write, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_write, MPI_File_write, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
 
 INLINE int MPI_File_write_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
@@ -5664,8 +5664,8 @@ INLINE int MPI_File_write_c(function real, word site, word frame, word a0, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_c, MPI_File_write_c, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_write_c, MPI_File_write_c, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_write_c, MPI_File_write_c, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_write_c, MPI_File_write_c, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
 
 INLINE int MPI_File_read_at(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5)
 {
@@ -5680,8 +5680,8 @@ INLINE int MPI_File_read_at(function real, word site, word frame, word a0, word 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_at, MPI_File_read_at, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
-EXPORT_AS(PMPI_File_read_at, MPI_File_read_at, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
+EXPORT_AS(MPI_File_read_at, MPI_File_read_at, cold, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
+EXPORT_AS(PMPI_File_read_at, MPI_File_read_at, cold, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
 
 INLINE int MPI_File_read_at_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5)
 {
@@ -5696,8 +5696,8 @@ INLINE int MPI_File_read_at_c(function real, word site, word frame, word a0, wor
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_at_c, MPI_File_read_at_c, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
-EXPORT_AS(PMPI_File_read_at_c, MPI_File_read_at_c, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
+EXPORT_AS(MPI_File_read_at_c, MPI_File_read_at_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
+EXPORT_AS(PMPI_File_read_at_c, MPI_File_read_at_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
 
 INLINE int MPI_File_write_at(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5)
 {
@@ -5712,8 +5712,8 @@ INLINE int MPI_File_write_at(function real, word site, word frame, word a0, word
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_at, MPI_File_write_at, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
-EXPORT_AS(PMPI_File_write_at, MPI_File_write_at, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
+EXPORT_AS(MPI_File_write_at, MPI_File_write_at, cold, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
+EXPORT_AS(PMPI_File_write_at, MPI_File_write_at, cold, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
 
 INLINE int MPI_File_write_at_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word a5)
 {
@@ -5728,8 +5728,8 @@ INLINE int MPI_File_write_at_c(function real, word site, word frame, word a0, wo
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_at_c, MPI_File_write_at_c, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
-EXPORT_AS(PMPI_File_write_at_c, MPI_File_write_at_c, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
+EXPORT_AS(MPI_File_write_at_c, MPI_File_write_at_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
+EXPORT_AS(PMPI_File_write_at_c, MPI_File_write_at_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5), a0, a1, a2, a3, a4, a5)
 
 INLINE int MPI_File_read_shared(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
@@ -5744,8 +5744,8 @@ INLINE int MPI_File_read_shared(function real, word site, word frame, word a0, w
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_shared, MPI_File_read_shared, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_read_shared, MPI_File_read_shared, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_read_shared, MPI_File_read_shared, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_read_shared, MPI_File_read_shared, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
 
 INLINE int MPI_File_read_shared_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
@@ -5760,8 +5760,8 @@ INLINE int MPI_File_read_shared_c(function real, word site, word frame, word a0,
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_read_shared_c, MPI_File_read_shared_c, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_read_shared_c, MPI_File_read_shared_c, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_read_shared_c, MPI_File_read_shared_c, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_read_shared_c, MPI_File_read_shared_c, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
 
 INLINE int MPI_File_write_shared(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
@@ -5776,8 +5776,8 @@ INLINE int MPI_File_write_shared(function real, word site, word frame, word a0, 
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_shared, MPI_File_write_shared, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_write_shared, MPI_File_write_shared, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_write_shared, MPI_File_write_shared, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_write_shared, MPI_File_write_shared, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
 
 INLINE int MPI_File_write_shared_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4)
 {
@@ -5792,8 +5792,8 @@ INLINE int MPI_File_write_shared_c(function real, word site, word frame, word a0
 		return error;
 	return 0;
 }
-EXPORT_AS(MPI_File_write_shared_c, MPI_File_write_shared_c, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
-EXPORT_AS(PMPI_File_write_shared_c, MPI_File_write_shared_c, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(MPI_File_write_shared_c, MPI_File_write_shared_c, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
+EXPORT_AS(PMPI_File_write_shared_c, MPI_File_write_shared_c, cold, (word a0, word a1, word a2, word a3, word a4), a0, a1, a2, a3, a4)
 
 INLINE int MPI_File_iread(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
@@ -5809,8 +5809,8 @@ INLINE int MPI_File_iread(function real, word site, word frame, word a0, word a1
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_File_iread, MPI_File_iread, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
-EXPORT_AS(PMPI_File_iread, MPI_File_iread, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(MPI_File_iread, MPI_File_iread, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(PMPI_File_iread, MPI_File_iread, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
 
 INLINE int MPI_File_iread_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
@@ -5826,8 +5826,8 @@ INLINE int MPI_File_iread_c(function real, word site, word frame, word a0, word 
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_File_iread_c, MPI_File_iread_c, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
-EXPORT_AS(PMPI_File_iread_c, MPI_File_iread_c, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(MPI_File_iread_c, MPI_File_iread_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(PMPI_File_iread_c, MPI_File_iread_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
 
 INLINE int MPI_File_iwrite(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
@@ -5843,8 +5843,8 @@ INLINE int MPI_File_iwrite(function real, word site, word frame, word a0, word a
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_File_iwrite, MPI_File_iwrite, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
-EXPORT_AS(PMPI_File_iwrite, MPI_File_iwrite, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(MPI_File_iwrite, MPI_File_iwrite, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(PMPI_File_iwrite, MPI_File_iwrite, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
 
 INLINE int MPI_File_iwrite_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
@@ -5860,8 +5860,8 @@ INLINE int MPI_File_iwrite_c(function real, word site, word frame, word a0, word
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_File_iwrite_c, MPI_File_iwrite_c, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
-EXPORT_AS(PMPI_File_iwrite_c, MPI_File_iwrite_c, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(MPI_File_iwrite_c, MPI_File_iwrite_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(PMPI_File_iwrite_c, MPI_File_iwrite_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
 
 INLINE int MPI_File_iread_at(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word request)
 {
@@ -5877,8 +5877,8 @@ INLINE int MPI_File_iread_at(function real, word site, word frame, word a0, word
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_File_iread_at, MPI_File_iread_at, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
-EXPORT_AS(PMPI_File_iread_at, MPI_File_iread_at, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
+EXPORT_AS(MPI_File_iread_at, MPI_File_iread_at, cold, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
+EXPORT_AS(PMPI_File_iread_at, MPI_File_iread_at, cold, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
 
 INLINE int MPI_File_iread_at_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word request)
 {
@@ -5894,8 +5894,8 @@ INLINE int MPI_File_iread_at_c(function real, word site, word frame, word a0, wo
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_File_iread_at_c, MPI_File_iread_at_c, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
-EXPORT_AS(PMPI_File_iread_at_c, MPI_File_iread_at_c, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
+EXPORT_AS(MPI_File_iread_at_c, MPI_File_iread_at_c, cold, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
+EXPORT_AS(PMPI_File_iread_at_c, MPI_File_iread_at_c, cold, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
 
 INLINE int MPI_File_iwrite_at(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word request)
 {
@@ -5911,8 +5911,8 @@ INLINE int MPI_File_iwrite_at(function real, word site, word frame, word a0, wor
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_File_iwrite_at, MPI_File_iwrite_at, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
-EXPORT_AS(PMPI_File_iwrite_at, MPI_File_iwrite_at, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
+EXPORT_AS(MPI_File_iwrite_at, MPI_File_iwrite_at, cold, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
+EXPORT_AS(PMPI_File_iwrite_at, MPI_File_iwrite_at, cold, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
 
 INLINE int MPI_File_iwrite_at_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word a4, word request)
 {
@@ -5928,8 +5928,8 @@ INLINE int MPI_File_iwrite_at_c(function real, word site, word frame, word a0, w
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_File_iwrite_at_c, MPI_File_iwrite_at_c, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
-EXPORT_AS(PMPI_File_iwrite_at_c, MPI_File_iwrite_at_c, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
+EXPORT_AS(MPI_File_iwrite_at_c, MPI_File_iwrite_at_c, cold, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
+EXPORT_AS(PMPI_File_iwrite_at_c, MPI_File_iwrite_at_c, cold, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
 
 INLINE int MPI_File_iread_shared(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
@@ -5945,8 +5945,8 @@ INLINE int MPI_File_iread_shared(function real, word site, word frame, word a0, 
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_File_iread_shared, MPI_File_iread_shared, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
-EXPORT_AS(PMPI_File_iread_shared, MPI_File_iread_shared, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(MPI_File_iread_shared, MPI_File_iread_shared, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(PMPI_File_iread_shared, MPI_File_iread_shared, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
 
 INLINE int MPI_File_iread_shared_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
@@ -5962,8 +5962,8 @@ INLINE int MPI_File_iread_shared_c(function real, word site, word frame, word a0
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_File_iread_shared_c, MPI_File_iread_shared_c, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
-EXPORT_AS(PMPI_File_iread_shared_c, MPI_File_iread_shared_c, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(MPI_File_iread_shared_c, MPI_File_iread_shared_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(PMPI_File_iread_shared_c, MPI_File_iread_shared_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
 
 INLINE int MPI_File_iwrite_shared(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
@@ -5979,8 +5979,8 @@ INLINE int MPI_File_iwrite_shared(function real, word site, word frame, word a0,
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_File_iwrite_shared, MPI_File_iwrite_shared, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
-EXPORT_AS(PMPI_File_iwrite_shared, MPI_File_iwrite_shared, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(MPI_File_iwrite_shared, MPI_File_iwrite_shared, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(PMPI_File_iwrite_shared, MPI_File_iwrite_shared, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
 
 INLINE int MPI_File_iwrite_shared_c(function real, word site, word frame, word a0, word a1, word a2, word a3, word request)
 {
@@ -5996,5 +5996,5 @@ INLINE int MPI_File_iwrite_shared_c(function real, word site, word frame, word a
 	track(request, call, NULL, OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_File_iwrite_shared_c, MPI_File_iwrite_shared_c, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
-EXPORT_AS(PMPI_File_iwrite_shared_c, MPI_File_iwrite_shared_c, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(MPI_File_iwrite_shared_c, MPI_File_iwrite_shared_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
+EXPORT_AS(PMPI_File_iwrite_shared_c, MPI_File_iwrite_shared_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)

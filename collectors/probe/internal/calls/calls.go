@@ -19,6 +19,7 @@ type Call struct {
 	Name      string // such as "MPI_Bcast"
 	Arguments []string
 	Large     bool // it also has a form Name_c
+	Hot       bool // it may be called millions of times a second
 	Shape
 }
 
@@ -38,7 +39,10 @@ func parse() []Call {
 			if _, ok := known[shape]; !ok {
 				panic("calls.txt: " + name + " has no shape " + shape)
 			}
-			all = append(all, Call{"MPI_" + name, arguments, strings.Contains(forms, "c"), known[shape]})
+			all = append(all, Call{
+				Name: "MPI_" + name, Arguments: arguments, Shape: known[shape],
+				Large: strings.Contains(forms, "c"), Hot: strings.Contains(forms, "h"),
+			})
 		}
 		add(name, fields[1], arguments)
 

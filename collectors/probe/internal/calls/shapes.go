@@ -23,9 +23,11 @@ type Shape struct {
 const (
 	begin           = "begin(thread, call);"
 	beginCollective = "begin_collective(thread, call, $comm, $root);"
-	sendOp          = "describe_send(thread, $comm, $count, type, dest, tag);"
-	receiveOp       = "describe_receive(thread, $comm, $count2, $type2, source, $tag2);"
-	probeOp         = "describe_receive(thread, $comm, -1, 0, source, tag);"
+	outgoing        = "describe_message($comm, $count, type, dest, tag);"
+	incoming        = "describe_message($comm, $count2, $type2, source, $tag2);"
+	sendOp          = "thread->ops[SEND] = " + outgoing
+	receiveOp       = "thread->ops[RECEIVE] = " + incoming
+	probeOp         = "thread->ops[RECEIVE] = describe_message($comm, -1, 0, source, tag);"
 	keepStatus      = " struct statuses own; status = status_for(thread, status, &own);"
 	countSend       = " count_send(&thread->ops[SEND]);"
 	countReceive    = "count_receive(&thread->ops[RECEIVE], status);"
@@ -123,18 +125,18 @@ func addMessages(all map[string]Shape) {
 		Kind: wire.WaitAll, Before: sendOp + " " + receiveOp + countSend + keepStatus + " " + begin, After: countReceive,
 		nonBlocking: "isendrecv",
 	}
-	starts := func(kind wire.Kind, before, op, flags string) Shape {
+	starts := func(kind wire.Kind, op, flags string) Shape {
 		return Shape{
-			Kind: wire.Local, Starts: kind, Before: before + " " + begin,
-			After: "track(request, call, &thread->ops[" + op + "], " + flags + ");",
+			Kind: wire.Local, Starts: kind, Before: "struct op op = " + op + " " + begin,
+			After: "track(request, call, &op, " + flags + ");",
 		}
 	}
-	all["isend"] = starts(wire.Send, sendOp, "SEND", "SENDS")
-	all["send_init"] = starts(wire.Send, sendOp, "SEND", "SENDS | PERSISTENT")
-	all["ireceive"] = starts(wire.Receive, receiveOp, "RECEIVE", "RECEIVES")
-	all["receive_init"] = starts(wire.Receive, receiveOp, "RECEIVE", "RECEIVES | PERSISTENT")
+	all["isend"] = starts(wire.Send, outgoing, "SENDS")
+	all["send_init"] = starts(wire.Send, outgoing, "SENDS | PERSISTENT")
+	all["ireceive"] = starts(wire.Receive, incoming, "RECEIVES")
+	all["receive_init"] = starts(wire.Receive, incoming, "RECEIVES | PERSISTENT")
 	// MPICH leaves this request's status empty, so its source cannot be learned.
-	all["isendrecv"] = starts(wire.Receive, sendOp+" "+receiveOp+countSend, "RECEIVE", "RECEIVES | NO_STATUS")
+	all["isendrecv"] = starts(wire.Receive, incoming+" "+sendOp+countSend, "RECEIVES | NO_STATUS")
 
 	all["probe"] = Shape{Kind: wire.Receive, Before: probeOp + " " + begin}
 	all["mprobe"] = Shape{Kind: wire.Receive, Before: probeOp + keepStatus + " " + begin, After: countReceive}

@@ -37,8 +37,8 @@ INLINE int {{.Symbol}}(function real, word site, word frame{{range .Names}}, wor
 	return real({{.List}});
 {{- end}}
 }
-EXPORT_AS({{.Symbol}}, {{.Symbol}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
-EXPORT_AS(P{{.Symbol}}, {{.Symbol}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
+EXPORT_AS({{.Symbol}}, {{.Symbol}}, {{if .Hot}}flatten{{else}}cold{{end}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
+EXPORT_AS(P{{.Symbol}}, {{.Symbol}}, {{if .Hot}}flatten{{else}}cold{{end}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
 `
 
 // wrapper is a call with its statements expanded.

@@ -141,8 +141,8 @@ type Thread struct {
 	Call     uint16 // index in the table of calls; 0 outside MPI
 	PollCall uint16
 	Root     int32
-	_        [52]byte
-	Ops      [2]Op // of a call that is not collective; a send comes first
+	_        [52]byte // to three cache lines
+	Ops      [2]Op    // of a call that is not collective; a send comes first
 }
 
 // Op is one operation.
@@ -195,7 +195,8 @@ type Traffic struct {
 	LastTag  int32
 }
 
-// Stamp names one wait, or one run of polls, of the thread in a slot.
-func Stamp(slot int, changes uint64) uint64 {
-	return (changes+1)*MaxThreads + uint64(slot)
+// Stamp names the thread's present wait, or run of polls. Linux keeps thread ids
+// under 1<<22.
+func (t *Thread) Stamp() uint64 {
+	return (t.Changes+1)<<22 + uint64(t.TID)
 }
