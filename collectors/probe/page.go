@@ -70,7 +70,7 @@ type Info struct {
 	Exit  uint8
 
 	// Lingering says that the rank is exiting and has written all it will, and
-	// waits up to a second for Release. Only ranks of a scheduler's job do that, as
+	// waits up to 3 s for Release. Only ranks of a scheduler's job do that, as
 	// it kills the collector with them.
 	Lingering bool
 

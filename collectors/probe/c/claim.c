@@ -18,7 +18,7 @@
 #define DAEMONS "orted\0prted\0hydra_pmi_proxy\0hydra_bstrap_proxy\0pmi_proxy\0palsd\0"
 #define OTHER_LAUNCHERS "srun\0slurmstepd\0prte\0prun\0qrsh\0qrsh_starter\0"
 
-enum { LINGER_MS = 1000 };
+enum { LINGER_MS = 3000 };
 
 // is_named also matches a distribution's suffix, as in mpirun.mpich.
 static bool is_named(const char *program, const char *names)

@@ -41,23 +41,31 @@ EXPORT const char *__asan_default_options(void)
 	return "verify_asan_link_order=0";
 }
 
-__attribute__((constructor)) static void on_load(int argc, char **argv)
+static void set_up(const char *program)
 {
+	static bool done;
+	if (done)
+		return;
+	done = true;
 	next_exit = dlsym(RTLD_NEXT, "_exit");
 	Dl_info library;
-	if (argc < 1 || !dladdr(&own_claim, &library))
-		return;
-	switched_on = configure(&own_claim, environ, library.dli_fname);
+	switched_on = dladdr(&own_claim, &library) && configure(&own_claim, environ, library.dli_fname);
 	if (!switched_on)
 		return;
 	on_exit(at_exit, NULL);
-	claim_at_start(&own_claim, argv[0]);
+	claim_at_start(&own_claim, program);
 	environ = own_claim.env;
+}
+
+__attribute__((constructor)) static void on_load(int argc, char **argv)
+{
+	set_up(argc > 0 ? argv[0] : "");
 }
 
 // claim_in_init reports whether this process has a page to record MPI in.
 bool claim_in_init(void)
 {
+	set_up(""); // another library's constructor may call MPI_Init before ours has run
 	if (!switched_on || !environ)
 		return false;
 	own_claim.env = environ;
