@@ -1,0 +1,2 @@
+// Package servers tests several real servers on one Postgres, under simulated jobs.
+package servers
