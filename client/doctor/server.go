@@ -24,33 +24,33 @@ func checkServer(ctx context.Context, env identity.Env) []Finding {
 	if err != nil {
 		return []Finding{t.fail("Set "+endpoint.ServerVariable+", or server in the config file's client section.", "%v", err)}
 	}
-	reply, err := ping(ctx, e)
+	status, date, err := ping(ctx, e)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return []Finding{t.fail("Set "+endpoint.CAFileVariable+" to the site's CA, and use the name that is on the certificate.", "%v", err)}
 	}
 	if err != nil {
 		return []Finding{t.fail("Check the address, that the server listens on it, and any firewall.", "%v", err)}
 	}
-	if reply.StatusCode != http.StatusOK {
-		return []Finding{t.fail("Check the address and its path, and the server's log.", "%s/healthz answered %s", e.URL, reply.Status)}
+	if status != http.StatusOK {
+		return []Finding{t.fail("Check the address and its path, and the server's log.", "%s/healthz answered %d", e.URL, status)}
 	}
 	reached := t.ok("%s answers", e.URL)
 	if isLoopback(e.URL) && (installed("sbatch") || installed("qsub")) {
 		reached = t.warn("For jobs on other nodes, serve with --listen on an address that they reach.", "%s answers, but only on this host", e.URL)
 	}
-	return []Finding{reached, checkClock(reply), checkSignIn(ctx, e, env)}
+	return []Finding{reached, checkClock(date), checkSignIn(ctx, e, env)}
 }
 
-func ping(ctx context.Context, e endpoint.Endpoint) (*http.Response, error) {
+func ping(ctx context.Context, e endpoint.Endpoint) (status int, date string, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, e.URL+"/healthz", nil)
 	if err != nil {
-		return nil, err
+		return 0, "", err
 	}
 	reply, err := e.HTTP.Do(request)
 	if err != nil {
-		return nil, err
+		return 0, "", err
 	}
-	return reply, reply.Body.Close()
+	return reply.StatusCode, reply.Header.Get("Date"), reply.Body.Close()
 }
 
 func isLoopback(address string) bool {
@@ -58,9 +58,9 @@ func isLoopback(address string) bool {
 	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
 }
 
-func checkClock(reply *http.Response) Finding {
+func checkClock(date string) Finding {
 	const t topic = "clock"
-	there, err := http.ParseTime(reply.Header.Get("Date"))
+	there, err := http.ParseTime(date)
 	if err != nil {
 		return t.warn("Let the proxy pass the Date header on.", "the server does not say what time it is")
 	}

@@ -43,8 +43,9 @@ func Script(scheduler wire.Scheduler, settings Settings) (string, error) {
 	for _, pair := range settings.Defaults {
 		defaults += "\n\t" + quote(pair)
 	}
-	head := fmt.Sprintf("rankwatch=%s\nchain=%s\ndefaults=(%s\n)\n", quote(settings.Binary), quote(settings.Chain), defaults)
-	return strings.NewReplacer("# @settings\n", head, "# @ask\n", string(ask)).Replace(string(script)), nil
+	return strings.NewReplacer(
+		"@binary", quote(settings.Binary), "@chain", quote(settings.Chain), "@defaults", defaults+"\n", "# @ask\n", string(ask),
+	).Replace(string(script)), nil
 }
 
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

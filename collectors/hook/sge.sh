@@ -6,11 +6,13 @@
 #
 # A user opts out with RANKWATCH_DISABLE=1.
 
-# @settings
+rankwatch=@binary
+chain=@chain
+defaults=(@defaults)
 
-earlier=
 # @ask
 
+exports=$(ask "$rankwatch" "${defaults[@]}" </dev/null)
 while [[ $exports == 'export '* ]]; do
 	line=${exports%%$'\n'*}
 	export "${line#export }"

@@ -6,7 +6,11 @@
 #
 # Then run `scontrol reconfigure`. A user opts out with RANKWATCH_DISABLE=1.
 
-# @settings
+rankwatch=@binary
+chain=@chain
+defaults=(@defaults)
+
+# @ask
 
 # The site's own prolog goes first, since it may set LD_PRELOAD or opt a job out.
 # It alone can fail the task.
@@ -18,7 +22,5 @@ if [[ -x $chain ]]; then
 	((status == 0)) || exit "$status"
 fi
 
-# @ask
-
-printf '%s\n' "$exports"
+printf '%s\n' "$earlier" 2>/dev/null | ask "$rankwatch" "${defaults[@]}"
 exit 0

@@ -18,14 +18,20 @@ import (
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
-// pastStall is longer than the site's stall_after.
+// pastStall is longer than the threshold of runImpatiently.
 const pastStall = 12 * time.Second
+
+func (s *site) runImpatiently(t *testing.T, scheduler wire.Scheduler, command string) *testbed.Job {
+	t.Helper()
+	return s.submit(t, testbed.Spec{Scheduler: scheduler, Ranks: 4, Env: s.userEnv, Script: s.Binary + " run --stall-after 8s -- " + command})
+}
 
 func (s *site) suspension(t *testing.T, path testbed.Path, suspend, resume string) {
 	stop := path.Name + ".stop"
-	submitted := s.run(t, path.Scheduler, path.Launcher+" "+s.ticker[path.MPI]+" "+stop)
+	submitted := s.runImpatiently(t, path.Scheduler, path.Launcher+" "+s.ticker[path.MPI]+" "+stop)
 	s.awaitRanks(t, s.awaitOne(t, submitted, healthy), 4, diagnose.Running)
 
+	began := time.Now()
 	s.Run(t, append(strings.Fields(suspend), submitted.ID)...)
 	job := s.awaitOne(t, submitted, inState(wire.Suspended))
 	time.Sleep(pastStall) // the point is that nothing happens
@@ -37,7 +43,7 @@ func (s *site) suspension(t *testing.T, path testbed.Path, suspend, resume strin
 	s.awaitOne(t, submitted, healthy)
 	s.Write(t, stop, "")
 	s.awaitOne(t, submitted, inState(wire.Completed))
-	s.wantNoIncident(t, job.ID)
+	s.wantNoIncident(t, job.ID, began)
 }
 
 func (s *site) unwatched(t *testing.T, scheduler wire.Scheduler, tenMinutes ...string) {
@@ -107,6 +113,7 @@ func (s *site) rerun(t *testing.T) {
 		Scheduler: wire.GridEngine, Options: []string{"-pe", "smp", "2"}, Script: "mpirun.mpich " + s.ticker[rig.MPICH] + " rerun.stop",
 	})
 	s.awaitOne(t, submitted, healthy)
+	s.awaitSettled(t, submitted)
 	s.Run(t, "qmod", "-rj", submitted.ID)
 	s.await(t, submitted, 2, func(j store.Job) bool { return (j.Attempt == 0 && j.State.Over()) || (j.Attempt == 1 && healthy(j)) })
 	s.Write(t, "rerun.stop", "")
@@ -127,7 +134,7 @@ func (s *site) array(t *testing.T, scheduler wire.Scheduler, launcher, task stri
 func TestTroubledCluster(t *testing.T) {
 	s := newSite(t, wire.Cancel, "TESTBED_PROCTRACK=linuxproc", "TESTBED_MPICH_FIX=0")
 	t.Run("cut", s.cutAndHeal)
-	t.Run("finalize", s.finalizeHang)
+	together(t, "job", map[string]func(*testing.T){"finalize": s.finalizeHang, "dead_collector": s.deadCollector})
 	s.wantNothingLeft(t)
 }
 
@@ -160,17 +167,40 @@ func (s *site) cutAndHeal(t *testing.T) {
 	}
 }
 
+// deadCollector kills n2's collector and keeps it from coming back, while its
+// rank goes on with the others.
+func (s *site) deadCollector(t *testing.T) {
+	binary := s.Copy(t, s.Binary, "doomed")
+	submitted := s.submit(t, testbed.Spec{
+		Scheduler: wire.Slurm, Ranks: 3, Env: s.userEnv, Script: binary + " run -- srun --mpi=pmix " + s.ticker[rig.OpenMPI] + " doomed.stop",
+	})
+	job := s.awaitOne(t, submitted, healthy)
+	s.awaitRanks(t, job, 3, diagnose.Running)
+
+	s.awaitSettled(t, submitted)
+	s.Run(t, "chmod", "-x", binary)
+	pid := s.Run(t, s.AsUser("n2", "pgrep", "-xf", binary+" collect")...)
+	s.Run(t, s.AsUser("n2", "kill", "-KILL", pid)...)
+	if verdict := s.server.AwaitVerdict(t, job.ID, finds(diagnose.NoCollector, "n2")); verdict.Health.Alarming() {
+		t.Errorf("with a dead collector: %s", verdict.Summary)
+	}
+	s.Run(t, "chmod", "+x", binary)
+	s.awaitRanks(t, job, 3, diagnose.Running)
+	s.Write(t, "doomed.stop", "")
+	s.awaitOne(t, submitted, inState(wire.Completed))
+}
+
 // finalizeHang meets a race in MPICH, which a newer one may not have. Then all
-// launches must be seen to end, with no alarm.
+// launches must be seen, and the job must end.
 func (s *site) finalizeHang(t *testing.T) {
 	app := s.Compile(t, rig.MPICH, "testdata/late_finalize.c", "finalize")
-	submitted := s.run(t, wire.Slurm, "sh -c 'for try in 1 2 3 4 5 6; do srun --mpi=pmi2 "+app+"; done'")
+	submitted := s.runImpatiently(t, wire.Slurm, "sh -c 'for try in 1 2 3 4 5 6; do srun --mpi=pmi2 "+app+"; done'")
 	job := s.awaitOne(t, submitted, func(j store.Job) bool {
 		return j.State == wire.Completed || (j.Health.Alarming() && j.Kind == diagnose.StuckInFinalize)
 	})
 	t.Logf("the job is %s: %s", job.State, job.Summary)
 	if job.State == wire.Completed {
-		s.wantNoIncident(t, job.ID)
+		s.awaitOne(t, submitted, func(j store.Job) bool { return j.IncidentID == 0 && len(s.launches(t, j.ID)) == 6 })
 	} else if waiting := s.server.Verdict(t, job.ID).Waiting["MPI_Finalize"]; waiting.String() == "" {
 		t.Errorf("no rank is shown in MPI_Finalize")
 	}

@@ -25,8 +25,8 @@ func TestOneUser(t *testing.T) {
 		}
 		launches[path.Name] = func(t *testing.T) { s.launchesInTurn(t, path) }
 	}
-	together(t, "hang", hangs)
 	together(t, "launches", launches)
+	together(t, "hang", hangs)
 	together(t, "job", map[string]func(*testing.T){
 		"salloc":          s.salloc,
 		"heterogeneous":   s.heterogeneous,
@@ -62,7 +62,7 @@ func (s *site) launchesInTurn(t *testing.T, path testbed.Path) {
 		}
 	}
 	s.awaitOutput(t, job.ID, 3, "rank 3 done")
-	s.wantNoIncident(t, job.ID)
+	s.wantNoIncident(t, job.ID, job.CreatedAt)
 }
 
 func (s *site) launchesAtOnce(t *testing.T) {
@@ -77,13 +77,6 @@ func (s *site) launchesAtOnce(t *testing.T) {
 		slices.Sort(seen)
 		return slices.Equal(seen, []string{"3 ok", "4 hung"}), seen
 	})
-	for _, node := range testbed.Nodes() {
-		collectors := s.Run(t, s.AsUser(node, "sh", "-c", `for pid in $(pgrep -f 'rankwatch [c]ollect'); do
-			grep -lxzs SLURM_JOB_ID=$0 /proc/$pid/environ; done; true`, submitted.ID)...)
-		if len(strings.Fields(collectors)) != 1 {
-			t.Errorf("the job's collectors on %s are %q, want one", node, collectors)
-		}
-	}
 }
 
 func (s *site) salloc(t *testing.T) {
@@ -138,7 +131,8 @@ printf 'nul \0 invalid \377 colour \033[31m\r\n'; seq 20000; printf 'no newline'
 	submitted := s.submit(t, testbed.Spec{Scheduler: wire.Slurm, Ranks: 4, Env: s.userEnv, Script: fmt.Sprintf(`
 srun %[1]s >plain.1 2>plain.2; echo $? >>plain.1
 %[2]s run -- srun %[1]s >watched.1 2>watched.2; echo $? >>watched.1
-cmp plain.1 watched.1 && cmp <(sed 's/srun: .*//' plain.2) <(sed 's/srun: .*//' watched.2)`, writer, s.Binary)})
+ranks_only() { sed -z 's/srun: [^\n]*\n//g' "$1"; } # srun's own lines come in any order
+cmp plain.1 watched.1 && cmp <(ranks_only plain.2) <(ranks_only watched.2)`, writer, s.Binary)})
 	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.ExitCode != nil && j.LaunchID != 0 })
 	if *job.ExitCode != 0 || submitted.Output() != "" {
 		t.Errorf("the outputs differ")

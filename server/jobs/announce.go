@@ -52,8 +52,12 @@ func (c *change) announce(ctx context.Context, record wire.Record, fresh bool) (
 	record = dated(record, runs, c.now)
 	taken := len(runs) > 0 && runs[0].live()
 
+	i := slices.IndexFunc(runs, func(r run) bool { return r.matches(record) })
+	if fresh && taken && active(record.State) && runs[0].started.After(record.StartedAt) {
+		i = 0 // no run can be later than the one that is going now
+	}
 	var r run
-	if i := slices.IndexFunc(runs, func(r run) bool { return r.matches(record) }); i >= 0 {
+	if i >= 0 {
 		r = runs[i]
 	} else if r, err = c.createFor(ctx, &record, runs); err != nil {
 		return 0, err

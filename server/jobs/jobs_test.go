@@ -289,6 +289,13 @@ func TestRuns(t *testing.T) {
 			s.list(s.record)
 			s.want("bob running watched", "alice running confirmed")
 		},
+		"a listing corrects a start that was announced late": func(s site) {
+			listed := s.record
+			s.record.StartedAt = time.Time{}
+			s.announce(wire.Running)
+			s.list(listed)
+			s.want("alice running confirmed")
+		},
 		"a listing writes only changes, and gets past a bad record": func(s site) {
 			version := func() (xmin string) {
 				s.check(s.db.QueryRow(s.Context(), `SELECT xmin::text FROM jobs WHERE cluster = $1`, s.record.Cluster).Scan(&xmin))
