@@ -132,9 +132,17 @@ func (c *change) merge(ctx context.Context, r run, record wire.Record, state wir
 			exit_code = coalesce(exit_code, $12)
 		WHERE id = $1`,
 		r.id, state, orNull(ended), record.State.Over(), orNull(record.StartedAt),
-		label(record.Name), label(record.Account), label(record.Partition), record.Nodes, record.Cores,
+		label(record.Name), label(record.Account), label(record.Partition), shortHosts(record.Nodes), record.Cores,
 		orNull(time.Duration(record.TimeLimitS)*time.Second), record.ExitCode)
 	return err
+}
+
+func shortHosts(hosts []string) []string {
+	short := make([]string, len(hosts))
+	for i, host := range hosts {
+		short[i] = wire.ShortHost(host)
+	}
+	return short
 }
 
 // maxLabel bounds the free text of a job, in bytes.

@@ -33,7 +33,7 @@ func newSite(t *testing.T, db *pgxpool.Pool) site {
 		claim: wire.Job{Cluster: t.Name(), Scheduler: wire.Slurm, SchedulerID: "7", Name: "claimed"},
 		record: wire.Record{
 			Cluster: t.Name(), Scheduler: wire.Slurm, SchedulerID: "7", User: "alice", Name: "solver", Account: "physics",
-			State: wire.Running, Nodes: []string{"n1", "n2"}, TimeLimitS: 600, StartedAt: ago(time.Minute),
+			State: wire.Running, Nodes: []string{"n1", "n2.example.org"}, TimeLimitS: 600, StartedAt: ago(time.Minute),
 		},
 	}
 }
@@ -143,7 +143,7 @@ func TestReportsMergeInAnyOrderAndMayRepeat(t *testing.T) {
 					}
 				}
 				s.want("alice failed watched confirmed")
-				if job := s.job(id); job.Name != "solver" || *job.ExitCode != 3 || len(job.Nodes) != 2 || job.TimeLimitS != 600 {
+				if job := s.job(id); job.Name != "solver" || *job.ExitCode != 3 || job.Nodes[1] != "n2" || job.TimeLimitS != 600 {
 					t.Errorf("the job is %+v", job)
 				}
 				if dated {

@@ -96,7 +96,7 @@ func (s stored) agrees(news wire.Record) bool {
 		(s.named || keeps(old.Name, label(news.Name))) &&
 		keeps(old.Account, label(news.Account)) && keeps(old.Partition, label(news.Partition)) &&
 		keeps(old.Cores, news.Cores) && keeps(old.TimeLimitS, news.TimeLimitS) &&
-		(len(news.Nodes) == 0 || slices.Equal(old.Nodes, news.Nodes))
+		(len(news.Nodes) == 0 || slices.Equal(old.Nodes, shortHosts(news.Nodes)))
 }
 
 func keeps[T comparable](old, news T) bool {
