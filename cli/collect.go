@@ -13,6 +13,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/launch"
 	"github.com/rankwatch/rankwatch/collectors/node"
+	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
 )
 
@@ -26,6 +27,7 @@ func collectCommand() *cobra.Command {
 			// The node's cores and memory are the job's.
 			runtime.GOMAXPROCS(1)
 			debug.SetMemoryLimit(128 << 20)
+			proc.Unbind()
 			// A scheduler sends these to every process of a job, meaning the ranks.
 			signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGABRT)
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM)

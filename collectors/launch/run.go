@@ -20,6 +20,7 @@ import (
 	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
@@ -50,6 +51,11 @@ func Run(ctx context.Context, options Options) (Outcome, error) {
 		return Outcome{}, err
 	}
 	w := &watch{options: options, env: identity.Parse(os.Environ())}
+	if w.isRank() {
+		settings := w.settings(endpoint.Endpoint{})
+		delete(settings, identity.VarKey) // it would make each rank a launch of its own
+		return Outcome{Status: Exec(options.Command, merge(os.Environ(), settings), options.Stderr)}, nil
+	}
 	command, environ := options.Command, os.Environ()
 	if !w.env.OptedOut() {
 		if exports, err := w.prepare(); err != nil {
@@ -81,6 +87,13 @@ type watch struct {
 	link    *uplink.Link // nil if the command is what submits the job
 	failing bool         // the last hello failed
 	warning sync.Once
+}
+
+// isRank reports whether `run` was put after the launcher, and not before it.
+func (w *watch) isRank() bool {
+	place, _ := w.env.Place(nil)
+	parent, _ := proc.ReadStat(os.Getppid()) // then it has no name
+	return place.Size > 1 && identity.IsLauncher(parent.Name)
 }
 
 // prepare returns the variables under which the command is watched.

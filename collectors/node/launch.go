@@ -38,7 +38,6 @@ type launch struct {
 	roster      wire.Roster // as last sent
 	rosterStale bool
 
-	rushed  bool
 	final   bool
 	finalAt time.Duration
 	// unsafe counts the launch's parts of batches that are only in memory.
@@ -75,9 +74,9 @@ func (l *launch) add(r *rank, now time.Duration) {
 func (l *launch) watchRings(now time.Duration) bool {
 	ended, changed := true, false
 	for _, r := range l.ranks {
-		was := r.outputEnded()
 		r.readRings()
-		ended, changed = ended && r.outputEnded(), changed || was != r.outputEnded()
+		changed = r.noticeEnd() || changed
+		ended = ended && r.ended
 	}
 	if ended && changed {
 		l.due = now
@@ -148,14 +147,8 @@ func (l *launch) settleNumbers() {
 // schedule decides when the next frame is due, or that there is none.
 func (l *launch) schedule(now, interval time.Duration) {
 	l.due = now + interval
-	switch {
-	case !l.all(func(r *rank) bool { return r.beat.State.Gone() && r.outputEnded() }):
-		// Ranks that have closed their output are mostly an instant from their end.
-		if l.all(func(r *rank) bool { return r.streams[0].ring.Closed }) && !l.rushed {
-			l.due, l.rushed = now+gather, true
-		}
-	case len(l.ranks) > 0 && len(l.ranks) < l.localSize && now < l.joined+stragglers:
-	default:
+	moreToCome := len(l.ranks) > 0 && len(l.ranks) < l.localSize && now < l.joined+stragglers
+	if !moreToCome && l.all(func(r *rank) bool { return r.beat.State.Gone() && r.outputEnded() }) {
 		l.final, l.finalAt = true, now
 	}
 }

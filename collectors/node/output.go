@@ -45,7 +45,9 @@ func (r *rank) written() int64 { return r.streams[0].ring.Written + r.streams[1]
 // outputEnded reports whether the rings will get no more.
 func (r *rank) outputEnded() bool {
 	open := func(s stream) bool { return s.ring.Captured && !s.ring.Closed }
-	return r.finished || r.corrupt || !open(r.streams[0]) && !open(r.streams[1])
+	// With no rings to tell, a script around the rank's program may yet run another.
+	wrapped := !r.streams[0].ring.Captured && r.info.PID != r.info.ClaimerPID && !r.info.Lingering
+	return r.finished || r.corrupt || !open(r.streams[0]) && !open(r.streams[1]) && !wrapped
 }
 
 // drained reports whether the rank has gone and all its output has been copied.

@@ -19,6 +19,7 @@ type rank struct {
 	info      probe.Info
 	corrupt   bool
 	disowned  bool
+	ended     bool // the page says that it has gone
 	finished  bool // nothing can write to the page any more
 	announced bool // a roster has named it, so its output may follow
 	note      string
@@ -67,6 +68,17 @@ func (r *rank) answered() int32 {
 		return int32(r.info.Rank)
 	}
 	return r.given
+}
+
+// noticeEnd reports whether the rank has just been found to have ended, without
+// the cost of a sample.
+func (r *rank) noticeEnd() bool {
+	if r.ended || r.page == nil || !r.outputEnded() {
+		return false
+	}
+	info, err := r.page.Info()
+	r.ended = err == nil && info.State.Gone()
+	return r.ended
 }
 
 // sample makes the rank's next heartbeat. size is the launcher's count of ranks.

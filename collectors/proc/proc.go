@@ -71,6 +71,17 @@ func Mappings(pid int) string {
 	return string(text)
 }
 
+// Unbind lets this process run on any core that its cgroup allows, and not only
+// on those of the rank that started it.
+func Unbind() {
+	var all unix.CPUSet
+	all.Fill()
+	tids, _ := TIDs(os.Getpid())
+	for _, tid := range tids {
+		_ = unix.SchedSetaffinity(tid, &all) // it then stays where it is
+	}
+}
+
 func path(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
 func numbered(folder string) ([]int, error) {

@@ -249,7 +249,7 @@ func quotaMet(t *testing.T) {
 	}
 	server := serve(t, "--config", config)
 	quiet := start(t, server, setup{})
-	loud := start(t, server, setup{name: " loud", floodLines: 2_700_000}) // over 100 MB
+	loud := start(t, server, setup{name: " loud", floodLines: 2_800_000}) // over 100 MB
 	loud.touch("flood")
 	rig.Eventually(t, "the flood", func() (bool, any) {
 		time.Sleep(time.Second) // it is a lot to read

@@ -37,6 +37,8 @@ func TestWhatReachesTheServer(t *testing.T) {
 		"Open MPI over a remote shell":       remoteShell,
 		"a page that is destroyed":           destroyedPage,
 		"a wait that outlasts its collector": restartedCollector,
+		"run after the launcher":             runAsRank,
+		"output left alone":                  outputOff,
 		"a cancelled job":                    cancelledJob,
 		"a hang that is killed":              killedHang,
 	} {
@@ -203,6 +205,21 @@ func restartedCollector(t *testing.T, s *site) {
 	}
 	j.answer()
 	j.finish(0)
+}
+
+func runAsRank(t *testing.T, s *site) {
+	j := s.run(t, rig.MPICH.Launch(2, rig.Binary(t), "run", "--", s.hello[rig.MPICH])...)
+	j.finish(0)
+	j.awaitNode("both ranks in one launch", func(n diagnose.Node) bool { return n.Frame.Final && len(n.Frame.Ranks) == 2 })
+}
+
+func outputOff(t *testing.T, s *site) {
+	j := s.run(t, append([]string{"RANKWATCH_OUTPUT=off"}, rig.MPICH.Launch(1, "sh", "-c", "$0; true", s.hello[rig.MPICH])...)...)
+	j.awaitNode("the last frame", func(n diagnose.Node) bool { return n.Frame.Final && n.Source == wire.FromProbe })
+	j.finish(0)
+	if stored := s.Output(t, j.await(nil).ID, 0, "stdout"); stored != "" || !strings.HasPrefix(j.Stdout(), "hello from 0\n") {
+		t.Errorf("%q is stored", stored)
+	}
 }
 
 func cancelledJob(t *testing.T, s *site) {
