@@ -35,9 +35,8 @@ type Client struct {
 
 // sighting is a job as qstat last showed it.
 type sighting struct {
-	job   wire.Record
-	at    time.Time
-	asked bool // for its account
+	job wire.Record
+	at  time.Time
 }
 
 // New returns a client.
@@ -72,19 +71,19 @@ func (c *Client) Jobs(ctx context.Context) ([]wire.Record, error) {
 	return jobs, nil
 }
 
-// newAccounts has an entry, by job number, for each job that it asked about.
+// newAccounts returns, by job number, those that are not known yet. Every job has one.
 func (c *Client) newAccounts(ctx context.Context, jobs []wire.Record) map[string]string {
 	accounts := map[string]string{}
 	var numbers []string
 	for _, job := range jobs {
 		_, listed := accounts[number(job)]
-		if job.State != wire.Pending && !c.seen[job.SchedulerID].asked && !listed && len(numbers) < maxLookups {
+		if job.State != wire.Pending && c.seen[job.SchedulerID].job.Account == "" && !listed && len(numbers) < maxLookups {
 			accounts[number(job)] = ""
 			numbers = append(numbers, number(job))
 		}
 	}
 	if len(numbers) > 0 {
-		// A job that ended meanwhile makes this fail; its accounting line has the account.
+		// A job that ended meanwhile makes this fail, and the next poll asks again.
 		out, _ := command.Output(ctx, c.env, "qstat", "-xml", "-j", strings.Join(numbers, ","))
 		parseAccounts(out, accounts)
 	}
@@ -93,10 +92,8 @@ func (c *Client) newAccounts(ctx context.Context, jobs []wire.Record) map[string
 
 func (c *Client) remember(jobs []wire.Record, accounts map[string]string, now time.Time) {
 	for i, job := range jobs {
-		before := c.seen[job.SchedulerID]
-		account, asked := accounts[number(job)]
-		jobs[i].Account = cmp.Or(account, before.job.Account)
-		c.seen[job.SchedulerID] = sighting{job: jobs[i], at: now, asked: asked || before.asked}
+		jobs[i].Account = cmp.Or(accounts[number(job)], c.seen[job.SchedulerID].job.Account)
+		c.seen[job.SchedulerID] = sighting{job: jobs[i], at: now}
 	}
 	for id, s := range c.seen {
 		if now.Sub(s.at) > memory {

@@ -104,7 +104,8 @@ func (s *site) chained(t *testing.T) {
 
 // starterKeepsQuoting expects what Grid Engine does with no starter_method.
 func (s *site) starterKeepsQuoting(t *testing.T) {
-	submitted := s.submit(t, testbed.Spec{Scheduler: wire.GridEngine, Ranks: 3, Script: `
+	// Three slots a host: one for each task, and one for the script if it runs on n2.
+	submitted := s.submit(t, testbed.Spec{Scheduler: wire.GridEngine, Ranks: 9, Script: `
 qrsh -inherit n2 echo '"a  b"' '$((1+1))'
 qrsh -inherit -noshell n2 /bin/echo 'a  b' 'x;y'`})
 	submitted.AwaitOutput(t, "a  b 2\na  b x;y\n")

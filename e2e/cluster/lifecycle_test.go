@@ -51,8 +51,8 @@ func (s *site) unwatched(t *testing.T, scheduler wire.Scheduler, tenMinutes ...s
 	submitted := s.submit(t, testbed.Spec{
 		Scheduler: scheduler, Ranks: 3, Options: tenMinutes, Script: "until [ -e " + stop + " ]; do sleep 0.2; done; exit 7",
 	})
-	job := s.awaitOne(t, submitted, inState(wire.Running))
-	if job.Watched || job.User != testbed.User || job.Account != "spared" || job.Partition == "" ||
+	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.State == wire.Running && j.Account == "spared" })
+	if job.Watched || job.User != testbed.User || job.Partition == "" ||
 		job.TimeLimitS != 600 || job.Cores != 3 || !slices.Equal(job.Nodes, testbed.Nodes()) {
 		t.Errorf("the job is %+v", job)
 	}
