@@ -10,8 +10,10 @@ const (
 	lateAfter = 2 * time.Second
 	// Waits this long on average show that we are overloaded.
 	strainedAfter = time.Second
-	// Below this many requests a review, slowness is not the collectors' doing.
-	minStrainedRequests = 50
+	// Strain is judged over a sample of this many requests. If they take longer
+	// than sampleTime to come, any slowness is not the collectors' doing.
+	sampleRequests = 100
+	sampleTime     = 10 * time.Second
 
 	slowDownAfter = 3 * time.Second // of strain, and of time to obey the last order
 	speedUpAfter  = time.Minute     // of ease
@@ -24,10 +26,12 @@ const (
 type pace struct {
 	mu sync.Mutex
 
-	// Since the last review.
-	requests int
-	waited   time.Duration
-	behind   bool
+	behind bool // since the last review
+
+	// The sample in progress. Under overload answers come in bursts, so it may span reviews.
+	sampledFrom time.Time
+	requests    int
+	waited      time.Duration
 
 	strained bool
 	since    time.Time // when strained or slowed last changed
@@ -56,10 +60,11 @@ func (p *pace) review(now time.Time, committing time.Duration) (keptUp bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	keptUp = !p.behind && committing <= lateAfter
-	if p.requests > 0 {
-		p.adjust(now, p.requests >= minStrainedRequests && p.waited > strainedAfter*time.Duration(p.requests))
+	p.behind = false
+	if enough := p.requests >= sampleRequests; enough || now.Sub(p.sampledFrom) >= sampleTime {
+		p.adjust(now, enough && p.waited > strainedAfter*time.Duration(p.requests))
+		p.sampledFrom, p.requests, p.waited = now, 0, 0
 	}
-	p.requests, p.waited, p.behind = 0, 0, false
 	return keptUp
 }
 
