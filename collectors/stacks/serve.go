@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -13,8 +14,11 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
-// pollTimeout is well beyond the time for which the server holds a request open.
-const pollTimeout = time.Minute
+const (
+	// pollTimeout is well beyond the time for which the server holds a request open.
+	pollTimeout  = time.Minute
+	ordersAtOnce = 3
+)
 
 // Serve takes stacks whenever the server asks for them, until ctx ends. The
 // node opens no port: the order is the answer to a request that is held open.
@@ -27,8 +31,12 @@ func (s *Sampler) Serve(ctx context.Context, link *uplink.Link, node string, mem
 	})
 }
 
-// EachOrder calls obey once for each of a job's orders, until ctx ends.
+// EachOrder calls obey once for each of a job's orders, until ctx ends. A few
+// run at once, so that someone who asks does not wait for an incident's samples.
 func EachOrder(ctx context.Context, link *uplink.Link, obey func(wire.Order)) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	slots := make(chan struct{}, ordersAtOnce)
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = 250*time.Millisecond, 5*time.Second
 	var last int64
@@ -42,7 +50,11 @@ func EachOrder(ctx context.Context, link *uplink.Link, obey func(wire.Order)) {
 		retry.Reset()
 		for _, order := range orders {
 			last = max(last, order.ID)
-			obey(order)
+			slots <- struct{}{}
+			running.Go(func() {
+				defer func() { <-slots }()
+				obey(order)
+			})
 		}
 	}
 }

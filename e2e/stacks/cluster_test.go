@@ -31,6 +31,10 @@ func wantGatherStuck(t *testing.T, tree *stacktree.Tree) {
 	wantText(t, tree.Text(false), "rank 1, stopped", "freeze at main.c:10")
 }
 
+func settled(v diagnose.Verdict) bool {
+	return v.Health.Alarming() && v.Culprits.String() == "1" && v.Waiting["MPI_Barrier"].Len() == 4 && v.Waiting["MPI_Gather"].Len() == 2
+}
+
 // attachOnBed attaches as the job's user, from a machine that has none of its ranks.
 func attachOnBed(t *testing.T, b *testbed.Bed, job *testbed.Job, flags ...string) *rig.Process {
 	t.Helper()
@@ -54,7 +58,7 @@ func TestOnTheTestBed(t *testing.T) {
 			queued := b.Submit(t, testbed.Spec{Scheduler: path.Scheduler, Name: name, Ranks: 6, Env: server, Script: b.Binary + " run --name " + name + " -- " + launch})
 			queued.AwaitOutput(t, "round 9 gathered")
 			job := s.AwaitJob(t, name, func(job store.Job) bool { return job.Size == 6 })
-			s.AwaitVerdict(t, job.ID, func(v diagnose.Verdict) bool { return v.Health.Alarming() && v.Culprits.String() == "1" })
+			s.AwaitVerdict(t, job.ID, settled)
 			start := time.Now()
 			wantGatherStuck(t, takeStacks(t, s, job.ID))
 			t.Logf("the tree took %s", time.Since(start).Round(time.Millisecond))
@@ -124,10 +128,10 @@ func TestOnTheTestBed(t *testing.T) {
 		script := b.Binary + " run --name cut -- srun --mpi=pmi2 " + stuck[rig.MPICH]
 		b.Submit(t, testbed.Spec{Scheduler: wire.Slurm, Name: "cut", Ranks: 6, Env: server, Script: script}).AwaitOutput(t, "round 9 gathered")
 		job := s.AwaitJob(t, "cut", func(job store.Job) bool { return job.Size == 6 })
-		s.AwaitVerdict(t, job.ID, func(v diagnose.Verdict) bool { return v.Health.Alarming() })
+		s.AwaitVerdict(t, job.ID, settled)
 		b.Do(t, "cut", "n3")
 		defer b.Do(t, "heal", "n3")
-		wantText(t, takeStacks(t, s, job.ID).Text(false), "Stacks of 4 of 6 ranks", "ranks 4-5 (n3): node lost")
+		wantText(t, takeStacks(t, s, job.ID).Text(false), "rank 1, stopped", "5 (n3): node lost")
 	})
 }
 

@@ -132,7 +132,10 @@ func (b *builder) add(rank int32, thread *wire.ThreadStack) {
 		outermost--
 	}
 	for i := outermost; i >= 0 && at.Function != elsewhere; i-- {
-		step(&thread.Frames[i])
+		// Below the probe's wrapper is the library's function of the same name.
+		if at.Call == "" || strings.TrimPrefix(thread.Frames[i].Function, "P") != at.Call {
+			step(&thread.Frames[i])
+		}
 	}
 }
 
