@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -109,9 +108,9 @@ func (a *attachment) name() string {
 // for long enough to count.
 func (a *attachment) observe(ctx context.Context) sight {
 	stallAfter := cmp.Or(a.stallAfter, attachStallAfter)
-	a.note("sampling for up to %s", stallAfter)
+	a.note("sampling, to see which ranks stand still for %s", stallAfter)
 	// The margin is for a node that is slow to send its first stacks.
-	ctx, cancel := context.WithTimeout(ctx, stallAfter+20*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 2*stallAfter+20*time.Second)
 	defer cancel()
 	for pause(ctx, attach.Interval/10) && !a.session.Over() {
 		nodes := a.session.Nodes()
@@ -122,8 +121,11 @@ func (a *attachment) observe(ctx context.Context) sight {
 	return a.judge(stallAfter)
 }
 
+// settled reports whether more samples are unlikely to change the verdict. A rank
+// that stopped moving only lately gets up to as long again to show which it is.
 func settled(nodes []attach.Node, stallAfter time.Duration) bool {
-	enough, moving := true, true
+	const margin = attach.Interval / 2 // samples come a little early or late
+	watched, allMove, undecided := 2*stallAfter+margin, true, false
 	for _, node := range nodes {
 		if node.Frame.Final || node.Lost(time.Now()) {
 			continue
@@ -131,12 +133,14 @@ func settled(nodes []attach.Node, stallAfter time.Duration) bool {
 		if node.Frame.Seq < attachSamples {
 			return false
 		}
-		still := func(rank wire.Rank) bool { return rank.Idle >= node.Watched }
-		// Samples come a little early or late.
-		enough = enough && node.Watched >= stallAfter+attach.Interval/2
-		moving = moving && !slices.ContainsFunc(node.Frame.Ranks, still)
+		watched = min(watched, node.Watched)
+		for _, rank := range node.Frame.Ranks {
+			moves := rank.Idle < margin && rank.Phase != wire.Initializing
+			allMove = allMove && moves
+			undecided = undecided || !moves && rank.Idle < stallAfter+margin
+		}
 	}
-	return enough || moving
+	return allMove || watched >= stallAfter+margin && !undecided || watched >= 2*stallAfter+margin
 }
 
 func (a *attachment) judge(stallAfter time.Duration) sight {

@@ -85,7 +85,7 @@ func (a Agent) watch(ctx context.Context, found []candidate, say func(message) e
 			return nil
 		}
 		frame.Launch, frame.Seq = roster.Launch, seq
-		m, err := a.encode(withNote(roster, taken), frame, taken)
+		m, err := a.encode(withNote(roster, ranks, taken), frame, taken)
 		if err == nil {
 			m.Watched = frame.At - start
 			err = say(m)
@@ -117,8 +117,11 @@ func sampleRanks(ctx context.Context, sampler *stacks.Sampler, ranks []*rank) (w
 	return frame, taken
 }
 
-// withNote says so if no stack on the node may be read.
-func withNote(roster wire.Roster, taken []wire.Stack) wire.Roster {
+// withNote says what stacks cannot tell about the node's ranks.
+func withNote(roster wire.Roster, ranks []*rank, taken []wire.Stack) wire.Roster {
+	if slices.ContainsFunc(ranks, func(r *rank) bool { return r.hasPolled }) {
+		roster.Note = "Some ranks poll, and stacks cannot tell whether their polls ever succeed."
+	}
 	if !slices.ContainsFunc(taken, func(s wire.Stack) bool { return s.Missing != wire.StackForbidden }) {
 		roster.Source = wire.FromProcess
 		roster.Note = "Tracing is forbidden, so there are no stacks. " + taken[0].Detail

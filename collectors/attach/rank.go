@@ -23,13 +23,14 @@ const (
 
 // rank derives one process's heartbeats from its stacks.
 type rank struct {
-	number  int32
-	usesMPI bool
-	vitals  *vitals.Tracker
-	main    vitals.Thread
-	thread  wire.Thread // as last described
-	samples []stacks.Sample
-	phase   wire.Phase
+	number    int32
+	usesMPI   bool
+	hasPolled bool
+	vitals    *vitals.Tracker
+	main      vitals.Thread
+	thread    wire.Thread // as last described
+	samples   []stacks.Sample
+	phase     wire.Phase
 
 	activity wire.Activity
 	mark     stacks.Mark
@@ -84,6 +85,7 @@ func (r *rank) observe(thread *stacks.Thread, now time.Duration) {
 		r.since = now
 	}
 	r.activity, r.mark, r.seenAt = activity, thread.Mark, now
+	r.hasPolled = r.hasPolled || activity.Polling
 
 	switch {
 	case activity.Kind == wire.Init:

@@ -89,7 +89,7 @@ func (r *relay) sendFrame(ctx context.Context, node Node) error {
 	}
 	node.Roster.Launch, node.Frame.Launch = r.launch, r.launch
 	batch := wire.Batch{Node: node.Name, Incarnation: r.incarnation, Now: node.Frame.At + time.Since(node.HeardAt), Frames: []wire.Frame{node.Frame}}
-	if node.Roster.Source != before.Roster.Source { // nothing else in it changes
+	if node.Roster.Source != before.Roster.Source || node.Roster.Note != before.Roster.Note { // nothing else in it changes
 		batch.Rosters = []wire.Roster{node.Roster}
 	}
 	encoded, err := wire.EncodeBatch(&batch)
