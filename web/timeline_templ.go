@@ -42,7 +42,7 @@ func timelineCard(s *scene, t *timeline) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if t.unread > 0 {
+			if t.unread > 1 {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 3, "<span class=\"muted small\">Reading the history…</span> ")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

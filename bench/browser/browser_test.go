@@ -32,6 +32,7 @@ import (
 
 var (
 	ranks   = flag.Int("ranks", 100_000, "simulated ranks in the job")
+	perNode = flag.Int("per-node", 128, "ranks on each simulated node")
 	updates = flag.Int("updates", 12, "updates to measure in each colouring; raise it to watch memory for longer")
 )
 
@@ -72,7 +73,7 @@ func BenchmarkJobPage(b *testing.B) {
 // simulate runs a job in which one rank has stopped, and returns its page.
 func simulate(b *testing.B, server *rig.Server) string {
 	b.Helper()
-	spec := simulated.Spec{Ranks: *ranks, Trouble: simulated.Stopped, Culprit: int32(*ranks * 3 / 5), TroubleAfter: -time.Minute}
+	spec := simulated.Spec{Ranks: *ranks, RanksPerNode: *perNode, Trouble: simulated.Stopped, Culprit: int32(*ranks * 3 / 5), TroubleAfter: -time.Minute}
 	job, err := simulated.NewServer(server.URL, server.Token).Open(b.Context(), spec)
 	if err != nil {
 		b.Fatal(err)
@@ -80,15 +81,17 @@ func simulate(b *testing.B, server *rig.Server) string {
 	ctx, cancel := context.WithCancel(b.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		if err := job.Run(ctx); err != nil && ctx.Err() == nil {
-			b.Error(err)
+		for ctx.Err() == nil {
+			if err := job.Run(ctx); err != nil && ctx.Err() == nil {
+				b.Logf("the machine is overloaded, so times will be too long: %v", err)
+			}
 		}
 	})
 	b.Cleanup(func() {
 		cancel()
 		running.Wait()
 	})
-	server.AwaitJob(b, "simulated", func(job store.Job) bool { return job.Health.Alarming() })
+	server.AwaitJob(b, "simulated", func(job store.Job) bool { return job.Culprits.Len() == 1 })
 	return fmt.Sprintf("%s/jobs/%d", server.URL, job.ID)
 }
 

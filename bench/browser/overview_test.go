@@ -10,13 +10,14 @@ import (
 )
 
 // madeUpJobs are 100,000 finished jobs and 2,000 running ones, of which one in
-// fifty has had an incident. They are rows only: their launches have ended, so
-// that the judge leaves them as they are.
+// fifty has had an incident. They are rows only: their launches have ended and
+// the scheduler vouches for them, so the judge leaves them as they are.
 const madeUpJobs = `
-	INSERT INTO jobs (cluster, scheduler, scheduler_id, owner, name, partition, state, started_at, ended_at, watched, size, health)
+	INSERT INTO jobs (cluster, scheduler, scheduler_id, owner, name, partition, state, started_at, ended_at, watched, confirmed_at, size, health)
 	SELECT 'simulated', 'slurm', i, 'user' || i % 300, 'case-' || i, 'part' || i % 5,
 	       CASE WHEN i > 100000 THEN 'running' ELSE 'completed' END, now() - interval '2 hours',
-	       CASE WHEN i <= 100000 THEN now() - interval '1 hour' END, true, 256, CASE WHEN i % 50 = 0 THEN 'hung' ELSE 'ok' END
+	       CASE WHEN i <= 100000 THEN now() - interval '1 hour' END, true, now(), 256,
+	       CASE WHEN i % 50 = 0 THEN 'hung' ELSE 'ok' END
 	FROM generate_series(1, 102000) i;
 	INSERT INTO launches (job_id, key, size, health, ended_at, verdict, thumbnail)
 	SELECT id, 'world', size, health, now(), '{"kind": "none", "summary": "A simulated verdict."}', decode(repeat('03', 256), 'hex') FROM jobs;
