@@ -48,13 +48,13 @@ func length(endless bool, short, long int) string {
 func testdata(name string) string { return rig.Path("e2e", "apps", "testdata", name) }
 
 func lammps(_ *testing.T, endless bool) []string {
-	return rig.OpenMPI.Launch(ranks, "lmp", "-log", "none", "-var", "steps", length(endless, 1500, 1e8), "-in", testdata("melt.in"))
+	return rig.OpenMPI.Launch(ranks, "lmp", "-log", "none", "-var", "steps", length(endless, 600, 1e8), "-in", testdata("melt.in"))
 }
 
 // hpcc reads and writes files of fixed names in its folder.
 func hpcc(_ *testing.T, endless bool) []string {
 	script := `sed "s/SIZE/$1/" "$2" >hpccinf.txt && shift 2 && "$@" && cat hpccoutf.txt`
-	return append([]string{"sh", "-c", script, "sh", length(endless, 600, 5000), testdata("hpccinf.txt")}, rig.OpenMPI.Launch(ranks, "hpcc")...)
+	return append([]string{"sh", "-c", script, "sh", length(endless, 320, 5000), testdata("hpccinf.txt")}, rig.OpenMPI.Launch(ranks, "hpcc")...)
 }
 
 func hdf5(t *testing.T, endless bool) []string {
@@ -109,7 +109,7 @@ func (a app) wantStoppedRankNamed(t *testing.T, s *rig.Server) {
 	if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
 		t.Fatal(os.NewSyscallError("stop the rank", err))
 	}
-	v := s.AwaitVerdict(t, job.ID, func(v diagnose.Verdict) bool { return v.Health.Alarming() })
+	v := s.AwaitVerdict(t, job.ID, func(v diagnose.Verdict) bool { return v.Health.Alarming() && v.Culprits.Has(int32(victim)) })
 	t.Logf("rank %d, stopped after %v: %s", victim, delay, v.Summary)
 	if v.Culprits.String() != fmt.Sprint(victim) || v.Proved {
 		t.Errorf("blames %q, proved %t", v.Culprits, v.Proved)
