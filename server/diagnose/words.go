@@ -177,7 +177,7 @@ func (s *scene) doing(r *rank) predicate {
 		return did("went on to MPI_Finalize"+pick(r.inCall(), at(r.activity.Site), ""),
 			"Look for an early exit, an uncaught error or a rank-dependent branch that skips the call. The job cannot go on.")
 	case r.inCall():
-		return is("inside "+r.callText(), "Check the file system, and run `rankwatch stacks` to see where inside the call it is.")
+		return is("inside "+r.callText(), "That call needs no other rank. Run `rankwatch stacks` to see where inside it the rank is.")
 	}
 	return s.doingOutside(r)
 }

@@ -59,7 +59,7 @@ func endOf(s subject, launch diagnose.Launch, states []diagnose.RankState, now t
 	case final && len(states) > 0 && !slices.ContainsFunc(states, func(s diagnose.RankState) bool { return !gone(s) }):
 		return seenToEnd
 	case s.jobEndedAt != nil && now.Sub(*s.jobEndedAt) >= lastFramesWithin:
-		return inferredEnd
+		return seenToEnd
 	case !launch.Suspended && min(now.Sub(lastHeard), now.Sub(launch.HeardSince)) >= patience:
 		return inferredEnd
 	}
