@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
@@ -12,7 +13,6 @@ const unknownRank int32 = -1
 // comm is a communicator, window or file, joined from its members' views.
 type comm struct {
 	id      wire.CommID
-	name    string
 	size    int // of both groups, if it has two
 	inter   bool
 	members []member // those known, by rising world rank
@@ -41,7 +41,7 @@ func (s *scene) comm(id wire.CommID) *comm {
 }
 
 func (s *scene) joinComms() {
-	world := &comm{id: wire.World, name: "MPI_COMM_WORLD", size: len(s.ranks), members: make([]member, 0, len(s.ranks))}
+	world := &comm{id: wire.World, size: len(s.ranks), members: make([]member, 0, len(s.ranks))}
 	s.comms = map[wire.CommID]*comm{wire.World: world}
 	for i := range s.ranks {
 		r := &s.ranks[i]
@@ -77,9 +77,6 @@ func (s *scene) addViews(worldRank int32, r *rank, world *comm) {
 			c = &comm{id: view.ID, size: int(view.Size + view.RemoteSize), inter: view.RemoteSize > 0}
 			c.members = make([]member, 0, min(c.size, len(s.ranks)-int(worldRank), 1024))
 			s.comms[view.ID] = c
-		}
-		if c.name == "" {
-			c.name = view.Name
 		}
 		c.members = append(c.members, m)
 	}
@@ -141,13 +138,17 @@ func (c *comm) peerSide(view *wire.Comm) uint8 {
 	return 1 - c.sideOf(view)
 }
 
-// commName names a communicator as a rank knows it, without joining any.
+// commName names a communicator as a rank knows it, without joining any. Two
+// of the same name are told apart by their ids.
 func (r *rank) commName(id wire.CommID) string {
 	view := r.view(id)
 	switch {
 	case id == 0:
 		return ""
 	case view != nil && view.Name != "":
+		if slices.ContainsFunc(r.Detail.Comms, func(other wire.Comm) bool { return other.Name == view.Name && other.ID != id }) {
+			return fmt.Sprintf("%s [%04x]", view.Name, uint16(id))
+		}
 		return view.Name
 	case id == wire.World:
 		return "MPI_COMM_WORLD"

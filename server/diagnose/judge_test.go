@@ -107,6 +107,14 @@ func sleepingIn(syscall, target string) func(*wire.Rank) {
 	}
 }
 
+func nameAll(name string) func(*wire.Rank) {
+	return func(r *wire.Rank) {
+		for i := range r.Detail.Comms {
+			r.Detail.Comms[i].Name = name
+		}
+	}
+}
+
 func both(changes ...func(*Launch)) func(*Launch) {
 	return func(launch *Launch) {
 		for _, change := range changes {
@@ -171,6 +179,9 @@ func TestDeadlocks(t *testing.T) {
 			health: Hung, kind: Deadlock, culprits: "0-1", says: "Rank 0 never sent that message. Ranks 2-3 are held up"},
 		{name: "one of a team skips its call", teams: [][]int32{{0, 1, 2}}, programs: programsByRanks{"0-1": {allreduce().on(team)}, "2-4": {barrier()}},
 			health: Hung, kind: Deadlock, culprits: "2", says: "Rank 2 left out MPI_Allreduce #1 on team0."},
+		{name: "two communicators of one name", teams: [][]int32{{0, 1, 2}, {0, 1, 2}},
+			programs: programsByRanks{"0,2": {barrier().on(team)}, "1": {barrier().on(teamID(1))}},
+			change:   on("0-2", nameAll("copy")), health: Hung, kind: Deadlock, culprits: "1", says: "on copy [0065]"},
 		{name: "the wrong tag", programs: programsByRanks{"0": {send(1, 40), barrier()}, "1": {recv(0, 50)}},
 			health: Stalled, kind: Deadlock, culprits: "0-1", says: "has tag 40, not 50"},
 		{name: "two of three messages", programs: programsByRanks{"0": {send(1, 0), barrier()}, "1": {recv(0, 0).nonBlocking(), recv(0, 0).nonBlocking(), waitall()}},
