@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -105,7 +104,7 @@ func (g *registry) find(ctx context.Context, key seatKey, started time.Time) (se
 		if s.launchID, err = g.launch(ctx, key, started); err != nil {
 			return err
 		}
-		s.node = shortHost(key.host)
+		s.node = wire.ShortHost(key.host)
 		if s.nodeID, err = g.node(ctx, s.launchID, s.node, key.host); errors.Is(err, pgx.ErrNoRows) {
 			s.node = key.host // a host of another domain has the short name
 			s.nodeID, err = g.node(ctx, s.launchID, s.node, key.host)
@@ -190,13 +189,4 @@ func (g *registry) storeRoster(ctx context.Context, jobID int64, s seat, roster 
 // normalHost spells a host's name one way: names ignore case and a final dot.
 func normalHost(name string) string {
 	return cmp.Or(strings.TrimSuffix(strings.ToLower(name), "."), name)
-}
-
-// shortHost leaves out the domain.
-func shortHost(host string) string {
-	if _, err := netip.ParseAddr(host); err == nil {
-		return host
-	}
-	short, _, _ := strings.Cut(host, ".")
-	return cmp.Or(short, host)
 }
