@@ -92,7 +92,11 @@ func (r *threadReader) walk(thread *Thread, registers unwind.Registers) {
 	for i := range frames {
 		thread.Addresses[i] = frames[i].Registers.PC
 	}
-	if call := findCall(thread.Frames); call >= 0 {
+	call := findCall(thread.Frames)
+	if call < 0 {
+		call = findTailCall(r.process, frames, thread.Frames)
+	}
+	if call >= 0 {
 		thread.Mark = markOf(frames[call+1:], whole, &r.stack)
 	}
 	thread.Frames = shorten(thread.Frames)
