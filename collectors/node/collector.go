@@ -29,7 +29,7 @@ import (
 const (
 	// tick is how often output is looked for. The collector looks more often
 	// for a while when ranks come or go, and while one prints a lot.
-	tick      = 125 * time.Millisecond
+	tick      = 200 * time.Millisecond
 	quickTick = 10 * time.Millisecond
 	quickFor  = time.Second
 
