@@ -17,7 +17,7 @@ trap 'rm -rf "$work"' EXIT
 # The library must load on any glibc from 2.17, so it is linked against empty
 # stand-ins and asks for no symbol version.
 flags=(
-	-std=gnu11 -O2 -fPIC -ffreestanding -nostdlib -fvisibility=hidden -fno-plt
+	-std=gnu11 -O2 -fPIC -ffreestanding -nostdlib -fvisibility=hidden
 	-fno-stack-protector -U_FORTIFY_SOURCE -mgeneral-regs-only -fno-ident
 	-fno-tree-loop-distribute-patterns -fno-ipa-icf -ftls-model=initial-exec
 	-flto -flto-partition=one -frandom-seed=rankwatch
@@ -25,7 +25,7 @@ flags=(
 )
 link=(
 	-shared -s '-Wl,--entry=entry,--version-script=c/exports.map,--eh-frame-hdr'
-	'-Wl,--hash-style=gnu,--build-id=none,-z,relro,-z,noexecstack,--no-as-needed,--fatal-warnings'
+	'-Wl,--hash-style=gnu,--build-id=none,-z,relro,-z,now,-z,noexecstack,--no-as-needed,--fatal-warnings'
 )
 
 compiler() {

@@ -82,7 +82,7 @@ func TestEachMpirunNamesItsLaunch(t *testing.T) {
 }
 
 func TestProgramSeesNothingOfTheProbe(t *testing.T) {
-	for _, flags := range [][]string{nil, {"-fsanitize=address"}} {
+	for _, flags := range [][]string{nil, {"-fsanitize=address", "-no-pie"}} {
 		program := compile(t, []string{"gcc"}, "plain.c", flags...)
 		// The leak checker needs ptrace, which not every machine allows.
 		j := newJob(t, program).with("PMI_RANK=0", "ASAN_OPTIONS=detect_leaks=0")

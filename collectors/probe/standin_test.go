@@ -47,6 +47,18 @@ func TestArm64UnderEmulation(t *testing.T) {
 	})
 }
 
+// Run as a program, the library has no loader to relocate it.
+func TestArm64AsAProgram(t *testing.T) {
+	data, err := os.ReadFile("prebuilt/arm64.so")
+	must(t, err)
+	library := filepath.Join(t.TempDir(), "arm64.so")
+	must(t, os.WriteFile(library, data, 0o755))
+	j := newJob(t, "qemu-aarch64", "-0", "rankwatch-exec", library, library, "/bin/echo", "echo", "out")
+	same(t, "status", j.with("LD_PRELOAD=").start().wait(), 0)
+	stdout, _ := recorded(t, j.finishedPage(), wire.Stdout)
+	same(t, "passed on and recorded", [2]string{j.stdout.String(), stdout}, [2]string{"out\n", "out\n"})
+}
+
 // A library that asks for a symbol version keeps programs from starting on an
 // older glibc.
 func TestLibraryAsksLittleOfTheSystem(t *testing.T) {

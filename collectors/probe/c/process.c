@@ -9,6 +9,10 @@ struct status status_of(long pid)
 	struct text path = {0};
 	append(&path, "/proc/");
 	append_number(&path, pid);
+	if (pid == sys(getpid)) { // qemu-user makes up the process's own file, but not its thread's
+		append(&path, "/task/");
+		append_number(&path, pid);
+	}
 	append(&path, "/stat");
 	char line[1200];
 	size_t at = read_file(path.chars, line, sizeof line);
