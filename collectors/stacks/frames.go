@@ -66,6 +66,10 @@ func callName(frame wire.StackFrame) string {
 	if !strings.Contains(frame.Function, "MPI") && !strings.Contains(frame.Function, "mpi") {
 		return ""
 	}
+	// Open MPI's MPI_Finalize jumps here, and when it is called at exit no caller names it.
+	if frame.Function == "ompi_mpi_finalize" {
+		return "MPI_Finalize"
+	}
 	if match := cCall.FindStringSubmatch(frame.Function); match != nil {
 		return "MPI_" + match[1]
 	}

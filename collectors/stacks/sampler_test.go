@@ -197,6 +197,7 @@ func TestCallNames(t *testing.T) {
 		{"ompi_waitall_f", "libmpi_mpifh.so.40", "MPI_Waitall"},
 		{"MPI_BARRIER", "libmpichfort.so.12", "MPI_Barrier"},
 		{"mpi_recv_f08ts", "libmpichfort.so.12", "MPI_Recv"},
+		{"ompi_mpi_finalize", "libmpi.so.40", "MPI_Finalize"},
 		{"mpi_setup", "solver", ""},
 		{"MPIR_Bcast_impl", "libmpich.so.12", ""},
 		{"ompi_request_default_wait", "libmpi.so.40", ""},

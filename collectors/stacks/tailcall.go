@@ -12,8 +12,7 @@ import (
 )
 
 // findTailCall is findCall for an MPI function that has jumped to another and so
-// left no frame, as Open MPI's MPI_Finalize does. The instruction that made the
-// call still says what was called.
+// left no frame. The instruction that made the call still says what was called.
 func findTailCall(process *symbols.Process, frames []unwind.Frame, named []wire.StackFrame) int {
 	if runtime.GOARCH != "amd64" {
 		return -1
