@@ -82,7 +82,8 @@ func newCluster(path string, major int) (*cluster, error) {
 }
 
 // unprivilegedOwner says who runs Postgres when we are root, which it refuses
-// to be: the folder's owner, after giving away a folder that root owns.
+// to be: the folder's owner, after giving away a folder that root owns, such as
+// a restored backup.
 func unprivilegedOwner(path string) (*syscall.Credential, error) {
 	if os.Geteuid() != 0 {
 		return nil, nil
@@ -103,7 +104,22 @@ func unprivilegedOwner(path string) (*syscall.Credential, error) {
 	}
 	uid, _ := strconv.Atoi(account.Uid) // always numbers on Linux
 	gid, _ := strconv.Atoi(account.Gid)
-	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}, os.Chown(path, uid, gid)
+	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}, giveAway(path, uid, gid)
+}
+
+// giveAway changes the folder's own owner last, so that its new owner cannot
+// reach in meanwhile, and so that a start that is cut short does it again.
+func giveAway(dir string, uid, gid int) error {
+	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, _ fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+		return os.Lchown(filepath.Join(dir, name), uid, gid)
+	})
+	if err != nil {
+		return err
+	}
+	return os.Chown(dir, uid, gid)
 }
 
 func (c *cluster) command(program string, args ...string) *exec.Cmd {

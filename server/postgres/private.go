@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -20,6 +21,8 @@ const (
 	// startTimeout covers recovery after a crash.
 	startTimeout = 2 * time.Minute
 	restartDelay = 500 * time.Millisecond
+	// failedStarts is how many are allowed before the first that works.
+	failedStarts = 40
 	// maxSocketDir leaves room for the socket's name in a 108-byte address.
 	maxSocketDir = 90
 )
@@ -32,6 +35,7 @@ type Private struct {
 	log     *os.File
 	stop    context.CancelFunc
 	stopped chan struct{}
+	exits   atomic.Int32
 }
 
 // StartPrivate runs Postgres on dir/postgres, which it creates if need be, and
@@ -68,8 +72,12 @@ func (p *Private) prepare(dir string) (err error) {
 	if p.log, err = os.OpenFile(filepath.Join(dir, "postgres.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600); err != nil {
 		return err
 	}
-	p.cluster, err = openCluster(filepath.Join(dir, "postgres"))
-	return err
+	if p.cluster, err = openCluster(filepath.Join(dir, "postgres")); err != nil {
+		return err
+	}
+	// A backup carries the socket's lock of the Postgres that it was taken from.
+	// The folder has a lock of its own, which keeps a second Postgres out.
+	return os.RemoveAll(filepath.Join(dir, "postgres", ".s.PGSQL.5432.lock"))
 }
 
 // URL is the address of the named database.
@@ -101,6 +109,7 @@ func (p *Private) supervise(ctx context.Context, settings []string) {
 			release()
 		}
 		if err != nil {
+			p.exits.Add(1)
 			fmt.Fprintln(p.log, "rankwatch: Postgres ended:", err)
 		}
 		select {
@@ -116,6 +125,9 @@ func (p *Private) awaitReady(ctx context.Context) error {
 		conn, err := pgx.Connect(ctx, p.URL("postgres"))
 		if err == nil {
 			return conn.Close(ctx)
+		}
+		if p.exits.Load() >= failedStarts {
+			return errors.New("it ends as soon as it starts")
 		}
 		select {
 		case <-ctx.Done():
