@@ -7,6 +7,7 @@ CREATE TABLE stack_requests (
     incident_id  bigint UNIQUE REFERENCES incidents ON DELETE CASCADE, -- null if someone asked
     created_at   timestamptz NOT NULL DEFAULT now(),
     finished_at  timestamptz,
+    has_stacks   boolean NOT NULL DEFAULT false, -- of at least one rank
     -- JSON, kept as bytes because it holds the job's own text, and jsonb refuses NUL.
     tree         bytea,
     differences  bytea -- that part of the tree, for the judge

@@ -121,7 +121,8 @@ func save(ctx context.Context, tx pgx.Tx, r request, tree *stacktree.Tree) error
 		return err
 	}
 	var batch pgx.Batch
-	batch.Queue(`UPDATE stack_requests SET finished_at = now(), tree = $2, differences = $3 WHERE id = $1`, r.ID, whole, differences)
+	batch.Queue(`UPDATE stack_requests SET finished_at = now(), tree = $2, differences = $3, has_stacks = $4 WHERE id = $1`,
+		r.ID, whole, differences, !tree.Ranks.Empty())
 	batch.Queue(`
 		DELETE FROM stack_requests WHERE id IN (
 			SELECT id FROM stack_requests WHERE launch_id = $1 AND incident_id IS NULL ORDER BY id DESC OFFSET $2)`, r.LaunchID, keptTrees)

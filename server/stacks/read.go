@@ -12,7 +12,8 @@ import (
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
-// Latest returns the last tree that was taken of a launch, or nil.
+// Latest returns the last tree that was taken of a launch, or nil. One with no
+// stack in it, taken as the job died, does not hide an earlier one.
 func Latest(ctx context.Context, q postgres.Querier, launchID int64) (*stacktree.Tree, error) {
 	return readTree(ctx, q, "launch_id = $1", launchID)
 }
@@ -31,7 +32,7 @@ func Differences(ctx context.Context, q postgres.Querier, launchID int64) ([]sta
 
 func readTree(ctx context.Context, q postgres.Querier, condition string, id int64) (*stacktree.Tree, error) {
 	return readJSON[*stacktree.Tree](ctx, q, `
-		SELECT tree FROM stack_requests WHERE `+condition+` AND finished_at IS NOT NULL ORDER BY id DESC LIMIT 1`, id)
+		SELECT tree FROM stack_requests WHERE `+condition+` AND finished_at IS NOT NULL ORDER BY has_stacks DESC, id DESC LIMIT 1`, id)
 }
 
 // readJSON returns the zero value if the query finds no row.
