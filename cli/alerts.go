@@ -14,7 +14,7 @@ import (
 	"github.com/rankwatch/rankwatch/client/terminal"
 )
 
-func newAlerts() *cobra.Command {
+func alertsCommand() *cobra.Command {
 	var asJSON bool
 	filters := map[string]string{
 		"after":     "start after this event id; 0 for all that are kept (default: from now)",
@@ -53,7 +53,7 @@ func newAlerts() *cobra.Command {
 		cmd.Flags().String(name, "", usage)
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each event as one line of JSON")
-	cmd.AddCommand(newAlertsTest())
+	cmd.AddCommand(alertsTestCommand())
 	return cmd
 }
 
@@ -66,7 +66,7 @@ func printEvent(w io.Writer, event client.Event, asJSON bool) (err error) {
 	return err
 }
 
-func newAlertsTest() *cobra.Command {
+func alertsTestCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "test ROUTE",
 		Short: "Have the server send a test message to a chat route",

@@ -43,9 +43,12 @@ func newRoot() *cobra.Command {
 			return errors.Join(exportGlobalFlags(cmd.Root()), readVariables(cmd))
 		},
 	}
-	for _, group := range [][]*cobra.Command{launchCommands(), clientCommands(), stackCommands(), reportCommands(), alertCommands(), siteCommands()} {
-		root.AddCommand(group...)
-	}
+	root.AddCommand(
+		runCommand(), execCommand(), attachCommand(),
+		statusCommand(), logsCommand(), stacksCommand(), reportCommand(), checkCommand(), alertsCommand(),
+		serveCommand(), tokenCommand(), hookCommand(), pollCommand(), doctorCommand(),
+		collectCommand(), attachAgentCommand(),
+	)
 	describeVariables(root)
 	addGlobalFlags(root)
 	return root
