@@ -39,7 +39,7 @@ func composeConfig(t *testing.T, env ...string) ([]byte, error) {
 
 func TestComposeHasNoDefaultPassword(t *testing.T) {
 	for missing, given := range map[string]string{"POSTGRES_PASSWORD": "RANKWATCH_ADMIN_TOKEN", "RANKWATCH_ADMIN_TOKEN": "POSTGRES_PASSWORD"} {
-		if out, err := composeConfig(t, given + "=x"); err == nil || !strings.Contains(string(out), "set "+missing) {
+		if out, err := composeConfig(t, given+"=x"); err == nil || !strings.Contains(string(out), "set "+missing) {
 			t.Errorf("without %s: %v\n%s", missing, err, out)
 		}
 	}

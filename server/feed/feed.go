@@ -26,7 +26,7 @@ import (
 const (
 	// Path is the feed's route.
 	Path = "/api/v1/feed"
-	// CursorHeader, in the answer to the handshake, is the id that the feed starts
+	// CursorHeader is in the answer to the handshake: the id that the feed starts
 	// after. A reader that loses the connection before any event resumes from it.
 	CursorHeader = "Rankwatch-After"
 

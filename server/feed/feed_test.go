@@ -52,7 +52,7 @@ func start(t *testing.T, db *pgxpool.Pool) replica {
 
 func (r replica) dial(t *testing.T, token, query string) (*websocket.Conn, int) {
 	t.Helper()
-	conn, response, err := websocket.Dial(t.Context(), r.url+query, &websocket.DialOptions{
+	conn, response, err := websocket.Dial(t.Context(), r.url+query, &websocket.DialOptions{ //nolint:bodyclose // Dial closes it
 		HTTPHeader: http.Header{"Authorization": {"Bearer " + token}},
 	})
 	if response == nil {

@@ -30,8 +30,8 @@ func installations() []string {
 	}
 	var dirs []string
 	for _, program := range programs {
-		if real, err := filepath.EvalSymlinks(program); err == nil {
-			dirs = append(dirs, filepath.Dir(real))
+		if target, err := filepath.EvalSymlinks(program); err == nil {
+			dirs = append(dirs, filepath.Dir(target))
 		}
 	}
 	return dirs
