@@ -2,6 +2,7 @@ package collector
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -12,7 +13,9 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
 const (
@@ -23,8 +26,9 @@ const (
 
 func BenchmarkCollector(b *testing.B) {
 	server := rig.Serve(b, "--stall-after", "1h")
-	job := server.Run(b, "ranks", rig.OpenMPI.Launch(ranks, rig.OpenMPI.Compile(b, "testdata/ranks.c")...)...)
+	job := server.Run(b, "ranks", rig.MPICH.Launch(ranks, simulatedRank(b))...)
 	rig.Eventually(b, "all ranks to start", func() (bool, any) { return strings.Count(job.Stdout(), "ready") == ranks, nil })
+	server.AwaitVerdict(b, server.AwaitJob(b, "ranks", nil).ID, func(v diagnose.Verdict) bool { return v.Source == wire.FromProbe })
 	collector, forwarders := find(b, job)
 
 	b.ReportMetric(percentOfCore(b, collector), "%core-advancing")
@@ -38,6 +42,15 @@ func BenchmarkCollector(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	touch(b, job, "stop")
 	job.Wait()
+}
+
+func simulatedRank(b *testing.B) string {
+	b.Helper()
+	dir := b.TempDir()
+	library, program := filepath.Join(dir, "libmpi.so"), filepath.Join(dir, "app")
+	check(b, exec.Command("gcc", "-DLIBRARY", "-shared", "-fPIC", "-o", library, "testdata/ranks.c").Run())
+	check(b, exec.Command("gcc", "-g", "-o", program, "testdata/ranks.c", library).Run())
+	return program
 }
 
 func check(b *testing.B, err error) {
