@@ -35,7 +35,8 @@ func setThrough(t *testing.T, cmd *cobra.Command, flag *pflag.Flag, variable str
 func TestEveryFlagHasTheVariableThatItsHelpNames(t *testing.T) {
 	checked := 0
 	eachCommand(newRoot(), func(cmd *cobra.Command) {
-		if cmd.HasParent() && (cmd.PersistentPreRun != nil || cmd.PersistentPreRunE != nil) {
+		// A hidden command is started by rankwatch itself, and may ignore a job's variables.
+		if cmd.HasParent() && !cmd.Hidden && (cmd.PersistentPreRun != nil || cmd.PersistentPreRunE != nil) {
 			t.Errorf("%s has a hook that hides the root's, which reads the variables", cmd.CommandPath())
 		}
 		ownFlags(cmd, func(flag *pflag.Flag) {
