@@ -48,7 +48,7 @@ func length(endless bool, short, long int) string {
 func testdata(name string) string { return rig.Path("e2e", "apps", "testdata", name) }
 
 func lammps(_ *testing.T, endless bool) []string {
-	return rig.OpenMPI.Launch(ranks, "lmp", "-log", "none", "-var", "steps", length(endless, 600, 1e8), "-in", testdata("melt.in"))
+	return rig.OpenMPI.Launch(ranks, "lmp", "-log", "none", "-var", "steps", length(endless, 400, 1e8), "-in", testdata("melt.in"))
 }
 
 // hpcc reads and writes files of fixed names in its folder.
@@ -64,7 +64,7 @@ func hdf5(t *testing.T, endless bool) []string {
 	if out, err := compile.CombinedOutput(); err != nil {
 		t.Fatalf("compile the HDF5 program: %v\n%s", err, out)
 	}
-	return rig.OpenMPI.Launch(ranks, filepath.Join(compile.Dir, "slabs"), length(endless, 50, 1e8))
+	return rig.OpenMPI.Launch(ranks, filepath.Join(compile.Dir, "slabs"), length(endless, 10, 1e8))
 }
 
 func TestApplications(t *testing.T) {

@@ -57,7 +57,7 @@ func diagnoses(t *testing.T, work, setUp, binary, tearDown string) {
 	if status := p.Wait(); status != 0 {
 		t.Fatalf("exit status %d", status)
 	}
-	for _, want := range []string{"47100\n", "hung", "Rank 2", "MPI_Finalize"} {
+	for _, want := range []string{"47100\n", "HUNG, proved", "Rank 2", "MPI_Finalize"} {
 		if !strings.Contains(p.Stdout(), want) {
 			t.Errorf("no %q in what the user saw", want)
 		}

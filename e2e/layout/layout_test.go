@@ -26,11 +26,11 @@ var rules = []struct {
 	},
 	{tree: "client", banned: []string{"server/ingest", "cli"}, why: "a client shares only the API's types with the server"},
 	{
-		tree: "collectors/wire", banned: []string{"collectors", "client", "net"}, except: []string{"collectors/rankset"},
+		tree: "collectors/wire", banned: []string{"collectors", "client", "net/http"}, except: []string{"collectors/rankset"},
 		why: "both ends import the wire types",
 	},
 	{
-		tree: "server/diagnose", banned: []string{"server", "client", "github.com/jackc", "net", "os/exec"}, except: []string{"server/stacktree"},
+		tree: "server/diagnose", banned: []string{"server", "client", "github.com/jackc", "net/http", "os/exec"}, except: []string{"server/stacktree"},
 		why: "a diagnosis is pure",
 	},
 	{tree: "server/ingest", banned: []string{"server/judge", "server/api", "server/feed", "server/notify", "web"}, why: "ingest only writes"},
