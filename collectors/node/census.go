@@ -74,10 +74,10 @@ func (c *census) take(now time.Duration, held func(identity.Place) bool) (pages 
 		case candidate == nil || held(candidate.place):
 		case role == undecided:
 			c.pending = true
-		case strings.Contains(proc.Mappings(pid), c.dir+"/"):
-			c.sawPages = true
-		default:
+		case c.lacksPage(pid):
 			c.pending, found = true, append(found, *candidate)
+		default:
+			c.sawPages = true
 		}
 		roles[pid] = role
 	}
@@ -90,8 +90,14 @@ func (c *census) take(now time.Duration, held func(identity.Place) bool) (pages 
 	return pages, found
 }
 
+// lacksPage is false for a process that is exiting, which maps nothing at all.
+func (c *census) lacksPage(pid int) bool {
+	mappings := proc.Mappings(pid)
+	return mappings != "" && !strings.Contains(mappings, c.dir+"/")
+}
+
 // orphan opens a forwarder's page, if that is this job's, has no name and no
-// collector, and its rank lives.
+// collector, and its rank lives or has left output to send.
 func (c *census) orphan(pid int) []*page {
 	path := fmt.Sprintf("/proc/%d/fd/%d", pid, forwarderPage)
 	name, _ := os.Readlink(path)
@@ -102,7 +108,10 @@ func (c *census) orphan(pid int) []*page {
 	if err != nil {
 		return nil
 	}
-	if info, err := orphan.Info(); err != nil || info.State.Gone() {
+	info, err := orphan.Info()
+	stdout, stderr, _ := orphan.Rings() // a page that cannot be read has none
+	unsent := stdout.Written > stdout.Committed || stderr.Written > stderr.Committed
+	if err != nil || info.State.Gone() && !unsent {
 		orphan.close()
 		return nil
 	}

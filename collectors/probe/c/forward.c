@@ -126,7 +126,9 @@ static void tick(struct forwarder *self)
 		check_processes(self);
 	for (int stream = 0; stream < STREAMS; stream++)
 		ring_trim(&self->header->rings[stream], stream, &self->trimmed[stream]);
-	if (!self->header->disowned)
+	// A rank that has been let go needs no collector, and its step may be killed at any moment.
+	bool let_go = LOAD(self->header->lingering) && LOAD(self->header->released);
+	if (!self->header->disowned && !let_go)
 		keep_collector(&self->keeper, false);
 }
 

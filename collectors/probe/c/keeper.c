@@ -26,8 +26,9 @@ static long collector_pid(struct keeper *keeper)
 }
 
 // open_lock follows the file, which a collector removes as it leaves, or earlier
-// while it goes on holding the lock.
-static bool open_lock(struct keeper *keeper)
+// while it goes on holding the lock. It makes the file again only if a collector may
+// be started now, since nothing else would remove it.
+static bool open_lock(struct keeper *keeper, bool may_start)
 {
 	struct stat info;
 	if (sys(fstat, keeper->lock, &info) == 0 && (info.st_nlink > 0 || collector_pid(keeper) >= 0))
@@ -35,9 +36,9 @@ static bool open_lock(struct keeper *keeper)
 	sys(close, keeper->lock);
 	struct text path = {0};
 	append(&path, variable(keeper->env, "RANKWATCH_DIR"));
-	bool usable = make_folder(path.chars);
+	bool usable = !may_start || make_folder(path.chars);
 	append(&path, "/collector.lock");
-	keeper->lock = usable && !path.cut ? open_file(path.chars, O_RDWR | O_CREAT | O_NOFOLLOW) : -1;
+	keeper->lock = usable && !path.cut ? open_file(path.chars, O_RDWR | O_NOFOLLOW | (may_start ? O_CREAT : 0)) : -1;
 	return keeper->lock >= 0;
 }
 
@@ -77,10 +78,11 @@ void keep_collector(struct keeper *keeper, bool last_chance)
 {
 	if (keeper->child > 0 && sys(wait4, keeper->child, NULL, WNOHANG) != 0)
 		keeper->child = 0;
-	if (!*variable(keeper->env, "RANKWATCH_BIN") || !open_lock(keeper) || !become_keeper(keeper))
+	int64_t now = now_ms();
+	bool may_start = keeper->child <= 0 && (now >= keeper->not_before || last_chance);
+	if (!*variable(keeper->env, "RANKWATCH_BIN") || !open_lock(keeper, may_start) || !become_keeper(keeper))
 		return;
 	long pid = collector_pid(keeper);
-	int64_t now = now_ms();
 	if (pid >= 0) {
 		if (last_chance)
 			keeper->stopped_checks = STOPPED_CHECKS;
@@ -89,7 +91,7 @@ void keep_collector(struct keeper *keeper, bool last_chance)
 			keeper->backoff = 0;
 		return;
 	}
-	if (keeper->child > 0 || (now < keeper->not_before && !last_chance))
+	if (!may_start)
 		return;
 	keeper->child = start_collector(keeper->env);
 	keeper->backoff = keeper->backoff ? keeper->backoff * 2 : FIRST_BACKOFF_MS;
