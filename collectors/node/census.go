@@ -72,12 +72,8 @@ func (c *census) take(now time.Duration, held func(identity.Place) bool) (pages 
 		case role == forwarder:
 			pages, role = append(pages, c.orphan(pid)...), stranger
 		case candidate == nil || held(candidate.place):
-		case role == undecided:
-			c.pending = true
-		case c.lacksPage(pid):
-			c.pending, found = true, append(found, *candidate)
 		default:
-			c.sawPages = true
+			found = append(found, c.weigh(*candidate, role == undecided)...)
 		}
 		roles[pid] = role
 	}
@@ -90,10 +86,19 @@ func (c *census) take(now time.Duration, held func(identity.Place) bool) (pages 
 	return pages, found
 }
 
-// lacksPage is false for a process that is exiting, which maps nothing at all.
-func (c *census) lacksPage(pid int) bool {
-	mappings := proc.Mappings(pid)
-	return mappings != "" && !strings.Contains(mappings, c.dir+"/")
+// weigh returns a rank that this collector does not hold, if it surely has no page.
+func (c *census) weigh(rank unprobed, young bool) []unprobed {
+	switch mappings := proc.Mappings(rank.pid); {
+	case mappings == "": // it is exiting
+	case strings.Contains(mappings, c.dir+"/"):
+		c.sawPages = true
+	case young:
+		c.pending = true
+	default:
+		c.pending = true
+		return []unprobed{rank}
+	}
+	return nil
 }
 
 // orphan opens a forwarder's page, if that is this job's, has no name and no

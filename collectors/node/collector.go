@@ -135,7 +135,10 @@ func (c *Collector) collect(ctx context.Context) bool {
 		if c.idle(now) {
 			return true
 		}
-		c.releaseRetired()
+		// The last ranks wait until the folder has gone: their exit may get this process killed.
+		if len(c.launches) > 0 || !c.config.KilledWithRanks {
+			c.releaseRetired()
+		}
 		if giveUp != 0 && now > giveUp {
 			return len(c.launches) == 0
 		}
