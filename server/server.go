@@ -21,6 +21,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/notify"
 	"github.com/rankwatch/rankwatch/server/policy"
 	"github.com/rankwatch/rankwatch/server/postgres"
+	"github.com/rankwatch/rankwatch/server/problem"
 	"github.com/rankwatch/rankwatch/server/retention"
 	"github.com/rankwatch/rankwatch/server/stacks"
 	"github.com/rankwatch/rankwatch/web"
@@ -109,7 +110,7 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	for _, scheduler := range config.Poll {
 		workers = append(workers, poll.New(scheduler, hangs.Desk("serve"), log).Run)
 	}
-	return &Server{Handler: guard.StripPrefix(router), Router: router, workers: workers}, auth.CheckRoutes(router)
+	return &Server{Handler: problem.Linger(guard.StripPrefix(router)), Router: router, workers: workers}, auth.CheckRoutes(router)
 }
 
 // Run does the work behind the routes until ctx ends.
