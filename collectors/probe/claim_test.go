@@ -121,9 +121,13 @@ func TestLibraryThatCannotBeExecutedStillForwards(t *testing.T) {
 }
 
 func TestExec(t *testing.T) {
+	execJob := func(program string) *job {
+		j := newJob(t, testBinary(t), program)
+		return j.with(envRole+"=exec", envLibrary+"="+j.library, "LD_PRELOAD=")
+	}
 	for flag, phase := range map[string]wire.Phase{"-static": wire.Unseen, "-pie": wire.BeforeInit} {
 		program := compile(t, []string{"gcc"}, "plain.c", "-DSTATIC", flag)
-		j := newJob(t, testBinary(t), program).with("PMI_RANK=0", envRole+"=exec")
+		j := execJob(program).with("PMI_RANK=0")
 		same(t, "status", j.start().wait(), 4)
 		page := j.finishedPage()
 		stdout, _ := recorded(t, page, wire.Stdout)
@@ -131,7 +135,7 @@ func TestExec(t *testing.T) {
 		same(t, "pid and phase", [2]any{snapshot(t, page).PID, snapshot(t, page).Phase}, [2]any{j.Process.Pid, phase})
 		same(t, "command", page.Command, []string{program})
 	}
-	j := newJob(t, testBinary(t), "/no/such/program").with(envRole + "=exec")
+	j := execJob("/no/such/program")
 	same(t, "status", j.start().wait(), 127)
 	same(t, "message", j.stderr.String(), "rankwatch: cannot run /no/such/program: it or its interpreter was not found\n")
 }

@@ -19,10 +19,15 @@ import (
 // envRole makes the test binary play a part of rankwatch.
 const envRole = "PROBE_TEST_ROLE"
 
+// envLibrary names the probe to that part, which must not load it itself.
+const envLibrary = "PROBE_TEST_LIBRARY"
+
 func TestMain(m *testing.M) {
 	switch os.Getenv(envRole) {
 	case "exec":
-		fmt.Println(probe.Exec(os.Getenv("LD_PRELOAD"), os.Args[1], os.Args[1:], os.Environ()))
+		library := os.Getenv(envLibrary)
+		_ = os.Setenv("LD_PRELOAD", library) // the name is valid
+		fmt.Println(probe.Exec(library, os.Args[1], os.Args[1:], os.Environ()))
 	case "collect":
 		collect(os.Getenv(probe.EnvDir))
 	default:

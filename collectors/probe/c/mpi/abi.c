@@ -13,7 +13,8 @@ static bool is_standard_abi(void)
 	abi = (struct abi){
 		.handle_mask = UINTPTR_MAX,
 		.world = 0x101, .self = 0x102, .comm_null = 0x100,
-		.request_null = 0x180, .request_done = 0x180, .type_null = 0x200,
+		.request_null = 0x180, .type_null = 0x200,
+		.done_mask = UINTPTR_MAX, .request_done = 0x180,
 		.any_source = -1, .thread_multiple = 4096,
 		.status_size = 8,
 	};
@@ -23,7 +24,7 @@ static bool is_standard_abi(void)
 static bool is_open_mpi(void)
 {
 	abi = (struct abi){
-		.handle_mask = UINTPTR_MAX,
+		.handle_mask = UINTPTR_MAX, .done_mask = UINTPTR_MAX,
 		.world = (word)find_symbol("ompi_mpi_comm_world"),
 		.any_source = -1, .thread_multiple = 3,
 		.status_size = 6,
@@ -47,7 +48,8 @@ static bool is_mpich(const char *version)
 	abi = (struct abi){
 		.handle_mask = UINT32_MAX,
 		.world = 0x44000000, .self = 0x44000001, .comm_null = 0x04000000,
-		.request_null = 0x2c000000, .request_done = 0x2c000000, .type_null = 0x0c000000,
+		.request_null = 0x2c000000, .type_null = 0x0c000000,
+		.done_mask = 0x80000000, .request_done = 0, // the built-in and the invalid kind of handle
 		.status_ignore = 1,
 		.any_source = -2, .thread_multiple = 3,
 		.status_size = 5, .status_source = 2,

@@ -49,6 +49,7 @@ static void retire_slot(int slot)
 		drop_oldest_retired();
 	retired[(retired_first + retired_count++) % KEPT_RETIRED] = slot;
 	comm_keys[slot] = 0;
+	forget_handles();
 }
 
 static int free_slot(void)
@@ -78,6 +79,7 @@ void add_comm(word key, const struct comm *comm)
 		page->comms[slot] = unnamed;
 		STORE(page->comms[slot].id, comm->id);
 		STORE(comm_keys[slot], key);
+		forget_handles();
 	} else {
 		cut(CUT_COMMS);
 	}

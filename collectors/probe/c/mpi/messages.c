@@ -1,55 +1,70 @@
 // Describing the operation that a thread is about to start.
 #include "record.h"
 
-static uint64_t type_epoch;
+static uint64_t epoch;
 
-// forget_types runs when a datatype is freed, because its handle will be reused.
-void forget_types(void)
+// forget_handles runs when the handle of a datatype or communicator may come to
+// mean another.
+void forget_handles(void)
 {
-	__atomic_add_fetch(&type_epoch, 1, __ATOMIC_RELAXED);
+	__atomic_add_fetch(&epoch, 1, __ATOMIC_RELAXED);
+}
+
+static RARE void begin_epoch(void)
+{
+	memset(&local.known, 0, sizeof local.known);
+	local.known.epoch = epoch;
 }
 
 static RARE int64_t ask_type_size(word type)
 {
-	if (local.type_epoch != type_epoch) {
-		memset(local.types, 0, sizeof local.types);
-		local.type_epoch = type_epoch;
-	}
 	// A bad handle is left for the application's own call to report.
 	int size = -1;
 	if (type && type != abi.type_null)
 		mpi.Type_size(type, &size);
-	size_t slot = spread(type, CACHED_TYPES);
-	local.types[slot].handle = type;
-	return local.types[slot].size = size;
+	return size;
+}
+
+INLINE int64_t size_of(word type)
+{
+	struct sized_type *cached = &local.known.types[spread(type, CACHED_TYPES)];
+	if (unlikely(cached->handle != type))
+		*cached = (struct sized_type){type, ask_type_size(type)};
+	return cached->size;
 }
 
 INLINE int64_t bytes_of(int64_t count, word type)
 {
-	if (count <= 0)
+	if (unlikely(count <= 0))
 		return count < 0 ? -1 : 0;
 	type &= abi.handle_mask;
-	size_t slot = spread(type, CACHED_TYPES);
-	int64_t size = local.types[slot].size;
-	if (unlikely(local.types[slot].handle != type || local.type_epoch != type_epoch))
-		size = ask_type_size(type);
-	return size < 0 ? -1 : (int64_t)((uint64_t)count * size);
+	if (unlikely(local.known.last_type.handle != type))
+		local.known.last_type = (struct sized_type){type, size_of(type)};
+	int64_t size = local.known.last_type.size;
+	return unlikely(size < 0) ? -1 : (int64_t)((uint64_t)count * size);
 }
 
-struct op describe_message(word key, int64_t count, word type, int peer, int tag)
+// Most messages have the communicator and the datatype of the one before.
+void describe_message(struct op *op, word key, int64_t count, word type, int peer, int tag)
 {
-	return (struct op){
-		.comm = find_comm(key)->id,
-		.bytes = bytes_of(count, type),
-		.peer = peer_of(peer),
-		.tag = tag < 0 ? ANY : tag,
-	};
+	if (unlikely(local.known.epoch != epoch))
+		begin_epoch();
+	if (unlikely(local.known.last_key != key)) {
+		local.known.last_comm = find_comm(key)->id;
+		local.known.last_key = key;
+	}
+	op->bytes = bytes_of(count, type);
+	op->comm = local.known.last_comm;
+	op->position = 0;
+	op->peer = peer_of(peer);
+	op->tag = tag < 0 ? ANY : tag;
 }
 
 // Of a run of different probes only the last is kept, and the run is marked as cut.
 void describe_polled_probe(struct thread *thread, word key, int peer, int tag)
 {
-	struct op *last = &thread->ops[RECEIVE], op = describe_message(key, -1, 0, peer, tag);
+	struct op *last = &thread->ops[RECEIVE], op;
+	describe_message(&op, key, -1, 0, peer, tag);
 	op.position = stamp(thread);
 	if (last->position == op.position && (last->comm != op.comm || last->peer != op.peer || last->tag != op.tag))
 		thread->missed = op.position;

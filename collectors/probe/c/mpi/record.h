@@ -30,7 +30,7 @@ RARE function resolve(function *cache, const char *name);
 struct abi {
 	word handle_mask; // MPICH's handles are ints, with junk above them
 	word world, self, comm_null, request_null, type_null;
-	word request_done; // shared by operations that completed at once
+	word done_mask, request_done; // tell the handle of an operation that completed at once
 	word status_ignore;
 	int any_source, thread_multiple; // any other negative rank is MPI_PROC_NULL
 	int status_size, status_source; // in ints
@@ -51,14 +51,20 @@ bool recognise_mpi(char *version, size_t size);
 
 enum { CACHED_TYPES = 8 };
 
+struct sized_type {
+	word handle;
+	int64_t size;
+};
+
 struct local {
 	word fortran_site; // fortran.S needs this first
 	struct thread *thread;
-	uint64_t type_epoch;
-	struct {
-		word handle;
-		int64_t size;
-	} types[CACHED_TYPES];
+	struct { // what handles meant in an epoch; see messages.c
+		uint64_t epoch;
+		word last_key;
+		uint64_t last_comm;
+		struct sized_type last_type, types[CACHED_TYPES];
+	} known;
 };
 
 extern __thread struct local local;
@@ -164,14 +170,14 @@ struct statuses {
 	_Alignas(8) int ints[OWN_STATUSES * MAX_STATUS_SIZE];
 };
 
-void forget_types(void);
-struct op describe_message(word key, int64_t count, word type, int peer, int tag);
+void forget_handles(void);
+void describe_message(struct op *op, word key, int64_t count, word type, int peer, int tag);
 void describe_polled_probe(struct thread *thread, word key, int peer, int tag);
 void describe_access(struct thread *thread, word key, int peer);
 
 INLINE int peer_of(int rank)
 {
-	if (rank >= 0)
+	if (likely(rank >= 0))
 		return rank;
 	return rank == abi.any_source ? ANY : NONE;
 }
@@ -182,9 +188,10 @@ INLINE word status_for(struct thread *thread, word status, struct statuses *own)
 	return thread->ops[RECEIVE].peer == ANY && status == abi.status_ignore ? (word)own : status;
 }
 
-// traffic.c. The first three need the lock.
+// traffic.c. The first four need the lock.
 
 void add_sent(const struct op *op, int change);
+void add_received_from(uint64_t comm, int peer);
 void add_received(const struct op *op, word status);
 void forget_traffic(uint64_t comm);
 void count_send(const struct op *op);
@@ -192,24 +199,30 @@ void count_receive(const struct op *op, word status);
 
 // requests.c
 
-enum { OTHER = 0, SENDS = 1, RECEIVES = 2, PERSISTENT = 4, NO_STATUS = 8, CANCELLED = 16, AWAITED = 32 };
+enum { OTHER = 0, SENDS = 1, RECEIVES = 2, PERSISTENT = 4, NO_STATUS = 8, CANCELLED = 16, AWAITED = 32, FROM_ANY = 64 };
+enum { NEEDS_STATUS = CANCELLED | FROM_ANY };
 
 // The requests that one Wait or Test names.
 struct wait {
-	word handles, statuses;
-	int first; // of a chain of slots
-	bool any_active;
-	struct statuses own;
+	struct link *first;
+	uint32_t flags; // of them all together; AWAITED if any is active
 };
 
 void track(word request, int call, const struct op *op, int flags);
+void track_message(word request, int call, int flags, word key, int64_t count, word type, int peer, int tag);
 void track_collective(struct thread *thread, word request, int call, int flags);
 void start_requests(int count, word requests);
 void free_request(word request);
 void cancel_request(word request);
-word mark_requests(struct thread *thread, struct wait *wait, int count, word requests, word statuses, int status_count);
-bool finish_all(struct wait *wait, bool done);
-bool finish_some(struct wait *wait, int count, const int *indices);
+struct wait mark_requests(struct thread *thread, int count, word requests);
+bool finish_all(struct wait wait, word statuses, bool done);
+bool finish_some(struct wait wait, word requests, word statuses, int count, const int *indices);
+
+// statuses_for returns the statuses to pass to MPI, which is to fill in count of them.
+INLINE word statuses_for(struct wait wait, word statuses, int count, struct statuses *own)
+{
+	return unlikely(wait.flags & NEEDS_STATUS) && statuses == abi.status_ignore && count <= OWN_STATUSES ? (word)own : statuses;
+}
 
 // stamp names the thread's present wait or run of polls, as Thread.Stamp does in Go.
 INLINE uint64_t stamp(const struct thread *thread)

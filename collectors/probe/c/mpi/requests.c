@@ -2,12 +2,14 @@
 // completes it.
 #include "record.h"
 
-// The private half of a slot. Slots count from 1, so that 0 ends a chain.
+// The private half of a request's slot in the page.
 struct link {
 	word handle;
-	int index;	   // in the array of the wait that names it
-	uint32_t next;	   // in its bucket, or among the free
-	uint32_t next_awaited; // in that wait
+	struct request *request;
+	struct link **bucket;
+	struct link *next;	   // in its bucket, or among the free
+	struct link *next_awaited; // in the wait that names it
+	int index;		   // in that wait's array
 	uint32_t flags;
 };
 
@@ -15,58 +17,59 @@ struct link {
 // operations that completed at once, and reuse one before the thread that
 // completed it has got here. The newest comes first.
 enum { BUCKETS = 1024 };
-static uint32_t buckets[BUCKETS], first_free;
-static struct link links[MAX_REQUESTS + 1];
+static struct link links[MAX_REQUESTS], *buckets[BUCKETS], *first_free;
 static uint32_t starts;
 
-INLINE struct request *request_in(unsigned slot)
+INLINE struct link *find(word handle, int unless_flags)
 {
-	return &page->requests[slot - 1];
+	struct link *link = buckets[spread(handle, BUCKETS)];
+	while (link && unlikely(link->handle != handle || (link->flags & unless_flags)))
+		link = link->next;
+	return link;
 }
 
-INLINE unsigned find(word handle, int unless_flags)
+static RARE struct link *new_link(void)
 {
-	unsigned slot = buckets[spread(handle, BUCKETS)];
-	while (slot && unlikely(links[slot].handle != handle || (links[slot].flags & unless_flags)))
-		slot = links[slot].next;
-	return slot;
+	uint32_t slot = page->header.requests_used;
+	if (slot >= MAX_REQUESTS)
+		return NULL;
+	links[slot].request = &page->requests[slot];
+	links[slot].request->state = REQUEST_FREE;
+	page->header.requests_used++;
+	return &links[slot];
 }
 
-INLINE unsigned take_slot(word handle, int flags)
+INLINE struct link *take_link(word handle, int flags)
 {
-	unsigned slot = first_free;
-	if (likely(slot)) {
-		first_free = links[slot].next;
-	} else if (page->header.requests_used < MAX_REQUESTS) {
-		page->requests[page->header.requests_used].state = REQUEST_FREE;
-		slot = ++page->header.requests_used;
-	} else {
-		return 0;
-	}
-	uint32_t *bucket = &buckets[spread(handle, BUCKETS)];
-	links[slot].handle = handle;
-	links[slot].flags = flags;
-	links[slot].next = *bucket;
-	*bucket = slot;
-	return slot;
+	struct link *link = first_free;
+	if (likely(link))
+		first_free = link->next;
+	else if (!(link = new_link()))
+		return NULL;
+	struct link **bucket = &buckets[spread(handle, BUCKETS)];
+	link->handle = handle;
+	link->flags = flags;
+	link->bucket = bucket;
+	link->next = *bucket;
+	*bucket = link;
+	return link;
 }
 
-INLINE void drop(unsigned slot)
+INLINE void drop(struct link *link)
 {
-	uint32_t *link = &buckets[spread(links[slot].handle, BUCKETS)];
-	while (unlikely(*link != slot))
-		link = &links[*link].next;
-	*link = links[slot].next;
-	links[slot].next = first_free;
-	first_free = slot;
-	request_in(slot)->state = REQUEST_FREE;
+	struct link **at = link->bucket;
+	while (unlikely(*at != link))
+		at = &(*at)->next;
+	*at = link->next;
+	link->next = first_free;
+	first_free = link;
+	link->request->state = REQUEST_FREE;
 }
 
 // is_done tells a request that the library has marked as complete from birth.
-// MPICH's are of its built-in kind.
 INLINE bool is_done(word handle)
 {
-	return handle == abi.request_done || (abi.handle_mask == UINT32_MAX && handle >> 30 == 1);
+	return (handle & abi.done_mask) == abi.request_done;
 }
 
 INLINE void activate(struct request *request)
@@ -77,25 +80,19 @@ INLINE void activate(struct request *request)
 	request->state = REQUEST_ACTIVE;
 }
 
-// track takes NULL for an operation of which nothing is known.
-void track(word pointer, int call, const struct op *op, int flags)
+INLINE void follow(word handle, int call, struct op op, int flags)
 {
-	static const struct op opaque = {.bytes = -1, .peer = NONE, .tag = NONE};
-	word handle = handle_at(pointer, 0);
-	op = op ? op : &opaque;
 	lock();
 	if ((flags & (SENDS | PERSISTENT)) == SENDS)
-		add_sent(op, 1);
-	if (is_done(handle)) {
-		if (flags & RECEIVES)
-			add_received(op, abi.status_ignore);
-		unlock();
-		return;
-	}
-	unsigned slot = take_slot(handle, flags);
-	if (likely(slot)) {
-		struct request *request = request_in(slot);
-		request->op = *op;
+		add_sent(&op, 1);
+	struct link *link = take_link(handle, flags);
+	if (likely(link)) {
+		struct request *request = link->request;
+		request->op.comm = op.comm;
+		request->op.position = op.position;
+		request->op.bytes = op.bytes;
+		request->op.peer = op.peer;
+		request->op.tag = op.tag;
 		request->call = call;
 		if (flags & PERSISTENT)
 			request->state = REQUEST_INACTIVE;
@@ -105,6 +102,31 @@ void track(word pointer, int call, const struct op *op, int flags)
 		cut(flags & (RECEIVES | PERSISTENT) ? CUT_PENDING | CUT_TRAFFIC : CUT_PENDING);
 	}
 	unlock();
+}
+
+// track is for what is no message. It takes NULL for an operation of which nothing is known.
+void track(word pointer, int call, const struct op *op, int flags)
+{
+	static const struct op opaque = {.bytes = -1, .peer = NONE, .tag = NONE};
+	word handle = handle_at(pointer, 0);
+	if (!is_done(handle))
+		follow(handle, call, op ? *op : opaque, flags);
+}
+
+void track_message(word pointer, int call, int flags, word key, int64_t count, word type, int peer, int tag)
+{
+	word handle = handle_at(pointer, 0);
+	struct op op;
+	if (!is_done(handle)) {
+		describe_message(&op, key, count, type, peer, tag);
+		follow(handle, call, op, op.peer == ANY ? flags | FROM_ANY : flags);
+		return;
+	}
+	describe_message(&op, key, -1, 0, peer, tag);
+	if ((flags & (SENDS | PERSISTENT)) == SENDS)
+		count_send(&op);
+	if (flags & RECEIVES)
+		count_receive(&op, abi.status_ignore);
 }
 
 // Persistent collectives may be started in any order, so they have no position.
@@ -118,14 +140,14 @@ void start_requests(int count, word handles)
 {
 	lock();
 	for (int i = 0; i < count; i++) {
-		unsigned slot = find(handle_at(handles, i), 0);
-		if (!slot) {
+		struct link *link = find(handle_at(handles, i), 0);
+		if (!link) {
 			cut(CUT_PENDING | CUT_TRAFFIC);
 			continue;
 		}
-		if (links[slot].flags & SENDS)
-			add_sent(&request_in(slot)->op, 1);
-		activate(request_in(slot));
+		if (link->flags & SENDS)
+			add_sent(&link->request->op, 1);
+		activate(link->request);
 	}
 	unlock();
 }
@@ -134,62 +156,60 @@ void start_requests(int count, word handles)
 void free_request(word pointer)
 {
 	lock();
-	unsigned slot = pointer ? find(handle_at(pointer, 0), AWAITED) : 0;
-	if (slot && request_in(slot)->state == REQUEST_ACTIVE && (links[slot].flags & (RECEIVES | CANCELLED)))
+	struct link *link = pointer ? find(handle_at(pointer, 0), AWAITED) : NULL;
+	if (link && link->request->state == REQUEST_ACTIVE && (link->flags & (RECEIVES | CANCELLED)))
 		cut(CUT_PENDING | CUT_TRAFFIC);
-	if (slot)
-		drop(slot);
+	if (link)
+		drop(link);
 	unlock();
 }
 
 void cancel_request(word pointer)
 {
 	lock();
-	unsigned slot = pointer ? find(handle_at(pointer, 0), 0) : 0;
-	if (slot)
-		links[slot].flags |= CANCELLED;
+	struct link *link = pointer ? find(handle_at(pointer, 0), 0) : NULL;
+	if (link)
+		link->flags |= CANCELLED;
 	unlock();
 }
 
 // mark_requests stamps the requests that the thread is about to wait for, and
-// remembers them, as MPI will erase their handles. It returns the statuses to
-// pass to MPI.
-word mark_requests(struct thread *thread, struct wait *wait, int count, word handles, word statuses, int status_count)
+// remembers them, as MPI will erase their handles.
+struct wait mark_requests(struct thread *thread, int count, word handles)
 {
 	uint64_t waiter = stamp(thread);
-	bool needs_statuses = false;
-	wait->handles = handles;
-	wait->first = 0;
-	wait->any_active = false;
+	struct wait wait = {0};
+	if (unlikely(!handles))
+		return wait;
 	lock();
-	for (int i = 0; i < count && handles; i++) {
+	for (int i = 0; i < count; i++) {
 		word handle = handle_at(handles, i);
 		if (handle == abi.request_null)
 			continue;
-		unsigned slot = find(handle, AWAITED);
-		if (slot && unlikely(request_in(slot)->state != REQUEST_ACTIVE))
-			continue;
-		wait->any_active = true;
-		if (!slot) {
-			if (!is_done(handle))
-				thread->missed = waiter;
+		if (is_done(handle)) {
+			wait.flags |= AWAITED;
 			continue;
 		}
-		struct link *link = &links[slot];
-		request_in(slot)->waiter = waiter;
-		needs_statuses |= request_in(slot)->op.peer == ANY || (link->flags & CANCELLED);
-		link->flags |= AWAITED;
+		struct link *link = find(handle, AWAITED);
+		if (unlikely(!link)) {
+			wait.flags |= AWAITED;
+			thread->missed = waiter;
+			continue;
+		}
+		if (unlikely(link->request->state != REQUEST_ACTIVE))
+			continue;
+		link->request->waiter = waiter;
+		wait.flags |= link->flags |= AWAITED;
 		link->index = i;
-		link->next_awaited = wait->first;
-		wait->first = slot;
+		link->next_awaited = wait.first;
+		wait.first = link;
 	}
 	unlock();
-	bool substitute = needs_statuses && statuses == abi.status_ignore && status_count <= OWN_STATUSES;
-	return wait->statuses = substitute ? (word)&wait->own : statuses;
+	return wait;
 }
 
-// was_cancelled leaves the lock for a moment; the slot is still marked as awaited.
-static RARE bool was_cancelled(word status)
+// was_cancelled leaves the lock for a moment; the link is still marked as awaited.
+static bool was_cancelled(word status)
 {
 	int cancelled = 0;
 	unlock();
@@ -199,50 +219,54 @@ static RARE bool was_cancelled(word status)
 	return cancelled;
 }
 
-INLINE void complete(const struct wait *wait, unsigned slot, int status_index)
+// count_by_status is for a request whose status says what became of it.
+static __attribute__((noinline)) void count_by_status(const struct link *link, word statuses, int index)
 {
-	struct request *request = request_in(slot);
-	int flags = links[slot].flags;
-	word status = wait->statuses;
-	if (flags & NO_STATUS)
-		status = abi.status_ignore;
-	else if (status != abi.status_ignore)
-		status += (size_t)status_index * abi.status_size * sizeof(int);
-
-	if (unlikely(flags & CANCELLED) && was_cancelled(status)) {
-		if (flags & SENDS)
-			add_sent(&request->op, -1);
-	} else if (flags & RECEIVES) {
-		add_received(&request->op, status);
+	word status = abi.status_ignore;
+	if (statuses != abi.status_ignore && !(link->flags & NO_STATUS))
+		status = statuses + (size_t)index * abi.status_size * sizeof(int);
+	if (unlikely(link->flags & CANCELLED) && was_cancelled(status)) {
+		if (link->flags & SENDS)
+			add_sent(&link->request->op, -1);
+	} else if (link->flags & RECEIVES) {
+		add_received(&link->request->op, status);
 	}
-	if (flags & PERSISTENT) {
-		links[slot].flags &= ~(CANCELLED | AWAITED);
-		request->state = REQUEST_INACTIVE;
+}
+
+INLINE void complete(struct link *link, word statuses, int status_index)
+{
+	int flags = link->flags;
+	if (unlikely(flags & NEEDS_STATUS))
+		count_by_status(link, statuses, status_index);
+	else if (flags & RECEIVES)
+		add_received_from(link->request->op.comm, link->request->op.peer);
+	if (unlikely(flags & PERSISTENT)) {
+		link->flags &= ~(CANCELLED | AWAITED);
+		link->request->state = REQUEST_INACTIVE;
 	} else {
-		drop(slot);
+		drop(link);
 	}
 }
 
 // finish_all ends a wait in which all requests have completed, or none.
-bool finish_all(struct wait *wait, bool done)
+bool finish_all(struct wait wait, word statuses, bool done)
 {
 	lock();
-	for (unsigned slot = wait->first, next; slot; slot = next) {
-		next = links[slot].next_awaited;
+	for (struct link *link = wait.first, *next; link; link = next) {
+		next = link->next_awaited;
 		if (done)
-			complete(wait, slot, links[slot].index);
+			complete(link, statuses, link->index);
 		else
-			links[slot].flags &= ~AWAITED;
+			link->flags &= ~AWAITED;
 	}
 	unlock();
 	return done;
 }
 
-// position_in returns where the slot's request is among the completed, or -1.
-static int position_in(const struct wait *wait, unsigned slot, int count, const int *indices)
+// position_in returns where the link's request is among the completed, or -1.
+INLINE int position_in(const struct link *link, word handles, int count, const int *indices)
 {
-	const struct link *link = &links[slot];
-	if (!(link->flags & PERSISTENT) && handle_at(wait->handles, link->index) == link->handle)
+	if (count <= 0 || (!(link->flags & PERSISTENT) && handle_at(handles, link->index) == link->handle))
 		return -1;
 	for (int i = 0; i < count; i++)
 		if (indices[i] == link->index)
@@ -251,16 +275,16 @@ static int position_in(const struct wait *wait, unsigned slot, int count, const 
 }
 
 // finish_some ends a wait in which the requests at these indices have completed.
-bool finish_some(struct wait *wait, int count, const int *indices)
+bool finish_some(struct wait wait, word handles, word statuses, int count, const int *indices)
 {
 	lock();
-	for (unsigned slot = wait->first, next; slot; slot = next) {
-		next = links[slot].next_awaited;
-		int position = position_in(wait, slot, count, indices);
+	for (struct link *link = wait.first, *next; link; link = next) {
+		next = link->next_awaited;
+		int position = position_in(link, handles, count, indices);
 		if (position >= 0)
-			complete(wait, slot, position);
+			complete(link, statuses, position);
 		else
-			links[slot].flags &= ~AWAITED;
+			link->flags &= ~AWAITED;
 	}
 	unlock();
 	return count > 0;

@@ -3,11 +3,17 @@
 #include "record.h"
 
 // Entries are packed at the start of the page's table, so that readers copy
-// little. The index is private, and counts slots from 1 so that 0 ends a chain.
+// little. The index is private.
 enum { BUCKETS = 1024 };
-static uint16_t buckets[BUCKETS], next[MAX_TRAFFIC + 1], first_free;
+static struct traffic *buckets[BUCKETS], *chains[MAX_TRAFFIC], *first_free;
 
-INLINE uint16_t *bucket_of(uint64_t comm, int peer)
+// next_of is what follows an entry in its bucket, or among the free.
+INLINE struct traffic **next_of(const struct traffic *entry)
+{
+	return &chains[entry - page->traffic];
+}
+
+INLINE struct traffic **bucket_of(uint64_t comm, int peer)
 {
 	return &buckets[(comm + (unsigned)peer) % BUCKETS];
 }
@@ -28,40 +34,43 @@ static RARE struct traffic *add_entry(uint64_t comm, int peer)
 			cut(CUT_TRAFFIC);
 		return &uncounted;
 	}
-	unsigned slot = first_free;
-	if (slot) {
-		first_free = next[slot];
-	} else if (page->header.traffic_used < MAX_TRAFFIC) {
-		slot = page->header.traffic_used + 1;
+	struct traffic *entry = first_free;
+	uint32_t used = page->header.traffic_used;
+	if (entry) {
+		first_free = *next_of(entry);
+	} else if (used < MAX_TRAFFIC) {
+		entry = &page->traffic[used++];
 	} else {
 		cut(CUT_TRAFFIC);
 		return &uncounted;
 	}
-	page->traffic[slot - 1] = (struct traffic){.comm = comm, .peer = peer, .last_tag = NONE};
-	if (slot > page->header.traffic_used)
-		STORE(page->header.traffic_used, slot);
-	next[slot] = *bucket_of(comm, peer);
-	*bucket_of(comm, peer) = slot;
-	return &page->traffic[slot - 1];
+	*entry = (struct traffic){.comm = comm, .peer = peer, .last_tag = NONE};
+	STORE(page->header.traffic_used, used);
+	*next_of(entry) = *bucket_of(comm, peer);
+	return *bucket_of(comm, peer) = entry;
 }
 
 INLINE struct traffic *entry_of(uint64_t comm, int peer)
 {
-	for (unsigned slot = *bucket_of(comm, peer); slot; slot = next[slot]) {
-		struct traffic *entry = &page->traffic[slot - 1];
+	for (struct traffic *entry = *bucket_of(comm, peer); likely(entry); entry = *next_of(entry))
 		if (likely(entry->comm == comm && entry->peer == peer))
 			return entry;
-	}
 	return add_entry(comm, peer);
 }
 
 void add_sent(const struct op *op, int change)
 {
-	if (op->peer == NONE)
+	if (unlikely(op->peer == NONE))
 		return;
 	struct traffic *entry = entry_of(op->comm, op->peer);
 	entry->sent += change;
 	entry->last_tag = op->tag;
+}
+
+void add_received_from(uint64_t comm, int peer)
+{
+	if (likely(peer != NONE))
+		entry_of(comm, peer)->received++;
 }
 
 void add_received(const struct op *op, word status)
@@ -69,8 +78,7 @@ void add_received(const struct op *op, word status)
 	int peer = op->peer;
 	if (peer == ANY && status != abi.status_ignore)
 		peer = peer_of(((int *)status)[abi.status_source]);
-	if (peer != NONE)
-		entry_of(op->comm, peer)->received++;
+	add_received_from(op->comm, peer);
 }
 
 void count_send(const struct op *op)
@@ -89,16 +97,16 @@ void count_receive(const struct op *op, word status)
 
 void forget_traffic(uint64_t comm)
 {
-	for (unsigned slot = 1; slot <= page->header.traffic_used; slot++) {
-		struct traffic *entry = &page->traffic[slot - 1];
+	for (uint32_t slot = 0; slot < page->header.traffic_used; slot++) {
+		struct traffic *entry = &page->traffic[slot];
 		if (entry->comm != comm)
 			continue;
-		uint16_t *link = bucket_of(comm, entry->peer);
-		while (*link && *link != slot)
-			link = &next[*link];
-		*link = next[slot];
+		struct traffic **at = bucket_of(comm, entry->peer);
+		while (*at && *at != entry)
+			at = next_of(*at);
+		*at = *next_of(entry);
 		entry->comm = 0;
-		next[slot] = first_free;
-		first_free = slot;
+		*next_of(entry) = first_free;
+		first_free = entry;
 	}
 }

@@ -74,9 +74,9 @@ INLINE void end_poll(struct thread *thread, int call, bool succeeded)
 }
 
 // A test of null or inactive requests succeeds, but is neither progress nor a wait.
-INLINE void end_test(struct thread *thread, int call, const struct wait *wait, bool succeeded)
+INLINE void end_test(struct thread *thread, int call, struct wait wait, bool succeeded)
 {
-	if (wait->any_active)
+	if (wait.flags & AWAITED)
 		end_poll(thread, call, succeeded);
 }
 

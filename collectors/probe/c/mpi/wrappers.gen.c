@@ -2245,7 +2245,7 @@ INLINE int MPI_Send(function real, word site, word frame, word a0, word count, w
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
+	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2263,7 +2263,7 @@ INLINE int MPI_Send_c(function real, word site, word frame, word a0, word count,
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
+	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2281,13 +2281,12 @@ INLINE int MPI_Isend(function real, word site, word frame, word a0, word count, 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS);
+	track_message(request, call, SENDS, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Isend, MPI_Isend, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2299,13 +2298,12 @@ INLINE int MPI_Isend_c(function real, word site, word frame, word a0, word count
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS);
+	track_message(request, call, SENDS, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Isend_c, MPI_Isend_c, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2317,13 +2315,12 @@ INLINE int MPI_Send_init(function real, word site, word frame, word a0, word cou
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS | PERSISTENT);
+	track_message(request, call, SENDS | PERSISTENT, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Send_init, MPI_Send_init, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2335,13 +2332,12 @@ INLINE int MPI_Send_init_c(function real, word site, word frame, word a0, word c
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS | PERSISTENT);
+	track_message(request, call, SENDS | PERSISTENT, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Send_init_c, MPI_Send_init_c, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2353,7 +2349,7 @@ INLINE int MPI_Ssend(function real, word site, word frame, word a0, word count, 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
+	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2371,7 +2367,7 @@ INLINE int MPI_Ssend_c(function real, word site, word frame, word a0, word count
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
+	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2389,13 +2385,12 @@ INLINE int MPI_Issend(function real, word site, word frame, word a0, word count,
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS);
+	track_message(request, call, SENDS, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Issend, MPI_Issend, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2407,13 +2402,12 @@ INLINE int MPI_Issend_c(function real, word site, word frame, word a0, word coun
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS);
+	track_message(request, call, SENDS, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Issend_c, MPI_Issend_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2425,13 +2419,12 @@ INLINE int MPI_Ssend_init(function real, word site, word frame, word a0, word co
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS | PERSISTENT);
+	track_message(request, call, SENDS | PERSISTENT, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Ssend_init, MPI_Ssend_init, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2443,13 +2436,12 @@ INLINE int MPI_Ssend_init_c(function real, word site, word frame, word a0, word 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS | PERSISTENT);
+	track_message(request, call, SENDS | PERSISTENT, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Ssend_init_c, MPI_Ssend_init_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2461,7 +2453,7 @@ INLINE int MPI_Rsend(function real, word site, word frame, word a0, word count, 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
+	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2479,7 +2471,7 @@ INLINE int MPI_Rsend_c(function real, word site, word frame, word a0, word count
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
+	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2497,13 +2489,12 @@ INLINE int MPI_Irsend(function real, word site, word frame, word a0, word count,
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS);
+	track_message(request, call, SENDS, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Irsend, MPI_Irsend, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2515,13 +2506,12 @@ INLINE int MPI_Irsend_c(function real, word site, word frame, word a0, word coun
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS);
+	track_message(request, call, SENDS, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Irsend_c, MPI_Irsend_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2533,13 +2523,12 @@ INLINE int MPI_Rsend_init(function real, word site, word frame, word a0, word co
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS | PERSISTENT);
+	track_message(request, call, SENDS | PERSISTENT, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Rsend_init, MPI_Rsend_init, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2551,13 +2540,12 @@ INLINE int MPI_Rsend_init_c(function real, word site, word frame, word a0, word 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS | PERSISTENT);
+	track_message(request, call, SENDS | PERSISTENT, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Rsend_init_c, MPI_Rsend_init_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2569,7 +2557,7 @@ INLINE int MPI_Bsend(function real, word site, word frame, word a0, word count, 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
+	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2587,7 +2575,7 @@ INLINE int MPI_Bsend_c(function real, word site, word frame, word a0, word count
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
-	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
+	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm);
@@ -2605,13 +2593,12 @@ INLINE int MPI_Ibsend(function real, word site, word frame, word a0, word count,
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS);
+	track_message(request, call, SENDS, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Ibsend, MPI_Ibsend, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2623,13 +2610,12 @@ INLINE int MPI_Ibsend_c(function real, word site, word frame, word a0, word coun
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS);
+	track_message(request, call, SENDS, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Ibsend_c, MPI_Ibsend_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2641,13 +2627,12 @@ INLINE int MPI_Bsend_init(function real, word site, word frame, word a0, word co
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), (int)count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS | PERSISTENT);
+	track_message(request, call, SENDS | PERSISTENT, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Bsend_init, MPI_Bsend_init, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2659,13 +2644,12 @@ INLINE int MPI_Bsend_init_c(function real, word site, word frame, word a0, word 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
-	struct op op = describe_message(key_of(comm), count, type, dest, tag);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &op, SENDS | PERSISTENT);
+	track_message(request, call, SENDS | PERSISTENT, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Bsend_init_c, MPI_Bsend_init_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2677,7 +2661,7 @@ INLINE int MPI_Recv(function real, word site, word frame, word a0, word count, w
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, status);
-	thread->ops[RECEIVE] = describe_message(key_of(comm), (int)count, type, source, (int)tag);
+	describe_message(&thread->ops[RECEIVE], key_of(comm), (int)count, type, source, (int)tag);
 	struct statuses own;
 	status = status_for(thread, status, &own);
 	begin(thread, call);
@@ -2697,7 +2681,7 @@ INLINE int MPI_Recv_c(function real, word site, word frame, word a0, word count,
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, status);
-	thread->ops[RECEIVE] = describe_message(key_of(comm), count, type, source, (int)tag);
+	describe_message(&thread->ops[RECEIVE], key_of(comm), count, type, source, (int)tag);
 	struct statuses own;
 	status = status_for(thread, status, &own);
 	begin(thread, call);
@@ -2717,13 +2701,12 @@ INLINE int MPI_Irecv(function real, word site, word frame, word a0, word count, 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, request);
-	struct op op = describe_message(key_of(comm), (int)count, type, source, (int)tag);
 	begin(thread, call);
 	int error = real(a0, count, type, source, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &op, RECEIVES);
+	track_message(request, call, RECEIVES, key_of(comm), (int)count, type, source, (int)tag);
 	return 0;
 }
 EXPORT_AS(MPI_Irecv, MPI_Irecv, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
@@ -2735,13 +2718,12 @@ INLINE int MPI_Irecv_c(function real, word site, word frame, word a0, word count
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, request);
-	struct op op = describe_message(key_of(comm), count, type, source, (int)tag);
 	begin(thread, call);
 	int error = real(a0, count, type, source, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &op, RECEIVES);
+	track_message(request, call, RECEIVES, key_of(comm), count, type, source, (int)tag);
 	return 0;
 }
 EXPORT_AS(MPI_Irecv_c, MPI_Irecv_c, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
@@ -2753,13 +2735,12 @@ INLINE int MPI_Recv_init(function real, word site, word frame, word a0, word cou
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, request);
-	struct op op = describe_message(key_of(comm), (int)count, type, source, (int)tag);
 	begin(thread, call);
 	int error = real(a0, count, type, source, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &op, RECEIVES | PERSISTENT);
+	track_message(request, call, RECEIVES | PERSISTENT, key_of(comm), (int)count, type, source, (int)tag);
 	return 0;
 }
 EXPORT_AS(MPI_Recv_init, MPI_Recv_init, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
@@ -2771,13 +2752,12 @@ INLINE int MPI_Recv_init_c(function real, word site, word frame, word a0, word c
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, request);
-	struct op op = describe_message(key_of(comm), count, type, source, (int)tag);
 	begin(thread, call);
 	int error = real(a0, count, type, source, tag, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &op, RECEIVES | PERSISTENT);
+	track_message(request, call, RECEIVES | PERSISTENT, key_of(comm), count, type, source, (int)tag);
 	return 0;
 }
 EXPORT_AS(MPI_Recv_init_c, MPI_Recv_init_c, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
@@ -2789,8 +2769,8 @@ INLINE int MPI_Sendrecv(function real, word site, word frame, word a0, word coun
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status);
-	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
-	thread->ops[RECEIVE] = describe_message(key_of(comm), (int)count2, type2, source, (int)tag2);
+	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
+	describe_message(&thread->ops[RECEIVE], key_of(comm), (int)count2, type2, source, (int)tag2);
 	count_send(&thread->ops[SEND]);
 	struct statuses own;
 	status = status_for(thread, status, &own);
@@ -2811,8 +2791,8 @@ INLINE int MPI_Sendrecv_c(function real, word site, word frame, word a0, word co
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status);
-	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
-	thread->ops[RECEIVE] = describe_message(key_of(comm), count2, type2, source, (int)tag2);
+	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
+	describe_message(&thread->ops[RECEIVE], key_of(comm), count2, type2, source, (int)tag2);
 	count_send(&thread->ops[SEND]);
 	struct statuses own;
 	status = status_for(thread, status, &own);
@@ -2833,15 +2813,14 @@ INLINE int MPI_Isendrecv(function real, word site, word frame, word a0, word cou
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request);
-	struct op op = describe_message(key_of(comm), (int)count2, type2, source, (int)tag2);
-	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
+	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &op, RECEIVES | NO_STATUS);
+	track_message(request, call, RECEIVES | NO_STATUS, key_of(comm), (int)count2, type2, source, (int)tag2);
 	return 0;
 }
 EXPORT_AS(MPI_Isendrecv, MPI_Isendrecv, flatten, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request)
@@ -2853,15 +2832,14 @@ INLINE int MPI_Isendrecv_c(function real, word site, word frame, word a0, word c
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request);
-	struct op op = describe_message(key_of(comm), count2, type2, source, (int)tag2);
-	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
+	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &op, RECEIVES | NO_STATUS);
+	track_message(request, call, RECEIVES | NO_STATUS, key_of(comm), count2, type2, source, (int)tag2);
 	return 0;
 }
 EXPORT_AS(MPI_Isendrecv_c, MPI_Isendrecv_c, flatten, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request)
@@ -2873,8 +2851,8 @@ INLINE int MPI_Sendrecv_replace(function real, word site, word frame, word a0, w
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, source, tag2, comm, status);
-	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
-	thread->ops[RECEIVE] = describe_message(key_of(comm), (int)count, type, source, (int)tag2);
+	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
+	describe_message(&thread->ops[RECEIVE], key_of(comm), (int)count, type, source, (int)tag2);
 	count_send(&thread->ops[SEND]);
 	struct statuses own;
 	status = status_for(thread, status, &own);
@@ -2895,8 +2873,8 @@ INLINE int MPI_Sendrecv_replace_c(function real, word site, word frame, word a0,
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, source, tag2, comm, status);
-	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
-	thread->ops[RECEIVE] = describe_message(key_of(comm), count, type, source, (int)tag2);
+	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
+	describe_message(&thread->ops[RECEIVE], key_of(comm), count, type, source, (int)tag2);
 	count_send(&thread->ops[SEND]);
 	struct statuses own;
 	status = status_for(thread, status, &own);
@@ -2917,15 +2895,14 @@ INLINE int MPI_Isendrecv_replace(function real, word site, word frame, word a0, 
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, source, tag2, comm, request);
-	struct op op = describe_message(key_of(comm), (int)count, type, source, (int)tag2);
-	thread->ops[SEND] = describe_message(key_of(comm), (int)count, type, dest, tag);
+	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, source, tag2, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &op, RECEIVES | NO_STATUS);
+	track_message(request, call, RECEIVES | NO_STATUS, key_of(comm), (int)count, type, source, (int)tag2);
 	return 0;
 }
 EXPORT_AS(MPI_Isendrecv_replace, MPI_Isendrecv_replace, cold, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request), a0, count, type, dest, tag, source, tag2, comm, request)
@@ -2937,15 +2914,14 @@ INLINE int MPI_Isendrecv_replace_c(function real, word site, word frame, word a0
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, source, tag2, comm, request);
-	struct op op = describe_message(key_of(comm), count, type, source, (int)tag2);
-	thread->ops[SEND] = describe_message(key_of(comm), count, type, dest, tag);
+	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
 	count_send(&thread->ops[SEND]);
 	begin(thread, call);
 	int error = real(a0, count, type, dest, tag, source, tag2, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track(request, call, &op, RECEIVES | NO_STATUS);
+	track_message(request, call, RECEIVES | NO_STATUS, key_of(comm), count, type, source, (int)tag2);
 	return 0;
 }
 EXPORT_AS(MPI_Isendrecv_replace_c, MPI_Isendrecv_replace_c, cold, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request), a0, count, type, dest, tag, source, tag2, comm, request)
@@ -2957,7 +2933,7 @@ INLINE int MPI_Probe(function real, word site, word frame, word source, word tag
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(source, tag, comm, status);
-	thread->ops[RECEIVE] = describe_message(key_of(comm), -1, 0, source, tag);
+	describe_message(&thread->ops[RECEIVE], key_of(comm), -1, 0, source, tag);
 	begin(thread, call);
 	int error = real(source, tag, comm, status);
 	leave(thread, false);
@@ -2974,7 +2950,7 @@ INLINE int MPI_Mprobe(function real, word site, word frame, word source, word ta
 	struct thread *thread = enter(site, frame);
 	if (unlikely(!thread))
 		return real(source, tag, comm, a3, status);
-	thread->ops[RECEIVE] = describe_message(key_of(comm), -1, 0, source, tag);
+	describe_message(&thread->ops[RECEIVE], key_of(comm), -1, 0, source, tag);
 	struct statuses own;
 	status = status_for(thread, status, &own);
 	begin(thread, call);
@@ -3398,13 +3374,14 @@ INLINE int MPI_Wait(function real, word site, word frame, word request, word sta
 	if (unlikely(!thread))
 		return real(request, status);
 	begin(thread, call);
-	struct wait wait;
-	status = mark_requests(thread, &wait, 1, request, status, 1);
+	struct wait wait = mark_requests(thread, 1, request);
+	struct statuses own;
+	status = statuses_for(wait, status, 1, &own);
 	int error = real(request, status);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	finish_all(&wait, 1);
+	finish_all(wait, status, 1);
 	return 0;
 }
 EXPORT_AS(MPI_Wait, MPI_Wait, flatten, (word request, word status), request, status)
@@ -3417,13 +3394,14 @@ INLINE int MPI_Waitall(function real, word site, word frame, word count, word re
 	if (unlikely(!thread))
 		return real(count, request, status);
 	begin(thread, call);
-	struct wait wait;
-	status = mark_requests(thread, &wait, (int)count, request, status, (int)count);
+	struct wait wait = mark_requests(thread, (int)count, request);
+	struct statuses own;
+	status = statuses_for(wait, status, (int)count, &own);
 	int error = real(count, request, status);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	finish_all(&wait, 1);
+	finish_all(wait, status, 1);
 	return 0;
 }
 EXPORT_AS(MPI_Waitall, MPI_Waitall, flatten, (word count, word request, word status), count, request, status)
@@ -3436,13 +3414,14 @@ INLINE int MPI_Waitany(function real, word site, word frame, word count, word re
 	if (unlikely(!thread))
 		return real(count, request, index, status);
 	begin(thread, call);
-	struct wait wait;
-	status = mark_requests(thread, &wait, (int)count, request, status, 1);
+	struct wait wait = mark_requests(thread, (int)count, request);
+	struct statuses own;
+	status = statuses_for(wait, status, 1, &own);
 	int error = real(count, request, index, status);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	finish_some(&wait, 1, (int *)index);
+	finish_some(wait, request, status, 1, (int *)index);
 	return 0;
 }
 EXPORT_AS(MPI_Waitany, MPI_Waitany, flatten, (word count, word request, word index, word status), count, request, index, status)
@@ -3455,13 +3434,14 @@ INLINE int MPI_Waitsome(function real, word site, word frame, word count, word r
 	if (unlikely(!thread))
 		return real(count, request, done, indices, status);
 	begin(thread, call);
-	struct wait wait;
-	status = mark_requests(thread, &wait, (int)count, request, status, (int)count);
+	struct wait wait = mark_requests(thread, (int)count, request);
+	struct statuses own;
+	status = statuses_for(wait, status, (int)count, &own);
 	int error = real(count, request, done, indices, status);
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	finish_some(&wait, *(int *)done, (int *)indices);
+	finish_some(wait, request, status, *(int *)done, (int *)indices);
 	return 0;
 }
 EXPORT_AS(MPI_Waitsome, MPI_Waitsome, flatten, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
@@ -3474,13 +3454,14 @@ INLINE int MPI_Test(function real, word site, word frame, word request, word fla
 	if (unlikely(!thread))
 		return real(request, flag, status);
 	begin_poll(thread, call);
-	struct wait wait;
-	status = mark_requests(thread, &wait, 1, request, status, 1);
+	struct wait wait = mark_requests(thread, 1, request);
+	struct statuses own;
+	status = statuses_for(wait, status, 1, &own);
 	int error = real(request, flag, status);
 	leave(thread, true);
 	if (unlikely(error))
 		return lose_track(error);
-	end_test(thread, call, &wait, finish_all(&wait, (*(int *)flag != 0)));
+	end_test(thread, call, wait, finish_all(wait, status, (*(int *)flag != 0)));
 	return 0;
 }
 EXPORT_AS(MPI_Test, MPI_Test, flatten, (word request, word flag, word status), request, flag, status)
@@ -3493,13 +3474,14 @@ INLINE int MPI_Testall(function real, word site, word frame, word count, word re
 	if (unlikely(!thread))
 		return real(count, request, flag, status);
 	begin_poll(thread, call);
-	struct wait wait;
-	status = mark_requests(thread, &wait, (int)count, request, status, (int)count);
+	struct wait wait = mark_requests(thread, (int)count, request);
+	struct statuses own;
+	status = statuses_for(wait, status, (int)count, &own);
 	int error = real(count, request, flag, status);
 	leave(thread, true);
 	if (unlikely(error))
 		return lose_track(error);
-	end_test(thread, call, &wait, finish_all(&wait, (*(int *)flag != 0)));
+	end_test(thread, call, wait, finish_all(wait, status, (*(int *)flag != 0)));
 	return 0;
 }
 EXPORT_AS(MPI_Testall, MPI_Testall, flatten, (word count, word request, word flag, word status), count, request, flag, status)
@@ -3512,13 +3494,14 @@ INLINE int MPI_Testany(function real, word site, word frame, word count, word re
 	if (unlikely(!thread))
 		return real(count, request, index, flag, status);
 	begin_poll(thread, call);
-	struct wait wait;
-	status = mark_requests(thread, &wait, (int)count, request, status, 1);
+	struct wait wait = mark_requests(thread, (int)count, request);
+	struct statuses own;
+	status = statuses_for(wait, status, 1, &own);
 	int error = real(count, request, index, flag, status);
 	leave(thread, true);
 	if (unlikely(error))
 		return lose_track(error);
-	end_test(thread, call, &wait, finish_some(&wait, (*(int *)flag != 0), (int *)index));
+	end_test(thread, call, wait, finish_some(wait, request, status, (*(int *)flag != 0), (int *)index));
 	return 0;
 }
 EXPORT_AS(MPI_Testany, MPI_Testany, flatten, (word count, word request, word index, word flag, word status), count, request, index, flag, status)
@@ -3531,13 +3514,14 @@ INLINE int MPI_Testsome(function real, word site, word frame, word count, word r
 	if (unlikely(!thread))
 		return real(count, request, done, indices, status);
 	begin_poll(thread, call);
-	struct wait wait;
-	status = mark_requests(thread, &wait, (int)count, request, status, (int)count);
+	struct wait wait = mark_requests(thread, (int)count, request);
+	struct statuses own;
+	status = statuses_for(wait, status, (int)count, &own);
 	int error = real(count, request, done, indices, status);
 	leave(thread, true);
 	if (unlikely(error))
 		return lose_track(error);
-	end_test(thread, call, &wait, finish_some(&wait, *(int *)done, (int *)indices));
+	end_test(thread, call, wait, finish_some(wait, request, status, *(int *)done, (int *)indices));
 	return 0;
 }
 EXPORT_AS(MPI_Testsome, MPI_Testsome, flatten, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
@@ -3550,14 +3534,13 @@ INLINE int MPI_Request_get_status(function real, word site, word frame, word han
 	if (unlikely(!thread))
 		return real(handle, flag, a2);
 	begin_poll(thread, call);
-	struct wait wait;
-	mark_requests(thread, &wait, 1, (word)&handle, 0, 0);
+	struct wait wait = mark_requests(thread, 1, (word)&handle);
 	int error = real(handle, flag, a2);
 	leave(thread, true);
 	if (unlikely(error))
 		return lose_track(error);
-	finish_all(&wait, false);
-	end_test(thread, call, &wait, (*(int *)flag != 0));
+	finish_all(wait, 0, false);
+	end_test(thread, call, wait, (*(int *)flag != 0));
 	return 0;
 }
 EXPORT_AS(MPI_Request_get_status, MPI_Request_get_status, cold, (word handle, word flag, word a2), handle, flag, a2)
@@ -3570,14 +3553,13 @@ INLINE int MPI_Request_get_status_all(function real, word site, word frame, word
 	if (unlikely(!thread))
 		return real(count, request, flag, a3);
 	begin_poll(thread, call);
-	struct wait wait;
-	mark_requests(thread, &wait, (int)count, request, 0, 0);
+	struct wait wait = mark_requests(thread, (int)count, request);
 	int error = real(count, request, flag, a3);
 	leave(thread, true);
 	if (unlikely(error))
 		return lose_track(error);
-	finish_all(&wait, false);
-	end_test(thread, call, &wait, (*(int *)flag != 0));
+	finish_all(wait, 0, false);
+	end_test(thread, call, wait, (*(int *)flag != 0));
 	return 0;
 }
 EXPORT_AS(MPI_Request_get_status_all, MPI_Request_get_status_all, cold, (word count, word request, word flag, word a3), count, request, flag, a3)
@@ -3590,14 +3572,13 @@ INLINE int MPI_Request_get_status_any(function real, word site, word frame, word
 	if (unlikely(!thread))
 		return real(count, request, a2, flag, a4);
 	begin_poll(thread, call);
-	struct wait wait;
-	mark_requests(thread, &wait, (int)count, request, 0, 0);
+	struct wait wait = mark_requests(thread, (int)count, request);
 	int error = real(count, request, a2, flag, a4);
 	leave(thread, true);
 	if (unlikely(error))
 		return lose_track(error);
-	finish_all(&wait, false);
-	end_test(thread, call, &wait, (*(int *)flag != 0));
+	finish_all(wait, 0, false);
+	end_test(thread, call, wait, (*(int *)flag != 0));
 	return 0;
 }
 EXPORT_AS(MPI_Request_get_status_any, MPI_Request_get_status_any, cold, (word count, word request, word a2, word flag, word a4), count, request, a2, flag, a4)
@@ -3610,14 +3591,13 @@ INLINE int MPI_Request_get_status_some(function real, word site, word frame, wor
 	if (unlikely(!thread))
 		return real(count, request, done, a3, a4);
 	begin_poll(thread, call);
-	struct wait wait;
-	mark_requests(thread, &wait, (int)count, request, 0, 0);
+	struct wait wait = mark_requests(thread, (int)count, request);
 	int error = real(count, request, done, a3, a4);
 	leave(thread, true);
 	if (unlikely(error))
 		return lose_track(error);
-	finish_all(&wait, false);
-	end_test(thread, call, &wait, *(int *)done > 0);
+	finish_all(wait, 0, false);
+	end_test(thread, call, wait, *(int *)done > 0);
 	return 0;
 }
 EXPORT_AS(MPI_Request_get_status_some, MPI_Request_get_status_some, cold, (word count, word request, word done, word a3, word a4), count, request, done, a3, a4)
@@ -3659,7 +3639,7 @@ EXPORT_AS(PMPI_Cancel, MPI_Cancel, cold, (word request), request)
 
 INLINE int MPI_Type_free(function real, word site, word frame, word a0)
 {
-	forget_types();
+	forget_handles();
 	(void)site, (void)frame;
 	return real(a0);
 }

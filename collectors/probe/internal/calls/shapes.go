@@ -23,15 +23,14 @@ type Shape struct {
 const (
 	begin           = "begin(thread, call);"
 	beginCollective = "begin_collective(thread, call, $comm, $root);"
-	outgoing        = "describe_message($comm, $count, type, dest, tag);"
-	incoming        = "describe_message($comm, $count2, $type2, source, $tag2);"
-	sendOp          = "thread->ops[SEND] = " + outgoing
-	receiveOp       = "thread->ops[RECEIVE] = " + incoming
-	probeOp         = "thread->ops[RECEIVE] = describe_message($comm, -1, 0, source, tag);"
+	outgoing        = "$comm, $count, type, dest, tag"
+	incoming        = "$comm, $count2, $type2, source, $tag2"
+	sendOp          = "describe_message(&thread->ops[SEND], " + outgoing + ");"
+	receiveOp       = "describe_message(&thread->ops[RECEIVE], " + incoming + ");"
+	probeOp         = "describe_message(&thread->ops[RECEIVE], $comm, -1, 0, source, tag);"
 	keepStatus      = " struct statuses own; status = status_for(thread, status, &own);"
 	countSend       = " count_send(&thread->ops[SEND]);"
 	countReceive    = "count_receive(&thread->ops[RECEIVE], status);"
-	beginWait       = " struct wait wait; status = mark_requests(thread, &wait, $count, request, status, "
 	beginPoll       = "begin_poll(thread, call);"
 )
 
@@ -54,7 +53,7 @@ func shapes() map[string]Shape {
 			Before: "begin_init(thread, call);", After: "end_session_init(session);",
 		},
 		"finalize":  {Kind: wire.Finalize, Before: "begin_finalize(thread, call);", After: "end_finalize();"},
-		"type_free": {Always: "forget_types();"},
+		"type_free": {Always: "forget_handles();"},
 	}
 	addCollectives(all)
 	addConstructors(all)
@@ -125,18 +124,17 @@ func addMessages(all map[string]Shape) {
 		Kind: wire.WaitAll, Before: sendOp + " " + receiveOp + countSend + keepStatus + " " + begin, After: countReceive,
 		nonBlocking: "isendrecv",
 	}
-	starts := func(kind wire.Kind, op, flags string) Shape {
-		return Shape{
-			Kind: wire.Local, Starts: kind, Before: "struct op op = " + op + " " + begin,
-			After: "track(request, call, &op, " + flags + ");",
-		}
+	starts := func(kind wire.Kind, message, flags string) Shape {
+		return Shape{Kind: wire.Local, Starts: kind, Before: begin, After: "track_message(request, call, " + flags + ", " + message + ");"}
 	}
 	all["isend"] = starts(wire.Send, outgoing, "SENDS")
 	all["send_init"] = starts(wire.Send, outgoing, "SENDS | PERSISTENT")
 	all["ireceive"] = starts(wire.Receive, incoming, "RECEIVES")
 	all["receive_init"] = starts(wire.Receive, incoming, "RECEIVES | PERSISTENT")
 	// MPICH leaves this request's status empty, so its source cannot be learned.
-	all["isendrecv"] = starts(wire.Receive, incoming+" "+sendOp+countSend, "RECEIVES | NO_STATUS")
+	both := starts(wire.Receive, incoming, "RECEIVES | NO_STATUS")
+	both.Before = sendOp + countSend + " " + begin
+	all["isendrecv"] = both
 
 	all["probe"] = Shape{Kind: wire.Receive, Before: probeOp + " " + begin}
 	all["mprobe"] = Shape{Kind: wire.Receive, Before: probeOp + keepStatus + " " + begin, After: countReceive}
@@ -163,23 +161,24 @@ func addRequests(all map[string]Shape) {
 		kind               wire.Kind
 		statuses, finished string
 	}{
-		"all":  {wire.WaitAll, "$count", "finish_all(&wait, $flag)"},
-		"any":  {wire.WaitAny, "1", "finish_some(&wait, $flag, (int *)index)"},
-		"some": {wire.WaitAny, "$count", "finish_some(&wait, *(int *)done, (int *)indices)"},
+		"all":  {wire.WaitAll, "$count", "finish_all(wait, status, $flag)"},
+		"any":  {wire.WaitAny, "1", "finish_some(wait, request, status, $flag, (int *)index)"},
+		"some": {wire.WaitAny, "$count", "finish_some(wait, request, status, *(int *)done, (int *)indices)"},
 	} {
-		mark := beginWait + wait.statuses + ");"
+		mark := " struct wait wait = mark_requests(thread, $count, request); struct statuses own;" +
+			" status = statuses_for(wait, status, " + wait.statuses + ", &own);"
 		all["wait_"+name] = Shape{Kind: wait.kind, Before: begin + mark, After: wait.finished + ";"}
 		all["test_"+name] = Shape{
 			Kind: wait.kind, Polls: true,
-			Before: beginPoll + mark, After: "end_test(thread, call, &wait, " + wait.finished + ");",
+			Before: beginPoll + mark, After: "end_test(thread, call, wait, " + wait.finished + ");",
 		}
 	}
 	// A peek is a test that completes nothing.
 	peek := func(kind wire.Kind, handles, succeeded string) Shape {
 		return Shape{
 			Kind: kind, Polls: true,
-			Before: beginPoll + " struct wait wait; mark_requests(thread, &wait, $count, " + handles + ", 0, 0);",
-			After:  "finish_all(&wait, false); end_test(thread, call, &wait, " + succeeded + ");",
+			Before: beginPoll + " struct wait wait = mark_requests(thread, $count, " + handles + ");",
+			After:  "finish_all(wait, 0, false); end_test(thread, call, wait, " + succeeded + ");",
 		}
 	}
 	all["peek"] = peek(wire.WaitAll, "(word)&handle", "$flag")
