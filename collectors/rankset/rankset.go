@@ -19,14 +19,16 @@ type span struct{ first, last int32 }
 
 // Of returns the set of the given ranks, in any order.
 func Of(ranks ...int32) Set {
-	if !slices.IsSorted(ranks) {
-		ranks = slices.Sorted(slices.Values(ranks))
-	}
-	var s Set
+	// Ranks mostly come in runs, rising or falling, which leaves little to sort.
+	var runs []span
 	for _, r := range ranks {
-		s.Add(r)
+		if n := len(runs); n > 0 && r >= runs[n-1].first-1 && r-1 <= runs[n-1].last {
+			runs[n-1] = span{min(r, runs[n-1].first), max(r, runs[n-1].last)}
+		} else {
+			runs = append(runs, span{r, r})
+		}
 	}
-	return s
+	return normalized(runs)
 }
 
 // Range returns the ranks from first to last, both included.

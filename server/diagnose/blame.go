@@ -167,9 +167,7 @@ func (h *holdup) endVertices() []vertex {
 }
 
 func (h *holdup) ranksAmong(vertices []vertex) rankset.Set {
-	ranks := slices.DeleteFunc(slices.Clone(vertices), func(v vertex) bool { return !h.isRank(v) })
-	slices.Sort(ranks)
-	return rankset.Of(ranks...)
+	return rankset.Of(slices.DeleteFunc(slices.Clone(vertices), func(v vertex) bool { return !h.isRank(v) })...)
 }
 
 // nextTo returns the held ranks that wait for the targets with no rank between.

@@ -16,10 +16,15 @@ type comm struct {
 	size    int // of both groups, if it has two
 	inter   bool
 	members []member // those known, by rising world rank
+	// histories are the members less each whose last collectives are those of the one before.
+	histories []member
 	// world maps a side and a rank in it to a world rank. It is made when first needed.
 	world [2]map[int32]int32
 	// allHeld caches whether every member waits or has left.
 	allHeld *bool
+	// mismatched is what mismatch has found, once compared is set.
+	compared   bool
+	mismatched *mismatch
 }
 
 // member is one rank's part in a communicator.
@@ -37,7 +42,10 @@ func (s *scene) comm(id wire.CommID) *comm {
 	if s.comms == nil {
 		s.joinComms()
 	}
-	return s.comms[id]
+	if s.lastComm == nil || s.lastComm.id != id {
+		s.lastComm = s.comms[id]
+	}
+	return s.lastComm
 }
 
 func (s *scene) joinComms() {
@@ -67,18 +75,28 @@ func (s *scene) addViews(worldRank int32, r *rank, world *comm) {
 		}
 		if view.ID == wire.World {
 			world.members[worldRank] = m
+			world.noteHistory(m)
 			continue
 		}
 		if view.ID == 0 || view.Size+view.RemoteSize <= 1 {
 			continue
 		}
-		c := s.comms[view.ID]
+		c := s.comm(view.ID)
 		if c == nil {
 			c = &comm{id: view.ID, size: int(view.Size + view.RemoteSize), inter: view.RemoteSize > 0}
 			c.members = make([]member, 0, min(c.size, len(s.ranks)-int(worldRank), 1024))
 			s.comms[view.ID] = c
 		}
 		c.members = append(c.members, m)
+		c.noteHistory(m)
+	}
+}
+
+func (c *comm) noteHistory(m member) {
+	if n := len(c.histories); n == 0 || !m.sameHistory(c.histories[n-1]) {
+		c.histories = append(c.histories, m)
+	} else {
+		c.histories[n-1] = m // the next member likely shares its storage
 	}
 }
 

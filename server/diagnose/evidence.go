@@ -186,8 +186,12 @@ func (h *holdup) edges(links []link) []Edge {
 		}
 		byTarget[l.to] = append(byTarget[l.to], i)
 	}
+	target, toTarget := noVertex, []int(nil)
 	for _, l := range h.links {
-		for _, i := range byTarget[l.to] {
+		if l.to != target {
+			target, toTarget = l.to, byTarget[l.to]
+		}
+		for _, i := range toTarget {
 			if e := &edges[i]; e.Call == h.ranks[l.from].activity.Call {
 				e.From.Add(l.from)
 				e.InCycle = e.InCycle || h.cause == cycle && h.parts.of[l.from] == h.parts.of[l.to]

@@ -64,7 +64,7 @@ func (s *scene) longestStill(ranks rankset.Set) (longest time.Duration) {
 // alike returns the most ranks of a set that are in one call, as far as a vote finds them.
 func (s *scene) alike(ranks rankset.Set) rankset.Set {
 	same := func(a, b *wire.Activity) bool {
-		return a.Call == b.Call && (!ordered(a) || a.Comm == b.Comm && a.Position == b.Position)
+		return a == b || a.Call == b.Call && (!ordered(a) || a.Comm == b.Comm && a.Position == b.Position)
 	}
 	var leader *wire.Activity
 	lead := 0

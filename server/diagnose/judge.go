@@ -117,9 +117,14 @@ func (s *scene) proof() (Verdict, bool) {
 		return Verdict{}, false
 	}
 	certain := make([]vertex, 0, len(s.ranks))
+	var node *Node
+	var later time.Duration
 	for i := range s.ranks {
 		r := &s.ranks[i]
-		if r.certain = s.provable(r); r.certain && !r.left {
+		if r.node != node && r.node != nil {
+			node, later = r.node, r.node.SampledAt.Sub(s.sampled)
+		}
+		if r.certain = s.provable(r, later); r.certain && !r.left {
 			certain = append(certain, vertex(i))
 		}
 	}

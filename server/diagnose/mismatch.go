@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"iter"
 	"slices"
 	"strings"
 
@@ -25,47 +26,39 @@ type variant struct {
 
 // findMismatch returns a mismatch that holds up one of the given ranks, or nil.
 func (s *scene) findMismatch(held []vertex) *mismatch {
-	found := map[wire.CommID]*mismatch{}
 	var first *mismatch
-	for _, l := range s.collectiveWaits(held) {
-		m, looked := found[l.Comm]
-		if !looked {
-			m = s.compare(s.comm(l.Comm))
-			found[l.Comm] = m
-		}
-		if m == nil || l.Position < m.position || first != nil && m != first {
+	for rank, op := range s.collectiveWaits(held) {
+		m := s.comm(op.Comm).mismatch()
+		if m == nil || op.Position < m.position || first != nil && m.comm != first.comm {
 			continue
 		}
 		// A mismatch that a rank has got past need not be why it waits now.
-		if l.Position == m.position || s.allHeld(m) {
-			first = m
-			m.waiters.Add(l.rank)
+		if op.Position == m.position || s.allHeld(m) {
+			if first == nil {
+				first = new(*m)
+			}
+			first.waiters.Add(rank)
 		}
 	}
 	return first
 }
 
-// collectiveWait is a collective without which a rank cannot go on.
-type collectiveWait struct {
-	*wire.Op
-	rank int32
-}
-
-func (s *scene) collectiveWaits(held []vertex) []collectiveWait {
-	found := make([]collectiveWait, 0, len(held))
-	for _, v := range held {
-		r := &s.ranks[v]
-		ops := r.ops()
-		if r.activity.Kind == wire.WaitAny && (len(ops) > 1 || r.thread != nil && r.thread.OpsCut) {
-			continue
-		}
-		for i := range ops {
-			if ops[i].Kind == wire.Collective && ops[i].Position > 0 {
-				found = append(found, collectiveWait{&ops[i], v})
+// collectiveWaits yields the collectives without which each rank cannot go on.
+func (s *scene) collectiveWaits(held []vertex) iter.Seq2[vertex, *wire.Op] {
+	return func(yield func(vertex, *wire.Op) bool) {
+		for _, v := range held {
+			r := &s.ranks[v]
+			ops := r.ops()
+			if r.activity.Kind == wire.WaitAny && (len(ops) > 1 || r.opsCut) {
+				continue
+			}
+			for i := range ops {
+				if ops[i].Kind == wire.Collective && ops[i].Position > 0 && !yield(v, &ops[i]) {
+					return
+				}
 			}
 		}
 	}
-	return found
 }
 
 // allHeld reports whether no member of a mismatch's communicator is on its way.
@@ -113,20 +106,25 @@ func (m member) stepAt(position uint64) (wire.Step, bool) {
 	return steps[position-first], true
 }
 
-// compare returns the earliest known position at which members disagree, or nil.
-func (s *scene) compare(c *comm) *mismatch {
+// mismatch returns the earliest known position at which members disagree, or nil.
+func (c *comm) mismatch() *mismatch {
 	if c == nil {
 		return nil
 	}
-	seen := map[uint64]wire.Step{}
-	var earliest, previousFirst uint64
-	var previous []wire.Step
-	for _, m := range c.members {
+	if !c.compared {
+		c.compared, c.mismatched = true, c.compare()
+	}
+	return c.mismatched
+}
+
+func (c *comm) compare() *mismatch {
+	if len(c.histories) < 2 {
+		return nil
+	}
+	seen := make(map[uint64]wire.Step, len(c.histories[0].view.Recent))
+	var earliest uint64
+	for _, m := range c.histories {
 		steps, first := m.steps()
-		if first == previousFirst && sameSteps(steps, previous) {
-			continue
-		}
-		previous, previousFirst = steps, first
 		for i, step := range steps {
 			position := first + uint64(i)
 			if other, known := seen[position]; !known {
@@ -142,9 +140,11 @@ func (s *scene) compare(c *comm) *mismatch {
 	return &mismatch{comm: c, position: earliest, variants: c.variantsAt(earliest)}
 }
 
-// sameSteps need not read the steps of ranks that share them, as decoded frames do.
-func sameSteps(a, b []wire.Step) bool {
-	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0] || slices.Equal(a, b))
+// sameHistory need not read the steps of ranks that share them, as decoded frames do.
+func (m member) sameHistory(other member) bool {
+	a, first := m.steps()
+	b, otherFirst := other.steps()
+	return first == otherFirst && len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0] || slices.Equal(a, b))
 }
 
 // maxVariants keeps the comparison linear when every rank names itself as root.

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -27,23 +28,30 @@ const (
 	lost                   // we have listened, and heard nothing
 )
 
-// rank is what is known of one rank.
+// rank is what is known of one rank. The heartbeats of a large launch are far
+// larger than the CPU's cache, so it holds all that a pass over every rank asks.
 type rank struct {
 	*wire.Rank // nil if it has never reported
 	node       *Node
-	// activity is that of the thread that speaks for the rank, and thread is
-	// that thread, if the heartbeat has detail.
+	// thread is the one that speaks for the rank, if the heartbeat has detail.
+	thread *wire.Thread
+	// activity and awaits are that thread's. Neighbours share those that are equal.
 	activity *wire.Activity
-	thread   *wire.Thread
+	awaits   *[]wire.Op
 	// still is the time since it last advanced in MPI.
 	still time.Duration
 	// quiet is the time since it last did anything that counts as progress.
 	quiet   time.Duration
+	State   wire.ProcState
+	Phase   wire.Phase
 	hearing hearing
 	visible bool // we can see what it does in MPI
 	left    bool // it will never again send or receive
 	sits    bool // it sits in, or polls, an MPI call
 	waits   bool // it is in a call that needs other ranks, and would return if they came
+	// alone is set if it waits, and no other thread of it is in MPI or could call it.
+	alone  bool
+	opsCut bool
 	// sideBusy is set if it stands still while another of its threads advances.
 	sideBusy bool
 	// certain is set, once a proof is tried, if one may pass through it.
@@ -66,8 +74,9 @@ type scene struct {
 	// longestWait is the longest that a rank that we hear has stood in a call.
 	longestWait time.Duration
 
-	comms map[wire.CommID]*comm // joined when first needed
-	mail  mail
+	comms    map[wire.CommID]*comm // joined when first needed
+	lastComm *comm                 // neighbours mostly ask for the same
+	mail     mail
 }
 
 func newScene(launch Launch, now time.Time, limits Limits) *scene {
@@ -115,6 +124,7 @@ func (s *scene) addNode(node *Node) {
 	case overdue:
 		s.overdue++
 	}
+	var previous *rank
 	for i := range node.Frame.Ranks {
 		beat := &node.Frame.Ranks[i]
 		if beat.Rank < 0 || int(beat.Rank) >= len(s.ranks) {
@@ -124,7 +134,7 @@ func (s *scene) addNode(node *Node) {
 		if r.node != nil && r.node.SampledAt.After(node.SampledAt) {
 			continue // two nodes claim it, and the other is more recent
 		}
-		*r = rank{Rank: beat, node: node, hearing: hearing}
+		*r = rank{Rank: beat, node: node, State: beat.State, Phase: beat.Phase, hearing: hearing}
 		r.chooseThread(s.StallAfter)
 		if beat.State.Gone() {
 			r.hearing = fresh // that news does not go stale
@@ -132,6 +142,18 @@ func (s *scene) addNode(node *Node) {
 		}
 		r.still = s.sinceResuming(r, r.still)
 		r.classify()
+		r.shareWith(previous)
+		previous = r
+	}
+}
+
+func (r *rank) shareWith(other *rank) {
+	if other == nil || *r.activity != *other.activity {
+		return
+	}
+	r.activity = other.activity
+	if slices.Equal(r.ops(), other.ops()) {
+		r.awaits = other.awaits
 	}
 }
 
@@ -161,14 +183,17 @@ func (s *scene) sinceResuming(r *rank, d time.Duration) time.Duration {
 
 func (r *rank) inCall() bool { return r.activity.Call != "" }
 
-// classify works out, while the heartbeat is in the CPU's cache, what every
-// later pass over the ranks asks.
+// classify works out what later passes ask.
 func (r *rank) classify() {
+	if r.thread != nil {
+		r.awaits, r.opsCut = &r.thread.Ops, r.thread.OpsCut
+	}
 	gone, stopped := r.State.Gone(), r.State == wire.ProcStopped
 	r.visible = r.hearing == fresh && (r.Phase != wire.Unseen || gone || stopped)
 	r.left = r.hearing == fresh && (gone || r.Phase == wire.Finalized || r.activity.Call == "MPI_Finalize")
 	r.waits = r.visible && !gone && !stopped && r.inCall() && r.activity.Kind != wire.Local
 	r.sits = r.hearing == fresh && !gone && r.inCall() && r.activity.For >= sitAfter
+	r.alone = r.waits && r.thread != nil && r.Detail.Full && !r.Detail.MultiThreaded && r.threadsInMPI() == 1
 
 	r.quiet = r.still
 	if !gone && r.SinceFileIO < r.quiet && r.worksOnFiles() {
@@ -198,10 +223,10 @@ func (r *rank) worksOnFiles() bool {
 }
 
 func (r *rank) ops() []wire.Op {
-	if r.thread == nil {
+	if r.awaits == nil {
 		return nil
 	}
-	return r.thread.Ops
+	return *r.awaits
 }
 
 // sinceCPU is the time since the thread that speaks for the rank used the CPU.

@@ -100,21 +100,19 @@ func (s *scene) live(r *rank) bool {
 	return r.quiet < s.StallAfter
 }
 
-// provable reports whether a proof may pass through a rank.
-func (s *scene) provable(r *rank) bool {
+// provable reports whether a proof may pass through a rank, whose node was
+// sampled that much later than the earliest.
+func (s *scene) provable(r *rank, later time.Duration) bool {
 	if !r.visible || r.node.Source != wire.FromProbe || r.State == wire.ProcStopped {
 		return false
 	}
-	sampled := r.node.SampledAt
 	if r.State.Gone() {
-		sampled = s.now
+		later = s.now.Sub(s.sampled)
 	}
 	if r.left {
-		return r.still-sampled.Sub(s.sampled) >= proofAfter
+		return r.still-later >= proofAfter
 	}
-	return r.waits && r.quiet-sampled.Sub(s.sampled) >= proofAfter &&
-		r.thread != nil && r.Detail.Full && !r.Detail.MultiThreaded && r.threadsInMPI() == 1 &&
-		r.State != wire.ProcInKernel && !r.activity.Polling && blocks(r.activity.Call)
+	return r.alone && r.quiet-later >= proofAfter && r.State != wire.ProcInKernel && !r.activity.Polling && blocks(r.activity.Call)
 }
 
 func (r *rank) threadsInMPI() (count int) {
@@ -178,11 +176,10 @@ func (w *waits) addWaiter(v vertex, r *rank) {
 	w.addLinks(v, r)
 	links := w.links[first:]
 	w.needsAny[v] = r.activity.Kind == wire.WaitAny
-	cut := r.thread != nil && r.thread.OpsCut
 	if w.strict {
-		links = w.keepCertain(v, links, cut)
+		links = w.keepCertain(v, links, r.opsCut)
 	} else {
-		links = w.keepLikeliest(v, links, cut)
+		links = w.keepLikeliest(v, links, r.opsCut)
 	}
 	w.links = append(w.links[:first], links...)
 	if len(links) == 0 {
