@@ -92,17 +92,23 @@ func readChoices(conn *websocket.Conn, choices chan liveChoice) {
 func (st *stream) run(ctx context.Context, conn *websocket.Conn, choices <-chan liveChoice) error {
 	var choice liveChoice
 	var tick <-chan time.Time // nil until the page has chosen
+	var superseded <-chan struct{}
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case choice = <-choices:
 		case <-tick:
+		case <-superseded:
 		}
 		tick = time.After(liveInterval)
 		message, err := st.next(ctx, choice)
 		if err != nil {
 			return err
+		}
+		// The judge's own view of a large launch is sent as soon as it is there.
+		if superseded = st.last.view.Superseded; superseded != nil {
+			tick = time.After(2 * liveInterval)
 		}
 		if conn.SetWriteDeadline(time.Now().Add(sendPatience)) != nil || conn.WriteMessage(websocket.BinaryMessage, message) != nil {
 			return nil //nolint:nilerr // The page has gone, which is no fault.

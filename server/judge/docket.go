@@ -89,14 +89,22 @@ type ruling struct {
 	end           ending
 }
 
-// consider diagnoses the launch, and returns what to write, or nil.
-func (d *docket) consider(s subject, launch diagnose.Launch, now time.Time, limits diagnose.Limits) *ruling {
-	r := &ruling{launchID: s.launchID, jobID: s.jobID, at: now, judgedAt: now}
+// see diagnoses the launch.
+func (d *docket) see(launch diagnose.Launch, now time.Time, limits diagnose.Limits) View {
 	v, states := diagnose.Judge(launch, now, limits)
-	if r.resumed = d.published.Paused && !v.Paused; r.resumed {
+	if d.resumes(v) {
 		launch = resumed(launch, now)
 		v, states = diagnose.Judge(launch, now, limits)
 	}
+	return View{Launch: launch, Verdict: v, States: states, At: now}
+}
+
+func (d *docket) resumes(v diagnose.Verdict) bool { return d.published.Paused && !v.Paused }
+
+// consider returns what to write about what see has seen, or nil.
+func (d *docket) consider(s subject, seen View) *ruling {
+	launch, v, states, now := seen.Launch, seen.Verdict, seen.States, seen.At
+	r := &ruling{launchID: s.launchID, jobID: s.jobID, at: now, judgedAt: now, resumed: d.resumes(v)}
 	d.addStraggler(&v, launch, states)
 
 	if r.end = endOf(s, launch, states, now); r.end != notEnded {

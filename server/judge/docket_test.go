@@ -97,7 +97,7 @@ func (s *timeline) judge() {
 		return
 	}
 	limits := s.subject.limits(Config{StallAfter: 30 * time.Second, HungAfter: 10 * time.Minute})
-	r := s.docket.consider(s.subject, s.subject.launch(s.nodes, s.heardSince), s.now, limits)
+	r := s.docket.consider(s.subject, s.docket.see(s.subject.launch(s.nodes, s.heardSince), s.now, limits))
 	if r == nil {
 		return
 	}

@@ -64,7 +64,7 @@ type Judge struct {
 	db     *pgxpool.Pool
 	config Config
 	log    *slog.Logger
-	views  viewCache
+	views  *viewCache
 
 	// The rest belongs to Run.
 	id        string
@@ -79,7 +79,7 @@ type Judge struct {
 func New(db *pgxpool.Pool, config Config, log *slog.Logger) *Judge {
 	config.StallAfter = cmp.Or(config.StallAfter, DefaultStallAfter)
 	config.HungAfter = cmp.Or(config.HungAfter, DefaultHungAfter)
-	return &Judge{db: db, config: config, log: log, id: rand.Text(), dockets: map[int64]*docket{}}
+	return &Judge{db: db, config: config, log: log, views: newViewCache(), id: rand.Text(), dockets: map[int64]*docket{}}
 }
 
 // Run judges until ctx ends, and outlasts any outage of the database.
@@ -182,6 +182,7 @@ func (j *Judge) judgeTogether(ctx context.Context, subjects []subject) error {
 		return err
 	}
 	var rulings []*ruling
+	large := map[int64]View{}
 	for _, s := range subjects {
 		d := j.dockets[s.launchID]
 		if d == nil {
@@ -190,7 +191,11 @@ func (j *Judge) judgeTogether(ctx context.Context, subjects []subject) error {
 		launch := s.launch(nodes[s.launchID], heardSince)
 		d.restsUntil = time.Now().Add(min(beatInterval(launch)/2, longestRest))
 		launch.Differences = j.differences(ctx, s.launchID, d.incident, now)
-		if r := d.consider(s, launch, now, s.limits(j.config)); r != nil {
+		view := d.see(launch, now, s.limits(j.config))
+		if len(view.States) >= ranksAtOnce {
+			large[s.launchID] = view.detached()
+		}
+		if r := d.consider(s, view); r != nil {
 			j.addLastOutput(ctx, r)
 			rulings = append(rulings, r)
 		}
@@ -203,6 +208,9 @@ func (j *Judge) judgeTogether(ctx context.Context, subjects []subject) error {
 			}
 			return err
 		}
+	}
+	for launchID, view := range large {
+		j.views.offer(launchID, view)
 	}
 	return nil
 }

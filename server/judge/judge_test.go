@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http/httptest"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -177,6 +178,37 @@ func TestViewsOfAJobKilledWhileHung(t *testing.T) {
 	}
 	if _, err := replica.View(t.Context(), launchID+1, time.Time{}); !errors.Is(err, store.ErrNotFound) {
 		t.Errorf("a launch that does not exist gives %v", err)
+	}
+}
+
+func TestPagesShareTheJudgesViewOfALargeLaunch(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	job := s.open(simulated.Spec{Ranks: ranksAtOnce, Interval: time.Minute, Trouble: simulated.Skipped, Culprit: 5, TroubleAfter: time.Hour})
+	j, launchID := s.judge(), s.count(`SELECT id FROM launches`)
+	look := func(j *Judge) View {
+		view, err := j.View(t.Context(), launchID, time.Time{})
+		s.check(err)
+		return view
+	}
+	s.check(j.round(t.Context()))
+	first := look(j)
+
+	job.TroubleAfter(-time.Minute)
+	s.check(job.Beat(t.Context()))
+	j.busyAt = time.Time{} // on a slow machine the launch would rest
+	s.check(j.round(t.Context()))
+	select {
+	case <-first.Superseded:
+	default:
+		t.Error("the first view was not superseded")
+	}
+	shared, own := look(j), look(s.judge())
+	if first.Verdict.Health != diagnose.OK || shared.Superseded == nil || own.Superseded != nil {
+		t.Errorf("at first %s; shared by the judge: %v; by a replica: %v", first.Verdict.Health, shared.Superseded != nil, own.Superseded != nil)
+	}
+	if shared.Verdict.Culprits.String() != "5" || shared.Verdict.Summary != own.Verdict.Summary || !slices.Equal(shared.States, own.States) {
+		t.Errorf("the judge shows %q, and a replica %q", shared.Verdict.Summary, own.Verdict.Summary)
 	}
 }
 

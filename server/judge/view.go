@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -18,9 +16,6 @@ import (
 )
 
 const (
-	// viewLife is how long all who ask for a live launch share one answer. The
-	// view of a large launch whose collectors have been slowed down lives longer.
-	viewLife    = 200 * time.Millisecond
 	viewTimeout = 30 * time.Second
 	// provedAfter stands in for StallAfter when replaying a proved hang.
 	provedAfter = time.Second
@@ -32,6 +27,15 @@ type View struct {
 	Verdict diagnose.Verdict
 	States  []diagnose.RankState // by rank
 	At      time.Time
+	// Superseded, if it is not nil, is closed when there is a newer view. Until
+	// then, asking again brings the same ranks.
+	Superseded <-chan struct{}
+}
+
+// detached returns a view whose verdict can be added to.
+func (v View) detached() View {
+	v.Verdict.Roles, v.Verdict.Findings = slices.Clone(v.Verdict.Roles), slices.Clone(v.Verdict.Findings)
+	return v
 }
 
 // View returns a launch as it was at a moment, or for the zero time as it is now.
@@ -82,7 +86,20 @@ func (j *Judge) view(ctx context.Context, launchID int64, at time.Time) (view Vi
 	return view, nil
 }
 
-func (j *Judge) liveView(ctx context.Context, s stored) (View, error) {
+func (j *Judge) liveView(ctx context.Context, s stored) (view View, err error) {
+	view, offered := j.views.offered(s.launchID)
+	if !offered {
+		if view, err = j.diagnose(ctx, s); err != nil {
+			return view, err
+		}
+	}
+	if s.verdict != nil && (s.judged || view.Verdict.Health != diagnose.Unknown) {
+		view.Verdict = reconcile(view.Verdict, *s.verdict)
+	}
+	return view, nil
+}
+
+func (j *Judge) diagnose(ctx context.Context, s stored) (View, error) {
 	now, heardSince, err := j.clock(ctx)
 	if err != nil {
 		return View{}, err
@@ -96,9 +113,6 @@ func (j *Judge) liveView(ctx context.Context, s stored) (View, error) {
 		view.Launch.Differences = j.readDifferences(ctx, s.launchID)
 	}
 	view.Verdict, view.States = diagnose.Judge(view.Launch, now, s.limits(j.config))
-	if s.verdict != nil && (s.judged || view.Verdict.Health != diagnose.Unknown) {
-		view.Verdict = reconcile(view.Verdict, *s.verdict)
-	}
 	return view, nil
 }
 
@@ -164,53 +178,4 @@ func (j *Judge) replay(ctx context.Context, s stored, at time.Time) (View, error
 		view.Verdict = then
 	}
 	return view, nil
-}
-
-// viewCache shares live views among those who ask at about the same time.
-type viewCache struct {
-	mutex   sync.Mutex
-	entries map[int64]*cachedView
-}
-
-type cachedView struct {
-	get func() (View, error)
-	// expires is zero while the view is being made.
-	expires time.Time
-}
-
-func (e *cachedView) expired() bool { return !e.expires.IsZero() && time.Now().After(e.expires) }
-
-func (c *viewCache) get(launchID int64, load func() (View, error)) (View, error) {
-	c.mutex.Lock()
-	entry := c.entries[launchID]
-	if entry == nil || entry.expired() {
-		if c.entries == nil {
-			c.entries = map[int64]*cachedView{}
-		}
-		entry = &cachedView{}
-		entry.get = sync.OnceValues(func() (view View, err error) {
-			defer func() { c.stamp(entry, view) }()
-			return load()
-		})
-		c.entries[launchID] = entry
-	}
-	c.mutex.Unlock()
-	return entry.get()
-}
-
-func (c *viewCache) stamp(entry *cachedView, view View) {
-	life := viewLife
-	if len(view.States) >= ranksAtOnce {
-		life = max(life, min(beatInterval(view.Launch)/4, longestRest))
-	}
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	entry.expires = time.Now().Add(life)
-}
-
-// sweep drops the expired views, which may be large.
-func (c *viewCache) sweep() {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	maps.DeleteFunc(c.entries, func(_ int64, entry *cachedView) bool { return entry.expired() })
 }
