@@ -36,7 +36,7 @@ func Apply(server *http.Server, limit int) int {
 		}
 		return ctx
 	}
-	// Nothing reports the end of a websocket, so one stops counting when it starts.
+	// Nothing reports the end of a websocket's connection, so its handler counts in its place.
 	server.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateClosed || state == http.StateHijacked {
 			open.Add(-1)
@@ -45,6 +45,10 @@ func Apply(server *http.Server, limit int) int {
 	next := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Context().Value(refusedKey{}) == nil {
+			if r.Header.Get("Upgrade") != "" {
+				open.Add(1)
+				defer open.Add(-1)
+			}
 			next.ServeHTTP(w, r)
 			return
 		}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/gorilla/websocket"
 )
 
 func TestOneConnectionTooManyIsToldWhy(t *testing.T) {
@@ -38,4 +40,36 @@ func TestOneConnectionTooManyIsToldWhy(t *testing.T) {
 			t.Fatal("a closed connection still counts")
 		}
 	}
+}
+
+func TestWebsocketCountsWhileItIsOpen(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if conn, err := new(websocket.Upgrader).Upgrade(w, r, nil); err == nil {
+			defer conn.Close()
+			_, _, _ = conn.ReadMessage()
+		}
+	}))
+	Apply(server.Config, 1)
+	server.Start()
+	defer server.Close()
+	dial := func() (*websocket.Conn, int) {
+		conn, response, err := websocket.DefaultDialer.Dial("ws"+strings.TrimPrefix(server.URL, "http"), nil)
+		if response == nil {
+			t.Fatal(err)
+		}
+		response.Body.Close()
+		return conn, response.StatusCode
+	}
+	first, _ := dial()
+	if _, status := dial(); status != http.StatusServiceUnavailable {
+		t.Errorf("the second websocket got %d", status)
+	}
+	first.Close()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if conn, _ := dial(); conn != nil {
+			conn.Close()
+			return
+		}
+	}
+	t.Error("a closed websocket still counts")
 }
