@@ -18,15 +18,14 @@ func BenchmarkStartUp(b *testing.B) {
 	for _, mpi := range rig.Both() {
 		command := mpi.Launch(2, mpi.Compile(b, "testdata/empty.c")...)
 		b.Run(string(mpi), func(b *testing.B) {
-			report(b, "ms", pairs(b, server, b.TempDir(), command, func(plain, watched float64) float64 { return 1000 * (watched - plain) }))
+			report(b, "ms", pairs(b, server.Env, b.TempDir(), command, func(plain, watched float64) float64 { return 1000 * (watched - plain) }))
 		})
 	}
 }
 
 func BenchmarkLAMMPS(b *testing.B) {
 	input := rig.Path("bench", "overhead", "testdata", "in.liquid")
-	command := rig.OpenMPI.Launch(2, "lmp", "-log", "none", "-in", input)
-	report(b, "%", pairs(b, rig.Serve(b), b.TempDir(), command, percentSlower))
+	slowdown(b, b.TempDir(), "lmp", "-log", "none", "-in", input)
 }
 
 func BenchmarkHPCC(b *testing.B) {
@@ -37,19 +36,28 @@ func BenchmarkHPCC(b *testing.B) {
 	if err := os.WriteFile(filepath.Join(dir, "hpccinf.txt"), []byte(strings.ReplaceAll(values+" ", " ", "\n")), 0o600); err != nil {
 		b.Fatal(err)
 	}
-	report(b, "%", pairs(b, rig.Serve(b), dir, rig.OpenMPI.Launch(2, "hpcc"), percentSlower))
+	slowdown(b, dir, "hpcc")
 }
 
-func percentSlower(plain, watched float64) float64 { return 100 * (watched/plain - 1) }
+// slowdown runs two ranks as a site does, each bound to a core on which it spins.
+func slowdown(b *testing.B, dir string, program ...string) {
+	b.Helper()
+	command := rig.OpenMPI.Launch(2, program...)
+	command[slices.Index(command, "--bind-to")+1] = "core"
+	command[slices.Index(command, "mpi_yield_when_idle")+1] = "0"
+	percent := func(plain, watched float64) float64 { return 100 * (watched/plain - 1) }
+	b.Run("server=elsewhere", func(b *testing.B) { report(b, "%", pairs(b, sink(b), dir, command, percent)) })
+	b.Run("server=here", func(b *testing.B) { report(b, "%", pairs(b, rig.Serve(b).Env, dir, command, percent)) })
+}
 
 // pairs compares the seconds of each pair of runs. Which goes first alternates,
 // so that a drift in the machine's speed cancels out.
-func pairs(b *testing.B, server *rig.Server, dir string, command []string, compare func(plain, watched float64) float64) (added []float64) {
+func pairs(b *testing.B, env []string, dir string, command []string, compare func(plain, watched float64) float64) (added []float64) {
 	b.Helper()
 	commands := [2][]string{command, slices.Concat([]string{rig.Binary(b), "run", "--"}, command)}
 	seconds := func(command []string) float64 {
 		cmd := exec.Command(command[0], command[1:]...)
-		cmd.Dir, cmd.Env = dir, append(server.Env, "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1")
+		cmd.Dir, cmd.Env = dir, append(slices.Clip(env), "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1")
 		start := time.Now()
 		if out, err := cmd.CombinedOutput(); err != nil || strings.Contains(string(out), "rankwatch:") {
 			b.Fatalf("%q: %v\n%s", command, err, out)

@@ -20,7 +20,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
 )
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -28,7 +28,7 @@ func must(t *testing.T, err error) {
 }
 
 // balancer sends collectors' requests to the live servers in turn.
-func balancer(t *testing.T, servers ...*rig.Server) string {
+func balancer(t testing.TB, servers ...*rig.Server) string {
 	var turn atomic.Int64
 	proxy := httptest.NewServer(&httputil.ReverseProxy{
 		ErrorLog: log.New(io.Discard, "", 0),
@@ -44,7 +44,19 @@ func balancer(t *testing.T, servers ...*rig.Server) string {
 	return proxy.URL
 }
 
-func TestKillingOneServerRepeatsAndLosesNothing(t *testing.T) {
+func TestKillingOneServerRepeatsAndLosesNothing(t *testing.T) { killOneServer(t) }
+
+// BenchmarkTakeover is the time from the kill until the survivor has announced every hang.
+func BenchmarkTakeover(b *testing.B) {
+	var longest time.Duration
+	for b.Loop() {
+		longest = max(longest, killOneServer(b))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(longest.Seconds(), "s-longest")
+}
+
+func killOneServer(t testing.TB) (takeover time.Duration) {
 	database := pgtest.URL(t)
 	survivor := rig.Serve(t, "--database-url", database)
 	victim := rig.Serve(t, "--database-url", database)
@@ -84,9 +96,11 @@ func TestKillingOneServerRepeatsAndLosesNothing(t *testing.T) {
 	for _, job := range jobs[3:6] {
 		job.TroubleAfter(-time.Minute)
 	}
+	killed := time.Now()
 	victim.Kill(t)
 	await("the takeover", `SELECT max(jobs) FROM (SELECT count(*) AS jobs FROM job_leases GROUP BY judge UNION SELECT 0) held`, 9)
 	await("six hung jobs", `SELECT count(*) FROM jobs WHERE health = 'hung'`, 6)
+	takeover = time.Since(killed)
 	await("three healthy jobs", `SELECT count(*) FROM jobs WHERE health = 'ok'`, 3)
 	await("one alert for each hang", `SELECT count(*) FROM events WHERE body->>'type' = 'incident.opened'`, 6)
 	await("no recovery", `SELECT count(*) FROM incidents WHERE resolved_at IS NOT NULL`, 0)
@@ -97,4 +111,5 @@ func TestKillingOneServerRepeatsAndLosesNothing(t *testing.T) {
 	if text := survivor.Output(t, jobs[8].ID, 5, "stdout"); !strings.HasPrefix(text, "step ") {
 		t.Errorf("rank 5 printed %.80q", text)
 	}
+	return takeover
 }
