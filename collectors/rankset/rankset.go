@@ -74,15 +74,18 @@ func normalized(spans []span) Set {
 }
 
 // Add puts a rank in the set. Adding in rising order takes constant time.
-func (s *Set) Add(rank int32) {
+func (s *Set) Add(rank int32) { s.AddRange(rank, rank) }
+
+// AddRange is Add for the ranks from first up to last, which is no lower.
+func (s *Set) AddRange(first, last int32) {
 	n := len(s.spans)
 	switch {
-	case n == 0 || rank-1 > s.spans[n-1].last:
-		s.spans = append(s.spans, span{rank, rank})
-	case rank-1 == s.spans[n-1].last:
-		s.spans[n-1].last = rank
-	case !s.Has(rank):
-		*s = s.Union(Range(rank, rank))
+	case n == 0 || first-1 > s.spans[n-1].last:
+		s.spans = append(s.spans, span{first, last})
+	case first-1 == s.spans[n-1].last:
+		s.spans[n-1].last = last
+	case first < last || !s.Has(first):
+		*s = s.Union(Range(first, last))
 	}
 }
 
@@ -151,6 +154,17 @@ func (s Set) All() iter.Seq[int32] {
 				if !yield(int32(r)) {
 					return
 				}
+			}
+		}
+	}
+}
+
+// Ranges yields the first and the last rank of each range, in rising order.
+func (s Set) Ranges() iter.Seq2[int32, int32] {
+	return func(yield func(first, last int32) bool) {
+		for _, sp := range s.spans {
+			if !yield(sp.first, sp.last) {
+				return
 			}
 		}
 	}

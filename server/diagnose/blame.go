@@ -66,7 +66,7 @@ func (r *rank) cause() cause {
 	switch {
 	case !r.visible:
 		return unheard
-	case r.State == wire.ProcStopped:
+	case r.state == wire.ProcStopped:
 		return stopped
 	case r.left:
 		return departed
@@ -81,7 +81,7 @@ func (w *waits) holdup(held []bool) *holdup {
 	roots := make([]vertex, 0, len(w.starts))
 	for _, v := range w.starts {
 		root := v
-		if w.ranks[v].left {
+		if !w.repeated[v] && w.ranks[v].left {
 			root = w.linksOf(v)[0].to
 		}
 		if held[root] {
@@ -147,7 +147,7 @@ func (h *holdup) causeAtVertex(v vertex) cause {
 
 func (h *holdup) finishedWell(v vertex) bool {
 	r := &h.ranks[v]
-	return r.left && r.State != wire.ProcStopped && (r.Phase == wire.Finalizing || r.Phase == wire.Finalized)
+	return r.left && r.state != wire.ProcStopped && (r.phase == wire.Finalizing || r.phase == wire.Finalized)
 }
 
 // needed reports whether something held up waits for this very vertex.

@@ -21,8 +21,7 @@ func (s *scene) waiting() map[string]rankset.Set {
 	sets := map[string]*rankset.Set{}
 	var call string
 	var set *rankset.Set
-	for i := range s.ranks {
-		r := &s.ranks[i]
+	for r := range s.runs() {
 		if !r.sits {
 			continue
 		}
@@ -32,7 +31,7 @@ func (s *scene) waiting() map[string]rankset.Set {
 			}
 			set = sets[call]
 		}
-		set.Add(int32(i))
+		set.AddRange(r.first, r.last)
 	}
 	waiting := make(map[string]rankset.Set, len(sets))
 	for call, set := range sets {
@@ -58,7 +57,7 @@ func (r *rank) groupKey(state RankState) groupKey {
 	key := groupKey{state: state}
 	switch {
 	case state == Missing || state == Lost:
-	case r.State.Gone():
+	case r.state.Gone():
 		key.exit = r.Exit
 	case r.inCall():
 		key.call, key.site = r.activity.Call, r.activity.Site
@@ -77,9 +76,8 @@ func (s *scene) groups(states []RankState, culprits rankset.Set) []Group {
 	index := map[groupKey]int{}
 	var previous groupKey
 	n := -1
-	for i := range s.ranks {
-		r := &s.ranks[i]
-		key := r.groupKey(states[i])
+	for r := range s.runs() {
+		key := r.groupKey(states[r.first])
 		// Most ranks are like their neighbour or one of a few others, and comparing
 		// is far cheaper than hashing.
 		if n < 0 || key != previous {
@@ -87,15 +85,15 @@ func (s *scene) groups(states []RankState, culprits rankset.Set) []Group {
 		}
 		if n < 0 {
 			_, known := index[key]
-			if !known && len(groups) >= maxGroups && (!culprits.Has(int32(i)) || len(groups) >= 2*maxGroups) {
+			if !known && len(groups) >= maxGroups && (!culprits.Has(r.first) || len(groups) >= 2*maxGroups) {
 				key = groupKey{state: key.state, call: key.call}
 			}
 			if n, known = index[key]; !known {
 				n, index[key] = len(groups), len(groups)
-				groups, keys = append(groups, s.newGroup(r, key)), append(keys, key)
+				groups, keys = append(groups, s.newGroup(r.rank, key)), append(keys, key)
 			}
 		}
-		groups[n].Ranks.Add(int32(i))
+		groups[n].Ranks.AddRange(r.first, r.last)
 		if r.Rank != nil {
 			groups[n].Seconds = max(groups[n].Seconds, r.still.Seconds())
 		}
@@ -119,15 +117,15 @@ func (s *scene) newGroup(r *rank, key groupKey) Group {
 		g.Text = "never reported"
 	case key.state == Lost:
 		g.Text = "not heard"
-	case r.State.Gone():
+	case r.state.Gone():
 		g.Text = exitText(r)
 	case key.position > 0:
 		g.Comm = r.commName(key.comm)
 		g.Text += fmt.Sprintf(" #%d", key.position)
 	case key.call != "":
-	case r.Phase == wire.Unseen:
+	case r.phase == wire.Unseen:
 		g.Text = "no MPI detail"
-	case r.Phase == wire.BeforeInit:
+	case r.phase == wire.BeforeInit:
 		g.Text = "MPI not started"
 	default:
 		g.Text = "outside MPI"
@@ -151,7 +149,7 @@ func (h *holdup) nearestFirst(culprits rankset.Set, limit int) []link {
 			return false
 		}
 		seen[v] = true
-		if !h.isRank(v) {
+		if !h.isRank(v) || h.likeBefore(v) && seen[v-1] || h.likeBefore(v+1) && seen[v+1] {
 			return true
 		}
 		for _, l := range h.linksOf(v) {
@@ -186,13 +184,14 @@ func (h *holdup) edges(links []link) []Edge {
 		}
 		byTarget[l.to] = append(byTarget[l.to], i)
 	}
-	target, toTarget := noVertex, []int(nil)
+	var call string
+	var toTarget []int
 	for _, l := range h.links {
-		if l.to != target {
-			target, toTarget = l.to, byTarget[l.to]
+		if !h.likeBefore(l.from) {
+			call, toTarget = h.ranks[l.from].activity.Call, byTarget[l.to]
 		}
 		for _, i := range toTarget {
-			if e := &edges[i]; e.Call == h.ranks[l.from].activity.Call {
+			if e := &edges[i]; e.Call == call {
 				e.From.Add(l.from)
 				e.InCycle = e.InCycle || h.cause == cycle && h.parts.of[l.from] == h.parts.of[l.to]
 			}

@@ -55,8 +55,8 @@ func (s *scene) shortestQuiet(ranks rankset.Set, atMost time.Duration) time.Dura
 }
 
 func (s *scene) longestStill(ranks rankset.Set) (longest time.Duration) {
-	for i := range ranks.All() {
-		longest = max(longest, s.ranks[i].still)
+	for r := range s.runsAmong(ranks) {
+		longest = max(longest, r.still)
 	}
 	return longest
 }
@@ -64,24 +64,21 @@ func (s *scene) longestStill(ranks rankset.Set) (longest time.Duration) {
 // alike returns the most ranks of a set that are in one call, as far as a vote finds them.
 func (s *scene) alike(ranks rankset.Set) rankset.Set {
 	same := func(a, b *wire.Activity) bool {
-		return a == b || a.Call == b.Call && (!ordered(a) || a.Comm == b.Comm && a.Position == b.Position)
+		return a.Call == b.Call && (!ordered(a) || a.Comm == b.Comm && a.Position == b.Position)
 	}
 	var leader *wire.Activity
 	lead := 0
-	for i := range ranks.All() {
-		switch a := s.ranks[i].activity; {
-		case lead == 0:
-			leader, lead = a, 1
-		case same(a, leader):
-			lead++
-		default:
-			lead--
+	for r := range s.runsAmong(ranks) {
+		if lead > 0 && same(r.activity, leader) {
+			lead += r.size()
+		} else if lead -= r.size(); lead < 0 {
+			leader, lead = r.activity, -lead
 		}
 	}
 	var alike rankset.Set
-	for i := range ranks.All() {
-		if same(s.ranks[i].activity, leader) {
-			alike.Add(i)
+	for r := range s.runsAmong(ranks) {
+		if same(r.activity, leader) {
+			alike.AddRange(r.first, r.last)
 		}
 	}
 	return alike
@@ -117,7 +114,7 @@ func (s *scene) roles(culprits rankset.Set) ([]Role, []predicate) {
 		r := &s.ranks[i]
 		key := sameness{hearing: r.hearing}
 		if r.hearing == fresh {
-			key = sameness{fresh, r.State, r.Phase, r.Exit, r.activity.Call, s.posture(r)}
+			key = sameness{fresh, r.state, r.phase, r.Exit, r.activity.Call, s.posture(r)}
 		}
 		if key.state == wire.ProcSleeping {
 			key.state = wire.ProcRunning // a sample catches a working rank in either
@@ -179,7 +176,7 @@ func (h *holdup) explainAbsence() Verdict {
 		pick(several(v.Culprits), "them", "it"), first.callText(), h.messageNote(waiters, v.Culprits), h.behind(waiters.Union(v.Culprits)))
 
 	culprit := &h.ranks[v.Culprits.First()]
-	inTheSameCall := culprit.visible && !culprit.State.Gone() && culprit.activity.Call == first.activity.Call
+	inTheSameCall := culprit.visible && !culprit.state.Gone() && culprit.activity.Call == first.activity.Call
 	switch {
 	case first.activity.Kind == wire.Init:
 		v.Kind = StuckInInit

@@ -73,7 +73,7 @@ func (h *holdup) matchText(r *rank) string {
 func (h *holdup) passed(r *rank) (count int) {
 	a := r.activity
 	if a.Kind == wire.Init || a.Kind == wire.Finalize {
-		return h.where(func(other *rank) bool { return other.visible && other.Phase > r.Phase }).Len()
+		return h.where(func(other *rank) bool { return other.visible && other.phase > r.phase }).Len()
 	}
 	if c := h.comm(a.Comm); ordered(a) && c != nil {
 		for _, m := range c.members {

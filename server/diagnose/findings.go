@@ -33,7 +33,7 @@ func (s *scene) lostNodes() (Finding, bool) {
 	quiet := s.now.Sub(last)
 	f.Text = fmt.Sprintf("%s (%s) %s not been heard for %s", listed(f.Nodes), named(ranks), pick(len(f.Nodes) > 1, "have", "has"), span(quiet))
 	advancedSince := !s.where(func(r *rank) bool {
-		return r.visible && r.Phase == wire.Active && r.node.SampledAt.Add(-r.still).Sub(last) > quiet/2
+		return r.visible && r.phase == wire.Active && r.node.SampledAt.Add(-r.still).Sub(last) > quiet/2
 	}).Empty()
 	switch {
 	case advancedSince && s.longestWait < quiet/2:
@@ -91,13 +91,12 @@ func (s *scene) source() (source wire.Source) {
 // settling reports whether a rank has not moved since its clock was started
 // afresh, too recently for the wait to count.
 func (s *scene) settling() bool {
-	for i := range s.ranks {
-		r := &s.ranks[i]
-		if r.hearing != fresh || r.State.Gone() {
+	for r := range s.runs() {
+		if r.hearing != fresh || r.state.Gone() {
 			continue
 		}
 		f := &r.node.Frame
-		watched := s.sinceResuming(r, time.Duration(f.Seq)*f.Interval)
+		watched := s.sinceResuming(r.rank, time.Duration(f.Seq)*f.Interval)
 		if slack := 3 * f.Interval; watched < s.StallAfter+slack && r.still+slack >= watched {
 			return true
 		}

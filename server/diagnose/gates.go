@@ -57,7 +57,7 @@ func (w *waits) gatesOf(c *comm) *gates {
 	// Without a view, a position is a guess, unless MPI never started.
 	isBehind := func(m member) bool {
 		r := &w.ranks[m.rank]
-		return m.position < highest && (!w.strict || m.view != nil || r.Rank != nil && r.Phase <= wire.Initializing)
+		return m.position < highest && (!w.strict || m.view != nil || r.Rank != nil && r.phase <= wire.Initializing)
 	}
 	for _, m := range c.members {
 		if n := len(g.positions); isBehind(m) && (n == 0 || g.positions[n-1] != m.position) {
@@ -96,7 +96,7 @@ func (w *waits) allArrived(c *comm) vertex {
 
 // disabled reports whether a rank may be unable to finish what it has started.
 func (r *rank) disabled() bool {
-	return !r.visible || r.State == wire.ProcStopped || r.State.Gone() && r.Phase != wire.Finalized
+	return !r.visible || r.state == wire.ProcStopped || r.state.Gone() && r.phase != wire.Finalized
 }
 
 func (r *rank) hasPendingCollective(id wire.CommID) bool {
@@ -110,7 +110,7 @@ func (w *waits) phaseGate(phase wire.Phase) vertex {
 	return w.share(sharedKey{junction: absentees, phase: phase}, func(v vertex) {
 		edges := len(w.from)
 		for i := range w.ranks {
-			if r := &w.ranks[i]; r.Rank == nil || r.Phase < phase || r.Phase == wire.Unseen {
+			if r := &w.ranks[i]; r.Rank == nil || r.phase < phase || r.phase == wire.Unseen {
 				w.connect(v, vertex(i))
 			}
 		}
@@ -129,7 +129,7 @@ func (w *waits) allInPhase(phase wire.Phase) vertex {
 	v := w.add(matched)
 	for i := range w.ranks {
 		r := &w.ranks[i]
-		w.free[v] = w.free[v] || r.Phase == phase && w.live(r)
+		w.free[v] = w.free[v] || r.phase == phase && w.live(r)
 		if r.disabled() {
 			w.connect(v, vertex(i))
 		}

@@ -1,5 +1,7 @@
 package diagnose
 
+import "slices"
+
 // vertex is a rank, numbered as the rank, or something that ranks wait through.
 type vertex = int32
 
@@ -87,7 +89,7 @@ func (g *graph) components(roots []vertex, held []bool) components {
 	c := components{of: make([]int32, g.size()), members: make([]vertex, 0, g.size()), ends: []int32{0}}
 	order, low := make([]int32, g.size()), make([]int32, g.size())
 	var path []visit
-	var open []vertex
+	open := make([]vertex, 0, len(roots))
 	var seen int32
 	enter := func(v vertex) {
 		seen++
@@ -139,9 +141,11 @@ func (c *components) close(open []vertex, v vertex) []vertex {
 // spread walks a breadth first from the sources. It calls enter for each edge
 // that it meets, and goes on from its far end if enter returns true.
 func (a adjacency) spread(sources []vertex, enter func(from, to vertex) bool) {
-	queue := append([]vertex(nil), sources...)
+	queue := slices.Clone(sources)
 	for i := 0; i < len(queue); i++ {
-		for _, next := range a.of(queue[i]) {
+		neighbours := a.of(queue[i])
+		queue = slices.Grow(queue, len(neighbours))
+		for _, next := range neighbours {
 			if enter(queue[i], next) {
 				queue = append(queue, next)
 			}

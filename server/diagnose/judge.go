@@ -11,10 +11,13 @@ import (
 // Judge diagnoses a launch as of now. The states are indexed by rank. On frames
 // from history, which have no detail, it proves nothing.
 func Judge(launch Launch, now time.Time, limits Limits) (Verdict, []RankState) {
-	s := newScene(launch, now, limits)
+	return newScene(launch, now, limits).judge()
+}
+
+func (s *scene) judge() (Verdict, []RankState) {
 	states := make([]RankState, len(s.ranks))
-	for i := range s.ranks {
-		states[i] = s.stateOf(&s.ranks[i])
+	for r := range s.runs() {
+		fill(states, r, s.stateOf(r.rank))
 	}
 	v := s.verdict()
 	if v.Proved {
@@ -33,7 +36,7 @@ func Judge(launch Launch, now time.Time, limits Limits) (Verdict, []RankState) {
 }
 
 func (s *scene) verdict() Verdict {
-	remaining := s.where(func(r *rank) bool { return r.hearing != fresh || !r.State.Gone() })
+	remaining := s.where(func(r *rank) bool { return r.hearing != fresh || !r.state.Gone() })
 	switch {
 	case len(s.Nodes) == 0 || len(s.ranks) == 0:
 		return Verdict{Health: Unknown, Summary: "No rank has reported yet."}
@@ -63,9 +66,9 @@ func (s *scene) verdict() Verdict {
 }
 
 func (s *scene) heardAmong(ranks rankset.Set) (heard int) {
-	for i := range ranks.All() {
-		if s.ranks[i].hearing == fresh {
-			heard++
+	for r := range s.runsAmong(ranks) {
+		if r.hearing == fresh {
+			heard += r.size()
 		}
 	}
 	return heard
@@ -91,8 +94,8 @@ func (s *scene) looksSuspended() string {
 	allStopped := func(among func(*rank) bool) bool {
 		found := false
 		for i := range s.ranks {
-			if r := &s.ranks[i]; r.hearing == fresh && !r.State.Gone() && among(r) {
-				if r.State != wire.ProcStopped {
+			if r := &s.ranks[i]; r.hearing == fresh && !r.state.Gone() && among(r) {
+				if r.state != wire.ProcStopped {
 					return false
 				}
 				found = true
@@ -116,19 +119,16 @@ func (s *scene) proof() (Verdict, bool) {
 	if s.longestWait < proofAfter {
 		return Verdict{}, false
 	}
-	certain := make([]vertex, 0, len(s.ranks))
-	var node *Node
-	var later time.Duration
-	for i := range s.ranks {
-		r := &s.ranks[i]
-		if r.node != node && r.node != nil {
-			node, later = r.node, r.node.SampledAt.Sub(s.sampled)
-		}
-		if r.certain = s.provable(r, later); r.certain && !r.left {
-			certain = append(certain, vertex(i))
+	s.certain = make([]bool, len(s.ranks))
+	var certain rankset.Set
+	for r := range s.runs() {
+		if s.provable(r.rank) {
+			if fill(s.certain, r, true); !r.left {
+				certain.AddRange(r.first, r.last)
+			}
 		}
 	}
-	if len(certain) == 0 {
+	if certain.Empty() {
 		return Verdict{}, false
 	}
 	if m := s.findMismatch(certain); m != nil && s.sound(m) {
@@ -145,7 +145,7 @@ func (s *scene) suspicion() (Verdict, bool) {
 		return Verdict{}, false
 	}
 	w := newWaits(s, false)
-	if m := s.findMismatch(w.starts); m != nil {
+	if m := s.findMismatch(rankset.Of(w.starts...)); m != nil {
 		return s.timed(s.explainMismatch(m)), true
 	}
 	h := w.suspect()
@@ -179,10 +179,10 @@ func (s *scene) silence() (Verdict, bool) {
 	for i := range s.ranks {
 		r := &s.ranks[i]
 		switch {
-		case r.hearing != fresh || r.State.Gone():
+		case r.hearing != fresh || r.state.Gone():
 		case !s.lifeless(r) && (r.activity.Kind != wire.Local || !r.inCall() || r.quiet < s.StallAfter):
 			active = true
-		case r.State == wire.ProcStopped && r.node.Source == wire.FromProcess:
+		case r.state == wire.ProcStopped && r.node.Source == wire.FromProcess:
 			stopped.Add(int32(i))
 			fallthrough
 		default:
@@ -230,9 +230,9 @@ func (s *scene) healthText(remaining rankset.Set) string {
 
 // markHeld shows ranks as held before StallAfter has passed, once that is proved.
 func (s *scene) markHeld(states []RankState) {
-	for i := range s.ranks {
-		if r := &s.ranks[i]; r.sits && r.still >= proofAfter && (states[i] == Running || states[i] == Starting) {
-			states[i] = heldState(r)
+	for r := range s.runs() {
+		if r.sits && r.still >= proofAfter && (states[r.first] == Running || states[r.first] == Starting) {
+			fill(states, r, heldState(r.rank))
 		}
 	}
 }

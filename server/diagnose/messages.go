@@ -98,7 +98,7 @@ func (s *scene) countInbound(c *comm) map[int32]uint64 {
 	for _, m := range c.members {
 		sender := &s.ranks[m.rank]
 		// Counts taken at different moments add up only if all stood still.
-		if !sender.counted() || !sender.certain {
+		if !sender.counted() || s.certain == nil || !s.certain[m.rank] {
 			return nil
 		}
 		for _, t := range sender.Detail.Traffic {

@@ -25,9 +25,9 @@ type variant struct {
 }
 
 // findMismatch returns a mismatch that holds up one of the given ranks, or nil.
-func (s *scene) findMismatch(held []vertex) *mismatch {
+func (s *scene) findMismatch(held rankset.Set) *mismatch {
 	var first *mismatch
-	for rank, op := range s.collectiveWaits(held) {
+	for r, op := range s.collectiveWaits(held) {
 		m := s.comm(op.Comm).mismatch()
 		if m == nil || op.Position < m.position || first != nil && m.comm != first.comm {
 			continue
@@ -37,23 +37,22 @@ func (s *scene) findMismatch(held []vertex) *mismatch {
 			if first == nil {
 				first = new(*m)
 			}
-			first.waiters.Add(rank)
+			first.waiters.AddRange(r.first, r.last)
 		}
 	}
 	return first
 }
 
 // collectiveWaits yields the collectives without which each rank cannot go on.
-func (s *scene) collectiveWaits(held []vertex) iter.Seq2[vertex, *wire.Op] {
-	return func(yield func(vertex, *wire.Op) bool) {
-		for _, v := range held {
-			r := &s.ranks[v]
+func (s *scene) collectiveWaits(held rankset.Set) iter.Seq2[run, *wire.Op] {
+	return func(yield func(run, *wire.Op) bool) {
+		for r := range s.runsAmong(held) {
 			ops := r.ops()
 			if r.activity.Kind == wire.WaitAny && (len(ops) > 1 || r.opsCut) {
 				continue
 			}
 			for i := range ops {
-				if ops[i].Kind == wire.Collective && ops[i].Position > 0 && !yield(v, &ops[i]) {
+				if ops[i].Kind == wire.Collective && ops[i].Position > 0 && !yield(r, &ops[i]) {
 					return
 				}
 			}
@@ -79,7 +78,7 @@ func (s *scene) sound(m *mismatch) bool {
 	for _, v := range m.variants {
 		for i := range v.ranks.All() {
 			r := &s.ranks[i]
-			if r.visible && r.State != wire.ProcStopped && !r.activity.Polling && !r.Detail.MultiThreaded {
+			if r.visible && r.state != wire.ProcStopped && !r.activity.Polling && !r.Detail.MultiThreaded {
 				sound++
 				break
 			}
@@ -121,15 +120,23 @@ func (c *comm) compare() *mismatch {
 	if len(c.histories) < 2 {
 		return nil
 	}
-	seen := make(map[uint64]wire.Step, len(c.histories[0].view.Recent))
+	const stepsInBlock = 16 // which saves a look-up for each step
+	seen := make(map[uint64]*[stepsInBlock]*wire.Step)
 	var earliest uint64
 	for _, m := range c.histories {
 		steps, first := m.steps()
-		for i, step := range steps {
+		var block *[stepsInBlock]*wire.Step
+		for i := range steps {
 			position := first + uint64(i)
-			if other, known := seen[position]; !known {
-				seen[position] = step
-			} else if !c.agree(step, other) && (earliest == 0 || position < earliest) {
+			if block == nil || position%stepsInBlock == 0 {
+				if block = seen[position/stepsInBlock]; block == nil {
+					block = new([stepsInBlock]*wire.Step)
+					seen[position/stepsInBlock] = block
+				}
+			}
+			if other := &block[position%stepsInBlock]; *other == nil {
+				*other = &steps[i]
+			} else if !c.agree(steps[i], **other) && (earliest == 0 || position < earliest) {
 				earliest = position
 			}
 		}

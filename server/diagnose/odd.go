@@ -46,7 +46,7 @@ const busy = ""
 // which it sleeps.
 func (s *scene) posture(r *rank) string {
 	switch {
-	case r.sinceCPU() < s.StallAfter/2 || r.State == wire.ProcRunning && r.thread == nil:
+	case r.sinceCPU() < s.StallAfter/2 || r.state == wire.ProcRunning && r.thread == nil:
 		return busy
 	case r.thread == nil || r.thread.Syscall == "" && r.thread.State != wire.ProcRunning:
 		return "asleep"

@@ -1,11 +1,9 @@
 package diagnose
 
 import (
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
@@ -38,12 +36,19 @@ type rank struct {
 	// activity and awaits are that thread's. Neighbours share those that are equal.
 	activity *wire.Activity
 	awaits   *[]wire.Op
+	standing
+	// runEnd is the last rank of its run.
+	runEnd int32
+}
+
+// standing is how a rank stands.
+type standing struct {
 	// still is the time since it last advanced in MPI.
 	still time.Duration
 	// quiet is the time since it last did anything that counts as progress.
 	quiet   time.Duration
-	State   wire.ProcState
-	Phase   wire.Phase
+	state   wire.ProcState
+	phase   wire.Phase
 	hearing hearing
 	visible bool // we can see what it does in MPI
 	left    bool // it will never again send or receive
@@ -54,8 +59,6 @@ type rank struct {
 	opsCut bool
 	// sideBusy is set if it stands still while another of its threads advances.
 	sideBusy bool
-	// certain is set, once a proof is tried, if one may pass through it.
-	certain bool
 }
 
 // scene is a launch at one moment, arranged by rank.
@@ -73,6 +76,8 @@ type scene struct {
 	advancing bool
 	// longestWait is the longest that a rank that we hear has stood in a call.
 	longestWait time.Duration
+	// certain says, once a proof is tried, through which ranks one may pass.
+	certain []bool
 
 	comms    map[wire.CommID]*comm // joined when first needed
 	lastComm *comm                 // neighbours mostly ask for the same
@@ -85,15 +90,15 @@ func newScene(launch Launch, now time.Time, limits Limits) *scene {
 	for i := range launch.Nodes {
 		s.addNode(&launch.Nodes[i])
 	}
+	s.findRuns()
 	sideThreadsRunOn := false
-	for i := range s.ranks {
-		r := &s.ranks[i]
-		if r.hearing != fresh || r.State.Gone() {
+	for r := range s.runs() {
+		if r.hearing != fresh || r.state.Gone() {
 			s.blinded = s.blinded || r.hearing != fresh
 			continue
 		}
 		sideThreadsRunOn = sideThreadsRunOn || r.sideBusy && r.inCall() && r.thread == &r.Detail.Threads[0]
-		s.advancing = s.advancing || r.Phase == wire.Active && r.still < s.StallAfter
+		s.advancing = s.advancing || r.phase == wire.Active && r.still < s.StallAfter
 		if r.inCall() {
 			s.longestWait = max(s.longestWait, r.still)
 		}
@@ -134,7 +139,7 @@ func (s *scene) addNode(node *Node) {
 		if r.node != nil && r.node.SampledAt.After(node.SampledAt) {
 			continue // two nodes claim it, and the other is more recent
 		}
-		*r = rank{Rank: beat, node: node, State: beat.State, Phase: beat.Phase, hearing: hearing}
+		*r = rank{Rank: beat, node: node, standing: standing{state: beat.State, phase: beat.Phase, hearing: hearing}}
 		r.chooseThread(s.StallAfter)
 		if beat.State.Gone() {
 			r.hearing = fresh // that news does not go stale
@@ -144,16 +149,6 @@ func (s *scene) addNode(node *Node) {
 		r.classify()
 		r.shareWith(previous)
 		previous = r
-	}
-}
-
-func (r *rank) shareWith(other *rank) {
-	if other == nil || *r.activity != *other.activity {
-		return
-	}
-	r.activity = other.activity
-	if slices.Equal(r.ops(), other.ops()) {
-		r.awaits = other.awaits
 	}
 }
 
@@ -175,7 +170,7 @@ func (s *scene) sinceResuming(r *rank, d time.Duration) time.Duration {
 	switch {
 	case s.ResumedAt.IsZero():
 		return d
-	case r.State.Gone():
+	case r.state.Gone():
 		return min(d, max(s.now.Sub(s.ResumedAt), 0))
 	}
 	return min(d, max(r.node.SampledAt.Sub(s.ResumedAt), 0))
@@ -188,9 +183,9 @@ func (r *rank) classify() {
 	if r.thread != nil {
 		r.awaits, r.opsCut = &r.thread.Ops, r.thread.OpsCut
 	}
-	gone, stopped := r.State.Gone(), r.State == wire.ProcStopped
-	r.visible = r.hearing == fresh && (r.Phase != wire.Unseen || gone || stopped)
-	r.left = r.hearing == fresh && (gone || r.Phase == wire.Finalized || r.activity.Call == "MPI_Finalize")
+	gone, stopped := r.state.Gone(), r.state == wire.ProcStopped
+	r.visible = r.hearing == fresh && (r.phase != wire.Unseen || gone || stopped)
+	r.left = r.hearing == fresh && (gone || r.phase == wire.Finalized || r.activity.Call == "MPI_Finalize")
 	r.waits = r.visible && !gone && !stopped && r.inCall() && r.activity.Kind != wire.Local
 	r.sits = r.hearing == fresh && !gone && r.inCall() && r.activity.For >= sitAfter
 	r.alone = r.waits && r.thread != nil && r.Detail.Full && !r.Detail.MultiThreaded && r.threadsInMPI() == 1
@@ -249,17 +244,17 @@ func (s *scene) stateOf(r *rank) RankState {
 		return Missing
 	case r.hearing == lost:
 		return Lost
-	case r.State == wire.ProcExited && r.Exit == 0, r.State == wire.ProcVanished && r.Phase == wire.Finalized:
+	case r.state == wire.ProcExited && r.Exit == 0, r.state == wire.ProcVanished && r.phase == wire.Finalized:
 		return Exited
-	case r.State.Gone():
+	case r.state.Gone():
 		return Failed
-	case r.State == wire.ProcStopped:
+	case r.state == wire.ProcStopped:
 		return Stopped
 	case r.inCall() && r.quiet >= s.StallAfter:
 		return heldState(r)
 	case !r.inCall() && s.lifeless(r):
 		return Silent
-	case r.Phase == wire.Initializing, r.Phase == wire.BeforeInit && r.Idle < s.StallAfter:
+	case r.phase == wire.Initializing, r.phase == wire.BeforeInit && r.Idle < s.StallAfter:
 		return Starting
 	}
 	return Running
@@ -272,17 +267,6 @@ func heldState(r *rank) RankState {
 		return Stuck
 	}
 	return Waiting
-}
-
-// where returns the ranks that pass a test.
-func (s *scene) where(test func(*rank) bool) rankset.Set {
-	var set rankset.Set
-	for i := range s.ranks {
-		if test(&s.ranks[i]) {
-			set.Add(int32(i))
-		}
-	}
-	return set
 }
 
 func hasLeft(r *rank) bool { return r.left }

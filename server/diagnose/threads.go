@@ -64,7 +64,7 @@ func (r *rank) threaded() bool {
 // progress says nothing about a main thread that waits for a lock.
 func (s *scene) discountSideThreads() {
 	for i := range s.ranks {
-		if r := &s.ranks[i]; r.hearing == fresh && r.threaded() && !r.inCall() && !r.State.Gone() {
+		if r := &s.ranks[i]; r.hearing == fresh && r.threaded() && !r.inCall() && !r.state.Gone() {
 			r.still = s.sinceResuming(r, r.thread.For)
 			r.classify()
 		}

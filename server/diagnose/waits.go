@@ -54,6 +54,7 @@ type waits struct {
 	// strict admits only what is certain, so that what stays held is proved.
 	strict    bool
 	free      []bool
+	repeated  []bool // by rank; see repeatWaiter
 	junctions []junction
 	links     []link // by rising rank
 	gates     map[wire.CommID]*gates
@@ -72,19 +73,25 @@ type sharedKey struct {
 
 func newWaits(s *scene, strict bool) *waits {
 	w := &waits{scene: s, strict: strict, gates: map[wire.CommID]*gates{}, shared: map[sharedKey]vertex{}}
-	w.needsAny, w.free = make([]bool, len(s.ranks)), make([]bool, len(s.ranks))
+	// There is room for some junctions too.
+	marks := func() []bool { return make([]bool, len(s.ranks), len(s.ranks)*9/8) }
+	w.needsAny, w.free, w.repeated = marks(), marks(), marks()
 	w.starts = make([]vertex, 0, len(s.ranks))
 	w.links = make([]link, 0, len(s.ranks))
 	w.from, w.to = make([]vertex, 0, 3*len(s.ranks)), make([]vertex, 0, 3*len(s.ranks))
-	for i := range s.ranks {
-		v, r := vertex(i), &s.ranks[i]
-		switch {
-		case strict && !r.certain, !strict && s.live(r):
-			w.free[v] = true
-		case r.left:
-			w.addLeaver(v, r)
-		case r.waits:
-			w.addWaiter(v, r)
+	for r := range s.runs() {
+		if strict && !s.certain[r.first] || !strict && s.live(r.rank) {
+			fill(w.free, r, true)
+			continue
+		}
+		for v := r.first; v <= r.last; v++ {
+			switch {
+			case r.left:
+				w.addLeaver(v, r.rank)
+			case v > r.first && len(r.ops()) == 1 && w.repeatWaiter(v):
+			case r.waits:
+				w.addWaiter(v, &s.ranks[v])
+			}
 		}
 	}
 	w.seal()
@@ -100,19 +107,19 @@ func (s *scene) live(r *rank) bool {
 	return r.quiet < s.StallAfter
 }
 
-// provable reports whether a proof may pass through a rank, whose node was
-// sampled that much later than the earliest.
-func (s *scene) provable(r *rank, later time.Duration) bool {
-	if !r.visible || r.node.Source != wire.FromProbe || r.State == wire.ProcStopped {
+// provable reports whether a proof may pass through a rank.
+func (s *scene) provable(r *rank) bool {
+	if !r.visible || r.node.Source != wire.FromProbe || r.state == wire.ProcStopped {
 		return false
 	}
-	if r.State.Gone() {
+	later := r.node.SampledAt.Sub(s.sampled)
+	if r.state.Gone() {
 		later = s.now.Sub(s.sampled)
 	}
 	if r.left {
 		return r.still-later >= proofAfter
 	}
-	return r.alone && r.quiet-later >= proofAfter && r.State != wire.ProcInKernel && !r.activity.Polling && blocks(r.activity.Call)
+	return r.alone && r.quiet-later >= proofAfter && r.state != wire.ProcInKernel && !r.activity.Polling && blocks(r.activity.Call)
 }
 
 func (r *rank) threadsInMPI() (count int) {
@@ -191,6 +198,23 @@ func (w *waits) addWaiter(v vertex, r *rank) {
 	}
 	w.starts = append(w.starts, v)
 }
+
+// repeatWaiter gives a rank the link of the one before it, if that is one wait
+// for absentees, which is the same for whoever waits. It reports whether it did.
+func (w *waits) repeatWaiter(v vertex) bool {
+	n := len(w.links)
+	if n == 0 || w.links[n-1].from != v-1 || !w.is(w.links[n-1].to, absentees) {
+		return false
+	}
+	l := w.links[n-1]
+	l.from, w.needsAny[v], w.repeated[v] = v, w.needsAny[v-1], true
+	w.links, w.starts = append(w.links, l), append(w.starts, v)
+	w.connect(v, l.to)
+	return true
+}
+
+// likeBefore reports whether a vertex is a rank with the link of the one before it.
+func (w *waits) likeBefore(v vertex) bool { return w.isRank(v) && w.repeated[v] }
 
 func (w *waits) addLinks(v vertex, r *rank) {
 	a, ops := r.activity, r.ops()

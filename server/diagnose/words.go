@@ -127,7 +127,7 @@ func (r *rank) tagText(op *wire.Op) string {
 func asleep(r *rank) string {
 	t := r.thread
 	if t == nil {
-		t = &wire.Thread{State: r.State}
+		t = &wire.Thread{State: r.state}
 	}
 	call := t.Syscall
 	if call != "" && t.Target != "" {
@@ -166,12 +166,12 @@ func (s *scene) doing(r *rank) predicate {
 		return did("never reported", "Check that the launcher started every rank, and that each node can reach this server.")
 	case r.hearing != fresh:
 		return is("on a node that we cannot hear", "Check whether the node is up and on the network.")
-	case r.State.Gone():
+	case r.state.Gone():
 		return did(exitText(r), "Read its last output for the reason, then cancel the job.")
-	case r.State == wire.ProcStopped:
+	case r.state == wire.ProcStopped:
 		return is("stopped by a signal or a debugger"+pick(r.inCall(), " inside "+r.activity.Call, ""),
 			"Find out what stopped it. `kill -CONT` on its node lets the job go on.")
-	case r.Phase == wire.Unseen:
+	case r.phase == wire.Unseen:
 		return is("hidden from the probe", "Start the program with `rankwatch exec` after the launcher to see its MPI calls.")
 	case r.left:
 		return did("went on to MPI_Finalize"+pick(r.inCall(), at(r.activity.Site), ""),
@@ -183,14 +183,14 @@ func (s *scene) doing(r *rank) predicate {
 }
 
 func (s *scene) doingOutside(r *rank) predicate {
-	where := pick(r.Phase == wire.BeforeInit, " before MPI_Init", " outside MPI")
+	where := pick(r.phase == wire.BeforeInit, " before MPI_Init", " outside MPI")
 	since := ""
 	if site := at(r.activity.Site); site != "" {
 		since = ", after the MPI call" + site
 	}
 	t := r.thread
 	switch {
-	case (r.State == wire.ProcInKernel || t != nil && t.State == wire.ProcInKernel) && r.sinceCPU() >= sitAfter:
+	case (r.state == wire.ProcInKernel || t != nil && t.State == wire.ProcInKernel) && r.sinceCPU() >= sitAfter:
 		return is(asleep(r)+since, "Check the node's file systems and its kernel log.")
 	case r.sinceCPU() < s.StallAfter/2 && (t == nil || t.Syscall == "" || r.CPU >= 10):
 		return is("computing"+where+since, "Run `rankwatch stacks` to see where. If this phase is meant to be long, raise --stall-after on `run`.")
@@ -204,13 +204,13 @@ func (s *scene) doingOutside(r *rank) predicate {
 
 func exitText(r *rank) string {
 	unfinished := ""
-	switch r.Phase {
+	switch r.phase {
 	case wire.BeforeInit:
 		unfinished = " before MPI_Init"
 	case wire.Initializing, wire.Active:
 		unfinished = " without MPI_Finalize"
 	}
-	switch r.State {
+	switch r.state {
 	case wire.ProcExited:
 		return fmt.Sprintf("exited with status %d%s", r.Exit, unfinished)
 	case wire.ProcKilled:
