@@ -66,15 +66,24 @@ func TestShortAndFullNamesAreOneNode(t *testing.T) {
 }
 
 func TestNodesOfAGridEngineJob(t *testing.T) {
-	slot := func(number, task, queue string) string {
-		return "<job_list><JB_job_number>" + number + "</JB_job_number><JB_owner>ann</JB_owner><queue_name>" + queue + "</queue_name><tasks>" + task + "</tasks></job_list>"
+	slot := func(number, task, state, queue string) string {
+		return "<job_list><JB_job_number>" + number + "</JB_job_number><JB_owner>ann</JB_owner><state>" + state + "</state><queue_name>" +
+			queue + "</queue_name><tasks>" + task + "</tasks></job_list>"
 	}
-	listing := []byte("<job_info><queue_info>" + slot("4", "", "a@n1") + slot("4", "", "b@n1") + slot("4", "", "a@n2") + slot("5", "7", "a@n3") + "</queue_info></job_info>")
-	if owner, nodes, err := parseSlots(listing, "4", ""); owner != "ann" || !slices.Equal(nodes, []string{"n1", "n2"}) || err != nil {
-		t.Errorf("got %s, %q, %v", owner, nodes, err)
+	listing := []byte("<job_info><queue_info>" + slot("4", "", "r", "a@n1") + slot("4", "", "r", "b@n1") + slot("4", "", "r", "a@n2") +
+		slot("5", "7", "Rt", "a@n3") + "</queue_info></job_info>")
+	g, err := parseGrant(listing, "4", "")
+	if g.owner != "ann" || !slices.Equal(g.nodes, []string{"n1", "n2"}) || g.transferring || err != nil {
+		t.Errorf("got %+v, %v", g, err)
+	}
+	if trips := byQrsh("4", "", g.slots)(g.nodes, []string{"agent"}); len(trips) != 1 || trips[0].nodes[0] != "n1" {
+		t.Errorf("only n1 has a slot to spare, but qrsh takes %+v", trips)
+	}
+	if g, err := parseGrant(listing, "5", "7"); !g.transferring || err != nil {
+		t.Errorf("a job on its way to its node gives %+v, %v", g, err)
 	}
 	for number, want := range map[string]string{"5": "name one task, such as 5_7", "6": "job 6 is not running"} {
-		if _, _, err := parseSlots(listing, number, ""); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parseGrant(listing, number, ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("job %s: got %v", number, err)
 		}
 	}

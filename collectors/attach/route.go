@@ -1,8 +1,6 @@
 package attach
 
 import (
-	"cmp"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,19 +38,6 @@ func byShell(shell []string) route {
 		trips := make([]trip, len(nodes))
 		for i, node := range nodes {
 			trips[i] = trip{nodes: []string{node}, command: append(slices.Clone(shell), node, quote(askedAs(agent, node)))}
-		}
-		return trips
-	}
-}
-
-// byQrsh starts a task of the job itself, which needs a tightly integrated
-// parallel environment and a slot on the node that the launcher is not using.
-func byQrsh(number, task string) route {
-	env := append(os.Environ(), "JOB_ID="+number, "SGE_TASK_ID="+cmp.Or(task, "undefined"))
-	return func(nodes, agent []string) []trip {
-		trips := byShell([]string{"qrsh", "-inherit"})(nodes, agent)
-		for i := range trips {
-			trips[i].env = env
 		}
 		return trips
 	}

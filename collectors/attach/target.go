@@ -2,7 +2,6 @@ package attach
 
 import (
 	"context"
-	"encoding/xml"
 	"fmt"
 	"os"
 	"os/user"
@@ -80,56 +79,6 @@ func slurmEnvironment() []string {
 			return strings.HasPrefix(variable, prefix)
 		})
 	})
-}
-
-// GridEngine finds a running job by its id, such as 1234, 1234_7 or 1234.7.
-func GridEngine(ctx context.Context, id string) (Target, error) {
-	match := jobID.FindStringSubmatch(id)
-	if match == nil {
-		return Target{}, fmt.Errorf("%q is not a Grid Engine job id such as 1234 or 1234_7", id)
-	}
-	number, task := match[1], match[2]
-	out, err := command.Output(ctx, os.Environ(), "qstat", "-xml", "-g", "t", "-s", "rs", "-u", "*")
-	if err != nil {
-		return Target{}, fmt.Errorf("find Grid Engine job %s: %w", id, err)
-	}
-	owner, nodes, err := parseSlots(out, number, task)
-	if err != nil {
-		return Target{}, err
-	}
-	uid, err := uidOf(owner)
-	if err != nil {
-		return Target{}, err
-	}
-	filter := Filter{UID: uid, Scheduler: wire.GridEngine, JobID: strings.TrimSuffix(number+"_"+task, "_")}
-	return Target{Filter: filter, Nodes: nodes, routes: []route{here, byQrsh(number, task), byShell(ssh())}}, mayTrace(uid)
-}
-
-// parseSlots finds a job's owner and nodes in the output of qstat -g t.
-func parseSlots(listing []byte, number, task string) (owner string, nodes []string, err error) {
-	var parsed struct {
-		Slots []struct {
-			Number string `xml:"JB_job_number"`
-			Task   string `xml:"tasks"`
-			Owner  string `xml:"JB_owner"`
-			Queue  string `xml:"queue_name"`
-		} `xml:"queue_info>job_list"`
-	}
-	if err := xml.Unmarshal(listing, &parsed); err != nil {
-		return "", nil, fmt.Errorf("read the output of qstat: %w", err)
-	}
-	for _, slot := range parsed.Slots {
-		if slot.Number == number && task == "" && slot.Task != "" {
-			return "", nil, fmt.Errorf("job %s is an array: name one task, such as %s_%s", number, number, slot.Task)
-		}
-		if _, node, _ := strings.Cut(slot.Queue, "@"); slot.Number == number && slot.Task == task && !slices.Contains(nodes, node) {
-			owner, nodes = slot.Owner, append(nodes, node)
-		}
-	}
-	if len(nodes) == 0 {
-		return "", nil, fmt.Errorf("job %s is not running under Grid Engine", strings.TrimSuffix(number+"_"+task, "_"))
-	}
-	return owner, nodes, nil
 }
 
 // uidOf falls back on this user for a name that only a directory service knows,
