@@ -1,13 +1,16 @@
 package testbed
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 )
@@ -72,8 +75,27 @@ func (b *Bed) Submit(t testing.TB, spec Spec) *Job {
 			t.Logf("output of job %s (%s):\n%s", id, spec.Name, out[max(0, len(out)-3000):])
 		}
 		job.Cancel()
+		job.killStrays()
 	})
 	return job
+}
+
+// killStrays ends the ranks that Grid Engine leaves spinning on a deleted job's other nodes.
+func (j *Job) killStrays() {
+	if j.Scheduler != wire.GridEngine {
+		return
+	}
+	pids, _ := proc.PIDs() // the test bed cannot be up without /proc
+	for _, pid := range pids {
+		environ, _ := proc.Environ(pid) // empty for a process that has gone
+		isRank := slices.ContainsFunc(environ, func(variable string) bool {
+			return strings.HasPrefix(variable, "PMI_RANK=") || strings.HasPrefix(variable, "OMPI_COMM_WORLD_RANK=")
+		})
+		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
+		if isRank && slices.Contains(environ, "JOB_ID="+j.ID) && filepath.Dir(program) == j.bed.Shared && program != j.bed.Binary {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have ended meanwhile
+		}
+	}
 }
 
 func (s Spec) command() []string {
