@@ -28,6 +28,7 @@ func collectCommand() *cobra.Command {
 			runtime.GOMAXPROCS(1)
 			debug.SetMemoryLimit(128 << 20)
 			proc.Unbind()
+			proc.ShedCode()
 			// A scheduler sends these to every process of a job, meaning the ranks.
 			signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGABRT)
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM)

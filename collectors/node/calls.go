@@ -18,8 +18,12 @@ const (
 	longestLapse  = 2 * time.Minute
 )
 
-// lookEvery is how often a thread that has waited that long is looked up in /proc.
-const lookEvery = 3500 * time.Millisecond
+// A thread that has waited for lookEvery is looked up in /proc that often, and
+// less often the longer it waits.
+const (
+	lookEvery   = 3500 * time.Millisecond
+	longestLook = 10 * time.Second
+)
 
 // calls gives the probe's counters a time: it remembers when each last moved.
 type calls struct {
@@ -132,7 +136,8 @@ func (t *thread) timed(seen probe.Thread, now time.Duration) wire.Thread {
 // in a long wait it is asked only now and then, or when the process has changed.
 func (t *thread) inspect(thread *wire.Thread, process *wire.Rank, pid int, now time.Duration) {
 	last, busy := t.look, process.SinceCPU == 0
-	if last.at-t.since < lookEvery || now-last.at >= lookEvery || last.state != process.State || last.busy != busy {
+	waited := last.at - t.since
+	if waited < lookEvery || now-last.at >= min(waited, longestLook) || last.state != process.State || last.busy != busy {
 		t.ended = !t.vitals.Describe(thread, pid, now)
 		t.look = look{now, *thread, process.State, busy}
 		return

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// listEvery is how often the folder is read although it seems not to have
-	// changed: its time stamp is coarse.
-	listEvery = time.Second
+	// The folder's time stamp is coarse, so it is read again relistAfter a change,
+	// and then every listEvery, although it seems not to have changed.
+	relistAfter = time.Second
+	listEvery   = 10 * time.Second
 	// abandonedAfter is when another job's folder may be taken to be left over.
 	abandonedAfter = time.Minute
 
@@ -76,7 +77,10 @@ func (f *folder) fresh(now time.Duration, quick bool) []*page {
 	if !quick && !f.pending && now < f.due && stat.ModTime().Equal(f.modified) {
 		return nil
 	}
-	f.modified, f.due, f.pending = stat.ModTime(), now+listEvery, false
+	if f.due = now + listEvery; quick || !stat.ModTime().Equal(f.modified) {
+		f.due = now + relistAfter
+	}
+	f.modified, f.pending = stat.ModTime(), false
 	paths, _ := probe.List(f.dir) // it is read again soon
 	var pages []*page
 	for _, path := range paths {

@@ -158,6 +158,7 @@ func (t *tables) view(raw *layout.Comm, full bool) wire.Comm {
 	if !full {
 		return comm
 	}
+	comm.Recent = slices.Grow(comm.Recent, int(min(raw.Position, layout.RecentSteps-1)))
 	// The oldest step's place is the next one's, and may have been written already.
 	for back := min(raw.Position, layout.RecentSteps-1); back > 0; back-- {
 		step := raw.Recent[(raw.Position-back+1)%layout.RecentSteps]

@@ -23,8 +23,7 @@ var (
 	ErrCorrupt = errors.New("the page is corrupt")
 )
 
-// storage is a page's file. It is read and never mapped, so that truncating it
-// cannot crash the reader.
+// storage is a page's file.
 type storage interface {
 	io.ReaderAt
 	io.WriterAt
@@ -87,11 +86,12 @@ func Open(path string) (*Page, error) {
 	}
 	// Asked first: a maker that has gone by now will write no more.
 	making := makerAlive(path)
-	page, err := newPage(path, file)
+	mapped := mapTables(file)
+	page, err := newPage(path, mapped)
 	if err == nil {
 		return page, nil
 	}
-	_ = file.Close()
+	_ = mapped.Close()
 	if making {
 		err = ErrNotReady
 	}
@@ -160,14 +160,18 @@ func (p *Page) Release() error {
 }
 
 func (p *Page) header() (*layout.Header, error) {
-	var header [1]layout.Header
-	if err := read(p.file, 0, header[:]); err != nil {
-		return nil, err
+	header := new(layout.Header)
+	return header, p.readHeader(header)
+}
+
+func (p *Page) readHeader(header *layout.Header) error {
+	if err := read(p.file, 0, unsafe.Slice(header, 1)); err != nil {
+		return err
 	}
-	if header[0].Magic != layout.Magic || header[0].Phase > uint32(wire.Unseen) {
-		return nil, ErrCorrupt
+	if header.Magic != layout.Magic || header.Phase > uint32(wire.Unseen) {
+		return ErrCorrupt
 	}
-	return &header[0], nil
+	return nil
 }
 
 func infoOf(header *layout.Header) Info {

@@ -115,3 +115,23 @@ func TestDamagedPages(t *testing.T) {
 		}
 	}
 }
+
+func TestPageCutShortWhileItIsOpen(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "1-1.page")
+	whole := append(encode(t, layout.Header{Magic: layout.Magic, ThreadsUsed: 1, CommsUsed: 1}), make([]byte, 1<<20)...)
+	for _, size := range []int64{8192, 0} {
+		if err := os.WriteFile(path, whole, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		page, err := Open(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, before := page.Snapshot(true)
+		cutting := os.Truncate(path, size)
+		if _, after := page.Snapshot(true); before != nil || cutting != nil || !errors.Is(after, ErrCorrupt) {
+			t.Errorf("whole: %v; cutting it to %d bytes: %v; then: %v", before, size, cutting, after)
+		}
+		_ = page.Close()
+	}
+}

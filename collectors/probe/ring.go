@@ -25,7 +25,7 @@ type Ring struct {
 	Closed bool
 }
 
-// Rings returns the state of stdout and stderr, with one system call.
+// Rings returns the state of stdout and stderr.
 func (p *Page) Rings() (stdout, stderr Ring, err error) {
 	rings, err := p.rings()
 	if err != nil {

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
 	"github.com/rankwatch/rankwatch/collectors/wire"
@@ -53,69 +55,66 @@ func (p *Page) Snapshot(full bool) (Snapshot, error) {
 
 // tables is a copy of the parts of a page that are in use.
 type tables struct {
-	header   *layout.Header
-	threads  []layout.Thread
-	comms    []layout.Comm
-	requests []layout.Request
-	traffic  []layout.Traffic
+	header         layout.Header
+	threads, after []layout.Thread
+	comms          []layout.Comm
+	requests       []layout.Request
+	traffic        []layout.Traffic
 }
 
+// spareTables saves a collector most of its garbage.
+var spareTables = sync.Pool{New: func() any { return new(tables) }}
+
 func (p *Page) snapshot(full bool) (Snapshot, error) {
-	t, still, err := p.readTables(full)
+	t := spareTables.Get().(*tables)
+	defer spareTables.Put(t)
+	still, err := p.readTables(t, full)
 	if err != nil {
 		return Snapshot{}, err
 	}
-	snapshot := Snapshot{Info: infoOf(t.header), Detail: t.detail(full)}
+	snapshot := Snapshot{Info: infoOf(&t.header), Detail: t.detail(full)}
 	for slot := range t.threads {
 		snapshot.Threads = append(snapshot.Threads, t.thread(&t.threads[slot], full))
 	}
 	if full && !still {
 		snapshot.Detail.PendingCut, snapshot.Detail.TrafficCut = true, true
 	}
-	snapshot.Detail.MultiThreaded = othersMayCall(t.header, snapshot, full)
+	snapshot.Detail.MultiThreaded = othersMayCall(&t.header, snapshot, full)
 	return snapshot, nil
 }
 
 // readTables reads the threads before and after all else. If none has changed,
 // the copy is of one moment.
-func (p *Page) readTables(full bool) (t tables, still bool, err error) {
-	if t.header, err = p.header(); err != nil {
-		return t, false, err
+func (p *Page) readTables(t *tables, full bool) (still bool, err error) {
+	header := &t.header
+	if err := p.readHeader(header); err != nil {
+		return false, err
 	}
-	if t.threads, err = p.readThreads(t.header); err != nil {
-		return t, false, err
+	if err := readTable(p.file, &t.threads, layout.ThreadsOffset, header.ThreadsUsed, layout.MaxThreads); err != nil {
+		return false, err
 	}
-	if full {
-		// A table may have grown before the threads were read.
-		if t.header, err = p.header(); err != nil {
-			return t, false, err
-		}
+	if !full {
+		return false, readTable(p.file, &t.comms, layout.CommsOffset, header.CommsUsed, layout.MaxComms)
 	}
-	t.comms, err = readTable[layout.Comm](p.file, layout.CommsOffset, t.header.CommsUsed, layout.MaxComms)
-	if err != nil || !full {
-		return t, false, err
+	// A table may have grown before the threads were read.
+	if err := p.readHeader(header); err != nil {
+		return false, err
 	}
-	if t.requests, err = readTable[layout.Request](p.file, layout.RequestsOffset, t.header.RequestsUsed, layout.MaxRequests); err != nil {
-		return t, false, err
-	}
-	if t.traffic, err = readTable[layout.Traffic](p.file, layout.TrafficOffset, t.header.TrafficUsed, layout.MaxTraffic); err != nil {
-		return t, false, err
-	}
-	after, err := p.readThreads(t.header)
-	still = slices.EqualFunc(t.threads, after, func(a, b layout.Thread) bool { return a.Changes == b.Changes })
-	return t, still, err
+	err = cmp.Or(
+		readTable(p.file, &t.comms, layout.CommsOffset, header.CommsUsed, layout.MaxComms),
+		readTable(p.file, &t.requests, layout.RequestsOffset, header.RequestsUsed, layout.MaxRequests),
+		readTable(p.file, &t.traffic, layout.TrafficOffset, header.TrafficUsed, layout.MaxTraffic),
+		readTable(p.file, &t.after, layout.ThreadsOffset, header.ThreadsUsed, layout.MaxThreads),
+	)
+	return slices.EqualFunc(t.threads, t.after, func(a, b layout.Thread) bool { return a.Changes == b.Changes }), err
 }
 
-func (p *Page) readThreads(header *layout.Header) ([]layout.Thread, error) {
-	return readTable[layout.Thread](p.file, layout.ThreadsOffset, header.ThreadsUsed, layout.MaxThreads)
-}
-
-func readTable[T any](file io.ReaderAt, offset int64, used, capacity uint32) ([]T, error) {
+func readTable[T any](file io.ReaderAt, records *[]T, offset int64, used, capacity uint32) error {
 	if used > capacity {
-		return nil, ErrCorrupt
+		return ErrCorrupt
 	}
-	records := make([]T, used)
-	return records, read(file, offset, records)
+	*records = slices.Grow((*records)[:0], int(used))[:used]
+	return read(file, offset, *records)
 }
 
 // othersMayCall reports whether a thread that is not waiting could call MPI. Only
