@@ -97,8 +97,7 @@ func (w *Writer) Append(ctx context.Context, chunks []Chunk) error {
 			return err
 		}
 		rows, used := w.newRows(chunks)
-		columns := []string{"job_id", "launch_id", "start", "at", "rank", "stream", "last", "data"}
-		if _, err := tx.CopyFrom(ctx, pgx.Identifier{"output"}, columns, pgx.CopyFromRows(rows)); err != nil {
+		if err := rows.insert(ctx, tx); err != nil {
 			return err
 		}
 		return addUsage(ctx, tx, used, stamp)
@@ -173,7 +172,7 @@ func keyColumns(keys []streamKey) []any {
 }
 
 // newRows returns the rows for what is not yet stored, and their cost by job.
-func (w *Writer) newRows(chunks []Chunk) (rows [][]any, used map[int64]int64) {
+func (w *Writer) newRows(chunks []Chunk) (rows copyRows, used map[int64]int64) {
 	used = map[int64]int64{}
 	for _, c := range chunks {
 		heads := w.jobs[c.JobID].heads
@@ -186,7 +185,7 @@ func (w *Writer) newRows(chunks []Chunk) (rows [][]any, used map[int64]int64) {
 		for start := max(c.Offset, h.end); ; {
 			data := firstRow(c.Data[start-c.Offset:])
 			done := start+int64(len(data)) == end
-			rows = append(rows, []any{c.JobID, c.LaunchID, start, c.WrittenAt, c.Rank, int16(c.Stream), done && c.Last, data})
+			rows.add(c, start, data, done && c.Last)
 			used[c.JobID] += int64(len(data)) + rowOverhead
 			if start += int64(len(data)); done {
 				break
@@ -198,9 +197,6 @@ func (w *Writer) newRows(chunks []Chunk) (rows [][]any, used map[int64]int64) {
 
 // firstRow is as much of data as one row holds, ending with a line if it can.
 func firstRow(data []byte) []byte {
-	if len(data) == 0 {
-		return []byte{} // nil would be NULL
-	}
 	if len(data) <= maxRowBytes {
 		return data
 	}
