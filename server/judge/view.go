@@ -64,8 +64,11 @@ type stored struct {
 
 func (j *Judge) view(ctx context.Context, launchID int64, at time.Time) (view View, err error) {
 	var s stored
+	// The groups of a large, healthy launch are long, and a live view has its own.
 	err = j.db.QueryRow(ctx, `
-		SELECT `+subjectColumns+`, l.verdict, l.judged_at, l.ended_at,
+		SELECT `+subjectColumns+`,
+		       CASE WHEN l.ended_at IS NULL AND l.health = 'ok' THEN l.verdict - '{groups,waiting}'::text[] ELSE l.verdict END,
+		       l.judged_at, l.ended_at,
 		       EXISTS (SELECT FROM job_leases JOIN judges ON judges.id = judge WHERE job_id = j.id AND expires_at > now())
 		FROM launches l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1`, launchID).
 		Scan(append(s.targets(), &s.verdict, &s.judgedAt, &s.endedAt, &s.judged)...)

@@ -21,14 +21,15 @@ type Launch struct {
 	StartedAt time.Time       `json:"started_at"`
 	EndedAt   *time.Time      `json:"ended_at,omitempty"`
 	Health    diagnose.Health `json:"health"`
-	// Verdict is as the judge last wrote it; nil before the first.
-	Verdict *diagnose.Verdict `json:"-"`
+	// Trouble is the summary of the judge's last verdict, if that is alarming.
+	Trouble string `json:"-"`
 }
 
 // Launches returns a job's launches, oldest first.
 func Launches(ctx context.Context, q postgres.Querier, jobID int64) ([]Launch, error) {
 	rows, _ := q.Query(ctx, `
-		SELECT id, job_id, key, command, size, started_at, ended_at, health, verdict
+		SELECT id, job_id, key, command, size, started_at, ended_at, health,
+		       CASE WHEN health IN ('stalled', 'hung') THEN coalesce(verdict->>'summary', '') ELSE '' END
 		FROM launches WHERE job_id = $1 ORDER BY id`, jobID)
 	launches, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Launch])
 	return launches, describe(err, "the launches of job %d", jobID)
