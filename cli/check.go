@@ -52,11 +52,7 @@ A job that has ended is judged by its last moment.`,
 }
 
 func checkJob(ctx context.Context, ref string, asJSON bool, out io.Writer) error {
-	c, err := connect()
-	if err != nil {
-		return err
-	}
-	id, err := c.FindJobID(ctx, ref)
+	c, id, err := connectToJob(ctx, ref)
 	if err != nil {
 		return err
 	}

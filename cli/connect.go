@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/client/endpoint"
 )
@@ -13,4 +15,12 @@ func connect() (*client.Client, error) {
 		return nil, err
 	}
 	return client.New(e), nil
+}
+
+// connectToJob also finds the job that a person has named, by our id or the scheduler's.
+func connectToJob(ctx context.Context, job string) (c *client.Client, id int64, err error) {
+	if c, err = connect(); err == nil {
+		id, err = c.FindJobID(ctx, job)
+	}
+	return c, id, err
 }

@@ -25,11 +25,7 @@ so that a job cannot drive your terminal. --raw prints the bytes as they are.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			c, err := connect()
-			if err != nil {
-				return err
-			}
-			id, err := c.FindJobID(ctx, args[0])
+			c, id, err := connectToJob(ctx, args[0])
 			if err != nil {
 				return err
 			}

@@ -58,11 +58,7 @@ func fetchReport(ctx context.Context, job string, options reportOptions) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	c, err := connect()
-	if err != nil {
-		return nil, err
-	}
-	id, err := c.FindJobID(ctx, job)
+	c, id, err := connectToJob(ctx, job)
 	if err != nil {
 		return nil, err
 	}

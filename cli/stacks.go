@@ -53,11 +53,7 @@ func stacksCommand() *cobra.Command {
 // fetchStacks takes new stacks. Where the job has ended, or the caller may only
 // read, it says so on notes and returns the last ones.
 func fetchStacks(ctx context.Context, job string, options stacksOptions, notes io.Writer) (*stacktree.Tree, error) {
-	c, err := connect()
-	if err != nil {
-		return nil, err
-	}
-	id, err := c.FindJobID(ctx, job)
+	c, id, err := connectToJob(ctx, job)
 	if err != nil {
 		return nil, err
 	}
