@@ -29,7 +29,8 @@ func (s *soak) watch(ctx context.Context, lasting time.Duration) error {
 }
 
 // printLine shows history apart: it goes by whole partitions, so it rises and
-// falls in steps, while the other tables should level off.
+// falls in steps, while the other tables should level off. Dead rows depend on
+// whether autovacuum has come by since retention's last sweep.
 func (s *soak) printLine(ctx context.Context) error {
 	usage, err := s.server.Usage()
 	if err != nil {

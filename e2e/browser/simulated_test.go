@@ -32,6 +32,9 @@ func TestSimulatedRanks(t *testing.T) {
 	t.Run("the culprit stands out and the grid zooms", func(t *testing.T) { findCulprit(t, tab.For(t), server.URL+path) })
 	t.Run("a recovered incident keeps its evidence", func(t *testing.T) { revisitIncident(t, tab.For(t), server) })
 	t.Run("a job with no ranks says why", func(t *testing.T) { explainNoRanks(t, tab.For(t), server) })
+	t.Run("output is paged, and a gap is marked", func(t *testing.T) { pageThroughOutput(t, tab.For(t), server) })
+	t.Run("an earlier launch can be chosen", func(t *testing.T) { chooseLaunch(t, tab.For(t), server) })
+	t.Run("long lists of jobs are paged", func(t *testing.T) { pageThroughJobs(t, tab.For(t), server) })
 	t.Run("bad addresses are explained", func(t *testing.T) { refuseBadInput(t, server, path) })
 }
 

@@ -1,0 +1,82 @@
+package browser_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
+	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
+	"github.com/rankwatch/rankwatch/e2e/rig"
+)
+
+// The long lists here are rows put straight into the database, beside a simulated job.
+
+func insert(t *testing.T, server *rig.Server, sql string, args ...any) {
+	t.Helper()
+	if _, err := server.DB(t).Exec(t.Context(), sql, args...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func quietJob(t *testing.T, server *rig.Server) (id int64, page string) {
+	t.Helper()
+	job, err := simulated.NewServer(server.URL, server.Token).Open(t.Context(), simulated.Spec{Name: "quiet", Ranks: 2, Interval: 5 * time.Minute})
+	if err == nil {
+		err = job.Beat(t.Context())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return job.ID, fmt.Sprintf("%s/jobs/%d", server.URL, job.ID)
+}
+
+func pageThroughOutput(t *testing.T, tab *chromium.Tab, server *rig.Server) {
+	t.Helper()
+	id, page := quietJob(t, server)
+	// Each line has 10 bytes, and lines 1490 to 1494 are lost.
+	insert(t, server, `
+		INSERT INTO output (job_id, launch_id, start, at, rank, stream, last, data)
+		SELECT job_id, id, 10 * n, now(), 0, 1, false, convert_to('line ' || to_char(n, 'FM0000') || e'\n', 'UTF8')
+		FROM launches, generate_series(0, 1499) n WHERE job_id = $1 AND n NOT BETWEEN 1490 AND 1494 ORDER BY n`, id)
+	tab.Go(page + "/output")
+	tab.Sees("#log .marker", "Gap: 50 B")
+	tab.Await(`(marker => marker.previousElementSibling.innerText.includes("line 1489") && marker.nextElementSibling.innerText.includes("line 1495"))(
+		document.querySelector("#log .marker"))`)
+	tab.Click("#log a", "Earlier output")
+	tab.Sees("#log", "line 0000")
+	tab.Click("#log-note a", "Back to the latest")
+	tab.Sees("#log", "line 1499")
+}
+
+func chooseLaunch(t *testing.T, tab *chromium.Tab, server *rig.Server) {
+	t.Helper()
+	id, page := quietJob(t, server)
+	insert(t, server, `
+		INSERT INTO launches (job_id, key, command, size, started_at, ended_at)
+		VALUES ($1, 'earlier', './mesher', 3, now() - interval '2 minutes', now() - interval '1 minute')`, id)
+	tab.Go(page)
+	tab.Click("#heading a", "2 launches")
+	tab.Sees("#launches", "./simulated-solver", "./mesher")
+	tab.Click("#launches a", "./mesher")
+	tab.Sees("#heading", "3 ranks")
+	tab.Sees("#verdict", "This launch has ended, and the job goes on")
+}
+
+func pageThroughJobs(t *testing.T, tab *chromium.Tab, server *rig.Server) {
+	t.Helper()
+	insert(t, server, `
+		INSERT INTO jobs (cluster, scheduler, scheduler_id, owner, name, state, started_at, ended_at)
+		SELECT 'c', 'slurm', 1000 + n, 'pager', 'sweep-' || to_char(n, 'FM000'),
+		       CASE WHEN n <= 60 THEN 'completed' ELSE 'running' END, now(), CASE WHEN n <= 60 THEN now() END
+		FROM generate_series(1, 120) n ORDER BY n`)
+	tab.Go(server.URL + "/?user=pager")
+	tab.Sees("#jobs", "sweep-120", "sweep-060")
+	tab.Click("#jobs a", "Next")
+	tab.Sees("#jobs", "Page 2", "sweep-061")
+	tab.Click("#jobs a", "Previous")
+	tab.Sees("#jobs", "Page 1")
+	tab.Click("#jobs a", "Older")
+	tab.Sees("#jobs", "sweep-001", "Newest")
+	tab.Await(`new URLSearchParams(location.search).get("user") === "pager" && !jobs.innerText.includes("sweep-060")`)
+}
