@@ -34,19 +34,19 @@ func quietJob(t *testing.T, server *rig.Server) (id int64, page string) {
 func pageThroughOutput(t *testing.T, tab *chromium.Tab, server *rig.Server) {
 	t.Helper()
 	id, page := quietJob(t, server)
-	// Each line has 10 bytes, and lines 1490 to 1494 are lost.
+	// Each line has 10 bytes, and lines 790 to 794 are lost.
 	insert(t, server, `
 		INSERT INTO output (job_id, launch_id, start, at, rank, stream, last, data)
 		SELECT job_id, id, 10 * n, now(), 0, 1, false, convert_to('line ' || to_char(n, 'FM0000') || e'\n', 'UTF8')
-		FROM launches, generate_series(0, 1499) n WHERE job_id = $1 AND n NOT BETWEEN 1490 AND 1494 ORDER BY n`, id)
+		FROM launches, generate_series(0, 799) n WHERE job_id = $1 AND n NOT BETWEEN 790 AND 794 ORDER BY n`, id)
 	tab.Go(page + "/output")
 	tab.Sees("#log .marker", "Gap: 50 B")
-	tab.Await(`(marker => marker.previousElementSibling.innerText.includes("line 1489") && marker.nextElementSibling.innerText.includes("line 1495"))(
+	tab.Await(`(marker => marker.previousElementSibling.innerText.includes("line 0789") && marker.nextElementSibling.innerText.includes("line 0795"))(
 		document.querySelector("#log .marker"))`)
 	tab.Click("#log a", "Earlier output")
 	tab.Sees("#log", "line 0000")
 	tab.Click("#log-note a", "Back to the latest")
-	tab.Sees("#log", "line 1499")
+	tab.Sees("#log", "line 0799")
 }
 
 func chooseLaunch(t *testing.T, tab *chromium.Tab, server *rig.Server) {
