@@ -51,15 +51,33 @@ func BenchmarkJudge(b *testing.B) {
 				if want == Stalled {
 					eachRank(launch, func(r *wire.Rank) { r.Detail.MultiThreaded = true })
 				}
-				asStored(b, launch)
-				runtime.GC()
-				b.ReportAllocs()
-				for b.Loop() {
-					if v, _ := Judge(launch, epoch().Add(time.Hour), Limits{StallAfter: 30 * time.Second, HungAfter: time.Hour}); v.Health != want {
-						b.Fatalf("%s: %s", v.Health, v.Summary)
-					}
-				}
+				judgeAgain(b, launch, want)
 			})
+		}
+	}
+}
+
+// BenchmarkRings judges teams in which each rank waits for a message from the
+// next, so that no two wait alike.
+func BenchmarkRings(b *testing.B) {
+	launch := simulatedLaunch(100_000, true)
+	eachRank(launch, func(r *wire.Rank) {
+		team := r.Detail.Comms[1]
+		r.Call, r.Kind = "MPI_Recv", wire.Receive
+		receive := wire.Op{Call: r.Call, Kind: r.Kind, Comm: team.ID, Peer: (team.Rank + 1) % team.Size, Root: wire.None}
+		r.Detail.Threads = []wire.Thread{{Activity: r.Activity, Ops: []wire.Op{receive}}}
+	})
+	judgeAgain(b, launch, Hung)
+}
+
+func judgeAgain(b *testing.B, launch Launch, want Health) {
+	b.Helper()
+	asStored(b, launch)
+	runtime.GC()
+	b.ReportAllocs()
+	for b.Loop() {
+		if v, _ := Judge(launch, epoch().Add(time.Hour), Limits{StallAfter: 30 * time.Second, HungAfter: time.Hour}); v.Health != want {
+			b.Fatalf("%s: %s", v.Health, v.Summary)
 		}
 	}
 }

@@ -129,6 +129,10 @@ func (s *scene) peerOf(from *rank, id wire.CommID, peer int32) int32 {
 	if c == nil || view == nil {
 		return unknownRank
 	}
+	// Most communicators keep the world's order.
+	if !c.inter && peer >= 0 && int(peer) < len(c.members) && c.members[peer].view.Rank == peer {
+		return c.members[peer].rank
+	}
 	if c.world[0] == nil {
 		c.world = [2]map[int32]int32{make(map[int32]int32, len(c.members)), {}}
 		for _, m := range c.members {

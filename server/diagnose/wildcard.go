@@ -18,14 +18,12 @@ func (h *holdup) blameLaggards(v *Verdict) {
 	}
 	var receiver *rank
 	var op *wire.Op
-	for i := range suspects.All() {
-		for _, l := range h.linksOf(i) {
-			if l.op != nil && l.op.Kind == wire.Receive && l.op.Peer == wire.Any {
-				if receiver != nil && receiver != &h.ranks[i] {
-					return
-				}
-				receiver, op = &h.ranks[i], l.op
+	for _, l := range h.links {
+		if l.op != nil && l.op.Kind == wire.Receive && l.op.Peer == wire.Any && suspects.Has(l.from) {
+			if receiver != nil && receiver != &h.ranks[l.from] {
+				return
 			}
+			receiver, op = &h.ranks[l.from], l.op
 		}
 	}
 	if receiver == nil {
