@@ -211,9 +211,23 @@ func (s *site) awaitNone(t *testing.T, list string) {
 	}
 }
 
+// wantNothingLeft excuses one thing, as docs/running.md does: a job that was
+// killed may leave a folder that holds no more than an empty lock.
 func (s *site) wantNothingLeft(t *testing.T) {
 	t.Helper()
-	s.awaitNone(t, `ps -e -o pid,comm,args | awk '$2 ~ /^rankwatch/'; find /dev/shm /tmp /var/tmp -maxdepth 2 -name 'rankwatch-[0-9]*'`)
+	var excused string
+	for _, job := range s.server.Jobs(t) {
+		if job.State != wire.Completed {
+			excused += " ! -path '/dev/shm/" + folderPattern(job) + "'"
+		}
+	}
+	s.awaitNone(t, `ps -e -o pid,comm,args | awk '$2 ~ /^rankwatch/'
+		find /dev/shm -path '/dev/shm/rankwatch-[0-9]*/*' ! '(' -name collector.lock -empty ')'
+		find /dev/shm /tmp /var/tmp -maxdepth 2 -name 'rankwatch-[0-9]*'`+excused)
+}
+
+func folderPattern(job store.Job) string {
+	return "rankwatch-*-" + identity.Digest(wire.Job{Scheduler: job.Scheduler, SchedulerID: job.SchedulerID, Attempt: job.Attempt})
 }
 
 // awaitSettled waits out a job's first moments, in which a kill leaves a folder.
@@ -221,8 +235,7 @@ func (s *site) awaitSettled(t *testing.T, submitted *testbed.Job) {
 	t.Helper()
 	for _, job := range s.runs(t, submitted) {
 		if job.Watched && job.State == wire.Running {
-			digest := identity.Digest(wire.Job{Scheduler: job.Scheduler, SchedulerID: job.SchedulerID, Attempt: job.Attempt})
-			s.awaitNone(t, "find /dev/shm -maxdepth 1 -name 'rankwatch-*-"+digest+"'")
+			s.awaitNone(t, "find /dev/shm -maxdepth 1 -name '"+folderPattern(job)+"'")
 		}
 	}
 }
