@@ -240,23 +240,13 @@ func (s *site) awaitSettled(t *testing.T, submitted *testbed.Job) {
 	}
 }
 
-// kill cancels a job, and ends the ranks that qdel can leave on remote nodes.
+// kill cancels a job once it has settled.
 func (s *site) kill(t *testing.T, submitted *testbed.Job) {
 	t.Helper()
 	if !t.Failed() {
 		s.awaitSettled(t, submitted)
 	}
 	submitted.Cancel()
-	for _, job := range s.runs(t, submitted) {
-		if job.Scheduler != wire.GridEngine || job.State == wire.Completed || job.LaunchID == 0 {
-			continue
-		}
-		for _, rank := range s.ranks(t, job.ID, job.LaunchID) {
-			if rank.PID > 0 {
-				_, _ = s.Try(nil, s.AsUser(rank.Host, "kill", "-KILL", fmt.Sprint(rank.PID))...) // most have gone
-			}
-		}
-	}
 }
 
 // together runs subtests three at a time, since they mostly wait.

@@ -75,7 +75,6 @@ func (b *Bed) Submit(t testing.TB, spec Spec) *Job {
 			t.Logf("output of job %s (%s):\n%s", id, spec.Name, out[max(0, len(out)-3000):])
 		}
 		job.Cancel()
-		job.killStrays()
 	})
 	return job
 }
@@ -136,4 +135,5 @@ func (j *Job) Cancel() {
 		command = "qdel"
 	}
 	_, _ = j.bed.Try(nil, command, j.ID) // both refuse a job that has ended
+	j.killStrays()
 }
