@@ -143,9 +143,19 @@ func (c *Client) Act(ctx context.Context, action wire.Action, job wire.Record) e
 	case wire.Cancel:
 		_, err = command.Output(ctx, c.env, "qdel", id)
 	case wire.Requeue:
-		_, err = command.Output(ctx, c.env, "qmod", "-rj", id)
+		err = c.reschedule(ctx, id)
 	default:
 		err = fmt.Errorf("%q is not an action", action)
+	}
+	return err
+}
+
+// reschedule reads qmod's answer, because it exits with 0 when it refuses a job
+// that is interactive or not rerunnable.
+func (c *Client) reschedule(ctx context.Context, id string) error {
+	out, err := command.Output(ctx, c.env, "qmod", "-rj", id)
+	if said := strings.Join(strings.Fields(string(out)), " "); err == nil && !strings.Contains(said, "rescheduling of") {
+		return fmt.Errorf("qmod did not reschedule it: %s", said)
 	}
 	return err
 }

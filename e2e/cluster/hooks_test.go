@@ -40,6 +40,8 @@ func TestWholeSite(t *testing.T) {
 
 	tests := map[string]func(*testing.T){
 		"requeue":       s.policyRequeues,
+		"sge_requeue":   s.policyReruns,
+		"sge_no_rerun":  s.policyCannotRerun,
 		"rerun":         s.rerun,
 		"slurm_array":   func(t *testing.T) { s.array(t, wire.Slurm, "srun", "SLURM_ARRAY_TASK_ID", "--array=1-2") },
 		"sge_array":     func(t *testing.T) { s.array(t, wire.GridEngine, "mpirun.mpich", "SGE_TASK_ID", "-t", "1-2") },

@@ -62,18 +62,23 @@ func (s *site) unwatched(t *testing.T, scheduler wire.Scheduler, tenMinutes ...s
 	}
 }
 
-// awaitAction waits for the policy to have acted on a job, and checks its record.
-func (s *site) awaitAction(t *testing.T, job store.Job, want wire.Action) {
+func (s *site) awaitSettledAction(t *testing.T, job store.Job) (action policy.Action) {
 	t.Helper()
-	var action policy.Action
 	rig.Eventually(t, "the policy", func() (bool, any) {
 		var page api.ActionPage
 		if s.server.Get(t, fmt.Sprint("/actions?job=", job.ID), &page); len(page.Actions) > 0 {
 			action = page.Actions[0]
 		}
-		return action.State == wire.ActionDone, page
+		return action.State == wire.ActionDone || action.State == wire.ActionFailed, page
 	})
-	if action.Action != want || action.Poller == "" || !action.Evidence.Proved || action.Evidence.Culprits.String() != "2" {
+	return action
+}
+
+// awaitAction waits for the policy to have acted on a job, and checks its record.
+func (s *site) awaitAction(t *testing.T, job store.Job, want wire.Action) {
+	t.Helper()
+	action := s.awaitSettledAction(t, job)
+	if action.State != wire.ActionDone || action.Action != want || action.Poller == "" || !action.Evidence.Proved || action.Evidence.Culprits.String() != "2" {
 		t.Errorf("the audit record is %+v", action)
 	}
 }
@@ -89,6 +94,11 @@ func (s *site) policyRequeues(t *testing.T) {
 		Scheduler: wire.Slurm, Ranks: 4, Options: []string{"-A", "liable"}, Script: "srun --mpi=pmi2 " + s.hang[rig.MPICH],
 	})
 	s.restartNow(t, submitted)
+	s.wantRequeueThenCancel(t, submitted)
+}
+
+func (s *site) wantRequeueThenCancel(t *testing.T, submitted *testbed.Job) {
+	t.Helper()
 	runs := s.await(t, submitted, 2, func(j store.Job) bool { return j.State.Over() && j.Size == 4 })
 	if runs[0].Attempt != 0 || runs[1].Attempt != 1 {
 		t.Errorf("the runs are %+v", runs)
@@ -107,13 +117,45 @@ func (s *site) restartNow(t *testing.T, job *testbed.Job) {
 	s.Run(t, "scontrol", "update", "JobId="+job.ID, "StartTime=now")
 }
 
-// rerun uses one host, because Grid Engine cannot reschedule a job on several here.
+// onN1 and moveToN2 keep a rerun off the host of the run before it. There Grid
+// Engine may lose it, and leave the first run going: see observed.md.
+func onN1() []string { return []string{"-pe", "smp", "4", "-l", "h=n1"} }
+
+func (s *site) moveToN2(t *testing.T, job *testbed.Job) {
+	t.Helper()
+	s.Run(t, "qalter", "-l", "h=n2", job.ID)
+}
+
+// policyReruns is policyRequeues under Grid Engine.
+func (s *site) policyReruns(t *testing.T) {
+	submitted := s.submit(t, testbed.Spec{
+		Scheduler: wire.GridEngine, Options: append(onN1(), "-A", "liable"),
+		Script: "echo started; until [ -e moved ]; do sleep 0.2; done; mpirun.mpich " + s.hang[rig.MPICH],
+	})
+	submitted.AwaitOutput(t, "started")
+	s.moveToN2(t, submitted)
+	s.Write(t, "moved", "")
+	s.wantRequeueThenCancel(t, submitted)
+}
+
+// policyCannotRerun meets a refusal that qmod gives with exit status 0.
+func (s *site) policyCannotRerun(t *testing.T) {
+	submitted := s.submit(t, testbed.Spec{
+		Scheduler: wire.GridEngine, Ranks: 4, Options: []string{"-A", "liable", "-r", "n"}, Script: "mpirun.mpich " + s.hang[rig.MPICH],
+	})
+	action := s.awaitSettledAction(t, s.awaitOne(t, submitted, proved))
+	if action.State != wire.ActionFailed || !strings.Contains(action.Detail, "not restartable") {
+		t.Errorf("the audit record is %+v", action)
+	}
+}
+
 func (s *site) rerun(t *testing.T) {
 	submitted := s.submit(t, testbed.Spec{
-		Scheduler: wire.GridEngine, Options: []string{"-pe", "smp", "2"}, Script: "mpirun.mpich " + s.ticker[rig.MPICH] + " rerun.stop",
+		Scheduler: wire.GridEngine, Options: onN1(), Script: "mpirun.mpich -n 2 " + s.ticker[rig.MPICH] + " rerun.stop",
 	})
 	s.awaitOne(t, submitted, healthy)
 	s.awaitSettled(t, submitted)
+	s.moveToN2(t, submitted)
 	s.Run(t, "qmod", "-rj", submitted.ID)
 	s.await(t, submitted, 2, func(j store.Job) bool { return (j.Attempt == 0 && j.State.Over()) || (j.Attempt == 1 && healthy(j)) })
 	s.Write(t, "rerun.stop", "")
@@ -183,6 +225,10 @@ func (s *site) deadCollector(t *testing.T) {
 	s.Run(t, s.AsUser("n2", "kill", "-KILL", pid)...)
 	if verdict := s.server.AwaitVerdict(t, job.ID, finds(diagnose.NoCollector, "n2")); verdict.Health.Alarming() {
 		t.Errorf("with a dead collector: %s", verdict.Summary)
+	}
+	// The forwarder has tried to start another by now. A folder would outlast a kill.
+	if left := s.Run(t, s.AsRoot("n2", "find", "/dev/shm", "-name", folderPattern(job))...); left != "" {
+		t.Errorf("%s has come back", left)
 	}
 	s.Run(t, "chmod", "+x", binary)
 	s.awaitRanks(t, job, 3, diagnose.Running)
