@@ -34,6 +34,8 @@ type census struct {
 	launchers []int        // that may yet start ranks here
 	sawPages  bool         // a rank has a page that this collector does not hold
 	pending   bool         // a process may yet turn out to be a rank with no page
+	// onlyWatching, if set, leaves out the forwarders that look to another lock for their collector.
+	onlyWatching *probe.FolderLock
 }
 
 type role uint8
@@ -107,6 +109,9 @@ func (c *census) orphan(pid int) []*page {
 	path := fmt.Sprintf("/proc/%d/fd/%d", pid, forwarderPage)
 	name, _ := os.Readlink(path)
 	if !strings.HasPrefix(name, c.dir+"/") || !strings.HasSuffix(name, " (deleted)") {
+		return nil
+	}
+	if c.onlyWatching != nil && !c.onlyWatching.WatchedBy(pid) {
 		return nil
 	}
 	orphan, err := ownPage(path)

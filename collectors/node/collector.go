@@ -8,13 +8,15 @@
 //
 // A scheduler ends a job by killing all its processes at once, with no time to
 // clean up. So there the collector removes the job's folder as soon as it has
-// all pages open, and a successor finds them through the ranks' forwarders.
+// all pages open. A successor finds them through the ranks' forwarders, and makes
+// no folder.
 package node
 
 import (
 	"context"
 	"errors"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
@@ -50,7 +52,6 @@ type Collector struct {
 	folder     folder
 	census     census
 	launches   []*launch
-	leaving    []int             // the forwarders of the last launch to go
 	retired    []*launch         // their ranks may be waiting to exit
 	sequences  map[string]uint64 // by launch, which may come back
 	discarded  int
@@ -78,15 +79,14 @@ func New(config Config, link *uplink.Link) *Collector {
 // Run collects until the job has no rank left on this node. It returns at once
 // if another collector is at work. When ctx ends it sends what it has, and
 // leaves any ranks that live on to the next collector.
-func (c *Collector) Run(ctx context.Context) (err error) {
-	if !c.awaitRanks(ctx) {
-		return nil
-	}
-	if c.folder.lock, err = probe.Lock(c.config.Dir); errors.Is(err, probe.ErrLocked) {
-		return nil
-	} else if err != nil {
+func (c *Collector) Run(ctx context.Context) error {
+	if found, err := c.takeOffice(ctx); !found {
+		if errors.Is(err, probe.ErrLocked) {
+			return nil
+		}
 		return err
 	}
+	defer runtime.KeepAlive(c) // and so its locks
 	c.spool = spool.Open(c.config.Spool)
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
@@ -113,7 +113,6 @@ func (c *Collector) Run(ctx context.Context) (err error) {
 	}
 	c.spool.Detach()
 	c.awaitDelivery(ctx)
-	c.awaitForwarders()
 	return nil
 }
 

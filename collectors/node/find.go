@@ -13,6 +13,22 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
+// takeOffice reports whether there are ranks, and this process is now their collector.
+func (c *Collector) takeOffice(ctx context.Context) (found bool, err error) {
+	switch c.folder.lock, err = probe.InheritLock(c.config.Dir); {
+	case err != nil:
+		return false, err
+	case c.folder.lock != nil:
+		c.folder.hidden, c.census.onlyWatching = true, c.folder.lock
+		c.takeCensus(c.clock.read())
+		return len(c.launches) > 0, nil
+	case !c.awaitRanks(ctx):
+		return false, nil
+	}
+	c.folder.lock, err = probe.Lock(c.config.Dir)
+	return err == nil, err
+}
+
 // awaitRanks is for a collector that a launcher started ahead of its ranks. It
 // makes no file, since it may be killed without ever seeing one. It reports
 // false if none is coming, or they have a collector already.
@@ -46,9 +62,12 @@ func (c *Collector) findRanks(now time.Duration) {
 	for _, page := range c.folder.fresh(now, now < c.quickUntil || len(c.launches) == 0) {
 		c.takePage(page, now)
 	}
-	if now < c.census.due {
-		return
+	if now >= c.census.due {
+		c.takeCensus(now)
 	}
+}
+
+func (c *Collector) takeCensus(now time.Duration) {
 	pages, unprobed := c.census.take(now, c.holds)
 	for _, page := range pages {
 		c.takePage(page, now)

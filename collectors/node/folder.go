@@ -19,8 +19,6 @@ const (
 	listEvery   = 10 * time.Second
 	// abandonedAfter is when another job's folder may be taken to be left over.
 	abandonedAfter = time.Minute
-
-	lockFile = "collector.lock"
 )
 
 // page is a page that this collector, and so no other, reports on.
@@ -52,6 +50,8 @@ func (p *page) close() {
 type folder struct {
 	dir  string
 	lock *probe.FolderLock
+	// earlier are locks with no name, which forwarders go on watching.
+	earlier []*probe.FolderLock
 	// hidden says that the folder has been removed. If it comes back, for a new
 	// launch, it is another collector's.
 	hidden bool
@@ -113,7 +113,7 @@ func (f *folder) hide() {
 		f.unlink(path)
 	}
 	// The lock stays held, which tells the ranks' forwarders that all is well.
-	_ = os.Remove(filepath.Join(f.dir, lockFile))
+	f.lock.Unlink()
 	if f.hidden = os.Remove(f.dir) == nil; !f.hidden {
 		f.relock()
 	}
@@ -136,7 +136,7 @@ func (f *folder) leave() bool {
 func (f *folder) relock() {
 	lock, err := probe.Lock(f.dir)
 	if f.hidden = err != nil; !f.hidden {
-		f.lock = lock
+		f.lock, f.earlier = lock, append(f.earlier, f.lock)
 	}
 }
 

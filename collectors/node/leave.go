@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"time"
 
@@ -60,9 +59,7 @@ func (c *Collector) releaseRetired() {
 		if failing {
 			c.spool.Save()
 		}
-		c.leaving = c.leaving[:0]
 		for _, r := range l.ranks {
-			c.leaving = append(c.leaving, r.info.ForwarderPID)
 			r.close()
 		}
 		return true
@@ -102,15 +99,6 @@ func (r *rank) close() {
 	if r.page != nil {
 		r.page.close()
 	}
-}
-
-// awaitForwarders holds the lock a little longer: a forwarder that found it free
-// would make the folder again.
-func (c *Collector) awaitForwarders() {
-	for start := time.Now(); time.Since(start) < lastWords && slices.ContainsFunc(c.leaving, alive); {
-		time.Sleep(quickTick)
-	}
-	runtime.KeepAlive(c.folder.lock)
 }
 
 // awaitDelivery waits for the backlog to go, unless the server never answered.

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -13,6 +14,8 @@ import (
 const (
 	pageSuffix = ".page"
 	lockName   = "collector.lock"
+	// inheritedLock is the descriptor in which a forwarder hands on a lock file that has no name.
+	inheritedLock = 3
 )
 
 // ErrLocked says that another collector serves the folder.
@@ -49,11 +52,7 @@ func Lock(dir string) (*FolderLock, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lock %s: %w", dir, err)
 	}
-	// Byte 0 is the collector's. Forwarders use byte 1 to pick who starts it.
-	err = syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK, Len: 1})
-	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EACCES) {
-		err = ErrLocked
-	}
+	err = take(file)
 	if err == nil && unlinked(file) {
 		_ = file.Close() // The last collector was just leaving.
 		return Lock(dir)
@@ -65,13 +64,54 @@ func Lock(dir string) (*FolderLock, error) {
 	return &FolderLock{file: file}, nil
 }
 
+// InheritLock takes the lock that a forwarder handed on, because dir had been
+// removed and must not come back. It returns nil if there is no such lock.
+func InheritLock(dir string) (*FolderLock, error) {
+	path := filepath.Join(dir, lockName)
+	if name, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", inheritedLock)); name != path+" (deleted)" {
+		return nil, nil
+	}
+	syscall.CloseOnExec(inheritedLock)
+	file := os.NewFile(inheritedLock, path)
+	if err := take(file); err != nil {
+		return nil, fmt.Errorf("lock %s: %w", dir, err)
+	}
+	return &FolderLock{file: file}, nil
+}
+
+// take locks byte 0, which is the collector's. Forwarders use byte 1 to pick who starts it.
+func take(file *os.File) error {
+	err := syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK, Len: 1})
+	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EACCES) {
+		return ErrLocked
+	}
+	return err
+}
+
+// WatchedBy reports whether a process has the lock file open.
+func (l *FolderLock) WatchedBy(pid int) bool {
+	own, err := l.file.Stat()
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid)) // the pattern is valid
+	return err == nil && slices.ContainsFunc(descriptors, func(path string) bool {
+		other, err := os.Stat(path)
+		return err == nil && os.SameFile(own, other)
+	})
+}
+
+// Unlink removes the lock file's name. The lock stays held.
+func (l *FolderLock) Unlink() {
+	if !unlinked(l.file) {
+		_ = os.Remove(l.file.Name()) // the folder then stays, which its caller sees
+	}
+}
+
 // Release gives the lock up, and removes the folder if it is empty. It reports
 // whether pages are left: a rank that came and went at the last moment relies on
 // this collector, which should then Lock again and go on.
 func (l *FolderLock) Release() (pagesLeft bool) {
 	dir := filepath.Dir(l.file.Name())
 	// Each step may fail only because a new rank is using the folder.
-	_ = os.Remove(l.file.Name())
+	l.Unlink()
 	_ = l.file.Close()
 	_ = os.Remove(dir)
 	pages, _ := List(dir)

@@ -211,19 +211,10 @@ func (s *site) awaitNone(t *testing.T, list string) {
 	}
 }
 
-// wantNothingLeft excuses one thing, as docs/running.md does: a job that was
-// killed may leave a folder that holds no more than an empty lock.
 func (s *site) wantNothingLeft(t *testing.T) {
 	t.Helper()
-	var excused string
-	for _, job := range s.server.Jobs(t) {
-		if job.State != wire.Completed {
-			excused += " ! -path '/dev/shm/" + folderPattern(job) + "'"
-		}
-	}
 	s.awaitNone(t, `ps -e -o pid,comm,args | awk '$2 ~ /^rankwatch/'
-		find /dev/shm -path '/dev/shm/rankwatch-[0-9]*/*' ! '(' -name collector.lock -empty ')'
-		find /dev/shm /tmp /var/tmp -maxdepth 2 -name 'rankwatch-[0-9]*'`+excused)
+		find /dev/shm /tmp /var/tmp -maxdepth 2 -name 'rankwatch-[0-9]*' -exec ls -lR {} +`)
 }
 
 func folderPattern(job store.Job) string {

@@ -127,8 +127,7 @@ static void tick(struct forwarder *self)
 	for (int stream = 0; stream < STREAMS; stream++)
 		ring_trim(&self->header->rings[stream], stream, &self->trimmed[stream]);
 	// A rank that has been let go needs no collector, and its step may be killed at any moment.
-	bool let_go = LOAD(self->header->lingering) && LOAD(self->header->released);
-	if (!self->header->disowned && !let_go)
+	if (!self->header->disowned && !LOAD(self->header->released))
 		keep_collector(&self->keeper, false);
 }
 

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 enum { COLLECTOR_BYTE, KEEPER_BYTE };
+enum { COLLECTORS_LOCK_FD = 3 };
 enum { FIRST_BACKOFF_MS = 500, MAX_BACKOFF_MS = 30000, STOPPED_CHECKS = 3 };
 
 static bool become_keeper(struct keeper *keeper)
@@ -25,14 +26,21 @@ static long collector_pid(struct keeper *keeper)
 	return lock.l_pid;
 }
 
-// open_lock follows the file, which a collector removes as it leaves, or earlier
-// while it goes on holding the lock. It makes the file again only if a collector may
-// be started now, since nothing else would remove it.
-static bool open_lock(struct keeper *keeper, bool may_start)
+static bool has_name(int fd)
 {
 	struct stat info;
-	if (sys(fstat, keeper->lock, &info) == 0 && (info.st_nlink > 0 || collector_pid(keeper) >= 0))
-		return true;
+	return sys(fstat, fd, &info) == 0 && info.st_nlink > 0;
+}
+
+// open_lock follows the file, which a collector removes as it leaves. It makes the
+// file again only if a collector may be started now, since nothing else would remove it.
+//
+// Once the page has no name, the lock is kept with none too: the job may be killed
+// at any moment, and a folder made now would stay. Pages lose their names first.
+static bool open_lock(struct keeper *keeper, bool may_start)
+{
+	if (has_name(keeper->lock) || !has_name(FD_PAGE))
+		return keeper->lock >= 0;
 	sys(close, keeper->lock);
 	struct text path = {0};
 	append(&path, variable(keeper->env, "RANKWATCH_DIR"));
@@ -42,7 +50,8 @@ static bool open_lock(struct keeper *keeper, bool may_start)
 	return keeper->lock >= 0;
 }
 
-static long start_collector(char **env)
+// start_collector hands the lock file on, unless lock is negative.
+static long start_collector(char **env, int lock)
 {
 	long child = sys(clone, SIGCHLD);
 	if (child != 0)
@@ -50,7 +59,10 @@ static long start_collector(char **env)
 	sys(setsid);
 	unbind();
 	sys(chdir, "/");
-	close_from(0);
+	for (int fd = 0; fd <= COLLECTORS_LOCK_FD; fd++)
+		sys(close, fd);
+	sys(dup3, lock, COLLECTORS_LOCK_FD, 0);
+	close_from(COLLECTORS_LOCK_FD + 1);
 	sys(openat, AT_FDCWD, "/dev/null", O_RDWR);
 	sys(dup, 0);
 	sys(dup, 0);
@@ -93,7 +105,7 @@ void keep_collector(struct keeper *keeper, bool last_chance)
 	}
 	if (!may_start)
 		return;
-	keeper->child = start_collector(keeper->env);
+	keeper->child = start_collector(keeper->env, has_name(keeper->lock) ? -1 : keeper->lock);
 	keeper->backoff = keeper->backoff ? keeper->backoff * 2 : FIRST_BACKOFF_MS;
 	if (keeper->backoff > MAX_BACKOFF_MS)
 		keeper->backoff = MAX_BACKOFF_MS;
@@ -108,7 +120,7 @@ void start_collector_once(struct claim *claim)
 		return;
 	long child = fork_quietly();
 	if (child == 0) {
-		start_collector(with_variable(claim->env, "LD_PRELOAD", NULL));
+		start_collector(with_variable(claim->env, "LD_PRELOAD", NULL), -1);
 		quit(0);
 	}
 	wait_for(child);
