@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"syscall"
@@ -122,23 +123,13 @@ func (w *watch) print(v, printed verdict) verdict {
 // ask returns the worst verdict on the launches under this run. A scheduler's
 // job may have others at the same time, which are not this run's to act on.
 func (w *watch) ask(ctx context.Context, jobID int64) (verdict, error) {
-	var list struct {
-		Launches []struct {
-			ID      int64      `json:"id"`
-			Key     string     `json:"key"`
-			Health  string     `json:"health"`
-			EndedAt *time.Time `json:"ended_at"`
-		} `json:"launches"`
-	}
 	job := fmt.Sprint("/api/v1/jobs/", jobID)
-	if err := w.get(ctx, job+"/launches", &list); err != nil {
+	launches, err := w.liveLaunches(ctx, job)
+	if err != nil {
 		return verdict{}, err
 	}
 	var worst verdict
-	for _, launch := range list.Launches {
-		if launch.EndedAt != nil || !strings.HasSuffix(launch.Key, w.env.RunSuffix()) {
-			continue
-		}
+	for _, launch := range launches {
 		v := verdict{Health: launch.Health}
 		if v.alarming() {
 			if err := w.get(ctx, fmt.Sprint(job, "/diagnosis?launch=", launch.ID), &v); err != nil {
@@ -150,6 +141,37 @@ func (w *watch) ask(ctx context.Context, jobID int64) (verdict, error) {
 		}
 	}
 	return worst, nil
+}
+
+// listedLaunch is the part of a launch that `run` needs.
+type listedLaunch struct {
+	ID      int64      `json:"id"`
+	Key     string     `json:"key"`
+	Health  string     `json:"health"`
+	EndedAt *time.Time `json:"ended_at"`
+}
+
+// liveLaunches returns those under this run. A script may have made thousands
+// before them, so a page that has none is not asked for again.
+func (w *watch) liveLaunches(ctx context.Context, job string) (live []listedLaunch, err error) {
+	for cursor := w.launchCursor; ; {
+		var page struct {
+			Launches []listedLaunch `json:"launches"`
+			Next     string         `json:"next"`
+		}
+		if err := w.get(ctx, job+"/launches?cursor="+url.QueryEscape(cursor), &page); err != nil {
+			return nil, err
+		}
+		live = append(live, slices.DeleteFunc(page.Launches, func(l listedLaunch) bool {
+			return l.EndedAt != nil || !strings.HasSuffix(l.Key, w.env.RunSuffix())
+		})...)
+		if cursor = page.Next; cursor == "" {
+			return live, nil
+		}
+		if len(live) == 0 {
+			w.launchCursor = cursor
+		}
+	}
 }
 
 func (w *watch) get(ctx context.Context, path string, answer any) error {

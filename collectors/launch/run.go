@@ -87,6 +87,8 @@ type watch struct {
 	link    *uplink.Link // nil if the command is what submits the job
 	failing bool         // the last hello failed
 	warning sync.Once
+	// launchCursor passes over the job's launches that are over or another run's.
+	launchCursor string
 }
 
 // isRank reports whether `run` was put after the launcher, and not before it.

@@ -239,7 +239,13 @@ func cancelledJob(t *testing.T, s *site) {
 func killedHang(t *testing.T, s *site) {
 	program := rig.OpenMPI.Compile(t, rig.Case(t, "skipped-allreduce"))
 	// Under a script, which would leave its launcher running if only it were ended.
-	j := s.run(t, "--on-hang=kill", "sh", "-c", strings.Join(rig.OpenMPI.Launch(4, program...), " ")+"; echo after")
+	j := s.run(t, "--on-hang=kill", "sh", "-c", untilStopped+"; "+strings.Join(rig.OpenMPI.Launch(4, program...), " ")+"; echo after")
+	// The hang is not on the first page of the job's launches.
+	const earlier = `INSERT INTO launches (job_id, key, ended_at) SELECT $1, n, now() FROM generate_series(1, 250) n`
+	if _, err := s.db.Exec(t.Context(), earlier, j.await(nil).ID); err != nil {
+		t.Fatal(err)
+	}
+	j.stop()
 	j.finish(launch.StatusHung)
 	if !strings.Contains(j.Stderr(), "rankwatch: hung: ") || strings.Contains(j.Stdout(), "after") {
 		t.Error("the verdict is not printed, or the script went on")
