@@ -111,6 +111,7 @@ func TestJobTokenIsGoodForOneJobOnOneDatabase(t *testing.T) {
 	for _, altered := range []string{claim + "." + signature, claim, claim + ".", token + "A", jobTokenPrefix + s.seal(flowCookie, "7:ann")} {
 		s.as(altered).want(401, "not made by this server")
 	}
+	s.as(s.mintJobToken(7, "ann", time.Now())).want(401, "has expired")
 	// An outage must not read as a bad token, which would make a client give up.
 	s.as(NewSecret()).want(503, "cannot check credentials")
 }
