@@ -33,7 +33,8 @@ func checkCommand() *cobra.Command {
   3  stalled
   4  hung
 
-A job that has ended is judged by its last moment.`,
+A job that has ended is judged by its last moment. In a script, write JOB as
+slurm:1234 or sge:1234, so that it is never taken for rankwatch's own id.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), time.Duration(timeout))

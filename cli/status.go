@@ -41,14 +41,15 @@ func statusCommand() *cobra.Command {
 		Use:   "status [JOB]",
 		Short: "Show the jobs, or one job's verdict and grid",
 		Long: `Show the jobs, those that are held up first, or one job's verdict and grid.
-JOB is rankwatch's id or the scheduler's, such as 1234 or 1234_7.`,
+JOB is rankwatch's id or the scheduler's, such as 1234 or 1234_7. Write id:1234,
+slurm:1234 or sge:1234 to say which.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if view.client, err = connect(); err != nil {
 				return err
 			}
 			if len(args) == 1 {
-				if view.jobID, err = view.client.FindJobID(cmd.Context(), args[0]); err != nil {
+				if view.jobID, err = findJob(cmd.Context(), view.client, args[0]); err != nil {
 					return err
 				}
 			}

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/store"
@@ -67,10 +68,19 @@ func (c *Client) FindJob(ctx context.Context, ref string) (store.Job, error) {
 	return get[store.Job](ctx, c, "/jobs/find", query)
 }
 
-// FindJobID is FindJob for a caller that needs only rankwatch's id.
-func (c *Client) FindJobID(ctx context.Context, ref string) (int64, error) {
-	job, err := c.FindJob(ctx, ref)
-	return job.ID, err
+// Namesake returns another job that a ref fits as the other kind of id, given
+// the job that FindJob chose.
+func (c *Client) Namesake(ctx context.Context, ref string, chosen store.Job) (store.Job, bool) {
+	others := []string{"id:" + ref}
+	if chosen.SchedulerID != ref {
+		others = []string{string(wire.Slurm) + ":" + ref, string(wire.GridEngine) + ":" + ref}
+	}
+	for _, other := range others {
+		if job, err := c.FindJob(ctx, other); err == nil && job.ID != chosen.ID {
+			return job, true
+		}
+	}
+	return store.Job{}, false
 }
 
 // Launches returns all of a job's launches, oldest first.

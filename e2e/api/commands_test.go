@@ -50,6 +50,22 @@ func TestCheckHasAStatusForEachHealth(t *testing.T) {
 	contains(t, s.run(1, "check", "104", "--server", "http://"+rig.FreeAddress(t, "127.0.0.1")), "reach the server at")
 }
 
+func TestANumberThatFitsTwoJobs(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.open(adminToken, "ann", "2", "over").end()
+	s.open(adminToken, "ann", "7", "going")
+	s.open(adminToken, "ann", "1", "latest")
+	contains(t, s.run(0, "status", "2"), "Job 2 going", `2 is taken for the job "going"; for "over", write slurm:2`)
+	contains(t, s.run(0, "status", "1"), "Job 3 latest", `for "over", write id:1`)
+	for ref, want := range map[string]string{"slurm:2": "Job 1 over", "id:1": "Job 1 over", "7": "Job 2 going"} {
+		if got := s.run(0, "status", ref); !strings.HasPrefix(got, want) || strings.Contains(got, "is taken for") {
+			t.Errorf("status %s printed:\n%s", ref, got)
+		}
+	}
+	contains(t, s.run(1, "status", "sge:2"), `job "sge:2": not found`)
+}
+
 func TestStatusPutsTroubleFirst(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

@@ -109,7 +109,7 @@ func storable(ids ...string) []string {
 
 type findJobInput struct {
 	SchedulerID string `query:"scheduler_id" doc:"The scheduler's id, such as 1234 or 1234_7."`
-	Job         string `query:"job" doc:"In place of scheduler_id: either kind of id, as a person would type it."`
+	Job         string `query:"job" doc:"In place of scheduler_id: either kind of id, as a person would type it. id:12, slurm:12 or sge:12 says which kind."`
 	Scope
 }
 
