@@ -102,6 +102,9 @@ func (h *holdup) omission(r *rank, l link, awaited rankset.Set) (string, int) {
 	case l.op.Kind == wire.Receive && l.weight == unanswered && l.op.Peer == wire.Any:
 		return " No rank has sent that message.", omittedSend
 	case l.op.Kind == wire.Receive && l.weight == unanswered:
+		if other := h.sentElsewhere(r, l); other != "" {
+			return fmt.Sprintf(" Rank %d sent a message with that tag on %s, not on %s.", l.to, other, r.commName(l.op.Comm)), omittedSend
+		}
 		return fmt.Sprintf(" %s never sent that message.", who), omittedSend
 	case l.op.Kind == wire.Receive && h.isRank(l.to) && h.ranks[l.to].counted():
 		if last := h.traffic(&h.ranks[l.to], l.op.Comm, r.address(l.op.Comm)).LastTag; !tagsPair(last, l.op.Tag) {
@@ -113,4 +116,20 @@ func (h *holdup) omission(r *rank, l link, awaited rankset.Set) (string, int) {
 		return fmt.Sprintf(" %s left out %s #%d on %s.", who, l.op.Call, l.op.Position, r.commName(l.op.Comm)), omittedCollective
 	}
 	return "", 0
+}
+
+// sentElsewhere names another communicator on which the peer of an unanswered
+// receive has sent a message with its tag, which has not been received.
+func (h *holdup) sentElsewhere(r *rank, l link) string {
+	if !h.isRank(l.to) || l.op.Tag < 0 || !r.counted() || !h.ranks[l.to].counted() {
+		return ""
+	}
+	sender := &h.ranks[l.to]
+	for _, out := range sender.Detail.Traffic {
+		if out.Comm != l.op.Comm && out.LastTag == l.op.Tag && h.peerOf(sender, out.Comm, out.Peer) == l.from &&
+			out.Sent > h.traffic(r, out.Comm, sender.address(out.Comm)).Received && h.traffic(r, out.Comm, wire.Any).Received == 0 {
+			return r.commName(out.Comm)
+		}
+	}
+	return ""
 }

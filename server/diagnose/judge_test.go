@@ -177,6 +177,8 @@ func TestDeadlocks(t *testing.T) {
 			health: Hung, kind: Deadlock, culprits: "0"},
 		{name: "a pipeline behind the cycle", programs: programsByRanks{"0": {barrier()}, "1": {recv(0, 0)}, "2": {recv(1, 0)}, "3": {recv(2, 0)}},
 			health: Hung, kind: Deadlock, culprits: "0-1", says: "Rank 0 never sent that message. Ranks 2-3 are held up"},
+		{name: "sent on another communicator", teams: [][]int32{{0, 1}}, programs: programsByRanks{"0": {send(1, 5), barrier()}, "1": {recv(0, 5).on(team)}},
+			health: Hung, kind: Deadlock, culprits: "0-1", says: "on MPI_COMM_WORLD, not on team0"},
 		{name: "one of a team skips its call", teams: [][]int32{{0, 1, 2}}, programs: programsByRanks{"0-1": {allreduce().on(team)}, "2-4": {barrier()}},
 			health: Hung, kind: Deadlock, culprits: "2", says: "Rank 2 left out MPI_Allreduce #1 on team0."},
 		{name: "two communicators of one name", teams: [][]int32{{0, 1, 2}, {0, 1, 2}},
