@@ -31,9 +31,11 @@ func (d *Drawing) States() []diagnose.RankState {
 
 func (d *Drawing) viewBox() string { return fmt.Sprintf("0 0 %d %d", d.Width, d.Height) }
 
+const thumbnailPitch, thumbnailSide = 8, 7
+
 // thumbnail draws at most the given number of cells, twice as wide as high.
 func thumbnail(stored []byte, most, size int, culprits rankset.Set) *still {
-	const pitch, side = 8, 7
+	const pitch, side = thumbnailPitch, thumbnailSide
 	states := make([]diagnose.RankState, len(stored))
 	for i, state := range stored {
 		states[i] = diagnose.RankState(state)
