@@ -39,6 +39,10 @@ func (h *holdup) explainCycle() Verdict {
 	if more := len(shown.layers) - stepsShown; more > 0 {
 		clauses = append(clauses, fmt.Sprintf("and so on through %d more", more))
 	}
+	if pollers := h.pollers(v.Culprits.Minus(told)); !pollers.Empty() {
+		clauses = append(clauses, fmt.Sprintf("%s %s in %s", h.placed(pollers), pick(several(pollers), "poll", "polls"), h.ranks[pollers.First()].callText()))
+		polled = true
+	}
 	inCycles := h.ranksAmong(h.endVertices())
 	v.HeldSeconds = h.shortestQuiet(v.Culprits, h.longestStill(inCycles)).Seconds()
 	v.Summary = fmt.Sprintf("%s: %s.%s%s", pick(h.strict, "Deadlock", "Likely deadlock"), strings.Join(clauses, "; "),
@@ -54,6 +58,18 @@ func (h *holdup) explainCycle() Verdict {
 		v.NextStep = "A send may block until it is received. Use MPI_Sendrecv, or post the receives first with MPI_Irecv."
 	}
 	return v
+}
+
+// pollers returns those of the ranks that poll, as far as they do so alike. They
+// must be named, as they may only seem to wait.
+func (h *holdup) pollers(ranks rankset.Set) rankset.Set {
+	var polling rankset.Set
+	for r := range h.runsAmong(ranks) {
+		if r.activity.Polling {
+			polling.AddRange(r.first, r.last)
+		}
+	}
+	return h.alike(polling)
 }
 
 // linkOnLoop returns the link by which a rank waits for the next layer of a loop.

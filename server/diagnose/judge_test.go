@@ -193,6 +193,8 @@ func TestDeadlocks(t *testing.T) {
 		{name: "everyone waits for anyone", programs: programsByRanks{"0-3": {recv(wire.Any, 0)}}, health: Hung, kind: Deadlock, culprits: "0-3"},
 		{name: "polling proves nothing", programs: programsByRanks{"0,2": {barrier()}, "1": {recv(0, 0).nonBlocking(), poll()}},
 			health: Stalled, kind: Deadlock, culprits: "0-1", says: "polls in MPI_Testall"},
+		{name: "one polls while all wait for anyone", programs: programsByRanks{"0-1,3": {recv(wire.Any, 0)}, "2": {recv(wire.Any, 0).nonBlocking(), poll()}},
+			health: Stalled, kind: Deadlock, culprits: "0-3", says: "rank 2 (n2) polls in MPI_Testall"},
 		{name: "busy side threads hide nothing", programs: programsByRanks{"0": {recv(1, 0)}, "1": {recv(0, 0)}}, change: threaded,
 			health: Stalled, kind: Deadlock, culprits: "0-1"},
 		{name: "uncounted messages prove nothing", programs: programsByRanks{"0": {recv(1, 0)}, "1": {recv(0, 0)}},
