@@ -19,7 +19,10 @@ import (
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
-const ranks = 4
+const (
+	ranks      = 4
+	quickStall = 6 * time.Second
+)
 
 // app is an application that Debian builds against Open MPI.
 type app struct {
@@ -28,13 +31,17 @@ type app struct {
 	command func(t *testing.T, endless bool) []string
 	// results matches the lines of its output that are the same in every run.
 	results *regexp.Regexp
+	// stallAfter is the threshold of its healthy run.
+	stallAfter time.Duration
 }
 
 func apps() []app {
 	return []app{
-		{"LAMMPS", lammps, regexp.MustCompile(`(?m)^ +\d+ +[-\d.]+ +[-\d.]+ +[-\d.]+ *$`)},
-		{"HPCC", hpcc, regexp.MustCompile(`(?m)^(Success|HPL_[AXB]?norm\w+|HPL_RnormI|MPIRandomAccess_Errors|MPIFFT_maxErr)=.*$`)},
-		{"HDF5", hdf5, regexp.MustCompile(`(?m)^round .*$`)},
+		{"LAMMPS", lammps, regexp.MustCompile(`(?m)^ +\d+ +[-\d.]+ +[-\d.]+ +[-\d.]+ *$`), quickStall},
+		// RandomAccess computes between failed polls, which looks like waiting. On busy cores each poll
+		// gives up a time slice, and a thousand of them outlast quickStall.
+		{"HPCC", hpcc, regexp.MustCompile(`(?m)^(Success|HPL_[AXB]?norm\w+|HPL_RnormI|MPIRandomAccess_Errors|MPIFFT_maxErr)=.*$`), rig.Patience},
+		{"HDF5", hdf5, regexp.MustCompile(`(?m)^round .*$`), quickStall},
 	}
 }
 
@@ -68,7 +75,7 @@ func hdf5(t *testing.T, endless bool) []string {
 }
 
 func TestApplications(t *testing.T) {
-	s := rig.Serve(t, "--stall-after", "6s")
+	s := rig.Serve(t, "--stall-after", quickStall.String())
 	for _, a := range apps() {
 		t.Run(a.name+" gives the same results", func(t *testing.T) { a.wantSameResults(t, s) })
 		t.Run(a.name+" with a stopped rank", func(t *testing.T) { a.wantStoppedRankNamed(t, s) })
@@ -85,7 +92,8 @@ func (a app) wantSameResults(t *testing.T, s *rig.Server) {
 		return a.results.FindAllString(p.Stdout(), -1)
 	}
 	alone := results(rig.Start(t, rig.CleanEnv(t), command...))
-	if watched := results(s.Run(t, a.name, command...)); len(alone) < 5 || !slices.Equal(alone, watched) {
+	run := append([]string{"run", "--name", a.name, "--stall-after", a.stallAfter.String(), "--"}, command...)
+	if watched := results(s.Command(t, run...)); len(alone) < 5 || !slices.Equal(alone, watched) {
 		t.Errorf("alone it gives\n%q\nand watched\n%q", alone, watched)
 	}
 	job := s.AwaitJob(t, a.name, func(j store.Job) bool { return j.State == wire.Completed && j.Health == diagnose.OK })
