@@ -23,7 +23,7 @@ for dir in usr etc var; do
 done
 mount -t tmpfs tmpfs /run
 useradd --uid 47100 --create-home --home-dir "$WORK/home" newcomer
-as_newcomer() { setpriv --reuid newcomer --regid newcomer --init-groups env -i HOME="$WORK/home" PATH=/usr/bin:/bin "$@"; }
+as_newcomer() { setpriv --reuid newcomer --regid newcomer --init-groups env -i RIG_MARK="$RIG_MARK" HOME="$WORK/home" PATH=/usr/bin:/bin "$@"; }
 `
 
 func run(t *testing.T, dir string, command ...string) string {

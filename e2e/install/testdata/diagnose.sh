@@ -11,7 +11,8 @@ until grep -q 'Sign in' serve.log; do
 	kill -0 "$server" || { cat serve.log && exit 1; }
 	sleep 0.1
 done
-"$rankwatch" run -- "$@" >job.log &
+# Open MPI 4's mpirun can deadlock when told to stop, so timeout follows SIGTERM with SIGKILL.
+"$rankwatch" run -- timeout --foreground --kill-after 5s 10m "$@" >job.log &
 job=$!
 until "$rankwatch" status --json 1 2>/dev/null | grep -q '"proved": *true'; do
 	kill -0 "$job"
