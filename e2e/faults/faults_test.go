@@ -5,6 +5,7 @@ package faults
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -148,6 +149,13 @@ func spoolDiskFull(t *testing.T) {
 	quiet.printFor(outage)
 	server.Start(t)
 	quiet.recovers()
+	// A job that ends is waited for only briefly, so its backlog must have drained first.
+	floodEnd := regexp.MustCompile(`rank 0 line 12\d{5} `)
+	rig.Eventually(t, "the end of the flood to be stored", func() (bool, any) {
+		stored, err := loud.stored(0)
+		last := stored[max(0, len(stored)-200):]
+		return floodEnd.MatchString(last), []any{last, err}
+	})
 	if lost := loud.finish(true); lost == 0 {
 		t.Error("no bound was met")
 	}
