@@ -109,7 +109,9 @@ func TestJobsArriveWholeAndLeaveNothing(t *testing.T) {
 // cancelled also shows that pages with no name still serve: a new collector
 // finds them, and so does the MPI program that a rank's script starts late.
 func (c cluster) cancelled(t *testing.T, name string, path testbed.Path, hello string) {
-	script := fmt.Sprintf("echo $PMI_RANK; until [ -e %s.go ]; do sleep 0.2; done; %s 2>/dev/null; exec sleep 600", name, hello)
+	// Cancel ends the ranks that qdel misses, if their program is the test bed's own.
+	sleep := c.Copy(t, "/bin/sleep", name+"-sleep")
+	script := fmt.Sprintf("echo $PMI_RANK; until [ -e %s.go ]; do sleep 0.2; done; %s 2>/dev/null && exec %s 600", name, hello, sleep)
 	j := c.submit(t, testbed.Spec{Scheduler: path.Scheduler, Name: name, Ranks: 3, Script: path.Launcher + " sh -c '" + script + "'"})
 	c.awaitAll(t, name, 3, "%d\n")
 	c.awaitNone(t, files)
