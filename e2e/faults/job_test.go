@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/server/api"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -182,37 +184,54 @@ func interleaves(whole string, parts []string) bool {
 	return true
 }
 
-var gapMarker = regexp.MustCompile(`\n?\[rankwatch: (\d+) bytes of output are missing here\]\n`)
-
-// missing returns the size of the gaps, if stored is written with gaps of exactly the marked sizes.
-func missing(stored, written string) (total int, ok bool) {
-	for {
-		marker := gapMarker.FindStringSubmatchIndex(stored)
-		if marker == nil {
-			return total, stored == written
+// pieces reads all that is stored of a rank's stdout.
+func (j *job) pieces(rank int) (all []api.Piece, err error) {
+	for cursor := ""; ; {
+		var page api.OutputPage
+		path := fmt.Sprintf("/api/v1/jobs/%d/output?rank=%d&stream=stdout&limit=5000&cursor=%s", j.id, rank, cursor)
+		body, err := j.server.Fetch(path, "application/json")
+		if err == nil {
+			err = json.Unmarshal(body, &page)
 		}
-		size, _ := strconv.Atoi(stored[marker[2]:marker[3]])
-		rest, same := strings.CutPrefix(written, stored[:marker[0]])
-		if !same || size > len(rest) {
-			return total, false
+		if all, cursor = append(all, page.Pieces...), page.Next; err != nil || cursor == "" {
+			return all, err
 		}
-		// The line end before a marker is the rank's own if the gap begins a line.
-		if stored[marker[0]] == '\n' && rest[0] == '\n' {
-			size++
-		}
-		stored, written, total = stored[marker[1]:], rest[min(size, len(rest)):], total+size
 	}
 }
 
+// missing returns the size of the gaps, and an error unless every other byte of
+// written is stored once and in its place. It reads pieces because plain text
+// does not tell whether the line end before a gap's marker is the rank's own.
+func (j *job) missing(rank int, written string) (total int64, err error) {
+	pieces, err := j.pieces(rank)
+	if err != nil {
+		return 0, err
+	}
+	var end int64
+	for _, p := range pieces {
+		if p.Gap < 0 || p.Offset != end+p.Gap {
+			return 0, fmt.Errorf("a piece at %d with a gap of %d follows one that ends at %d", p.Offset, p.Gap, end)
+		}
+		end, total = p.Offset+int64(len(p.Text)), total+p.Gap
+		if end > int64(len(written)) || written[p.Offset:end] != p.Text {
+			return 0, fmt.Errorf("bytes %d to %d are not those written", p.Offset, end)
+		}
+	}
+	if end != int64(len(written)) {
+		return 0, fmt.Errorf("what is stored ends at %d of %d", end, len(written))
+	}
+	return total, nil
+}
+
 // finish ends the job, and wants all that it wrote stored, with gaps only where allowed.
-func (j *job) finish(gapsAllowed bool) (lost int) {
+func (j *job) finish(gapsAllowed bool) (lost int64) {
 	j.t.Helper()
 	for rank, written := range j.end() {
-		var gaps int
-		rig.Eventually(j.t, fmt.Sprint("all output of rank ", rank), func() (ok bool, saw any) {
-			stored, err := j.stored(rank)
-			gaps, ok = missing(stored, written)
-			return ok, fmt.Sprintf("%d bytes of %d, %d marked as missing, %v", len(stored), len(written), gaps, err)
+		var gaps int64
+		rig.Eventually(j.t, fmt.Sprint("all output of rank ", rank), func() (bool, any) {
+			var err error
+			gaps, err = j.missing(rank, written)
+			return err == nil, err
 		})
 		if lost += gaps; gaps > 0 && (rank > 0 || !gapsAllowed) {
 			j.t.Errorf("%d bytes of rank %d are missing", gaps, rank)
