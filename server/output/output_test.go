@@ -87,6 +87,9 @@ func TestEachByteIsStoredOnceAndGapsHaveTheirSize(t *testing.T) {
 	l.append(l.chunk(1, 5, "late\n"))
 	l.want("a stream that lost its start", l.read(1), GapMarker(5)+"\nlate\n")
 
+	l.append(l.chunk(3, 0, "cut"), l.chunk(3, 10, ""), l.chunk(3, 30, "resumed\n"))
+	l.want("two gaps in a row", l.read(3), "cut\n"+GapMarker(7)+"\n"+GapMarker(20)+"\nresumed\n")
+
 	long := strings.Repeat("no newline ", 500_000)
 	l.print(2, long)
 	l.want("a chunk of many rows is whole", l.read(2) == long, true)

@@ -28,6 +28,10 @@ func Read(ctx context.Context, q postgres.Querier, launchID int64, rank int32, s
 			if _, err := io.WriteString(w, lineBreak+GapMarker(p.Gap)+"\n"); err != nil {
 				return err
 			}
+			lineBreak = ""
+		}
+		if len(p.Data) == 0 {
+			return nil
 		}
 		if lineBreak = "\n"; bytes.HasSuffix(p.Data, []byte("\n")) {
 			lineBreak = ""
