@@ -103,12 +103,15 @@ func (h *holdup) explainUnseen() Verdict {
 		others := h.alike(rest)
 		other := &h.ranks[others.First()]
 		v.Summary += fmt.Sprintf(", and %s in %s", h.placed(others), other.callText())
-		if heldState(first) == Stuck && heldState(other) == Stuck {
+		if heldState(first) == Stuck && heldState(other) == Stuck && first.activity.Call != other.activity.Call {
 			v.Kind = CollectiveMismatch
 		}
 		if rest.Len() < most.Len() {
 			v.Culprits, v.Roles = rest, []Role{h.role(others, pick(several(others), "are in ", "is in ")+other.callText())}
 		}
+	}
+	if first.activity.Call == "MPI_Intercomm_create" {
+		v.NextStep = "Check that each group names the other's leader, and that both give the same tag and peer communicator."
 	}
 	v.Summary += ". No rank is left to answer." + h.behind(inside)
 	return v

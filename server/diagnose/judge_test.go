@@ -191,6 +191,10 @@ func TestDeadlocks(t *testing.T) {
 		{name: "a wildcard lacks one result", programs: programsByRanks{"0": repeat(3, recv(wire.Any, 2)), "1,3": {send(0, 2), barrier()}, "2": {barrier()}},
 			health: Hung, kind: Deadlock, culprits: "2", says: "Rank 2 (n2) has sent rank 0 fewer messages than the others (0, not 1)"},
 		{name: "everyone waits for anyone", programs: programsByRanks{"0-3": {recv(wire.Any, 0)}}, health: Hung, kind: Deadlock, culprits: "0-3"},
+		{name: "two teams fail to find each other", teams: [][]int32{{0, 1}, {2, 3}}, programs: programsByRanks{
+			"0-1": {collective("MPI_Intercomm_create", team, wire.None).taking(forever)},
+			"2-3": {collective("MPI_Intercomm_create", teamID(1), wire.None).taking(forever)}},
+			health: Stalled, kind: Deadlock, says: "No rank is left to answer"},
 		{name: "polling proves nothing", programs: programsByRanks{"0,2": {barrier()}, "1": {recv(0, 0).nonBlocking(), poll()}},
 			health: Stalled, kind: Deadlock, culprits: "0-1", says: "polls in MPI_Testall"},
 		{name: "one polls while all wait for anyone", programs: programsByRanks{"0-1,3": {recv(wire.Any, 0)}, "2": {recv(wire.Any, 0).nonBlocking(), poll()}},
