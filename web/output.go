@@ -1,8 +1,6 @@
 package web
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -182,24 +180,7 @@ func (p *Pages) download(w http.ResponseWriter, r *http.Request, s *scene) error
 		name = fmt.Sprintf("job-%d-rank-%d.txt", s.job.ID, *filter.Rank)
 	}
 	attachment(w, "text/plain", name)
-
-	// The writer keeps its first error for Flush.
-	out := bufio.NewWriter(w)
-	splitter := output.NewSplitter(func(line output.Line) {
-		if filter.Rank == nil {
-			fmt.Fprintf(out, "[%d] ", line.Rank)
-		}
-		if line.Gap != 0 {
-			line.Data = bytes.TrimSpace([]byte(output.GapMarker(line.Gap)))
-		}
-		fmt.Fprintf(out, "%s\n", line.Data)
-	})
-	err = output.Each(r.Context(), p.db, filter, func(piece output.Piece) error {
-		splitter.Add(piece)
-		return r.Context().Err()
-	})
-	splitter.Flush()
-	if err = cmp.Or(err, out.Flush()); err != nil {
+	if err := output.WriteLines(r.Context(), p.db, filter, w); err != nil {
 		p.log.Warn("send a job's output", "job", s.job.ID, "error", err)
 		panic(http.ErrAbortHandler) // so that half a file does not pass for a whole one
 	}

@@ -96,7 +96,7 @@ func (r *reader) format(line output.Line) string {
 		text = terminal.Text(text)
 	}
 	if r.Rank < 0 {
-		text = api.Label(line) + text
+		text = line.Label() + text
 	}
 	return text
 }

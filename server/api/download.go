@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -74,7 +73,7 @@ func (s *API) getOutput(ctx context.Context, in *getOutputInput) (*huma.StreamRe
 func (s *API) download(ctx context.Context, filter output.Filter) (*huma.StreamResponse, error) {
 	const contentType = textType + "; charset=utf-8"
 	if filter.Rank == nil {
-		return s.stream(contentType, nil, func(w io.Writer) error { return s.writeMerged(ctx, filter, w) }), nil
+		return s.stream(contentType, nil, func(w io.Writer) error { return output.WriteLines(ctx, s.db, filter, w) }), nil
 	}
 	stream := cmp.Or(filter.Stream, wire.Stdout)
 	incomplete, err := output.Incomplete(ctx, s.db, filter.LaunchID, *filter.Rank, stream)
@@ -82,30 +81,6 @@ func (s *API) download(ctx context.Context, filter output.Filter) (*huma.StreamR
 	return s.stream(contentType, headers, func(w io.Writer) error {
 		return output.Read(ctx, s.db, filter.LaunchID, *filter.Rank, stream, w)
 	}), err
-}
-
-func (s *API) writeMerged(ctx context.Context, filter output.Filter, w io.Writer) error {
-	buffered := bufio.NewWriter(w) // It keeps the first error for Flush.
-	lines := output.NewSplitter(func(line output.Line) {
-		if line.Gap > 0 {
-			line.Data = []byte(output.GapMarker(line.Gap))
-		}
-		fmt.Fprintf(buffered, "%s%s\n", Label(line), line.Data)
-	})
-	err := output.Each(ctx, s.db, filter, func(piece output.Piece) error {
-		lines.Add(piece)
-		return nil
-	})
-	lines.Flush()
-	return cmp.Or(err, buffered.Flush())
-}
-
-// Label is what goes before a line where the output of ranks is merged.
-func Label(line output.Line) string {
-	if line.Stream == wire.Stderr {
-		return fmt.Sprintf("[%d stderr] ", line.Rank)
-	}
-	return fmt.Sprintf("[%d] ", line.Rank)
 }
 
 // stream answers with what write writes. If that fails the connection is cut, so

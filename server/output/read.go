@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/rankwatch/rankwatch/collectors/rankset"
@@ -13,33 +12,6 @@ import (
 	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
-
-// GapMarker is the line that stands for missing bytes in plain text.
-func GapMarker(missing int64) string {
-	return fmt.Sprintf("[rankwatch: %d bytes of output are missing here]", missing)
-}
-
-// Read writes the bytes of one stream to w. Where some are missing, it writes
-// a GapMarker on a line of its own.
-func Read(ctx context.Context, q postgres.Querier, launchID int64, rank int32, stream wire.Stream, w io.Writer) error {
-	lineBreak := ""
-	return Each(ctx, q, Filter{launchID, &rank, stream}, func(p Piece) error {
-		if p.Gap > 0 {
-			if _, err := io.WriteString(w, lineBreak+GapMarker(p.Gap)+"\n"); err != nil {
-				return err
-			}
-			lineBreak = ""
-		}
-		if len(p.Data) == 0 {
-			return nil
-		}
-		if lineBreak = "\n"; bytes.HasSuffix(p.Data, []byte("\n")) {
-			lineBreak = ""
-		}
-		_, err := w.Write(p.Data)
-		return err
-	})
-}
 
 // Query asks for one page of output. With no cursor it gets the newest.
 type Query struct {

@@ -1,0 +1,70 @@
+package output
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/postgres"
+)
+
+// GapMarker is the line that stands for missing bytes in plain text.
+func GapMarker(missing int64) string {
+	return fmt.Sprintf("[rankwatch: %d bytes of output are missing here]", missing)
+}
+
+// Read writes the bytes of one stream to w. Where some are missing, it writes
+// a GapMarker on a line of its own.
+func Read(ctx context.Context, q postgres.Querier, launchID int64, rank int32, stream wire.Stream, w io.Writer) error {
+	lineBreak := ""
+	return Each(ctx, q, Filter{launchID, &rank, stream}, func(p Piece) error {
+		if p.Gap > 0 {
+			if _, err := io.WriteString(w, lineBreak+GapMarker(p.Gap)+"\n"); err != nil {
+				return err
+			}
+			lineBreak = ""
+		}
+		if len(p.Data) == 0 {
+			return nil
+		}
+		if lineBreak = "\n"; bytes.HasSuffix(p.Data, []byte("\n")) {
+			lineBreak = ""
+		}
+		_, err := w.Write(p.Data)
+		return err
+	})
+}
+
+// WriteLines writes the lines that pass the filter to w, in the order of
+// arrival. Unless the filter names a rank, each follows its Label.
+func WriteLines(ctx context.Context, q postgres.Querier, f Filter, w io.Writer) error {
+	buffered := bufio.NewWriter(w) // It keeps the first error for Flush.
+	lines := NewSplitter(func(line Line) {
+		label := ""
+		if f.Rank == nil {
+			label = line.Label()
+		}
+		if line.Gap > 0 {
+			line.Data = []byte(GapMarker(line.Gap))
+		}
+		fmt.Fprintf(buffered, "%s%s\n", label, line.Data)
+	})
+	err := Each(ctx, q, f, func(p Piece) error {
+		lines.Add(p)
+		return ctx.Err()
+	})
+	lines.Flush()
+	return cmp.Or(err, buffered.Flush())
+}
+
+// Label is what goes before a line where the output of ranks is merged.
+func (l Line) Label() string {
+	if l.Stream == wire.Stderr {
+		return fmt.Sprintf("[%d stderr] ", l.Rank)
+	}
+	return fmt.Sprintf("[%d] ", l.Rank)
+}
