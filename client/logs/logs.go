@@ -93,6 +93,7 @@ func (p *printer) round(ctx context.Context) (done bool, err error) {
 			p.readers[launch.ID] = newReader(p, launch)
 		}
 		r := p.readers[launch.ID]
+		r.launch = launch // its command may have come since
 		if launch.EndedAt != nil {
 			r.endedFor++
 		}

@@ -167,6 +167,27 @@ func TestLogsFollowThroughARestartAndANewLaunch(t *testing.T) {
 	finish(t, watch, 0)
 }
 
+func TestLogsFollowLearnsACommandThatComesLate(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	job := s.open(adminToken, "ann", "101", "melt")
+	job.write(0, wire.Stdout, 0, "one\n")
+	job.launch = "second"
+	job.beat(0)
+	s.exec(`UPDATE launches SET command = '' WHERE key = 'second'`)
+	follow := s.command(adminToken, "logs", "-f", "101")
+	awaitOutput(t, follow, "one")
+
+	job.beat(0)
+	job.launch = "first"
+	job.write(0, wire.Stdout, 0, "two\n")
+	awaitOutput(t, follow, "two") // so any round that listed the launches before the beat is over
+	job.launch = "second"
+	job.write(0, wire.Stdout, 0, "three\n")
+	job.end()
+	contains(t, finish(t, follow, 0), ": ./second <==\n[0] three\n")
+}
+
 func TestTokensFromTheCommandLine(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

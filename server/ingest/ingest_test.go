@@ -37,6 +37,15 @@ func TestABatchComesBackOut(t *testing.T) {
 	s.want("ended", s.query(`SELECT concat_ws(' ', state, exit_code) FROM jobs`), "failed 3")
 }
 
+func TestALaunchIsNeverSeenWithoutTheCommandThatCameWithIt(t *testing.T) {
+	s := serve(t, pgtest.New(t), Config{})
+	_, err := s.db.Exec(t.Context(), `ALTER TABLE launches ADD CHECK (command <> '')`)
+	s.must(err)
+	status, _ := s.post(wire.PathBatch, s.open(adminToken, "a", "ann").Token, s.encode(beats("n1", 1)))
+	s.want("status", status, http.StatusOK)
+	s.want("command", s.query(`SELECT command FROM launches`), "./app")
+}
+
 func TestResendsThroughTwoServersAreStoredOnce(t *testing.T) {
 	db := pgtest.New(t)
 	a, b := serve(t, db, Config{}), serve(t, db, Config{})

@@ -61,14 +61,16 @@ func (g *registry) inTurn(ctx context.Context, work func() error) error {
 
 // seat fills d.seats for every launch that the batch names, and stores its rosters.
 func (g *registry) seat(ctx context.Context, d *delivery) error {
-	started := map[string]time.Time{}
+	started, commands := map[string]time.Time{}, map[string]string{}
 	note := func(launch string, at time.Duration) {
 		if first, ok := started[launch]; !ok || d.of(at).Before(first) {
 			started[launch] = d.of(at)
 		}
 	}
 	for i := range d.Rosters {
-		note(d.Rosters[i].Launch, d.Now)
+		roster := &d.Rosters[i]
+		note(roster.Launch, d.Now)
+		commands[roster.Launch] = cmp.Or(commands[roster.Launch], roster.Command)
 	}
 	for i := range d.Packed {
 		note(d.Packed[i].Launch, d.Packed[i].At)
@@ -80,7 +82,7 @@ func (g *registry) seat(ctx context.Context, d *delivery) error {
 	d.seats = make(map[string]seat, len(started))
 	// The oldest first, so that ids tell the order of a job's launches.
 	for _, launch := range slices.SortedFunc(maps.Keys(started), func(a, b string) int { return started[a].Compare(started[b]) }) {
-		s, err := g.find(ctx, seatKey{d.sender, launch}, started[launch])
+		s, err := g.find(ctx, seatKey{d.sender, launch}, started[launch], commands[launch])
 		if err != nil {
 			return fmt.Errorf("register node %s of job %d: %w", d.host, d.jobID, err)
 		}
@@ -95,13 +97,13 @@ func (g *registry) seat(ctx context.Context, d *delivery) error {
 	return nil
 }
 
-func (g *registry) find(ctx context.Context, key seatKey, started time.Time) (seat, error) {
+func (g *registry) find(ctx context.Context, key seatKey, started time.Time, command string) (seat, error) {
 	s, ok := g.seats.Get(key)
 	if ok {
 		return s, nil
 	}
 	err := g.inTurn(ctx, func() (err error) {
-		if s.launchID, err = g.launch(ctx, key, started); err != nil {
+		if s.launchID, err = g.launch(ctx, key, started, command); err != nil {
 			return err
 		}
 		s.node = wire.ShortHost(key.host)
@@ -120,19 +122,19 @@ func (g *registry) find(ctx context.Context, key seatKey, started time.Time) (se
 	return s, err
 }
 
-// launch finds or makes a launch. The update changes nothing; it makes the
-// loser of a race return the winner's row.
-func (g *registry) launch(ctx context.Context, key seatKey, started time.Time) (id int64, err error) {
+// launch finds or makes a launch, with its command, as readers see it at once.
+// The update changes nothing; it makes the loser of a race return the winner's row.
+func (g *registry) launch(ctx context.Context, key seatKey, started time.Time, command string) (id int64, err error) {
 	err = g.db.QueryRow(ctx, `
 		WITH found AS (
 			SELECT id FROM launches WHERE job_id = $1 AND key = $2
 		), made AS (
-			INSERT INTO launches AS l (job_id, key, started_at) SELECT $1, $2, $3
+			INSERT INTO launches AS l (job_id, key, started_at, command) SELECT $1, $2, $3, $5
 			WHERE NOT EXISTS (SELECT FROM found) AND (SELECT count(*) FROM launches WHERE job_id = $1) < $4
 			ON CONFLICT (job_id, key) DO UPDATE SET started_at = l.started_at
 			RETURNING id
 		)
-		SELECT id FROM found UNION ALL SELECT id FROM made`, key.jobID, key.launch, started, maxLaunches).Scan(&id)
+		SELECT id FROM found UNION ALL SELECT id FROM made`, key.jobID, key.launch, started, maxLaunches, command).Scan(&id)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return 0, refuse(http.StatusUnprocessableEntity, "too many launches: the limit is %d for each job", maxLaunches)
 	}
