@@ -90,7 +90,7 @@ func (p *printer) round(ctx context.Context) (done bool, err error) {
 	}
 	for _, launch := range launches {
 		if p.readers[launch.ID] == nil {
-			p.readers[launch.ID] = newReader(p, launch)
+			p.readers[launch.ID] = newReader(p)
 		}
 		r := p.readers[launch.ID]
 		r.launch = launch // its command may have come since

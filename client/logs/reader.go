@@ -30,8 +30,8 @@ type reader struct {
 	finished   bool
 }
 
-func newReader(p *printer, launch store.Launch) *reader {
-	r := &reader{printer: p, launch: launch}
+func newReader(p *printer) *reader {
+	r := &reader{printer: p}
 	r.splitter = output.NewSplitter(func(line output.Line) { r.lines = append(r.lines, line) })
 	return r
 }
