@@ -2,6 +2,7 @@ package sge
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +18,7 @@ import (
 // maxRead bounds one read of the accounting file; the rest waits for the next.
 const maxRead = 4 << 20
 
-// accounting follows the file that accounting(5) describes. qacct reads the same
+// accounting follows a file that accounting(5) describes. qacct reads the same
 // file, but all of it for each job.
 type accounting struct {
 	path   string
@@ -59,7 +60,7 @@ func (a *accounting) read() ([]string, error) {
 	return strings.FieldsFunc(string(added), func(c rune) bool { return c == '\n' }), nil
 }
 
-// The fields of a line, from 0.
+// The fields of a line with colons, from 0.
 const (
 	fieldQueue   = 0
 	fieldHost    = 1
@@ -83,32 +84,69 @@ const (
 	failedBySignal     = 100
 )
 
-// parseAccounting reports false for a line that is not the end of a job: a
-// comment, one host's task of a parallel job, or a run that will be repeated.
-func parseAccounting(line string) (wire.Record, bool) {
+// usage is a line of either file. The names are those of Open Cluster Scheduler's
+// accounting.jsonl, whose manual misspells pe_taskid.
+type usage struct {
+	Queue   string `json:"qname"`
+	Host    string `json:"hostname"`
+	Owner   string `json:"owner"`
+	Name    string `json:"job_name"`
+	Number  int    `json:"job_number"`
+	Account string `json:"account"`
+	Start   int    `json:"start_time"`
+	End     int    `json:"end_time"`
+	Failed  int    `json:"failed"`
+	Exit    int    `json:"exit_status"`
+	Slots   int    `json:"slots"`
+	Task    int    `json:"task_number"`
+	PETask  string `json:"pe_taskid"`
+}
+
+// readUsage leaves Number 0 for a line that is no record.
+func readUsage(line string) (u usage) {
+	if strings.HasPrefix(line, "{") {
+		if json.Unmarshal([]byte(line), &u) != nil {
+			return usage{}
+		}
+		return u
+	}
 	f := strings.Split(line, ":")
-	if len(f) <= fieldPETask || f[fieldPETask] != "NONE" {
-		return wire.Record{}, false
+	if len(f) <= fieldPETask {
+		return u
 	}
 	integer := func(field int) int {
 		n, _ := strconv.Atoi(f[field])
 		return n
 	}
-	job := wire.Record{
-		Scheduler: wire.GridEngine, SchedulerID: f[fieldNumber], User: f[fieldOwner], Name: f[fieldName],
-		Account: f[fieldAccount], Partition: f[fieldQueue], Nodes: []string{f[fieldHost]}, Cores: integer(fieldSlots),
-		StartedAt: instant(integer(fieldStart)), EndedAt: instant(integer(fieldEnd)), ExitCode: new(integer(fieldExit)),
+	return usage{
+		Queue: f[fieldQueue], Host: f[fieldHost], Owner: f[fieldOwner], Name: f[fieldName], Number: integer(fieldNumber),
+		Account: f[fieldAccount], Start: integer(fieldStart), End: integer(fieldEnd), Failed: integer(fieldFailed),
+		Exit: integer(fieldExit), Slots: integer(fieldSlots), Task: integer(fieldTask), PETask: f[fieldPETask],
 	}
-	if integer(fieldTask) > 0 {
-		job.SchedulerID += "_" + f[fieldTask]
+}
+
+// parseAccounting reports false for a line that is not the end of a job: a
+// comment, one host's task of a parallel job, or a run that will be repeated.
+func parseAccounting(line string) (wire.Record, bool) {
+	u := readUsage(line)
+	if u.Number == 0 || u.PETask != "NONE" && u.PETask != "" {
+		return wire.Record{}, false
+	}
+	job := wire.Record{
+		Scheduler: wire.GridEngine, SchedulerID: strconv.Itoa(u.Number), User: u.Owner, Name: u.Name,
+		Account: u.Account, Partition: u.Queue, Nodes: []string{u.Host}, Cores: u.Slots,
+		StartedAt: instant(u.Start), EndedAt: instant(u.End), ExitCode: &u.Exit,
+	}
+	if u.Task > 0 {
+		job.SchedulerID += "_" + strconv.Itoa(u.Task)
 	}
 	const killed = 128 + 9
-	switch failed, exit := integer(fieldFailed), *job.ExitCode; {
-	case failed == failedMigrating, failed == failedRescheduling, integer(fieldStart) == 0:
+	switch {
+	case u.Failed == failedMigrating, u.Failed == failedRescheduling, u.Start == 0:
 		return wire.Record{}, false
-	case failed == 0 && exit == 0:
+	case u.Failed == 0 && u.Exit == 0:
 		job.State = wire.Completed
-	case failed == failedBySignal && exit == killed: // all that qdel leaves
+	case u.Failed == failedBySignal && u.Exit == killed: // all that qdel leaves
 		job.State = wire.Cancelled
 	default:
 		job.State = wire.Failed
@@ -116,9 +154,13 @@ func parseAccounting(line string) (wire.Record, bool) {
 	return job, true
 }
 
+// instant reads seconds, Univa's milliseconds or Open Cluster Scheduler's microseconds.
 func instant(unix int) time.Time {
-	if unix > 1e11 { // Univa's Grid Engine writes milliseconds
-		unix /= 1000
+	switch {
+	case unix > 1e14:
+		return time.UnixMicro(int64(unix)).UTC()
+	case unix > 1e11:
+		return time.UnixMilli(int64(unix)).UTC()
 	}
 	return time.Unix(int64(unix), 0).UTC()
 }

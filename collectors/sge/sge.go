@@ -5,6 +5,7 @@ package sge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -29,7 +30,7 @@ const (
 // earlier answers, and is for one goroutine.
 type Client struct {
 	env        []string
-	accounting accounting
+	accounting []*accounting
 	seen       map[string]sighting // by scheduler id
 }
 
@@ -43,9 +44,10 @@ type sighting struct {
 func New() *Client {
 	root := cmp.Or(os.Getenv("SGE_ROOT"), "/var/lib/gridengine") // where Debian's commands look
 	cell := cmp.Or(os.Getenv("SGE_CELL"), "default")
+	path := filepath.Join(root, cell, "common", "accounting")
 	return &Client{
 		env:        append(os.Environ(), "TZ=UTC"), // qstat prints times with no zone
-		accounting: accounting{path: filepath.Join(root, cell, "common", "accounting")},
+		accounting: []*accounting{{path: path}, {path: path + ".jsonl"}},
 		seen:       map[string]sighting{},
 	}
 }
@@ -108,9 +110,12 @@ func number(job wire.Record) string {
 }
 
 // Finished returns the final states that were accounted since the last call.
-func (c *Client) Finished() ([]wire.Record, error) {
-	lines, err := c.accounting.read()
-	var jobs []wire.Record
+func (c *Client) Finished() (jobs []wire.Record, err error) {
+	var lines []string
+	for _, file := range c.accounting {
+		added, trouble := file.read()
+		lines, err = append(lines, added...), errors.Join(err, trouble)
+	}
 	for _, line := range lines {
 		job, ok := parseAccounting(line)
 		if !ok {

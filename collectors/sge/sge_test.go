@@ -2,6 +2,7 @@ package sge
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -65,7 +66,7 @@ func accountingLine(number, failed, exit, task int, peTask string) string {
 
 func TestFinishedFollowsTheAccountingFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "accounting")
-	c := &Client{accounting: accounting{path: path}, seen: map[string]sighting{
+	c := &Client{accounting: []*accounting{{path: path}}, seen: map[string]sighting{
 		"3": {job: wire.Record{Attempt: 1, StartedAt: time.Unix(1000, 0)}},
 		"6": {job: wire.Record{Attempt: 1, StartedAt: time.Unix(2000, 0)}},
 	}}
@@ -91,4 +92,32 @@ func TestFinishedFollowsTheAccountingFile(t *testing.T) {
 	expect(more[:len(more)-10], "2_7#0 failed 4, 3#1 cancelled 137")
 	expect(more, "7#0 completed 0")
 	expect(accountingLine(8, 0, 0, 0, "NONE"), "8#0 completed 0") // rotated
+}
+
+// The lines have the fields that Open Cluster Scheduler 9 writes, less most of the usage.
+func TestFinishedFollowsTheFileOfJSONLines(t *testing.T) {
+	root := t.TempDir()
+	t.Setenv("SGE_ROOT", root)
+	t.Setenv("SGE_CELL", "default")
+	c := New()
+	if jobs, err := c.Finished(); len(jobs) > 0 || err != nil {
+		t.Fatalf("with no file: %v, %v", jobs, err)
+	}
+	const line = `{"job_number":%d,"task_number":%d,"start_time":1767000000250000,"end_time":1767000025500000,"owner":"ann",` +
+		`"group":"g","account":"acc","qname":"all.q","hostname":"n1","department":"defaultdepartment","slots":4,"job_name":"a:b",` +
+		`"priority":0,"submit_cmd_line":"qsub -l h_rt=0:10:0 j.sh","pe_taskid":%q,"failed":%d,"exit_status":%d,` +
+		`"usage":{"rusage":{"ru_wallclock":25},"eusage":{"cpu":0.02}}}` + "\n"
+	text := fmt.Sprintf(line, 2, 7, "NONE", 0, 4) + fmt.Sprintf(line, 3, 0, "1.n2", 0, 0) + "{\"job_number\":5,\n" + fmt.Sprintf(line, 3, 0, "NONE", 100, 137)
+	common := filepath.Join(root, "default", "common")
+	if err := errors.Join(os.MkdirAll(common, 0o700), os.WriteFile(filepath.Join(common, "accounting.jsonl"), []byte(text), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	jobs, err := c.Finished()
+	var got []string
+	for _, j := range jobs {
+		got = append(got, fmt.Sprint(j.SchedulerID, " ", j.User, " ", j.Name, " ", j.State, " ", *j.ExitCode, " ", j.StartedAt.Unix(), " ", j.EndedAt.Sub(j.StartedAt)))
+	}
+	if want := []string{"2_7 ann a:b failed 4 1767000000 25.25s", "3 ann a:b cancelled 137 1767000000 25.25s"}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v", got, err)
+	}
 }

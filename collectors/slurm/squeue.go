@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/hostlist"
@@ -94,7 +93,7 @@ func state(word string, hasNodes bool) wire.JobState {
 		// The flag hides the state. After a requeue it even comes with the next
 		// run's restart count and a start that is no run's.
 		return ""
-	case "PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT":
+	case "PENDING", "CONFIGURING", "EXPEDITING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT":
 		return wire.Pending
 	case "SUSPENDED", "STOPPED":
 		return wire.Suspended
@@ -169,15 +168,18 @@ func seconds(limit string) int64 {
 	return total
 }
 
-// exitCode turns the wait status that squeue prints into a shell's number.
+// exitCode turns what squeue prints into a shell's number: a wait status up to
+// Slurm 22.05, and "status:signal" since.
 func exitCode(text string) *int {
-	n, err := strconv.ParseUint(text, 10, 16)
-	if err != nil {
+	var status, signal uint16
+	switch n, _ := fmt.Sscanf(text, "%d:%d", &status, &signal); n {
+	case 0:
 		return nil
+	case 1:
+		status, signal = status>>8, status&0x7f
 	}
-	status := syscall.WaitStatus(n)
-	if status.Signaled() {
-		return new(128 + int(status.Signal()))
+	if signal != 0 {
+		return new(128 + int(signal))
 	}
-	return new(status.ExitStatus())
+	return new(int(status))
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// These lines have the form of Slurm 22.05's, with ~ for the separator.
+// These lines have the form of Slurm 22.05's, and from job 15 on of 25.11's, with ~ for the separator.
 const listing = `5~0~ann~(null)~main~FAILED~n3~1~365-00:00:00~1000~1010~768~exit~
 6~0~ann~(null)~main~FAILED~n3~1~5:00~1000~1010~9~signal~
 4_[2-5%1]~0~ann~(null)~main~PENDING~~1~UNLIMITED~N/A~N/A~0~array~
@@ -19,6 +19,10 @@ const listing = `5~0~ann~(null)~main~FAILED~n3~1~365-00:00:00~1000~1010~768~exit
 12~1~ann~(null)~main~COMPLETING~n[1-2]~2~UNLIMITED~1005~NONE~0~requeued~
 13~1~ann~(null)~main~PENDING~~2~UNLIMITED~1125~NONE~0~requeued~
 14~0~ann~(null)~main~CANCELLED~~1~UNLIMITED~1020~1020~0~never ran~
+15~0~ann~(null)~main~FAILED~n3~1~5:00~1000~1010~3:0~exit~
+16~0~ann~(null)~main~FAILED~n3~1~5:00~1000~1010~0:9~signal~
+17~0~ann~(null)~main~COMPLETED~n3~1~5:00~1000~1010~0:0~done~
+18~1~ann~(null)~main~EXPEDITING~n3~1~5:00~1000~NONE~0:0~expedited~
 `
 
 func TestParse(t *testing.T) {
@@ -43,6 +47,10 @@ func TestParse(t *testing.T) {
 		`3#0 "a|b\n9|0|root" /main running [n1 n2 n3] cores=3 limit=3600 1000-0`,
 		`13#1 "requeued" /main pending [] cores=2 limit=0 0-0`,
 		`14#0 "never ran" /main cancelled [] cores=1 limit=0 0-1020`,
+		`15#0 "exit" /main failed [n3] cores=1 limit=300 1000-1010 exit=3`,
+		`16#0 "signal" /main failed [n3] cores=1 limit=300 1000-1010 exit=137`,
+		`17#0 "done" /main completed [n3] cores=1 limit=300 1000-1010 exit=0`,
+		`18#1 "expedited" /main pending [] cores=1 limit=300 0-0`,
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
