@@ -2,6 +2,7 @@
 package serve_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -30,6 +31,30 @@ func TestItStartsAgainWithItsDataAfterAKill(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(s.Data, "postgres", "postmaster.pid")); err == nil {
 		t.Error("Postgres outlived the server")
 	}
+}
+
+// logind removes a user's files from /dev/shm when their last session ends.
+func TestPostgresKeepsNothingInSharedMemoryFiles(t *testing.T) {
+	t.Parallel()
+	var backend int
+	if err := rig.Serve(t).DB(t).QueryRow(t.Context(), `SELECT pg_backend_pid()`).Scan(&backend); err != nil {
+		t.Fatal(err)
+	}
+	if maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", backend)); err != nil || strings.Contains(string(maps), "/dev/shm/") {
+		t.Errorf("%v: Postgres has mapped\n%s", err, maps)
+	}
+}
+
+func TestHealthzNoticesThatNoConnectionCanBeMade(t *testing.T) {
+	t.Parallel()
+	s := rig.Serve(t)
+	if _, err := s.DB(t).Exec(t.Context(), `ALTER ROLE rankwatch NOLOGIN`); err != nil {
+		t.Fatal(err)
+	}
+	rig.Eventually(t, "/healthz to fail", func() (bool, any) {
+		body, err := s.Fetch("/healthz", "text/plain")
+		return strings.Contains(string(body), "no new connection"), err
+	})
 }
 
 func TestTheDemo(t *testing.T) {

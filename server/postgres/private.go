@@ -95,7 +95,9 @@ func (p *Private) URL(database string) string {
 func (p *Private) supervise(ctx context.Context, settings []string) {
 	defer close(p.stopped)
 	runtime.LockOSThread() // the parent-death signal is tied to the thread that started the child
-	args := []string{"-D", handedDir, "-k", handedDir, "-c", "listen_addresses=", "-c", "log_checkpoints=off"}
+	args := []string{"-D", handedDir, "-k", handedDir, "-c", "listen_addresses=", "-c", "log_checkpoints=off",
+		// Not in /dev/shm, from which logind removes a user's files when their last session ends.
+		"-c", "dynamic_shared_memory_type=mmap"}
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}
