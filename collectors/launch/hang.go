@@ -136,6 +136,14 @@ func (w *watch) ask(ctx context.Context, jobID int64) (verdict, error) {
 				return verdict{}, err
 			}
 		}
+		// What is published lags, and a job is ended only on what holds now.
+		if v.Proved && w.options.OnHang == Kill {
+			var fresh verdict
+			if err := w.get(ctx, fmt.Sprint(job, "/diagnosis?fresh=true&launch=", launch.ID), &fresh); err != nil {
+				return verdict{}, err
+			}
+			v.Proved = fresh.Proved
+		}
 		if v.gravity() > worst.gravity() {
 			worst = v
 		}

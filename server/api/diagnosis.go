@@ -56,8 +56,18 @@ type Diagnosis struct {
 	diagnose.Verdict
 }
 
-func (s *API) getDiagnosis(ctx context.Context, in *Moment) (*reply[Diagnosis], error) {
-	seen, view, err := s.view(ctx, *in)
+// DiagnosisRequest names the verdict that is wanted.
+type DiagnosisRequest struct {
+	Moment
+	Fresh bool `query:"fresh" doc:"Judge the latest frames now, without the delay that keeps alerts steady. Ask this before you act on a verdict."`
+}
+
+func (s *API) getDiagnosis(ctx context.Context, in *DiagnosisRequest) (*reply[Diagnosis], error) {
+	seen, view, err := s.view(ctx, in.Moment)
+	if err == nil && in.Fresh && in.At.IsZero() && seen.LaunchID != 0 {
+		view, err = s.judge.Fresh(ctx, seen.LaunchID)
+		seen.At = view.At
+	}
 	if view.Verdict.Waiting == nil {
 		view.Verdict.Waiting = map[string]rankset.Set{}
 	}

@@ -83,6 +83,8 @@ type ruling struct {
 	event  events.Type
 	// resolution, if not empty, closes the incident.
 	resolution string
+	// lastHeld is the evidence that an incident which ends with its launch keeps.
+	lastHeld *incident
 	// recoveredWait is a hold-up that the job has just got over by itself.
 	recoveredWait time.Duration
 	resumed       bool
@@ -107,12 +109,16 @@ func (d *docket) consider(s subject, seen View) *ruling {
 	r := &ruling{launchID: s.launchID, jobID: s.jobID, at: now, judgedAt: now, resumed: d.resumes(v)}
 	d.addStraggler(&v, launch, states)
 
-	if r.end = endOf(s, launch, states, now); r.end != notEnded {
-		d.close(r, v, launch, states)
+	if r.end = d.endOf(s, launch, states, now); r.end != notEnded {
+		d.close(r, s, v, launch, states)
 		return r
 	}
-	if v.Health == diagnose.OK && v.Settling && d.incident != nil {
+	switch {
+	case v.Health != diagnose.OK || d.incident == nil:
+	case v.Settling:
 		v.Health, v.Summary = diagnose.Unknown, "The job was held up, and has not been watched again for long enough to tell whether it still is."
+	case d.incident.outOfSight(states):
+		v.Health, v.Summary = diagnose.Unknown, "The job was held up. Some of its ranks are not heard, and none that was held up is seen to move."
 	}
 	if !d.believes(v, launch, now) && !r.resumed {
 		if r.disarm = d.armed && v.Health != diagnose.Hung; r.disarm {
@@ -132,6 +138,20 @@ func (d *docket) consider(s subject, seen View) *ruling {
 	d.publish(r, v)
 	d.updateIncident(r, v)
 	return r
+}
+
+// outOfSight reports whether the incident only seems over because ranks are not heard.
+func (i *incident) outOfSight(states []diagnose.RankState) bool {
+	if !slices.Contains(states, diagnose.Lost) {
+		return false
+	}
+	for rank, was := range statesOf(i.verdict, len(states)) {
+		held := was == diagnose.Stuck || was == diagnose.Waiting || was == diagnose.Silent || was == diagnose.Stopped
+		if held && (states[rank] == diagnose.Running || states[rank] == diagnose.Exited) {
+			return false
+		}
+	}
+	return true
 }
 
 func (d *docket) addStraggler(v *diagnose.Verdict, launch diagnose.Launch, states []diagnose.RankState) {
@@ -155,13 +175,13 @@ func sameRuling(a, b diagnose.Verdict) bool {
 
 // believes reports whether a diagnosis has lasted long enough to be published.
 func (d *docket) believes(v diagnose.Verdict, launch diagnose.Launch, now time.Time) bool {
-	differsFor := lasted(&d.differsSince, !sameRuling(v, d.published), now)
+	differsFor := lasted(&d.differsSince, !sameRuling(v, d.published) || v.Health.Alarming() && d.incident == nil, now)
 	okFor := lasted(&d.okSince, v.Health == diagnose.OK, now)
 	if d.incident == nil {
 		return v.Proved || !v.Health.Alarming() || differsFor >= raiseAfter
 	}
 	// A job that is being killed must keep the evidence of why it was.
-	dying := casualties(launch) > inState(d.incident.verdict, diagnose.Failed, diagnose.Exited)
+	dying := d.dying(launch)
 	if dyingTime := lasted(&d.dyingSince, dying, now); dying && dyingTime < dyingFor {
 		return false
 	}
@@ -174,6 +194,20 @@ func (d *docket) believes(v diagnose.Verdict, launch diagnose.Launch, now time.T
 		return differsFor >= raiseAfter
 	}
 	return differsFor >= min(raiseAfter<<min(d.incident.revisions, 10), longestRevision)
+}
+
+// dying reports whether ranks have died that were alive when the launch was last held up.
+func (d *docket) dying(launch diagnose.Launch) bool {
+	known := 0
+	if d.incident != nil {
+		known = inState(d.incident.verdict, diagnose.Failed, diagnose.Exited)
+	}
+	return casualties(launch) > known
+}
+
+// mayHaveRecovered reports whether nothing speaks against a held launch having finished unheard.
+func (d *docket) mayHaveRecovered(launch diagnose.Launch) bool {
+	return d.incident != nil && !d.incident.verdict.Proved && casualties(launch) == 0
 }
 
 // lasted keeps since when something has been so without a break, and returns for how long.
@@ -221,7 +255,7 @@ func (d *docket) worthWriting(v diagnose.Verdict, thumbnail []byte, now time.Tim
 	case !sameRuling(v, was) || !bytes.Equal(thumbnail, d.thumbnail) || !slices.EqualFunc(v.Findings, was.Findings, sameFinding):
 		return true
 	case v.Health.Alarming():
-		return d.armed != (v.Health == diagnose.Hung) || now.Sub(d.publishedAt) >= refreshAfter ||
+		return d.incident == nil || d.armed != (v.Health == diagnose.Hung) || now.Sub(d.publishedAt) >= refreshAfter ||
 			!maps.EqualFunc(v.Waiting, was.Waiting, rankset.Set.Equal) && now.Sub(d.publishedAt) >= raiseAfter
 	}
 	return v.Summary != was.Summary || d.straggler != nil && now.Sub(d.publishedAt) >= refreshAfter
@@ -263,20 +297,27 @@ func (d *docket) naturalWait() time.Duration {
 }
 
 // close gives a launch its last verdict. One that was held up to the end keeps
-// the verdict that says why.
-func (d *docket) close(r *ruling, v diagnose.Verdict, launch diagnose.Launch, states []diagnose.RankState) {
+// the verdict that says why, unless its job is known to have gone on.
+func (d *docket) close(r *ruling, s subject, v diagnose.Verdict, launch diagnose.Launch, states []diagnose.RankState) {
 	allHeardOf := !slices.ContainsFunc(states, func(s diagnose.RankState) bool { return !gone(s) && s != diagnose.Missing })
+	over := func(health diagnose.Health, summary string) diagnose.Verdict {
+		return diagnose.Verdict{Health: health, Kind: diagnose.NoTrouble, Waiting: map[string]rankset.Set{}, Source: v.Source,
+			Groups: v.Groups, Findings: v.Findings, Summary: "The launch is over. " + summary}
+	}
+	if d.incident != nil {
+		r.event, r.resolution = events.IncidentResolved, recovered
+		if !allHeardOf || casualties(launch) > 0 {
+			r.resolution, r.lastHeld = endedHeld, d.incident
+		}
+	}
 	switch {
-	case d.incident != nil && (!allHeardOf || casualties(launch) > 0):
+	case r.lastHeld != nil && d.mayHaveRecovered(launch) && (s.state == wire.Completed || s.replaced(launch)):
+		v = over(diagnose.Unknown, "It was held up when last heard, and its job went on; how it ended was not seen.")
+	case r.lastHeld != nil:
 		v, r.judgedAt = d.incident.verdict, d.incident.judgedAt
 		states = statesOf(v, len(states))
-		r.event, r.resolution = events.IncidentResolved, endedHeld
-	case d.incident != nil:
-		r.event, r.resolution = events.IncidentResolved, recovered
-	}
-	if r.resolution != endedHeld && len(launch.Nodes) > 0 && (!allHeardOf || v.Health != diagnose.OK) {
-		v = diagnose.Verdict{Health: diagnose.OK, Kind: diagnose.NoTrouble, Waiting: map[string]rankset.Set{}, Source: v.Source,
-			Groups: v.Groups, Findings: v.Findings, Summary: "The launch is over. Not every rank was seen to end; none was held up when last heard."}
+	case len(launch.Nodes) > 0 && (!allHeardOf || v.Health != diagnose.OK):
+		v = over(diagnose.OK, "Not every rank was seen to end; none was held up when last heard.")
 	}
 	r.thumbnail = diagnose.Thumbnail(states, v.Culprits, thumbnailCells)
 	d.publish(r, v)

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 )
@@ -213,7 +214,7 @@ func TestKilledJobEnds(t *testing.T) {
 
 func TestJobKilledWhileHeldKeepsItsEvidence(t *testing.T) {
 	for name, kill := range map[string]func(*timeline){
-		"without a word":    func(s *timeline) { s.silence(time.Minute) },
+		"without a word":    func(s *timeline) { s.silence(heldSilentFor) },
 		"its culprit first": func(s *timeline) { s.beat(5*time.Second, isKilled); s.silence(time.Minute) },
 		"after being continued": func(s *timeline) {
 			s.beat(time.Second, works)
@@ -230,6 +231,68 @@ func TestJobKilledWhileHeldKeepsItsEvidence(t *testing.T) {
 			if summary := s.docket.published.Summary; !strings.Contains(summary, "stopped by a signal") || !strings.Contains(summary, "45 s") {
 				t.Errorf("it ended with %q", summary)
 			}
+		})
+	}
+}
+
+func TestCutInTheMiddleOfAHangIsOneIncident(t *testing.T) {
+	for name, c := range map[string]struct {
+		culprit behaviour
+		polled  bool
+		cut     time.Duration
+		health  diagnose.Health
+	}{
+		"unproved":                 {computes, false, time.Minute, diagnose.Stalled},
+		"proved":                   {finalizes, false, time.Minute, diagnose.Hung},
+		"for hours, with a poller": {finalizes, true, 3 * time.Hour, diagnose.Hung},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newTimeline(t)
+			s.subject.polled = c.polled
+			s.beat(45*time.Second, c.culprit)
+			s.silence(c.cut)
+			s.want(diagnose.Unknown, "opened "+string(c.health))
+			s.beat(5*time.Second, c.culprit)
+			s.want(c.health, "opened "+string(c.health))
+			s.subject.state, s.subject.jobEndedAt = wire.Cancelled, new(s.now)
+			s.silence(3 * time.Second)
+			s.want(c.health, "opened "+string(c.health), "resolved "+string(c.health)+" ended")
+		})
+	}
+}
+
+func TestLosingSightOfTheHeldRanksIsNoRecovery(t *testing.T) {
+	s := newTimeline(t)
+	s.beat(45*time.Second, isStopped)
+	// The first node's ranks, which waited, are cut off. Rank 2 is not among those that wait for rank 3.
+	s.nodes[1].Frame.Ranks[0].Activity, s.nodes[1].Frame.Ranks[0].Detail = wire.Activity{}, nil
+	s.docket.incident.verdict.Groups = []diagnose.Group{{State: diagnose.Stuck, Ranks: rankset.Of(0, 1)}}
+	for range 60 {
+		s.now = s.now.Add(time.Second)
+		s.nodes[1].SampledAt, s.nodes[1].Frame.Ranks[0].Idle = s.now, 0
+		if s.now.Sub(s.nodes[0].SampledAt) > 10*time.Second {
+			s.judge()
+		}
+	}
+	s.want(diagnose.Unknown, "opened stalled")
+}
+
+func TestStallThatEndsUnheardDoesNotStay(t *testing.T) {
+	for name, goOn := range map[string]func(*timeline){
+		"the job completes": func(s *timeline) {
+			s.subject.state, s.subject.jobEndedAt = wire.Ended, new(s.now)
+			s.silence(15 * time.Second)
+			s.subject.state = wire.Completed
+		},
+		"its next step starts": func(s *timeline) { s.subject.nextLaunchAt = new(s.now.Add(time.Second)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newTimeline(t)
+			s.subject.polled = true
+			s.beat(40*time.Second, computes)
+			goOn(s)
+			s.silence(time.Minute)
+			s.want(diagnose.Unknown, "opened stalled", "resolved unknown ended")
 		})
 	}
 }

@@ -231,6 +231,41 @@ func TestSilentJobEndsAndIsReopenedIfHeardAgain(t *testing.T) {
 	s.await(1, `SELECT count(*) FROM jobs JOIN launches l ON l.job_id = jobs.id WHERE state = 'running' AND l.ended_at IS NULL`)
 }
 
+func TestHangThatIsHeardAgainKeepsItsIncident(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	job := s.open(simulated.Spec{Ranks: 4, Interval: time.Minute, Trouble: simulated.Skipped, TroubleAfter: -time.Minute})
+	s.start(s.judge().Run)
+	s.await(1, `SELECT count(*) FROM incidents WHERE proved_at IS NOT NULL`)
+	s.await(1, `
+		WITH pulses AS (UPDATE ingest_pulses SET since = now() - interval '1h'),
+		frames AS (UPDATE latest_frames SET at = now() - interval '1h'),
+		starts AS (UPDATE launches SET started_at = now() - interval '1h')
+		SELECT count(*) FROM incidents WHERE resolution = 'ended'`)
+	s.check(job.Beat(t.Context()))
+	s.await(1, `SELECT count(*) FROM incidents WHERE resolved_at IS NULL AND proved_at IS NOT NULL`)
+	if incidents, opened := s.count(`SELECT count(*) FROM incidents`), s.count(eventsOfType, "incident.opened"); incidents != 1 || opened != 1 {
+		t.Errorf("one hang made %d incidents, and was announced %d times", incidents, opened)
+	}
+}
+
+func TestFreshDoesNotRepeatWhatIsPublished(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	job := s.open(simulated.Spec{Ranks: 4, Interval: time.Minute, Trouble: simulated.Skipped, TroubleAfter: -time.Minute})
+	j, launchID := s.judge(), s.count(`SELECT id FROM launches`)
+	s.check(j.round(t.Context()))
+	job.TroubleAfter(time.Hour)
+	s.check(job.Beat(t.Context()))
+	published, err := j.View(t.Context(), launchID, time.Time{})
+	s.check(err)
+	fresh, err := j.Fresh(t.Context(), launchID)
+	s.check(err)
+	if !published.Verdict.Proved || fresh.Verdict.Health != diagnose.OK {
+		t.Errorf("published: %s; fresh: %s", published.Verdict.Summary, fresh.Verdict.Summary)
+	}
+}
+
 // BenchmarkRound judges 100,000 simulated, healthy ranks from Postgres. Its CPU
 // time is the server's alone.
 func BenchmarkRound(b *testing.B) {

@@ -90,7 +90,7 @@ func queueIncident(batch *pgx.Batch, r *ruling, news *[]events.Change) {
 	case r.resolution == endedHeld:
 		query = batch.Queue(`
 			UPDATE incidents SET resolved_at = $2, resolution = 'ended', verdict = $3, judged_at = $4
-			WHERE launch_id = $1 AND resolved_at IS NULL RETURNING id`, r.launchID, r.at, storable(v), r.judgedAt)
+			WHERE launch_id = $1 AND resolved_at IS NULL RETURNING id`, r.launchID, r.at, storable(&r.lastHeld.verdict), r.lastHeld.judgedAt)
 	case r.resolution != "":
 		query = batch.Queue(`
 			UPDATE incidents SET resolved_at = $2, resolution = $3 WHERE launch_id = $1 AND resolved_at IS NULL RETURNING id`,

@@ -28,7 +28,10 @@ type subject struct {
 	// polled is set if a scheduler has vouched for the job, and so will report on it.
 	polled bool
 	// jobEndedAt is nil for a job whose end is only inferred.
-	jobEndedAt                           *time.Time
+	jobEndedAt *time.Time
+	// nextLaunchAt, of a launch that is not heard, is when its job last started
+	// another on one of its nodes.
+	nextLaunchAt                         *time.Time
 	stallAfter, hungAfter, recoveredWait time.Duration
 }
 
@@ -36,11 +39,14 @@ type subject struct {
 const subjectColumns = `l.id, l.job_id, l.size, l.started_at, greatest(l.resumed_at, j.resumed_at),
 	j.scheduler, j.state, j.confirmed_at IS NOT NULL,
 	CASE WHEN j.end_certain OR j.state <> 'ended' OR j.confirmed_at IS NOT NULL THEN j.ended_at END,
+	CASE WHEN l.health = 'unknown' THEN (
+		SELECT max(later.started_at) FROM launches later JOIN launch_nodes n ON n.launch_id = later.id
+		WHERE later.job_id = j.id AND later.id > l.id AND n.node IN (SELECT node FROM launch_nodes WHERE launch_id = l.id)) END,
 	coalesce(j.stall_after, '0'), coalesce(j.hung_after, '0'), coalesce(j.recovered_wait, '0')`
 
 func (s *subject) targets() []any {
 	return []any{&s.launchID, &s.jobID, &s.size, &s.startedAt, &s.resumedAt, (*string)(&s.scheduler), (*string)(&s.state),
-		&s.polled, &s.jobEndedAt, &s.stallAfter, &s.hungAfter, &s.recoveredWait}
+		&s.polled, &s.jobEndedAt, &s.nextLaunchAt, &s.stallAfter, &s.hungAfter, &s.recoveredWait}
 }
 
 // leasedSubjects returns the live launches of this server's jobs.

@@ -53,6 +53,20 @@ func (j *Judge) View(ctx context.Context, launchID int64, at time.Time) (View, e
 	})
 }
 
+// Fresh diagnoses a launch from its latest frames, whatever has been published.
+// Whoever acts on a verdict asks this last. A launch that has ended is unknown.
+func (j *Judge) Fresh(ctx context.Context, launchID int64) (View, error) {
+	s, err := j.stored(ctx, launchID)
+	view := View{Verdict: diagnose.Verdict{Health: diagnose.Unknown, Kind: diagnose.NoTrouble, Summary: "The launch is over."}}
+	if err == nil && s.endedAt == nil {
+		view, err = j.diagnose(ctx, s)
+	}
+	if err != nil {
+		return View{}, fmt.Errorf("diagnose launch %d: %w", launchID, err)
+	}
+	return view, nil
+}
+
 // stored is a launch with what has been recorded of it.
 type stored struct {
 	subject
@@ -62,8 +76,7 @@ type stored struct {
 	judged bool
 }
 
-func (j *Judge) view(ctx context.Context, launchID int64, at time.Time) (view View, err error) {
-	var s stored
+func (j *Judge) stored(ctx context.Context, launchID int64) (s stored, err error) {
 	// The groups of a large, healthy launch are long, and a live view has its own.
 	err = j.db.QueryRow(ctx, `
 		SELECT `+subjectColumns+`,
@@ -72,9 +85,15 @@ func (j *Judge) view(ctx context.Context, launchID int64, at time.Time) (view Vi
 		       EXISTS (SELECT FROM job_leases JOIN judges ON judges.id = judge WHERE job_id = j.id AND expires_at > now())
 		FROM launches l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1`, launchID).
 		Scan(append(s.targets(), &s.verdict, &s.judgedAt, &s.endedAt, &s.judged)...)
-	switch {
-	case errors.Is(err, pgx.ErrNoRows):
+	if errors.Is(err, pgx.ErrNoRows) {
 		err = store.ErrNotFound
+	}
+	return s, err
+}
+
+func (j *Judge) view(ctx context.Context, launchID int64, at time.Time) (view View, err error) {
+	s, err := j.stored(ctx, launchID)
+	switch {
 	case err != nil:
 	case !at.IsZero() && (s.endedAt == nil || at.Before(*s.endedAt)):
 		view, err = j.replay(ctx, s, at)

@@ -42,7 +42,15 @@ func (d Desk) take(ctx context.Context, listing wire.Listing) ([]wire.ActionOrde
 	}
 	var standing []int64
 	for _, c := range cases {
-		if c.stage == wire.ActionOrdered && !c.expired && d.policy.objection(c) == "" {
+		if c.stage != wire.ActionOrdered || c.taken || c.expired || d.policy.objection(c) != "" {
+			continue
+		}
+		// The order may have waited minutes for this poller.
+		verdict, err := d.policy.verdict(ctx, c.launchID)
+		if err != nil {
+			return nil, err
+		}
+		if d.policy.config.accepts(verdict) {
 			standing = append(standing, c.actionID)
 		}
 	}

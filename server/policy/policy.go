@@ -46,7 +46,7 @@ type Policy struct {
 // New returns the policy of a valid config.
 func New(db *pgxpool.Pool, config Config, verdicts *judge.Judge, log *slog.Logger) *Policy {
 	return &Policy{db: db, config: config, log: log, verdict: func(ctx context.Context, launchID int64) (diagnose.Verdict, error) {
-		view, err := verdicts.View(ctx, launchID, time.Time{})
+		view, err := verdicts.Fresh(ctx, launchID)
 		return view.Verdict, err
 	}}
 }

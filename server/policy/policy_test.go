@@ -227,3 +227,13 @@ func TestValidateNamesTheFault(t *testing.T) {
 		}
 	}
 }
+
+func TestOrderIsNotHandedOutOnceTheJobMoves(t *testing.T) {
+	s := newScene(t, pgtest.New(t))
+	s.waitOut()
+	s.wantAudit("cancel ordered")
+	s.judged = diagnose.Verdict{Health: diagnose.OK}
+	if orders := s.poll(); len(orders) > 0 {
+		t.Errorf("the orders are %+v", orders)
+	}
+}
