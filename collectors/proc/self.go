@@ -20,3 +20,10 @@ func ShedCode() {
 		}
 	}
 }
+
+// SharesPIDs reports whether a process has this one's namespace of pids, as far as can be seen.
+func SharesPIDs(pid int) bool {
+	own, _ := os.Readlink("/proc/self/ns/pid")
+	other, err := os.Readlink(path(pid, "ns/pid"))
+	return err != nil || own == other
+}

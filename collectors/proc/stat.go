@@ -27,6 +27,7 @@ type Stat struct {
 	PPID        int
 	Threads     int
 	CPU         time.Duration
+	UserCPU     time.Duration // the part of CPU that was spent outside the kernel
 	ChildrenCPU time.Duration // of those that it has waited for
 	MajorFaults uint64
 	RSS         uint64        // bytes
@@ -74,6 +75,7 @@ func parseStat(text []byte) (Stat, error) {
 		PPID:        int(field[4]),
 		MajorFaults: field[12],
 		CPU:         time.Duration(field[14]+field[15]) * Tick,
+		UserCPU:     time.Duration(field[14]) * Tick,
 		ChildrenCPU: time.Duration(field[16]+field[17]) * Tick,
 		Threads:     int(field[20]),
 		Started:     time.Duration(field[22]) * Tick,

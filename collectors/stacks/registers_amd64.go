@@ -6,11 +6,8 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/stacks/unwind"
 )
 
-// canRestart says that readRegisters mends a call that the stop broke off.
-const canRestart = true
-
 // readRegisters reads a stopped thread's registers. If our stop, and no signal,
-// made a system call fail with EINTR, it has the kernel run that call again.
+// made a system call that it had just begun fail with EINTR, it has the kernel run that call again.
 func readRegisters(tid int, stoppedByUs bool) (unwind.Registers, error) {
 	var r unix.PtraceRegs
 	if err := unix.PtraceGetRegs(tid, &r); err != nil {
@@ -31,4 +28,16 @@ func readRegisters(tid int, stoppedByUs bool) (unwind.Registers, error) {
 	return registers, nil
 }
 
-func isEpollWait(call int) bool { return call == unix.SYS_EPOLL_WAIT }
+// breaksOnStop reports whether a system call can fail with EINTR when its thread
+// is stopped and continued, though no handler ran: see signal(7). Reads and
+// writes do so on a socket with a time limit.
+func breaksOnStop(call int) bool {
+	switch call {
+	case unix.SYS_EPOLL_PWAIT, unix.SYS_EPOLL_PWAIT2, unix.SYS_RT_SIGTIMEDWAIT, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP,
+		unix.SYS_IO_GETEVENTS, unix.SYS_IO_URING_ENTER, unix.SYS_ACCEPT, unix.SYS_ACCEPT4,
+		unix.SYS_RECVFROM, unix.SYS_RECVMSG, unix.SYS_RECVMMSG, unix.SYS_SENDTO, unix.SYS_SENDMSG,
+		unix.SYS_EPOLL_WAIT, unix.SYS_READ, unix.SYS_READV, unix.SYS_WRITE, unix.SYS_WRITEV:
+		return true
+	}
+	return false
+}

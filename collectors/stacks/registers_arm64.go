@@ -8,10 +8,6 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/stacks/unwind"
 )
 
-// canRestart is false because Arm overwrites a call's first argument with its
-// result. A thread seen in a call that a stop would break off is not stopped.
-const canRestart = false
-
 // readRegisters reads a stopped thread's registers.
 func readRegisters(tid int, _ bool) (unwind.Registers, error) {
 	var r unix.PtraceRegsArm64
@@ -25,5 +21,3 @@ func readRegisters(tid int, _ bool) (unwind.Registers, error) {
 	registers.Set(unwind.ARM64().SP, r.Sp)
 	return registers, nil
 }
-
-func isEpollWait(int) bool { return false } // Arm has only epoll_pwait

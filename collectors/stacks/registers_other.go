@@ -8,10 +8,6 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/stacks/unwind"
 )
 
-const canRestart = false
-
 func readRegisters(int, bool) (unwind.Registers, error) {
 	return unwind.Registers{}, errors.New("stacks are read only on x86-64 and arm64")
 }
-
-func isEpollWait(int) bool { return false }

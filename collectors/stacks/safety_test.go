@@ -3,6 +3,7 @@ package stacks
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -117,19 +118,40 @@ func TestNoSignalIsLost(t *testing.T) {
 	}
 }
 
-func TestASleepIsNeitherBrokenNorMadeEndless(t *testing.T) {
-	// Without optimization, a frame pointer is needed that only a stop reveals.
-	s, sampler := start(t, compile(t, "-O0"), "epoll"), newSampler()
-	outcome := make(chan string, 1)
+func TestASleeperIsReadWholeWithoutBeingWoken(t *testing.T) {
+	// A frame pointer is needed that only a stop would reveal.
+	for _, flags := range []string{"-O0", "-O2", "-O2 -fno-omit-frame-pointer", "-O0 -static"} {
+		s, sampler := start(t, compile(t, strings.Fields(flags)...), "variable"), newSampler()
+		awaitState(t, s.pid, "S")
+		before := statusField(s.pid, "voluntary_ctxt_switches")
+		thread := sampler.Sample(t.Context(), s.pid).Threads[0]
+		if !thread.Whole || !strings.Contains(path(thread), " > main > variable_frame > await_events > ") {
+			t.Errorf("with %s the stack is %s", flags, path(thread))
+		}
+		if after := statusField(s.pid, "voluntary_ctxt_switches"); after != before || thread.Held != 0 {
+			t.Errorf("with %s it was woken", flags)
+		}
+	}
+}
+
+func TestALongWriteIsNeverCutShort(t *testing.T) {
+	s, sampler := start(t, compile(t, "-O0"), "write"), newSampler()
+	awaitPath(t, sampler, s.pid, "write") // blocked, as nothing reads yet
+	done := make(chan struct{})
 	go func() {
-		s.lines.Scan()
-		outcome <- s.lines.Text()
+		_, _ = io.Copy(io.Discard, s.stdout) // the status tells
+		close(done)
 	}()
-	eventually(t, "the wait to time out", func() (bool, any) {
-		return len(outcome) > 0, sampler.Sample(t.Context(), s.pid)
-	})
-	if got := <-outcome; got != "timed out" {
-		t.Errorf("epoll_wait was %s", got)
+	for over := false; !over; {
+		select {
+		case <-done:
+			over = true
+		default:
+			sampler.Sample(t.Context(), s.pid)
+		}
+	}
+	if err := s.Wait(); err != nil {
+		t.Errorf("a write was short: %v", err)
 	}
 }
 

@@ -1,7 +1,7 @@
 // Package stacks takes the stacks of ranks on this node, with no debugger.
 //
-// A thread that is asleep is read without being touched, where that is enough.
-// Any other is held with ptrace just long enough to copy its registers and the
+// A thread that is asleep is read without being touched. One that is running its
+// own code is held with ptrace just long enough to copy its registers and the
 // top of its stack; unwinding and naming come afterwards. A rank is never left
 // stopped, one that was stopped stays stopped, and no signal is lost, even if
 // this process is killed in the middle: see pause.
@@ -30,8 +30,6 @@ const (
 	readTimeout = 3 * time.Second
 	// headStart is how long a rank has to itself before the next one is begun.
 	headStart = 20 * time.Millisecond
-	// maxRemembered bounds Sampler.sleepers. A full map is emptied.
-	maxRemembered = 4096
 )
 
 // Sampler takes stacks. Several goroutines may use it at once.
@@ -43,9 +41,8 @@ type Sampler struct {
 	mu sync.Mutex
 	// busy holds a channel for each process being read, closed when that is over.
 	busy map[int]chan struct{}
-	// sleepers are the registers of threads whose sleep had to be broken to get
-	// them. Breaking it again and again would keep its time limit from running out.
-	sleepers map[int]unwind.Registers
+	// calm has the pulse of each thread when it was last held.
+	calm map[int]pulse
 }
 
 // NewSampler returns a sampler that names frames through table.
@@ -55,7 +52,7 @@ func NewSampler(table *symbols.Table) *Sampler {
 		unwinder: unwind.New(unwind.Host()),
 		buffers:  sync.Pool{New: func() any { return new([copiedBytes]byte) }},
 		busy:     map[int]chan struct{}{},
-		sleepers: map[int]unwind.Registers{},
+		calm:     map[int]pulse{},
 	}
 }
 
@@ -150,7 +147,7 @@ func (s *Sampler) read(ctx context.Context, pid int) Sample {
 	}
 	buffer, _ := s.buffers.Get().(*[copiedBytes]byte)
 	defer s.buffers.Put(buffer)
-	reader := threadReader{sampler: s, pid: pid, process: process, stack: stackCopy{buffer: buffer[:]}}
+	reader := threadReader{sampler: s, pid: pid, process: process, stack: stackCopy{buffer: buffer[:]}, patience: time.Now().Add(calmWithin)}
 
 	var sample Sample
 	for _, tid := range tids[:min(len(tids), wire.MaxStackThreads)] { // the main thread is listed first
@@ -213,30 +210,11 @@ func whyForbidden(pid int) string {
 // isZombie reports whether the main thread has ended, which its process may outlive.
 func isZombie(pid int) bool { return strings.HasPrefix(statusField(pid, "State"), "Z") }
 
-func statusField(pid int, name string) string {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+func statusField(pid int, name string) string { return taskField(pid, pid, name) }
+
+func taskField(pid, tid int, name string) string {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/status", pid, tid))
 	_, rest, _ := strings.Cut(string(status), "\n"+name+":\t")
 	value, _, _ := strings.Cut(rest, "\n")
 	return value
-}
-
-func (s *Sampler) remember(tid int, registers unwind.Registers) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.sleepers) >= maxRemembered {
-		clear(s.sleepers)
-	}
-	s.sleepers[tid] = registers
-}
-
-// recall returns what is known of a sleeping thread's registers.
-func (s *Sampler) recall(tid int, nap sleep) unwind.Registers {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	registers := s.sleepers[tid]
-	if sp, _ := registers.Get(unwind.Host().SP); sp != nap.sp || registers.PC != nap.pc {
-		registers = unwind.Registers{PC: nap.pc}
-		registers.Set(unwind.Host().SP, nap.sp)
-	}
-	return registers
 }

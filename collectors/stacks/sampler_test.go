@@ -26,9 +26,9 @@ func compile(t testing.TB, flags ...string) string {
 
 type subject struct {
 	*exec.Cmd
-	pid   int
-	stdin io.WriteCloser
-	lines *bufio.Scanner
+	pid    int
+	stdin  io.WriteCloser
+	stdout io.Reader
 }
 
 func start(t testing.TB, program, mode string) *subject {
@@ -43,8 +43,8 @@ func start(t testing.TB, program, mode string) *subject {
 		_ = s.Process.Kill()
 		_ = s.Wait()
 	})
-	s.pid, s.lines = s.Process.Pid, bufio.NewScanner(stdout)
-	if !s.lines.Scan() {
+	s.pid, s.stdout = s.Process.Pid, stdout
+	if !bufio.NewScanner(stdout).Scan() {
 		t.Fatal("the subject did not get ready")
 	}
 	return s

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/stacks/unwind"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
@@ -40,49 +38,66 @@ type threadReader struct {
 	pid     int
 	process *symbols.Process
 	stack   stackCopy
+	// patience is until when a thread may take to be fit for reading.
+	patience time.Time
 }
 
-// read prefers not to stop a thread at all. For one that is asleep the kernel
-// tells the stack pointer and the instruction, which is often enough.
+// read never stops a thread that is asleep: the kernel tells its stack pointer and
+// its instruction. See calm.go for one that runs.
 func (r *threadReader) read(tid int) (Thread, error) {
-	stat, err := proc.ReadThread(r.pid, tid)
-	if err != nil {
-		return Thread{}, err
-	}
-	thread := Thread{TID: tid, State: stat.State}
-	nap, asleep := readSleep(r.pid, tid)
-	if asleep {
-		r.readAsleep(&thread, nap)
-		if thread.Whole || stat.State == wire.ProcInKernel || breaksOnStop(nap.call) && !canRestart {
-			return thread, nil
+	var since pulse
+	for {
+		stat, err := proc.ReadThread(r.pid, tid)
+		if err != nil {
+			return Thread{}, err
 		}
+		thread := Thread{TID: tid, State: stat.State}
+		if stat.State == wire.ProcStopped || stat.State.Gone() {
+			return r.readHeld(thread)
+		}
+		now, _ := readPulse(r.pid, tid) // the next round finds that it has gone
+		if since.at.IsZero() || now.sleeps != since.sleeps {
+			since = now
+		}
+		nap, asleep, err := readSleep(r.pid, tid)
+		switch {
+		case err != nil:
+			return thread, err
+		case asleep && r.readAsleep(&thread, nap):
+			return thread, nil
+		case !asleep && (now.computed > since.computed || r.sampler.stillCalm(tid, now)):
+			return r.readHeld(thread)
+		case time.Now().After(r.patience):
+			return thread, errInSystemCalls
+		}
+		time.Sleep(time.Millisecond)
 	}
+}
 
+func (r *threadReader) readHeld(thread Thread) (Thread, error) {
 	var registers unwind.Registers
-	held, err := pause(tid, func(got unwind.Registers) {
+	held, err := pause(thread.TID, func(got unwind.Registers) {
 		registers = got
 		r.stack.take(r.process, got)
+		r.sampler.rememberCalm(r.pid, thread.TID)
 	})
-	if err != nil && len(thread.Frames) > 0 {
-		return thread, nil // a partial stack is better than none
+	if err == nil {
+		thread.Held = held
+		r.walk(&thread, registers)
 	}
-	if err != nil {
-		return thread, err
-	}
-	if asleep && breaksOnStop(nap.call) {
-		r.sampler.remember(tid, registers)
-	}
-	thread.Held = held
-	r.walk(&thread, registers)
-	return thread, nil
+	return thread, err
 }
 
-func (r *threadReader) readAsleep(thread *Thread, nap sleep) {
-	registers := r.sampler.recall(thread.TID, nap)
+// readAsleep reports false if the thread woke meanwhile.
+func (r *threadReader) readAsleep(thread *Thread, nap sleep) bool {
+	registers := unwind.Registers{PC: nap.pc}
+	registers.Set(unwind.Host().SP, nap.sp)
 	r.stack.take(r.process, registers)
-	if again, still := readSleep(r.pid, thread.TID); still && again == nap {
+	again, still, _ := readSleep(r.pid, thread.TID)
+	if still = still && again == nap; still {
 		r.walk(thread, registers)
 	}
+	return still
 }
 
 func (r *threadReader) walk(thread *Thread, registers unwind.Registers) {
@@ -108,31 +123,16 @@ type sleep struct {
 	sp, pc uint64
 }
 
-func readSleep(pid, tid int) (sleep, bool) {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/syscall", pid, tid))
+func readSleep(pid, tid int) (nap sleep, asleep bool, err error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/syscall", pid, tid))
 	fields := strings.Fields(string(text)) // the call, its arguments, sp, pc; or "running"
 	if len(fields) < 3 {
-		return sleep{}, false
+		return sleep{}, false, err
 	}
-	var nap sleep
 	nap.call, _ = strconv.Atoi(fields[0])
 	nap.sp, _ = strconv.ParseUint(fields[len(fields)-2], 0, 64)
 	nap.pc, _ = strconv.ParseUint(fields[len(fields)-1], 0, 64)
-	return nap, nap.pc != 0
-}
-
-// breaksOnStop reports whether a system call can fail with EINTR when its thread
-// is stopped and continued, though no handler ran: see signal(7). Reads and
-// writes do so on a socket with a time limit.
-func breaksOnStop(call int) bool {
-	switch call {
-	case unix.SYS_EPOLL_PWAIT, unix.SYS_EPOLL_PWAIT2, unix.SYS_RT_SIGTIMEDWAIT, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP,
-		unix.SYS_IO_GETEVENTS, unix.SYS_IO_URING_ENTER, unix.SYS_ACCEPT, unix.SYS_ACCEPT4,
-		unix.SYS_RECVFROM, unix.SYS_RECVMSG, unix.SYS_RECVMMSG, unix.SYS_SENDTO, unix.SYS_SENDMSG,
-		unix.SYS_READ, unix.SYS_READV, unix.SYS_WRITE, unix.SYS_WRITEV:
-		return true
-	}
-	return isEpollWait(call)
+	return nap, true, nil
 }
 
 // stackCopy is a thread's memory: the top of its stack as it was, the rest as it is.

@@ -34,6 +34,11 @@ FRAME void recurse(int depth) {
     sink++;
 }
 
+FRAME void recurse_and_return(int depth) {
+    if (depth > 0) recurse_and_return(depth - 1);
+    sink++;
+}
+
 FRAME void large_frame(void) {
     volatile char array[1 << 20] __attribute__((aligned(64)));
     array[sink] = 1;
@@ -54,13 +59,30 @@ FRAME void fault(void) {
     sink++;
 }
 
-/* Like many programs, it does not expect EINTR when it has no handlers. */
-FRAME void await_events(int milliseconds) {
+FRAME void await_events(void) {
     struct epoll_event event;
     int poller = epoll_create1(0);
     ready();
-    dprintf(1, epoll_wait(poller, &event, 1, milliseconds) < 0 ? "interrupted\n" : "timed out\n");
-    for (;;) pause();
+    sink += epoll_wait(poller, &event, 1, 600000);
+}
+
+/* Its frame has no fixed size, and is full of what earlier calls left there. */
+FRAME void variable_frame(int size) {
+    recurse_and_return(40);
+    volatile char array[size];
+    array[0] = 1;
+    await_events();
+    sink += array[0];
+}
+
+/* Writes of 8 MiB to stdout, which a stop would cut short. */
+FRAME void write_much(void) {
+    enum { SIZE = 8 << 20 };
+    char *data = calloc(SIZE, 1);
+    ready();
+    for (int i = 0; i < 40; i++)
+        if (write(1, data, SIZE) != SIZE) exit(3);
+    exit(0);
 }
 
 /* The parent of vfork waits in state D. */
@@ -103,7 +125,8 @@ int main(int argc, char **argv) {
     if (!strcmp(mode, "deep")) recurse(1000);
     if (!strcmp(mode, "large")) large_frame();
     if (!strcmp(mode, "fault")) fault();
-    if (!strcmp(mode, "epoll")) await_events(500);
+    if (!strcmp(mode, "variable")) variable_frame(4000 + argc);
+    if (!strcmp(mode, "write")) write_much();
     if (!strcmp(mode, "signals")) signal_self();
     spin();
     return 0;

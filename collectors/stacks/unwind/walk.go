@@ -106,7 +106,12 @@ func New(arch Arch) *Unwinder {
 // Walk lists a thread's frames, innermost first, and reports whether it reached
 // the outermost.
 func (u *Unwinder) Walk(code Code, memory io.ReaderAt, registers Registers) (frames []Frame, whole bool) {
-	interrupted := true // PC is an instruction to run, not an address to return to
+	return u.walk(code, memory, registers, true)
+}
+
+// walk starts at an instruction to run if interrupted is set, and otherwise at an
+// address to return to.
+func (u *Unwinder) walk(code Code, memory io.ReaderAt, registers Registers, interrupted bool) (frames []Frame, whole bool) {
 	for range maxDepth {
 		frame, rules := u.locate(code, registers, interrupted)
 		if frame.Module == nil && !interrupted {
@@ -117,6 +122,9 @@ func (u *Unwinder) Walk(code Code, memory io.ReaderAt, registers Registers) (fra
 			return frames, true
 		}
 		caller, ok := u.step(rules, &frame, memory)
+		if _, known := registers.Get(u.arch.FP); !ok && !known && rules != nil {
+			caller, ok = u.findCaller(code, memory, rules, &frame)
+		}
 		if !ok || !u.advances(&frame, &caller) {
 			return frames, false
 		}
