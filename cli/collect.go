@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+	"maps"
 	"os"
 	"os/signal"
 	"runtime"
@@ -34,23 +36,26 @@ func collectCommand() *cobra.Command {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM)
 			defer stop()
 
+			launch.RecallHome(ctx)
 			env := identity.Parse(os.Environ())
 			config, err := node.Configure(env)
 			if err != nil {
 				return err
 			}
-			return node.New(config, collectorLink(env)).Run(ctx)
+			return node.New(config, collectorLink(ctx, env)).Run(ctx)
 		},
 	}
 }
 
 // collectorLink returns nil if there is no server to report to.
-func collectorLink(env identity.Env) *uplink.Link {
+func collectorLink(ctx context.Context, env identity.Env) *uplink.Link {
+	maps.Copy(env, launch.Identify(ctx, env))
 	server, err := endpoint.Resolve()
 	env[identity.VarCluster] = server.Cluster
 	job, inJob := env.Job()
 	if err != nil || !inJob {
 		return nil
 	}
+	job.Ignored = env.Ignored()
 	return launch.Connect(server, job, version)
 }

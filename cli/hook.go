@@ -4,13 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rankwatch/rankwatch/client/configfile"
 	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/collectors/command"
 	"github.com/rankwatch/rankwatch/collectors/hook"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/launch"
@@ -32,7 +35,7 @@ func hookCommand() *cobra.Command {
 	cmd.AddCommand(
 		hookScriptCommand(wire.Slurm, "TaskProlog", "add to slurm.conf, and run `scontrol reconfigure`:\n  TaskProlog=PATH"),
 		hookScriptCommand(wire.GridEngine, "starter_method", "run for each queue:\n  qconf -mattr queue starter_method PATH all.q"),
-		hookProbeCommand(), hookExportsCommand())
+		hookProbeCommand(), hookEnrootCommand(), hookExportsCommand())
 	return cmd
 }
 
@@ -55,13 +58,17 @@ the jobs' defaults. A token never does.`,
 			if settings.Defaults, err = hookDefaults(); err != nil {
 				return err
 			}
+			server, unresolved := endpoint.Resolve()
+			settings.Endpoint = pairsOf(identity.Env{
+				endpoint.ServerVariable: server.URL, endpoint.ClusterVariable: server.Cluster, endpoint.CAFileVariable: server.CAFile,
+			})
 			script, err := hook.Script(scheduler, settings)
 			if err != nil {
 				return err
 			}
 			fmt.Fprint(cmd.OutOrStdout(), script)
 			cmd.PrintErrln("Save this at one PATH on every node, executable by all. Then " + advice)
-			if _, err := endpoint.Resolve(); errors.Is(err, endpoint.ErrNoServer) {
+			if errors.Is(unresolved, endpoint.ErrNoServer) {
 				cmd.PrintErrln("Jobs must also find the server: name it in each node's config file, or repeat this with --server.")
 			}
 			return nil
@@ -72,16 +79,24 @@ the jobs' defaults. A token never does.`,
 	return cmd
 }
 
+// pairsOf leaves out the variables that are empty.
+func pairsOf(variables identity.Env) (pairs []string) {
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		if variables[name] != "" {
+			pairs = append(pairs, name+"="+variables[name])
+		}
+	}
+	return pairs
+}
+
 func hookDefaults() ([]string, error) {
 	if err := (endpoint.Endpoint{URL: os.Getenv(endpoint.ServerVariable)}).Validate(); err != nil {
 		return nil, err
 	}
-	var pairs []string
-	for _, name := range []string{endpoint.ServerVariable, endpoint.ClusterVariable} {
-		if value := os.Getenv(name); value != "" {
-			pairs = append(pairs, name+"="+value)
-		}
-	}
+	pairs := pairsOf(identity.Env{
+		endpoint.ServerVariable: os.Getenv(endpoint.ServerVariable), endpoint.ClusterVariable: os.Getenv(endpoint.ClusterVariable),
+		command.ToolsVariable: command.Tools(),
+	})
 	for _, name := range []string{
 		endpoint.CAFileVariable, configfile.Variable, munge.SocketVariable,
 		launch.VarProbeDir, launch.VarShm, node.VarSpool,
@@ -118,6 +133,22 @@ own folder, or to FOLDER. Without that copy, each user gets one in their cache.`
 	}
 }
 
+func hookEnrootCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "enroot TASK_PROLOG",
+		Short: "Print the mounts that the Slurm hook needs under pyxis",
+		Long: `Print the mounts that the Slurm hook needs under pyxis, where the TaskProlog runs
+inside the container. TASK_PROLOG is the hook's path, as slurm.conf has it.`,
+		Example: "  rankwatch hook enroot /etc/slurm/rankwatch-task-prolog >/etc/enroot/mounts.d/rankwatch.fstab",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			mounts, err := hook.Mounts(args[0])
+			fmt.Fprint(cmd.OutOrStdout(), mounts)
+			return err
+		},
+	}
+}
+
 // hookExportsCommand is what the scripts call. Its stdin is what the site's own
 // prolog printed.
 func hookExportsCommand() *cobra.Command {
@@ -130,7 +161,8 @@ func hookExportsCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("read the earlier prolog's output: %w", err)
 			}
-			lines, err := hook.Exports(identity.Parse(os.Environ()), defaults, string(earlier))
+			launch.RecallHome(cmd.Context())
+			lines, err := hook.Exports(cmd.Context(), identity.Parse(os.Environ()), defaults, string(earlier))
 			fmt.Fprint(cmd.OutOrStdout(), lines)
 			return err
 		},

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/collectors/hook"
 )
 
 // version is set by the linker in a release build.
@@ -21,6 +22,9 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 // Main runs the command named on the command line, and returns the exit status.
 func Main() int {
+	if len(os.Args) == 1 && hook.StandsInForProlog(os.Args[0]) {
+		return hook.RunAsProlog(os.Args[0], os.Stdout)
+	}
 	err := newRoot().Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)

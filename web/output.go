@@ -13,6 +13,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/store"
 	"github.com/rankwatch/rankwatch/web/parts"
 )
 
@@ -31,6 +32,7 @@ type logView struct {
 	later      int64 // the cursor at which a search goes on, if it has not finished
 	incomplete rankset.Set
 	note       string
+	uncaptured string
 }
 
 func (p *Pages) output(w http.ResponseWriter, r *http.Request, s *scene) error {
@@ -64,6 +66,9 @@ func (p *Pages) output(w http.ResponseWriter, r *http.Request, s *scene) error {
 		return err
 	} else if expired {
 		log.note = expiredNote
+	}
+	if log.uncaptured, err = store.OutputNote(ctx, p.db, s.launch.ID); err != nil {
+		return err
 	}
 	if s.job.EndedAt != nil {
 		refresh *= 10

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/server/output"
@@ -52,10 +53,12 @@ func (p *Pages) readReport(ctx context.Context, s *scene) (content report.Report
 	} else if len(log.folded) == 0 {
 		content.OutputNote = "No output is stored."
 	}
+	uncaptured, err5 := store.OutputNote(ctx, p.db, s.launch.ID)
+	content.OutputNote = strings.TrimSpace(content.OutputNote + " " + uncaptured)
 	var err3, err4 error
 	content.Stacks, err3 = p.readTree(ctx, s)
 	content.Nodes, err4 = p.readSoftware(ctx, s)
-	return content, cmp.Or(err1, err2, err3, err4)
+	return content, cmp.Or(err1, err2, err3, err4, err5)
 }
 
 // jobFacts describes a job for its report and its page of details.

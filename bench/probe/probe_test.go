@@ -3,6 +3,7 @@ package probe_test
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -98,12 +99,15 @@ func BenchmarkMemory(b *testing.B) {
 	defer page.Close()
 	info := must(page.Info())
 	file := float64(must(os.Stat(page.Path())).Sys().(*syscall.Stat_t).Blocks) / 2
-	status := must(must(procfs.NewProc(info.ForwarderPID)).NewStatus())
-	forwarder := float64(status.RssAnon+status.VmPTE) / 1024
+	var forwarder float64
+	for _, pid := range []int{info.ForwarderPID, info.RelayPID} {
+		status := must(must(procfs.NewProc(pid)).NewStatus())
+		forwarder += float64(status.RssAnon+status.VmPTE) / 1024
+	}
 	library := privateKiB(info.PID, probe.FileName())
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(file, "page+rings-KiB")
-	b.ReportMetric(forwarder, "forwarder-KiB")
+	b.ReportMetric(forwarder, "forwarder+relay-KiB")
 	b.ReportMetric(library, "library-KiB")
 	b.ReportMetric(file+forwarder+library, "total-KiB/rank")
 	must(0, stdin.Close())
@@ -151,7 +155,7 @@ func BenchmarkStart(b *testing.B) {
 func BenchmarkForwarder(b *testing.B) {
 	const megabytes = 1000
 	cmd, _ := watched(b, "dd", "if=/dev/zero", "bs=1MB", fmt.Sprint("count=", megabytes))
-	cmd.Env = append(cmd.Env, "PMI_RANK=0")
+	cmd.Env, cmd.Stdout = append(cmd.Env, "PMI_RANK=0"), io.Discard // a pipe
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(megabytes/timeOf(cmd).Seconds(), "MB/s")
 }

@@ -11,6 +11,7 @@ package configfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -26,6 +27,9 @@ import (
 const Variable = "RANKWATCH_CONFIG"
 
 const sitePath = "/etc/rankwatch/config.yaml"
+
+// SiteFile is the config file of a site that has named this one, or none.
+func SiteFile(named string) string { return cmp.Or(named, sitePath) }
 
 // Section is a key at the top of the file.
 type Section string

@@ -23,7 +23,7 @@ import (
 const pageRoom = 32 << 20
 
 func checkNode(ctx context.Context, env identity.Env) []Finding {
-	findings := []Finding{checkProbe(ctx, env), checkMemory(env), checkSpool(env), checkTracing()}
+	findings := []Finding{checkProbe(ctx, env), checkLimits(ctx, env), checkMemory(env), checkSpool(env), checkTracing()}
 	if env.OptedOut() {
 		findings = append(findings, topic("opt-out").fail("Unset it.", "%s is set, so jobs started from here are not watched", probe.EnvDisable))
 	}
@@ -38,7 +38,7 @@ func checkProbe(ctx context.Context, env identity.Env) Finding {
 		return t.fail(fix, "%v", err)
 	}
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", ":")
-	cmd.Env = []string{"LD_PRELOAD=" + paths.Library}
+	cmd.Env = []string{"LD_PRELOAD=" + probe.Preload(paths.Library)}
 	said, err := cmd.CombinedOutput()
 	if len(said) > 0 { // the loader complains, and goes on
 		err = errors.New(strings.TrimSpace(string(said)))
@@ -47,6 +47,18 @@ func checkProbe(ctx context.Context, env identity.Env) Finding {
 		return t.fail(fix, "%s does not load: %v", paths.Library, err)
 	}
 	return t.ok("%s loads", paths.Library)
+}
+
+func checkLimits(ctx context.Context, env identity.Env) Finding {
+	const t topic = "limits"
+	paths, err := hook.Locate(env)
+	if err != nil {
+		return t.warn("Mend the probe first.", "they cannot be checked without the probe")
+	}
+	if reason := probe.LackOfRoom(ctx, paths.Library); reason != "" {
+		return t.fail("Raise the limit.", "%s", reason)
+	}
+	return t.ok("they leave room for rankwatch's processes")
 }
 
 func checkMemory(env identity.Env) Finding {

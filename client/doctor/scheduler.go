@@ -31,7 +31,7 @@ func checkSlurm(ctx context.Context, env identity.Env) []Finding {
 	if err != nil {
 		return []Finding{t.warn("Check that slurmctld is up.", "%v", err)}
 	}
-	return []Finding{checkHook(t, "TaskProlog", prolog)}
+	return append([]Finding{checkHook(t, "TaskProlog", prolog)}, checkPyxis(ctx, env, prolog)...)
 }
 
 func checkGridEngine(ctx context.Context, env identity.Env) []Finding {
@@ -60,7 +60,8 @@ func checkHook(t topic, setting, path string) Finding {
 	if err != nil || !openToAll(path) {
 		return t.fail("Put it on every node, with mode 755.", "%s is %s, which not all users can run here", setting, path)
 	}
-	binary, ours := hook.BinaryOf(string(script))
+	binary := hook.SettingsOf(string(script)).Binary
+	ours := binary != ""
 	switch {
 	case !ours && strings.Contains(string(script), "rankwatch"):
 		return t.ok("%s is %s, the site's own, which mentions rankwatch", setting, path)

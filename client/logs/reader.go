@@ -105,6 +105,9 @@ func (r *reader) remark(page api.OutputPage) {
 	if page.Expired {
 		r.note("the output of job %d is older than the server keeps", r.jobID)
 	}
+	if page.Uncaptured != "" {
+		r.note("%s", page.Uncaptured)
+	}
 	if !r.incomplete.Empty() {
 		r.note("the last output of ranks %s may be missing: they did not end normally", r.incomplete.Brief(6))
 	}

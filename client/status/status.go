@@ -102,6 +102,9 @@ func lasted(seconds float64) string {
 // Job draws a job's verdict, a grid of its ranks, and what they are doing.
 func Job(s terminal.Screen, job store.Job, verdict diagnose.Verdict, size int, states map[string]rankset.Set, now time.Time) string {
 	parts := []string{title(s, job, now), headline(s, verdict)}
+	for _, notice := range job.Notices() {
+		parts = append(parts, s.Paragraph("Note: "+notice))
+	}
 	if size > 0 {
 		parts = append(parts, grid(s, size, states, verdict.Culprits))
 	}

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/calls"
 	"github.com/rankwatch/rankwatch/collectors/stacks"
 	"github.com/rankwatch/rankwatch/collectors/vitals"
 	"github.com/rankwatch/rankwatch/collectors/wire"
@@ -103,9 +103,9 @@ func (r *rank) observe(thread *stacks.Thread, now time.Duration) {
 func activityOf(thread *stacks.Thread) wire.Activity {
 	call, site := thread.Call()
 	call = strings.TrimSuffix(call, "_c")
-	kind, polls, known := probe.Describe(call)
-	if !known {
+	known := calls.Named(call)
+	if known.Kind == wire.NoKind {
 		return wire.Activity{}
 	}
-	return wire.Activity{Call: call, Kind: kind, Polling: polls, Site: site}
+	return wire.Activity{Call: call, Kind: known.Kind, Polling: known.Polls, Site: site}
 }

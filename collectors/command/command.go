@@ -21,7 +21,8 @@ func Output(ctx context.Context, env []string, name string, args ...string) ([]b
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, name, args...)
+	path, _ := Find(name)
+	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Env, cmd.Stderr, cmd.WaitDelay = env, &stderr, time.Second
 	out, err := cmd.Output()
 	switch {

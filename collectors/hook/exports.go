@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -16,7 +17,18 @@ import (
 // Exports returns the lines, in TaskProlog's form, that put a task under watch.
 // Defaults are NAME=value pairs for what the task has not set, and earlier is
 // what the site's own prolog printed.
-func Exports(task identity.Env, defaults []string, earlier string) (string, error) {
+func Exports(ctx context.Context, task identity.Env, defaults []string, earlier string) (string, error) {
+	// The job's script asks, once for all of its tasks.
+	if task["SLURM_STEP_ID"] == "" {
+		for name, value := range launch.Identify(ctx, task) {
+			delete(task, name)
+			defaults = append(defaults, name+"="+value)
+		}
+	}
+	return exports(task, defaults, earlier, Locate)
+}
+
+func exports(task identity.Env, defaults []string, earlier string, locate func(identity.Env) (launch.Paths, error)) (string, error) {
 	env, exports := maps.Clone(task), identity.Env{}
 	for name, value := range identity.Parse(defaults) {
 		if env[name] == "" {
@@ -30,7 +42,7 @@ func Exports(task identity.Env, defaults []string, earlier string) (string, erro
 	for name := range identity.Parse(defaults) {
 		exports[name] = env[name]
 	}
-	paths, err := Locate(env)
+	paths, err := locate(env)
 	if err != nil {
 		return "", err
 	}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -15,7 +16,7 @@ import (
 func TestExports(t *testing.T) {
 	task := identity.Env{"SLURM_JOB_ID": "7", "RANKWATCH_CLUSTER": "mine", launch.VarProbeDir: t.TempDir()}
 	defaults := []string{"RANKWATCH_SERVER=http://site", "RANKWATCH_CLUSTER=site", "LD_PRELOAD=user.so"}
-	lines, err := Exports(task, defaults, "print hello\nexport LD_PRELOAD=site.so\n")
+	lines, err := Exports(t.Context(), task, defaults, "print hello\nexport LD_PRELOAD=site.so\n")
 	for _, want := range []string{
 		"export RANKWATCH_SERVER=http://site\n", "export RANKWATCH_CLUSTER=mine\n", "export RANKWATCH_DIR=/",
 		"export LD_PRELOAD=site.so:" + task[launch.VarProbeDir],
@@ -25,11 +26,11 @@ func TestExports(t *testing.T) {
 		}
 	}
 	for _, earlier := range []string{"export RANKWATCH_DISABLE=1", "unset SLURM_JOB_ID"} {
-		if lines, err := Exports(task, defaults, earlier); lines != "" || err != nil {
+		if lines, err := Exports(t.Context(), task, defaults, earlier); lines != "" || err != nil {
 			t.Errorf("after %q: %q, %v", earlier, lines, err)
 		}
 	}
-	if lines, err := Exports(task, []string{"LD_PRELOAD=a\nprint b"}, ""); lines != "" || err == nil {
+	if lines, err := Exports(t.Context(), task, []string{"LD_PRELOAD=a\nprint b"}, ""); lines != "" || err == nil {
 		t.Errorf("with a newline: %q, %v", lines, err)
 	}
 }
@@ -51,8 +52,8 @@ func runHook(t *testing.T, scheduler wire.Scheduler, settings Settings, env []st
 	if err != nil {
 		t.Fatal(err)
 	}
-	if binary, ours := BinaryOf(script); !ours || binary != settings.Binary {
-		t.Errorf("the script calls %q", binary)
+	if read := SettingsOf(script); !reflect.DeepEqual(read, settings) {
+		t.Errorf("the script has the settings %q", read)
 	}
 	cmd := exec.Command("/bin/bash", append([]string{"-p", "-c", script, "hook"}, args...)...)
 	cmd.Env = append([]string{"PATH=/usr/bin:/bin"}, env...)

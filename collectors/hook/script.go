@@ -3,15 +3,20 @@
 //
 // A script is the part that must never fail, so it does little: it asks
 // `rankwatch hook exports` which variables to set, and sets none if that goes wrong.
+// It then tells the server why the job runs unwatched.
 package hook
 
 import (
 	"embed"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/collectors/munge"
+	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
@@ -25,6 +30,9 @@ type Settings struct {
 	// Defaults are NAME=value pairs for jobs that have not set them. Anyone can
 	// read them, so they hold no token.
 	Defaults []string
+	// Endpoint has the same for what a config file names. The script needs them only
+	// when rankwatch cannot start, and so cannot read that file.
+	Endpoint []string
 }
 
 // Script returns the hook for a scheduler.
@@ -39,24 +47,51 @@ func Script(scheduler wire.Scheduler, settings Settings) (string, error) {
 	}
 	script, _ := scripts.ReadFile(string(scheduler) + ".sh") // both are embedded
 	ask, _ := scripts.ReadFile("ask.sh")
-	defaults := ""
-	for _, pair := range settings.Defaults {
-		defaults += "\n\t" + quote(pair)
-	}
 	return strings.NewReplacer(
-		"@binary", quote(settings.Binary), "@chain", quote(settings.Chain), "@defaults", defaults+"\n", "# @ask\n", string(ask),
-	).Replace(string(script)), nil
+		"@binary", quote(settings.Binary), "@chain", quote(settings.Chain),
+		"@defaults", list(settings.Defaults), "@endpoint", list(settings.Endpoint),
+		"@spare_tasks", strconv.Itoa(probe.SpareTasks), "@collector_mib", strconv.Itoa(probe.CollectorMiB),
+		"@purpose", quote(munge.Purpose), "@hello", wire.PathHello,
+	).Replace(strings.Replace(string(script), "# @ask\n", string(ask), 1)), nil
 }
 
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
-var binaryLine = regexp.MustCompile(`(?m)^rankwatch='(.*)'$`)
-
-// BinaryOf returns the rankwatch that a script calls, if Script made it.
-func BinaryOf(script string) (string, bool) {
-	match := binaryLine.FindStringSubmatch(script)
-	if match == nil {
-		return "", false
+func list(items []string) (text string) {
+	for _, item := range items {
+		text += "\n\t" + quote(item)
 	}
-	return strings.ReplaceAll(match[1], `'\''`, "'"), true
+	return text + "\n"
+}
+
+var (
+	settingLines = regexp.MustCompile(`(?ms)^(rankwatch|chain|defaults|endpoint)=('.*?'|\(.*?^\))$`)
+	quotedLine   = regexp.MustCompile(`(?m)^\t?'(.*)'$`)
+)
+
+// SettingsOf returns what a script was made with. Binary is empty unless Script made it.
+func SettingsOf(script string) Settings {
+	found := map[string][]string{}
+	for _, setting := range settingLines.FindAllStringSubmatch(script, -1) {
+		for _, item := range quotedLine.FindAllStringSubmatch(setting[2], -1) {
+			found[setting[1]] = append(found[setting[1]], strings.ReplaceAll(item[1], `'\''`, "'"))
+		}
+	}
+	return Settings{
+		Binary: strings.Join(found["rankwatch"], ""), Chain: strings.Join(found["chain"], ""),
+		Defaults: found["defaults"], Endpoint: found["endpoint"],
+	}
+}
+
+// ReadSettings is SettingsOf for a file that must be such a script.
+func ReadSettings(path string) (Settings, error) {
+	script, err := os.ReadFile(path)
+	if err != nil {
+		return Settings{}, fmt.Errorf("read the hook: %w", err)
+	}
+	settings := SettingsOf(string(script))
+	if settings.Binary == "" || !filepath.IsAbs(path) {
+		return Settings{}, fmt.Errorf("%s is not the full path of a script from `rankwatch hook slurm`", path)
+	}
+	return settings, nil
 }

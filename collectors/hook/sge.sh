@@ -6,13 +6,13 @@
 #
 # A user opts out with RANKWATCH_DISABLE=1.
 
-rankwatch=@binary
 chain=@chain
-defaults=(@defaults)
-
 # @ask
 
-exports=$(ask "$rankwatch" "${defaults[@]}" </dev/null)
+exports=
+if may_ask >/dev/null; then
+	exports=$(ask </dev/null)
+fi
 while [[ $exports == 'export '* ]]; do
 	line=${exports%%$'\n'*}
 	export "${line#export }"

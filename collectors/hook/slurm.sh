@@ -6,10 +6,7 @@
 #
 # Then run `scontrol reconfigure`. A user opts out with RANKWATCH_DISABLE=1.
 
-rankwatch=@binary
 chain=@chain
-defaults=(@defaults)
-
 # @ask
 
 # The site's own prolog goes first, since it may set LD_PRELOAD or opt a job out.
@@ -22,5 +19,7 @@ if [[ -x $chain ]]; then
 	((status == 0)) || exit "$status"
 fi
 
-printf '%s\n' "$earlier" 2>/dev/null | ask "$rankwatch" "${defaults[@]}"
+if may_ask; then
+	printf '%s\n' "$earlier" 2>/dev/null | ask
+fi
 exit 0

@@ -17,6 +17,12 @@ const (
 	VarHungAfter  = "RANKWATCH_HUNG_AFTER"
 	VarProgress   = "RANKWATCH_PROGRESS"
 	VarLaunch     = "RANKWATCH_LAUNCH" // set by the probe in mpirun, anew for each launch
+	// VarSlurmJob is what Slurm said of a job: its raw id, the id that people write, and its attempt.
+	VarSlurmJob = "RANKWATCH_SLURM_JOB"
+	VarDisable  = "RANKWATCH_DISABLE"
+	// VarSlurmDisable stands in for VarDisable, because Slurm passes on a variable
+	// of its own even with --export=NONE.
+	VarSlurmDisable = "SLURM_RANKWATCH_DISABLE"
 )
 
 // Env is a process's environment.

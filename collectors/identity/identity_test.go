@@ -39,8 +39,10 @@ func TestPlace(t *testing.T) {
 			proxy, Place{"hydra-n1:4021", 3, 4}, 3},
 		"Hydra whose proxy has gone": {
 			"PMI_RANK=3 PMI_SIZE=4 MPI_LOCALRANKID=0 RANKWATCH_LAUNCH=ab12", nil, Place{"hydra-ab12", 3, 4}, 0},
-		"Hydra's spawned world": {"PMI_RANK=0 PMI_SIZE=2", spawned, Place{"hydra-n1:4021.1", 0, 2}, 0},
-		"PALS":                  {"PALS_RANKID=9 PALS_APID=f00", nil, Place{"pals-f00", 9, 0}, 0},
+		"Hydra's spawned world":        {"PMI_RANK=0 PMI_SIZE=2", spawned, Place{"hydra-n1:4021.1", 0, 2}, 0},
+		"Hydra with a port, in a step": {"PMI_ID=3 PMI_PORT=n1:7 RANKWATCH_LAUNCH=ab12" + daemon, nil, Place{"hydra-ab12", 3, 0}, 1},
+		"MVAPICH's own":                {"MV2_COMM_WORLD_RANK=3 MV2_COMM_WORLD_SIZE=4 MPIRUN_ID=77", nil, Place{"hydra-77", 3, 4}, 0},
+		"PALS":                         {"PALS_RANKID=9 PALS_APID=f00", nil, Place{"pals-f00", 9, 0}, 0},
 	} {
 		got, ok := env(test.env).Place(test.proxy)
 		if local := env(test.env).LocalSize(); !ok || got != test.want || local != test.local {
@@ -78,9 +80,15 @@ func TestJob(t *testing.T) {
 			Cluster: "a", Scheduler: wire.Slurm, SchedulerID: "6", Name: "melt", Partition: "p", Account: "x"},
 		"SLURM_JOB_ID=6 SLURM_RESTART_COUNT=1 SLURM_CLUSTER_NAME=a RANKWATCH_CLUSTER=b": {
 			Cluster: "b", Scheduler: wire.Slurm, SchedulerID: "6", Attempt: 1},
-		"SLURM_JOB_ID=9 SLURM_ARRAY_JOB_ID=6 SLURM_ARRAY_TASK_ID=0": {
+		"SLURM_JOB_ID=9 SLURM_ARRAY_JOB_ID=6 SLURM_ARRAY_TASK_ID=0 RANKWATCH_SLURM_JOB=9/6_0/0": {
 			Cluster: "default", Scheduler: wire.Slurm, SchedulerID: "6_0"},
-		"SLURM_JOB_ID=94 SLURM_JOB_ID_HET_GROUP_0=93": {Cluster: "default", Scheduler: wire.Slurm, SchedulerID: "93"},
+		"SLURM_JOB_ID=94 SLURM_JOB_ID_HET_GROUP_0=93 SLURM_JOB_ID_HET_GROUP_1=94": {Cluster: "default", Scheduler: wire.Slurm, SchedulerID: "93"},
+		// Jobs that those two submitted.
+		"SLURM_JOB_ID=10 SLURM_ARRAY_JOB_ID=6 SLURM_ARRAY_TASK_ID=0 RANKWATCH_SLURM_JOB=9/6_0/0": {
+			Cluster: "default", Scheduler: wire.Slurm, SchedulerID: "10"},
+		"SLURM_JOB_ID=95 SLURM_JOB_ID_HET_GROUP_0=93 SLURM_JOB_ID_HET_GROUP_1=94": {Cluster: "default", Scheduler: wire.Slurm, SchedulerID: "95"},
+		"SLURM_JOB_ID=11 SLURM_RESTART_COUNT=2 RANKWATCH_SLURM_JOB=11/11/0 RANKWATCH_HUNG_AFTER=1d": {
+			Cluster: "default", Scheduler: wire.Slurm, SchedulerID: "11", HungAfter: 24 * time.Hour},
 		"SGE_ROOT=/s JOB_ID=6 SGE_TASK_ID=undefined JOB_NAME=petask RESTARTED=0": {
 			Cluster: "default", Scheduler: wire.GridEngine, SchedulerID: "6"},
 		"SGE_ROOT=/s JOB_ID=6 SGE_TASK_ID=2 JOB_NAME=melt RESTARTED=1 RANKWATCH_NAME=mine": {
@@ -99,6 +107,13 @@ func TestJob(t *testing.T) {
 	}
 	if job, ok := env("JOB_ID=6").Job(); ok {
 		t.Errorf("a CI system's JOB_ID gave %+v", job)
+	}
+}
+
+func TestSettingThatCannotBeReadIsNamed(t *testing.T) {
+	said := env("RANKWATCH_STALL_AFTER=1d RANKWATCH_HUNG_AFTER=soon RANKWATCH_PROGRESS=(").Ignored()
+	if strings.Contains(said, VarStallAfter) || !strings.Contains(said, VarHungAfter+" is ignored") || !strings.Contains(said, VarProgress+" is ignored") {
+		t.Errorf("it says %q", said)
 	}
 }
 

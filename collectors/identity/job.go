@@ -5,7 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"time"
+	"strconv"
+	"strings"
 
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
@@ -29,23 +30,58 @@ func (e Env) Job() (wire.Job, bool) {
 	if name := e[VarName]; name != "" {
 		job.Name, job.Named = name, true
 	}
-	job.StallAfter = e.threshold(VarStallAfter)
-	job.HungAfter = e.threshold(VarHungAfter)
+	job.StallAfter, _ = e.threshold(VarStallAfter) // Ignored has the errors
+	job.HungAfter, _ = e.threshold(VarHungAfter)
 	return job, job.SchedulerID != "" || job.Key != ""
 }
 
-func (e Env) slurmJob() wire.Job {
-	// All parts of a heterogeneous job go by the id of the first.
-	id := cmp.Or(e["SLURM_JOB_ID_HET_GROUP_0"], e["SLURM_JOB_ID"])
-	if array, task := e["SLURM_ARRAY_JOB_ID"], e["SLURM_ARRAY_TASK_ID"]; array != "" && task != "" {
-		id = array + "_" + task
+// SlurmAnswer is the value of VarSlurmJob.
+func SlurmAnswer(rawID, id string, attempt int) string {
+	return fmt.Sprint(rawID, "/", id, "/", attempt)
+}
+
+func (e Env) slurmAnswer() (id string, attempt int, ok bool) {
+	fields := strings.Split(e[VarSlurmJob], "/")
+	if len(fields) != 3 || fields[0] != e["SLURM_JOB_ID"] {
+		return "", 0, false
 	}
-	attempt, _ := e.number("SLURM_RESTART_COUNT")
+	attempt, err := strconv.Atoi(fields[2])
+	return fields[1], attempt, err == nil
+}
+
+// MustAskSlurm reports whether only Slurm can say which job this is. sbatch hands
+// all of a job's variables on to any job that it submits, and replaces only those
+// that the new job has too. So no more than SLURM_JOB_ID is surely a job's own.
+func (e Env) MustAskSlurm() bool {
+	_, _, answered := e.slurmAnswer()
+	return e["SLURM_JOB_ID"] != "" && !answered && e["SLURM_ARRAY_JOB_ID"]+e["SLURM_RESTART_COUNT"] != ""
+}
+
+// hetLeader is the id of the first part of a heterogeneous job, if this job is
+// one of the parts, and otherwise its own.
+func (e Env) hetLeader() string {
+	for group := 0; ; group++ {
+		switch e["SLURM_JOB_ID_HET_GROUP_"+strconv.Itoa(group)] {
+		case "":
+			return e["SLURM_JOB_ID"]
+		case e["SLURM_JOB_ID"]:
+			return e["SLURM_JOB_ID_HET_GROUP_0"]
+		}
+	}
+}
+
+func (e Env) slurmJob() wire.Job {
+	id, attempt, answered := e.slurmAnswer()
+	if !answered {
+		// A wrong count keeps the job from being confirmed; none would merge two runs.
+		restarts, _ := e.number("SLURM_RESTART_COUNT")
+		id, attempt = e.hetLeader(), int(restarts)
+	}
 	return wire.Job{
 		Cluster:     e["SLURM_CLUSTER_NAME"],
 		Scheduler:   wire.Slurm,
 		SchedulerID: id,
-		Attempt:     int(attempt),
+		Attempt:     attempt,
 		Name:        e["SLURM_JOB_NAME"],
 		Account:     e["SLURM_JOB_ACCOUNT"],
 		Partition:   e["SLURM_JOB_PARTITION"],
@@ -75,13 +111,16 @@ func (e Env) gridEngineJob() wire.Job {
 	return job
 }
 
-// threshold is zero, for the server's own, unless the variable holds a length of time.
-func (e Env) threshold(name string) time.Duration {
-	d, err := time.ParseDuration(e[name])
-	if err != nil {
-		return 0
+// RawID tells the scheduler's jobs apart by what is surely their own. It is
+// "none" outside any. The probe works out the same, in raw_job_id.
+func (e Env) RawID() string {
+	switch {
+	case e["SLURM_JOB_ID"] != "":
+		return e["SLURM_JOB_ID"]
+	case e["JOB_ID"] != "" && e["SGE_ROOT"] != "":
+		return e["JOB_ID"] + "_" + e["SGE_TASK_ID"]
 	}
-	return max(d, 0)
+	return "none"
 }
 
 // Digest is a short name for one attempt of a job, safe in a file name and the

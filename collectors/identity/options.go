@@ -1,13 +1,18 @@
 package identity
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"strings"
+	"time"
+
+	"github.com/rankwatch/rankwatch/client/configfile"
 )
 
 // OptedOut reports whether the user has asked not to be watched.
 func (e Env) OptedOut() bool {
-	value := e["RANKWATCH_DISABLE"]
+	value := cmp.Or(e[VarDisable], e[VarSlurmDisable])
 	return value != "" && value != "0"
 }
 
@@ -25,4 +30,30 @@ func ParseProgress(pattern string) (*regexp.Regexp, error) {
 		return nil, fmt.Errorf(`the progress pattern has %d groups, and needs one around the number, as in 'step (\d+)'`, progress.NumSubexp())
 	}
 	return progress, nil
+}
+
+// threshold is zero, for the server's own, unless the variable holds a length of time.
+func (e Env) threshold(name string) (time.Duration, error) {
+	if e[name] == "" {
+		return 0, nil
+	}
+	return configfile.ParseDuration(e[name])
+}
+
+// Ignored says which of the job's own settings cannot be read. `run` refuses
+// those, but under a hook the job must go on without them.
+func (e Env) Ignored() string {
+	var said []string
+	note := func(name string, err error) {
+		if err != nil {
+			said = append(said, fmt.Sprintf("%s is ignored: %v.", name, err))
+		}
+	}
+	for _, name := range []string{VarStallAfter, VarHungAfter} {
+		_, err := e.threshold(name)
+		note(name, err)
+	}
+	_, err := ParseProgress(e[VarProgress])
+	note(VarProgress, err)
+	return strings.Join(said, " ")
 }

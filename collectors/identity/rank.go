@@ -1,7 +1,6 @@
 package identity
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -34,23 +33,16 @@ func (e Env) RunSuffix() string {
 	return "@" + digest(e[VarKey])[:8]
 }
 
-// launcherPlace asks the launchers in turn.
-// Under mpirun a rank inherits the variables that Slurm gave the launcher's
-// daemon, so the launcher's own come first and Slurm's last.
 func (e Env) launcherPlace(proxy []string) (Place, bool) {
-	if rank, ok := e.number("OMPI_COMM_WORLD_RANK"); ok {
-		size, _ := e.number("OMPI_COMM_WORLD_SIZE")
-		return Place{e.openMPILaunch(), rank, size}, true
-	}
-	if rank, ok := e.number("PMI_RANK"); ok {
-		size, _ := e.number("PMI_SIZE")
-		return Place{e.pmiLaunch(proxy), rank, size}, true
-	}
-	if rank, ok := e.number("PALS_RANKID"); ok {
-		return Place{"pals-" + e["PALS_APID"], rank, 0}, true
-	}
-	if rank, ok := e.number("PMIX_RANK"); ok && !strings.HasPrefix(e["PMIX_NAMESPACE"], "slurm.") {
-		return Place{"pmix-" + e["PMIX_NAMESPACE"], rank, 0}, true
+	for _, variable := range rankVariables {
+		rank, ok := e.number(variable.rank)
+		if !ok {
+			continue
+		}
+		size, _ := e.number(variable.size)
+		if launch := variable.launch(e, proxy); launch != "" {
+			return Place{launch, rank, size}, true
+		}
 	}
 	if rank, ok := e.number("SLURM_PROCID"); ok && e.inStep() {
 		return Place{e.stepLaunch(), rank, e.stepSize()}, true
@@ -58,7 +50,15 @@ func (e Env) launcherPlace(proxy []string) (Place, bool) {
 	return Place{}, false
 }
 
-func (e Env) openMPILaunch() string {
+// pmixLaunch leaves a step's ranks to Slurm's own variables, which have its size.
+func (e Env) pmixLaunch([]string) string {
+	if strings.HasPrefix(e["PMIX_NAMESPACE"], "slurm.") {
+		return ""
+	}
+	return "pmix-" + e["PMIX_NAMESPACE"]
+}
+
+func (e Env) openMPILaunch([]string) string {
 	launch := "pmix-" + e["PMIX_NAMESPACE"]
 	// Open MPI 4 has only 65,536 namespaces, so a job of many launches repeats
 	// one. Its random transport key does not repeat, but is a secret.
@@ -70,11 +70,11 @@ func (e Env) openMPILaunch() string {
 
 func (e Env) pmiLaunch(proxy []string) string {
 	port := argument(proxy, "--control-port")
-	if _, hydra := e["MPI_LOCALRANKID"]; !hydra && port == "" && e.inStep() {
+	if _, hydra := e["MPI_LOCALRANKID"]; !hydra && port == "" && e["PMI_PORT"] == "" && e.inStep() {
 		return e.stepLaunch()
 	}
 	launch := "hydra"
-	for _, name := range []string{e[VarLaunch], e["I_MPI_HYDRA_UUID"], port, e["PMI_JOBID"]} {
+	for _, name := range []string{e[VarLaunch], e["I_MPI_HYDRA_UUID"], port, e["PMI_JOBID"], e["MPIRUN_ID"]} {
 		if name != "" {
 			launch += "-" + name
 			break
@@ -130,18 +130,4 @@ func argument(args []string, flag string) string {
 		return args[i+1]
 	}
 	return ""
-}
-
-// IsLauncher reports whether the program, given by name or path, starts ranks
-// and so is never one itself.
-func IsLauncher(program string) bool {
-	// Distributions add a suffix: mpirun.openmpi, mpiexec.hydra.
-	name, _, _ := strings.Cut(filepath.Base(program), ".")
-	switch name {
-	case "mpirun", "mpiexec", "orterun", "orted", "prterun", "prted", "prte", "oshrun",
-		"hydra_pmi_proxy", "hydra_bstrap_proxy", "hydra_bstrap_pr", "pmi_proxy", "palsd",
-		"srun", "qrsh", "qrsh_starter":
-		return true
-	}
-	return strings.HasPrefix(name, "slurmstepd")
 }

@@ -61,10 +61,11 @@ func Environment(env identity.Env, paths Paths) identity.Env {
 		return nil
 	}
 	return identity.Env{
-		varPreload:   preload(env[varPreload], paths.Library),
-		probe.EnvBin: paths.Binary,
-		probe.EnvDir: Folder(env, job),
-		varASan:      allowPreload(env[varASan]),
+		varPreload:     preload(env[varPreload], probe.Preload(paths.Library)),
+		probe.EnvBin:   paths.Binary,
+		probe.EnvDir:   Folder(env, job),
+		probe.EnvDirOf: env.RawID(),
+		varASan:        allowPreload(env[varASan]),
 	}
 }
 

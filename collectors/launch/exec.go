@@ -15,16 +15,22 @@ import (
 // command under watch. It returns, with a shell's status, only if the command
 // cannot be run at all.
 func Exec(command, environ []string, stderr io.Writer) int {
+	env := identity.Parse(environ)
+	if path, argv, err := resolve(command); err == nil && !env.OptedOut() {
+		err = execWatched(path, argv, environ)
+		// One warning for the launch, not one for each rank.
+		if place, _ := env.Place(nil); place.Rank == 0 {
+			fmt.Fprintln(stderr, "rankwatch: the job runs unwatched:", terminal.Line(err.Error()))
+		}
+	}
+	return become(command, environ, stderr)
+}
+
+// become replaces this process with the command, so that nothing of ours is left.
+// It returns, with a shell's status, only if the command cannot be run.
+func become(command, environ []string, stderr io.Writer) int {
 	path, argv, err := resolve(command)
 	if err == nil {
-		env := identity.Parse(environ)
-		if !env.OptedOut() {
-			err = execWatched(path, argv, environ)
-			// One warning for the launch, not one for each rank.
-			if place, _ := env.Place(nil); place.Rank == 0 {
-				fmt.Fprintln(stderr, "rankwatch: the job runs unwatched:", terminal.Line(err.Error()))
-			}
-		}
 		err = fmt.Errorf("run %s: %w", command[0], syscall.Exec(path, argv, environ))
 	}
 	fmt.Fprintln(stderr, "rankwatch:", terminal.Line(err.Error()))

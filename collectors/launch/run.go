@@ -3,6 +3,7 @@ package launch
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/collectors/command"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/proc"
@@ -56,33 +58,45 @@ func Run(ctx context.Context, options Options) (Outcome, error) {
 		delete(settings, identity.VarKey) // it would make each rank a launch of its own
 		return Outcome{Status: Exec(options.Command, merge(os.Environ(), settings), options.Stderr)}, nil
 	}
-	command, environ := options.Command, os.Environ()
-	if !w.env.OptedOut() {
-		if exports, err := w.prepare(); err != nil {
-			w.warn("the job runs unwatched", err)
-		} else {
-			environ = merge(environ, exports)
-			if w.job.Scheduler == wire.NoScheduler {
-				command = withExports(command, w.env)
-			}
-		}
+	if w.env.OptedOut() {
+		return w.runUnwatched(), nil
+	}
+	exports, err := w.prepare(ctx)
+	if err != nil {
+		w.warn("the job runs unwatched", err)
+		return w.runUnwatched(), nil
+	}
+	command, environ := options.Command, merge(os.Environ(), exports)
+	if w.job.Scheduler == wire.NoScheduler {
+		command = withExports(command, w.env)
 	}
 	child, err := start(command, environ)
 	if err != nil {
 		fmt.Fprintln(options.Stderr, "rankwatch:", terminal.Line(err.Error()))
 		return Outcome{Status: statusOf(err)}, nil
 	}
-	if w.server.URL == "" {
-		return child.wait(), nil
-	}
 	return w.follow(ctx, child), nil
+}
+
+// runUnwatched returns only if the command cannot be run.
+func (w *watch) runUnwatched() Outcome {
+	environ := os.Environ()
+	if w.env.OptedOut() && (w.env["SLURM_JOB_ID"] != "" || w.submits()) {
+		environ = merge(environ, identity.Env{identity.VarSlurmDisable: "1"})
+	}
+	return Outcome{Status: become(w.options.Command, environ, w.options.Stderr)}
+}
+
+// submits reports whether, outside an allocation, the command makes a job of the
+// scheduler's. The ranks then report as that.
+func (w *watch) submits() bool {
+	return slices.Contains([]string{"srun", "salloc", "sbatch", "qsub", "qrsh"}, filepath.Base(w.options.Command[0]))
 }
 
 // watch is one run of one command.
 type watch struct {
 	options Options
 	env     identity.Env
-	server  endpoint.Endpoint // zero if the command runs unwatched
 	job     wire.Job
 	link    *uplink.Link // nil if the command is what submits the job
 	failing bool         // the last hello failed
@@ -99,7 +113,7 @@ func (w *watch) isRank() bool {
 }
 
 // prepare returns the variables under which the command is watched.
-func (w *watch) prepare() (identity.Env, error) {
+func (w *watch) prepare(ctx context.Context) (identity.Env, error) {
 	server, err := endpoint.Resolve()
 	if err != nil {
 		return nil, err
@@ -109,19 +123,28 @@ func (w *watch) prepare() (identity.Env, error) {
 		return nil, err
 	}
 	exports := w.settings(server)
+	maps.Copy(exports, Identify(ctx, w.env))
 	maps.Copy(w.env, exports)
 	maps.Copy(exports, Environment(w.env, paths))
 	maps.Copy(w.env, exports)
 
-	w.server = server
 	w.job, _ = w.env.Job()
-	// Outside an allocation these commands make a job of the scheduler's, and the
-	// ranks report as that.
-	submits := slices.Contains([]string{"srun", "salloc", "sbatch", "qsub", "qrsh"}, filepath.Base(w.options.Command[0]))
-	if w.job.Scheduler != wire.NoScheduler || !submits {
-		w.link = Connect(server, w.job, w.options.Version)
+	// A job that is only submitted from here has limits of its own.
+	if w.job.Scheduler == wire.NoScheduler && w.submits() {
+		return exports, nil
 	}
-	return exports, nil
+	w.job.Unwatched = probe.LackOfRoom(ctx, paths.Library)
+	w.link = Connect(server, w.job, w.options.Version)
+	if w.job.Unwatched == "" {
+		return exports, nil
+	}
+	// Nothing would end a job that has no scheduler.
+	if w.job.Scheduler != wire.NoScheduler {
+		ctx, cancel := context.WithTimeout(ctx, askingTakes)
+		defer cancel()
+		_, _ = w.link.Hello(ctx) // the warning says the same
+	}
+	return nil, errors.New(w.job.Unwatched)
 }
 
 // settings are the variables that tell collectors about this run.
@@ -133,6 +156,7 @@ func (w *watch) settings(server endpoint.Endpoint) identity.Env {
 		identity.VarProgress:     w.options.Progress,
 		identity.VarStallAfter:   threshold(w.options.StallAfter),
 		identity.VarHungAfter:    threshold(w.options.HungAfter),
+		command.ToolsVariable:    command.Tools(),
 		endpoint.ServerVariable:  server.URL,
 		endpoint.ClusterVariable: server.Cluster,
 	}

@@ -9,10 +9,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/command"
 )
 
 // SocketVariable names the variable that gives munged's socket, where that is
@@ -20,9 +23,9 @@ import (
 const SocketVariable = "RANKWATCH_MUNGE_SOCKET"
 
 const (
-	// purpose is the payload, so that a credential made for another service is
+	// Purpose is the payload, so that a credential made for another service is
 	// of no use here.
-	purpose       = "rankwatch hello"
+	Purpose       = "rankwatch hello"
 	maxCredential = 1024
 	patience      = 10 * time.Second
 )
@@ -30,16 +33,27 @@ const (
 // ErrRefused is wrapped when the fault is the credential's, not this host's.
 var ErrRefused = errors.New("MUNGE credential refused")
 
-// Installed reports whether this host has the munge command.
-func Installed() bool {
-	_, err := exec.LookPath("munge")
-	return err == nil
+// CanDecode reports whether this host has the unmunge command.
+func CanDecode() bool {
+	_, found := command.Find("unmunge")
+	return found
+}
+
+// Installed reports whether this host has the munge command, or munged's socket.
+func Installed(socket string) bool {
+	_, found := command.Find("munge")
+	_, err := os.Stat(Socket(socket))
+	return found || err == nil
 }
 
 // Encode returns a credential for the calling user. It is good once, so make a
 // new one for each try. An empty socket means munged's usual one.
 func Encode(ctx context.Context, socket string) (string, error) {
-	out, err := command(ctx, "munge", socket, purpose)
+	encode := func() (string, error) { return run(ctx, "munge", socket, Purpose) }
+	if _, found := command.Find("munge"); !found {
+		encode = func() (string, error) { return askDaemon(ctx, Socket(socket)) }
+	}
+	out, err := encode()
 	if err != nil {
 		return "", fmt.Errorf("make a MUNGE credential: %w", err)
 	}
@@ -55,7 +69,7 @@ func Decode(ctx context.Context, socket, credential string) (string, error) {
 	if len(credential) > maxCredential || !strings.HasPrefix(credential, "MUNGE:") {
 		return "", fmt.Errorf("%w: it is not in MUNGE's format", ErrRefused)
 	}
-	out, err := command(ctx, "unmunge", socket, credential, "--keys=UID")
+	out, err := run(ctx, "unmunge", socket, credential, "--keys=UID")
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() >= firstCredentialError {
 		return "", fmt.Errorf("%w: %w", ErrRefused, err)
 	}
@@ -63,7 +77,7 @@ func Decode(ctx context.Context, socket, credential string) (string, error) {
 		return "", fmt.Errorf("check a MUNGE credential: %w", err)
 	}
 	match := decoded.FindStringSubmatch(out)
-	if match == nil || match[3] != purpose {
+	if match == nil || match[3] != Purpose {
 		return "", fmt.Errorf("%w: it was not made for rankwatch", ErrRefused)
 	}
 	if match[1] == "???" {
@@ -89,14 +103,15 @@ func reason(status int) string {
 	return ""
 }
 
-func command(ctx context.Context, name, socket, input string, args ...string) (string, error) {
+func run(ctx context.Context, name, socket, input string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if socket != "" {
 		args = append(args, "--socket="+socket)
 	}
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, name, args...)
+	path, _ := command.Find(name)
+	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {

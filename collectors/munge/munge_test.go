@@ -1,6 +1,7 @@
 package munge
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"os"
@@ -59,7 +60,7 @@ func TestCredentials(t *testing.T) {
 	for cause, credential := range map[string]string{
 		"used before":            good,
 		"key is not":             made(Encode(t.Context(), stranger)),
-		"not made for rankwatch": made(command(t.Context(), "munge", site, "for another service")),
+		"not made for rankwatch": made(run(t.Context(), "munge", site, "for another service")),
 		"not in MUNGE's format":  "--help",
 		"decode":                 "MUNGE:xx:",
 	} {
@@ -69,5 +70,23 @@ func TestCredentials(t *testing.T) {
 	}
 	if _, err := Decode(t.Context(), site+"-absent", good); err == nil || errors.Is(err, ErrRefused) {
 		t.Errorf("with no munged: %v", err)
+	}
+}
+
+func TestATaskWithNoPathOrNoCommandGetsACredential(t *testing.T) {
+	socket := daemon(t)
+	me, err := user.Current()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", "")
+	for name, encode := range map[string]func(context.Context, string) (string, error){"command": Encode, "socket": askDaemon} {
+		credential, err := encode(t.Context(), socket)
+		if err != nil {
+			t.Fatalf("by the %s: %v", name, err)
+		}
+		if got, err := Decode(t.Context(), socket, credential); got != me.Username {
+			t.Errorf("by the %s it proves %q: %v", name, got, err)
+		}
 	}
 }

@@ -22,6 +22,7 @@ const (
 	censusLatest  = 5 * time.Second
 
 	forwarderName = "rankwatch-fwd"
+	relayName     = "output-relay"
 	forwarderPage = 3 // the descriptor under which it has its page
 )
 
@@ -34,6 +35,8 @@ type census struct {
 	launchers []int        // that may yet start ranks here
 	sawPages  bool         // a rank has a page that this collector does not hold
 	pending   bool         // a process may yet turn out to be a rank with no page
+	// withdrawn says that ranks have given up their pages, to be rid of our processes.
+	withdrawn bool
 	// onlyWatching, if set, leaves out the forwarders that look to another lock for their collector.
 	onlyWatching *probe.FolderLock
 }
@@ -73,7 +76,7 @@ func (c *census) take(now time.Duration, held func(identity.Place) bool) (pages 
 			c.launchers = append(c.launchers, pid)
 		case role == forwarder:
 			pages, role = append(pages, c.orphan(pid)...), stranger
-		case candidate == nil || held(candidate.place):
+		case candidate == nil || c.withdrawn || held(candidate.place):
 		default:
 			found = append(found, c.weigh(*candidate, role == undecided)...)
 		}
@@ -104,7 +107,8 @@ func (c *census) weigh(rank unprobed, young bool) []unprobed {
 }
 
 // orphan opens a forwarder's page, if that is this job's, has no name and no
-// collector, and its rank lives or has left output to send.
+// collector, and its rank lives or has left something to send. A step's
+// collector dies with the step, and may have been serving others.
 func (c *census) orphan(pid int) []*page {
 	path := fmt.Sprintf("/proc/%d/fd/%d", pid, forwarderPage)
 	name, _ := os.Readlink(path)
@@ -121,7 +125,7 @@ func (c *census) orphan(pid int) []*page {
 	info, err := orphan.Info()
 	stdout, stderr, _ := orphan.Rings() // a page that cannot be read has none
 	unsent := stdout.Written > stdout.Committed || stderr.Written > stderr.Committed
-	if err != nil || info.State.Gone() && !unsent {
+	if err != nil || info.Released && info.State.Gone() && !unsent {
 		orphan.close()
 		return nil
 	}
@@ -164,7 +168,7 @@ func (c *census) examine(pid int) (role, *unprobed) {
 		return undecided, nil // launchers fork before they run a rank
 	}
 	// A collector has a rank's variables, and a launcher may adopt it.
-	if !identity.IsLauncher(parent.Name) || stat.Name == "rankwatch" {
+	if !identity.IsLauncher(parent.Name) || stat.Name == "rankwatch" || stat.Name == relayName {
 		return role, nil
 	}
 	return role, c.describe(pid, stat, parent)

@@ -83,7 +83,8 @@ func (c *Collector) takeCensus(now time.Duration) {
 func (c *Collector) takePage(page *page, now time.Duration) {
 	info, err := page.Info()
 	place, placed := placeOf(page, info)
-	if err != nil || info.Disowned || place.Rank >= wire.MaxRanks || place.Size > wire.MaxRanks {
+	c.census.withdrawn = c.census.withdrawn || info.Withdrawn
+	if err != nil || info.Disowned || info.Foreign || place.Rank >= wire.MaxRanks || place.Size > wire.MaxRanks {
 		c.folder.unlink(page.Path())
 		page.close()
 		return

@@ -46,7 +46,7 @@ type launch struct {
 
 func newLaunch(place identity.Place, env identity.Env, command []string, now time.Duration) *launch {
 	line := strings.Join(command, " ")
-	// `run` has refused a bad pattern; under a site's hook it is ignored.
+	// `run` has refused a bad pattern; under a site's hook the job's page names it.
 	progress, _ := identity.ParseProgress(env[identity.VarProgress])
 	return &launch{
 		key:       place.Launch,
@@ -93,6 +93,7 @@ func (c *Collector) beat(l *launch, now, interval time.Duration) {
 	}
 	l.ranks = slices.DeleteFunc(l.ranks, func(r *rank) bool {
 		if r.disowned {
+			c.census.withdrawn = c.census.withdrawn || r.info.Withdrawn
 			c.forget(r)
 			r.close()
 		}
@@ -166,7 +167,7 @@ func (l *launch) releaseEarlyRanks() {
 }
 
 func (l *launch) makeRoster() wire.Roster {
-	roster := wire.Roster{Launch: l.key, Size: l.size, Command: l.command, Settings: l.settings, Source: wire.FromProcess}
+	roster := wire.Roster{Launch: l.key, Size: l.size, Command: l.command, Settings: l.settings, Source: wire.FromProcess, OutputNote: l.outputNote()}
 	for _, r := range l.ranks {
 		roster.Members = append(roster.Members, wire.Member{Rank: r.number, PID: int32(r.vitals.PID())})
 		roster.Note = cmp.Or(roster.Note, r.note)
@@ -183,7 +184,7 @@ func (l *launch) makeRoster() wire.Roster {
 
 // sameRoster leaves out what never changes.
 func sameRoster(a, b wire.Roster) bool {
-	return a.Size == b.Size && a.Source == b.Source && a.Note == b.Note && a.Library == b.Library &&
+	return a.Size == b.Size && a.Source == b.Source && a.Note == b.Note && a.OutputNote == b.OutputNote && a.Library == b.Library &&
 		slices.Equal(a.Members, b.Members)
 }
 

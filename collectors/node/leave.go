@@ -72,9 +72,9 @@ func (c *Collector) settled(now time.Duration) bool {
 		return false
 	}
 	return !slices.ContainsFunc(c.launches, func(l *launch) bool {
-		// A successor can find a page with no name only through its forwarder.
+		// A page with no name can be found only through its forwarder, and not from a container.
 		return now < l.joined+hideAfter || len(l.ranks) < l.localSize ||
-			!l.all(func(r *rank) bool { return r.page == nil || r.info.ForwarderPID != 0 })
+			!l.all(func(r *rank) bool { return r.page == nil || r.info.ForwarderPID != 0 && !r.info.Contained })
 	})
 }
 

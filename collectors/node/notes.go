@@ -1,9 +1,15 @@
 package node
 
 import (
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
 // Each note says why a rank has no MPI detail, and how to get it.
@@ -14,10 +20,13 @@ const (
 		"for MPI detail; `rankwatch exec` between the launcher and the program adds its output."
 	noteHidden = "The ranks could not load the probe. If they run in a container, mount the probe's folder " +
 		"and /dev/shm in it; otherwise set RANKWATCH_PROBE_DIR to a folder that all nodes can read."
-	noteNoPage = "The probe could not make its page: /dev/shm is full or hidden from the ranks, or `ulimit -f` is too low. " +
-		"Make room, or set RANKWATCH_SHM to another folder in memory."
+	noteNoPage = "The probe could not make its page: /dev/shm is full or hidden from the ranks, or a `ulimit` is too low. " +
+		"Make room, or set RANKWATCH_SHM to another folder in memory. `rankwatch doctor`, run as a rank, says which."
 	noteUnloaded = "The program did not load the probe: it is linked statically, or has privileges that forbid a preload. " +
 		"Link it to the MPI's shared library for MPI detail."
+	noteContained = "The ranks run in a container, where the probe cannot follow them. Mount the probe's folder and /dev/shm in it, " +
+		"and give it no process ids of its own."
+	noteOtherLibc    = "The program's C library is not glibc, so its MPI calls cannot be seen."
 	noteUnrecognised = "The probe does not recognise this MPI library, and leaves its calls alone. " +
 		"`rankwatch stacks` still shows where each rank is."
 	noteCorrupt    = "A rank's page was overwritten or cut short, so its MPI calls cannot be seen until the job is run again."
@@ -30,6 +39,8 @@ func whyUnprobed(found unprobed) string {
 	const library = "librankwatch"
 	mappings := proc.Mappings(found.pid)
 	switch {
+	case !proc.SharesPIDs(found.pid):
+		return noteContained
 	case strings.Contains(mappings, library):
 		return noteNoPage
 	case mappings != "" && !strings.Contains(mappings, ".so"):
@@ -39,4 +50,35 @@ func whyUnprobed(found unprobed) string {
 	default:
 		return noteHidden
 	}
+}
+
+const rangesShown = 4
+
+// whyUncaptured says where a stream goes, if that keeps it from being captured.
+var whyUncaptured = map[probe.Route]string{
+	probe.SharedFile: "a file that other ranks write to as well",
+	probe.UnreadFile: "a file that cannot be read back",
+	probe.Device:     "a device or a socket",
+	probe.Terminal:   "the user's terminal",
+}
+
+// outputNote says which of the launch's streams are not captured.
+func (l *launch) outputNote() string {
+	var notes []string
+	for i, stream := range []wire.Stream{wire.Stdout, wire.Stderr} {
+		byRoute := map[probe.Route][]int32{}
+		for _, r := range l.ranks {
+			if route := r.streams[i].ring.Route; whyUncaptured[route] != "" {
+				byRoute[route] = append(byRoute[route], r.number)
+			}
+		}
+		for _, route := range slices.Sorted(maps.Keys(byRoute)) {
+			who := "rank " + rankset.Of(byRoute[route]...).Brief(rangesShown)
+			if len(byRoute[route]) > 1 {
+				who = strings.Replace(who, " ", "s ", 1)
+			}
+			notes = append(notes, fmt.Sprintf("The %s of %s goes to %s, and is not captured.", stream, who, whyUncaptured[route]))
+		}
+	}
+	return strings.Join(notes, " ")
 }

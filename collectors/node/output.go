@@ -46,7 +46,8 @@ func (r *rank) written() int64 { return r.streams[0].ring.Written + r.streams[1]
 func (r *rank) outputEnded() bool {
 	open := func(s stream) bool { return s.ring.Captured && !s.ring.Closed }
 	// With no rings to tell, a script around the rank's program may yet run another.
-	wrapped := !r.streams[0].ring.Captured && r.info.PID != r.info.ClaimerPID && !r.info.Lingering
+	first := r.streams[0].ring
+	wrapped := (!first.Captured || first.Route == probe.SharedFile) && r.info.PID != r.info.ClaimerPID && !r.info.Lingering
 	return r.finished || r.corrupt || !open(r.streams[0]) && !open(r.streams[1]) && !wrapped
 }
 

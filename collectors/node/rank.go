@@ -86,7 +86,7 @@ func (r *rank) sample(now time.Duration, size int, sites *symbols.Sites) {
 	snapshot, seen := r.snapshot(now, size, sites)
 	hints := r.calls.observe(snapshot, now)
 	hints.OutsideMPI = hints.OutsideMPI && seen
-	hints.Captured = r.streams[0].ring.Captured && !r.corrupt
+	hints.Captured = r.streams[0].ring.Route == probe.Relayed && r.streams[0].ring.Captured && !r.corrupt
 	hints.Output = r.written()
 
 	beat := r.vitals.Sample(now, hints)
@@ -108,6 +108,9 @@ func (r *rank) sample(now time.Duration, size int, sites *symbols.Sites) {
 	}
 	r.calls.wasFull = full
 	r.calls.describe(&beat, snapshot, full, r.vitals.PID(), sites, now)
+	if beat.Detail != nil && beat.State.Gone() && beat.Phase == wire.BeforeInit && !r.finished {
+		beat.Detail.MultiThreaded = true // a process that it left behind may yet call MPI_Init
+	}
 	r.steps.describe(&beat, now)
 	r.beat = beat
 	r.remember(now)
@@ -135,6 +138,10 @@ func (r *rank) snapshot(now time.Duration, size int, sites *symbols.Sites) (prob
 	switch {
 	case snapshot.Unrecognised:
 		r.note = noteUnrecognised
+	case snapshot.Contained:
+		r.note = noteContained
+	case snapshot.OtherLibc:
+		r.note = noteOtherLibc
 	case snapshot.Phase == wire.Unseen:
 		r.note = noteUnloaded
 	case snapshot.Size == 1 && size > 1:

@@ -14,8 +14,8 @@ cd "$(dirname "$0")"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-# The library must load on any glibc from 2.17, so it is linked against empty
-# stand-ins and asks for no symbol version.
+# The library must load on any glibc from 2.17, so it is linked against an empty
+# stand-in and asks for no symbol version.
 flags=(
 	-std=gnu11 -O2 -fPIC -ffreestanding -nostdlib -fvisibility=hidden
 	-fno-stack-protector -U_FORTIFY_SOURCE -mgeneral-regs-only -fno-ident
@@ -46,18 +46,22 @@ source_hash() {
 }
 
 build() {
-	local cc extra stub
+	local cc extra
 	cc=$(compiler "$1")
 	case $1 in
 	amd64) extra=(-fcf-protection=none) ;;
 	arm64) extra=(-mno-outline-atomics -mbranch-protection=none) ;;
 	esac
 	mkdir "$work/$1"
-	for stub in libdl.so.2 libc.so.6; do
-		"$cc" -shared -nostdlib -Wl,-soname,$stub -o "$work/$1/$stub" -x c /dev/null
-	done
+	"$cc" -shared -nostdlib -Wl,-soname,libc.so.6 -o "$work/$1/libc.so.6" -x c /dev/null
 	"$cc" "${flags[@]}" "${extra[@]}" "${link[@]}" -o "$work/$1.so" \
-		c/*.[cS] c/mpi/*.[cS] "$work/$1/libdl.so.2" "$work/$1/libc.so.6"
+		c/*.[cS] c/mpi/*.[cS] "$work/$1/libc.so.6"
+}
+
+# An empty library, for 32-bit programs to find in the probe's place.
+build_stub() {
+	"$(compiler amd64)" -m32 -shared -nostdlib -s -fno-ident -Wl,--build-id=none,-z,noexecstack,-z,noseparate-code,-z,norelro \
+		-o "$work/i386.so" -x c /dev/null
 }
 
 fail() {
@@ -79,6 +83,7 @@ check() {
 		build $arch
 		if grep -qxF "$(toolchain $arch)" prebuilt/manifest; then
 			cmp "$work/$arch.so" prebuilt/$arch.so || fail "prebuilt/$arch.so does not match its source"
+			[[ $arch != amd64 ]] || { build_stub && cmp "$work/i386.so" prebuilt/i386.so; } || fail "prebuilt/i386.so does not match"
 			echo "$arch: rebuilt byte for byte"
 		else
 			echo "$arch: builds cleanly; bytes not compared, as the compiler differs from the manifest's"
@@ -91,7 +96,8 @@ rebuild() {
 	build amd64 &
 	build arm64
 	wait $!
-	install -m 644 "$work/amd64.so" "$work/arm64.so" prebuilt/
+	build_stub
+	install -m 644 "$work"/{amd64,arm64,i386}.so prebuilt/
 	{ source_hash && toolchain amd64 && toolchain arm64; } >prebuilt/manifest
 }
 

@@ -62,13 +62,13 @@ func TestPageHoldsIdentityButNoSecret(t *testing.T) {
 	j.start().wait()
 	page := j.finishedPage()
 	same(t, "variables", page.Env, map[string]string{
-		"PMI_RANK": "0", "UCX_TLS": "self", "LD_PRELOAD": j.library, probe.EnvDir: j.folder,
+		"PMI_RANK": "0", "UCX_TLS": "self", "LD_PRELOAD": probe.Preload(j.library), probe.EnvDir: j.folder,
 	})
 	same(t, "commands", [2][]string{page.Command, page.ParentCommand}, [2][]string{j.Args, os.Args})
 	info := snapshot(t, page).Info
 	same(t, "info", info, probe.Info{
 		PID: j.Process.Pid, ClaimerPID: j.Process.Pid, StartTicks: info.StartTicks, ForwarderPID: info.ForwarderPID,
-		Rank: -1, State: wire.ProcExited, Exit: 5,
+		RelayPID: info.RelayPID, Rank: -1, State: wire.ProcExited, Exit: 5,
 	})
 }
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rankwatch/rankwatch/collectors/probe/internal/calls"
+	"github.com/rankwatch/rankwatch/collectors/calls"
 	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
@@ -32,13 +32,14 @@ func (t *tables) thread(raw *layout.Thread, full bool) Thread {
 		thread.Comm, thread.Position = wire.CommID(raw.Comm), raw.Position
 	}
 	if full && call.Name != "" {
-		thread.Ops, thread.OpsCut = t.awaited(raw, call)
+		thread.Ops = t.awaited(raw, call)
+		thread.OpsCut = raw.Missed == raw.Stamp() || t.header.Escapes&layout.EscapeCallback != 0 && call.Kind != wire.Finalize
 	}
 	return thread
 }
 
 // awaited returns what a thread waits for in call.
-func (t *tables) awaited(raw *layout.Thread, call *calls.Call) (ops []wire.Op, cut bool) {
+func (t *tables) awaited(raw *layout.Thread, call *calls.Call) (ops []wire.Op) {
 	send, receive := raw.Ops[0], raw.Ops[1]
 	stamp := raw.Stamp()
 	add := func(name string, kind wire.Kind, op layout.Op) {
@@ -49,8 +50,12 @@ func (t *tables) awaited(raw *layout.Thread, call *calls.Call) (ops []wire.Op, c
 	switch {
 	case call.Polls || call.NamesRequests():
 		for _, request := range t.activeRequests() {
-			if request.Waiter == stamp {
-				add(callAt(request.Call).Name, callAt(request.Call).Starts, request.Op)
+			switch started := callAt(request.Call); {
+			case request.Waiter != stamp:
+			case request.State == layout.RequestCancelled:
+				add(started.Name, wire.Local, request.Op)
+			default:
+				add(started.Name, started.Starts, request.Op)
 			}
 		}
 		if call.Polls && receive.Position == stamp {
@@ -60,9 +65,12 @@ func (t *tables) awaited(raw *layout.Thread, call *calls.Call) (ops []wire.Op, c
 			}
 			add(name, wire.Receive, receive)
 		}
-		return ops, raw.Missed == stamp
 	case call.Kind == wire.Collective || call.Kind == wire.Neighbour:
-		add(call.Name, call.Kind, layout.Op{Comm: raw.Comm, Position: raw.Position, Bytes: -1, Peer: raw.Root})
+		op := layout.Op{Comm: raw.Comm, Position: raw.Position, Bytes: -1, Peer: raw.Root}
+		if send.Position == raw.Position {
+			op.Bytes = send.Bytes
+		}
+		add(call.Name, call.Kind, op)
 	case call.Kind == wire.Send || call.Kind == wire.OneSided:
 		add(call.Name, call.Kind, send)
 	case call.Kind == wire.Receive:
@@ -71,7 +79,7 @@ func (t *tables) awaited(raw *layout.Thread, call *calls.Call) (ops []wire.Op, c
 		add(call.Name, wire.Send, send)
 		add(call.Name, wire.Receive, receive)
 	}
-	return ops, false
+	return ops
 }
 
 // toNobody tells a message to or from MPI_PROC_NULL.
@@ -86,6 +94,9 @@ func (t *tables) op(call string, kind wire.Kind, raw layout.Op) wire.Op {
 	}
 	if kind == wire.Collective || kind == wire.Neighbour {
 		op.Peer, op.Tag = wire.None, wire.None
+		if !calls.Named(call).Sized {
+			op.Bytes = -1
+		}
 		if comm := t.comm(raw.Comm); comm != nil {
 			op.Position, op.Root = raw.Position, rootIn(comm, raw.Peer)
 		}
@@ -114,7 +125,7 @@ func (t *tables) comm(id uint64) *layout.Comm {
 func (t *tables) activeRequests() []*layout.Request {
 	var active []*layout.Request
 	for i := range t.requests {
-		if request := &t.requests[i]; request.State == layout.RequestActive && callAt(request.Call).Starts != wire.NoKind {
+		if request := &t.requests[i]; request.State >= layout.RequestActive && callAt(request.Call).Starts != wire.NoKind {
 			active = append(active, request)
 		}
 	}
@@ -125,9 +136,11 @@ func (t *tables) activeRequests() []*layout.Request {
 func (t *tables) detail(full bool) wire.Detail {
 	cuts := t.header.Cuts
 	detail := wire.Detail{Full: full, CommsCut: cuts&layout.CutComms != 0}
+	detail.Recovers = t.header.Escapes&layout.EscapeErrors != 0
+	detail.Revocable = detail.Recovers && t.header.Escapes&layout.EscapeRevoke != 0
 	for i := range t.comms {
 		if raw := &t.comms[i]; raw.ID != 0 && raw.Rank >= 0 && raw.Rank < raw.Size && raw.RemoteSize >= 0 {
-			detail.Comms = append(detail.Comms, t.view(raw, full))
+			detail.Comms = append(detail.Comms, t.view(i, full))
 		}
 	}
 	if !full {
@@ -139,18 +152,20 @@ func (t *tables) detail(full bool) wire.Detail {
 			detail.Pending = append(detail.Pending, t.op(call.Name, call.Starts, request.Op))
 		}
 	}
-	for _, raw := range t.traffic {
+	for i, raw := range t.traffic {
 		if raw.Comm != 0 && raw.Peer >= wire.Any {
 			detail.Traffic = append(detail.Traffic, wire.Traffic{
 				Comm: wire.CommID(raw.Comm), Peer: raw.Peer,
 				Sent: raw.Sent, Received: raw.Received, LastTag: max(raw.LastTag, wire.None),
+				SentTags: t.tags[i].Sent, ReceivedTags: t.tags[i].Received,
 			})
 		}
 	}
 	return detail
 }
 
-func (t *tables) view(raw *layout.Comm, full bool) wire.Comm {
+func (t *tables) view(slot int, full bool) wire.Comm {
+	raw := &t.comms[slot]
 	comm := wire.Comm{
 		ID: wire.CommID(raw.ID), Name: t.nameOf(raw), Size: raw.Size, Rank: raw.Rank,
 		RemoteSize: raw.RemoteSize, Side: uint8(raw.Side & 1), Position: raw.Position,
@@ -158,6 +173,7 @@ func (t *tables) view(raw *layout.Comm, full bool) wire.Comm {
 	if !full {
 		return comm
 	}
+	comm.Failures = t.failures[slot]
 	comm.Recent = slices.Grow(comm.Recent, int(min(raw.Position, layout.RecentSteps-1)))
 	// The oldest step's place is the next one's, and may have been written already.
 	for back := min(raw.Position, layout.RecentSteps-1); back > 0; back-- {
@@ -177,15 +193,4 @@ func (t *tables) nameOf(raw *layout.Comm) string {
 		return fmt.Sprintf("%s(%s)", origin, text(parent.Name[:]))
 	}
 	return origin
-}
-
-// Describe says what sort of call an MPI function is, and whether it only polls.
-// known is false for one that the probe does not wrap.
-func Describe(name string) (kind wire.Kind, polls, known bool) {
-	for _, call := range calls.All()[1:] {
-		if call.Name == name {
-			return call.Kind, call.Polls, true
-		}
-	}
-	return wire.NoKind, false, false
 }

@@ -3,8 +3,8 @@
 // does nothing unless EnvDir names the job's node-local folder.
 //
 // The first process with a rank variable claims the rank: it makes a page in
-// that folder and starts a forwarder, which copies the rank's output to where it
-// was going and to the page's rings. A descendant that calls MPI_Init takes the
+// that folder and starts a forwarder, whose relay copies the rank's output to where
+// it was going and to the page's rings. A descendant that calls MPI_Init takes the
 // page over. While nobody holds the folder's Lock, one forwarder starts
 // `$RANKWATCH_BIN collect`.
 //
@@ -16,7 +16,15 @@
 // docs/probe.md has the formats.
 package probe
 
+import "github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
+
 //go:generate go run ./internal/generate c
+
+// What a job's limits must leave, for it to be watched.
+const (
+	SpareTasks   = layout.SpareTasks
+	CollectorMiB = layout.CollectorMiB
+)
 
 // The variables that the probe reads.
 const (
@@ -24,6 +32,9 @@ const (
 	EnvBin     = "RANKWATCH_BIN"     // absolute path of the rankwatch that collects
 	EnvDisable = "RANKWATCH_DISABLE" // anything but "" and "0" turns the probe off
 	EnvOutput  = "RANKWATCH_OUTPUT"  // "off" leaves stdout and stderr alone
+	// EnvDirOf is the raw id of the job that EnvDir is for. Any other that inherits
+	// them takes a folder of its own.
+	EnvDirOf = "RANKWATCH_DIR_OF"
 	// EnvClaim is set by the probe, so that descendants leave the rank alone.
 	EnvClaim = "RANKWATCH_CLAIM"
 	// EnvLaunch is set to a new random value in each mpirun and mpiexec.

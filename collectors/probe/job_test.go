@@ -43,7 +43,7 @@ func newJob(t *testing.T, command ...string) *job {
 	j.Stdout, j.Stderr = &j.stdout, &j.stderr
 	j.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "UCX_TLS=self,sm",
-		"LD_PRELOAD=" + library, probe.EnvDir + "=" + j.folder,
+		"LD_PRELOAD=" + probe.Preload(library), probe.EnvDir + "=" + j.folder,
 	}
 	j.WaitDelay = patience
 	t.Cleanup(j.end)

@@ -127,7 +127,7 @@ func TestRankUnderSlurmLingers(t *testing.T) {
 	page := j.start().page()
 	j.until("it lingers", func() bool { return snapshot(t, page).Lingering })
 	ring, _ := rings(t, page)
-	same(t, "ring", ring, probe.Ring{Captured: true, Written: 5, Closed: true})
+	same(t, "ring", ring, probe.Ring{Captured: true, Written: 5, Closed: true, Route: probe.Relayed})
 	same(t, "end", [2]any{snapshot(t, page).State, snapshot(t, page).Exit}, [2]any{wire.ProcExited, uint8(6)})
 	must(t, page.Release())
 	same(t, "status", j.wait(), 6)

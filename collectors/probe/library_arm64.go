@@ -4,3 +4,5 @@ import _ "embed" // for the library
 
 //go:embed prebuilt/arm64.so
 var library string
+
+const stub = ""

@@ -2,4 +2,4 @@
 
 package probe
 
-var library string
+const library, stub = "", ""

@@ -137,15 +137,20 @@ func TestMPIMessagesAreCountedAndPendingOnesListed(t *testing.T) {
 		pending := []wire.Op{
 			message("MPI_Issend", wire.Send, 1, 5, 40),
 			message("MPI_Irecv", wire.Receive, wire.Any, wire.Any, 3),
-			{Call: "MPI_Ibcast", Kind: wire.Collective, Comm: wire.World, Position: 1, Root: 1, Peer: wire.None, Tag: wire.None, Bytes: -1},
+			{Call: "MPI_Ibcast", Kind: wire.Collective, Comm: wire.World, Position: 1, Root: 1, Peer: wire.None, Tag: wire.None, Bytes: 4},
 			message("MPI_Irecv", wire.Receive, 1, 6, 4),
 		}
 		same(t, "pending", ranks[0].Detail.Pending, pending)
 		same(t, "behind Waitall", ranks[0].Threads[0].Ops, pending[:3])
 		same(t, "behind Sendrecv", ranks[1].Threads[0].Ops, []wire.Op{message("MPI_Sendrecv", wire.Receive, 0, 4, 24)})
 		same(t, "pending of rank 1", ranks[1].Detail.Pending, nil)
-		same(t, "traffic of rank 0", ranks[0].Detail.Traffic, []wire.Traffic{{Comm: wire.World, Peer: 1, Sent: 2, Received: 38, LastTag: 5}})
-		same(t, "traffic of rank 1", ranks[1].Detail.Traffic, []wire.Traffic{{Comm: wire.World, Peer: 0, Sent: 38, Received: 1, LastTag: 2}})
+		toRank0, toRank1 := 37*wire.TagWeight(1)+wire.TagWeight(2), wire.TagWeight(2)
+		same(t, "traffic of rank 0", ranks[0].Detail.Traffic, []wire.Traffic{{
+			Comm: wire.World, Peer: 1, Sent: 2, Received: 38, LastTag: 5, SentTags: toRank1 + wire.TagWeight(5), ReceivedTags: toRank0,
+		}})
+		same(t, "traffic of rank 1", ranks[1].Detail.Traffic, []wire.Traffic{{
+			Comm: wire.World, Peer: 0, Sent: 38, Received: 1, LastTag: 2, SentTags: toRank0, ReceivedTags: toRank1,
+		}})
 		for _, rank := range ranks {
 			same(t, "cuts", cuts(rank), [3]bool{})
 			same(t, "ops cut or threaded", rank.Threads[0].OpsCut || rank.Detail.MultiThreaded, false)

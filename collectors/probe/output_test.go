@@ -3,10 +3,12 @@ package probe_test
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
@@ -41,7 +44,7 @@ func TestOutputIsCopiedByteForByte(t *testing.T) {
 	same(t, "passed on", [2]string{j.stdout.String(), j.stderr.String()}, want)
 	same(t, "recorded", [2]string{stdout, stderr}, want)
 	ring, _ := rings(t, page)
-	same(t, "ring", ring, probe.Ring{Captured: true, Written: 12, Closed: true})
+	same(t, "ring", ring, probe.Ring{Captured: true, Written: 12, Closed: true, Route: probe.Relayed})
 }
 
 // TestBurst also reads the ring while it is being overwritten.
@@ -138,7 +141,7 @@ func TestRankOutlivesItsOutputBehindSlowReader(t *testing.T) {
 			total := 0
 			for buffer := make([]byte, 1000); ; {
 				if info, _ := page.Info(); info.State.Gone() {
-					_ = syscall.Kill(info.ForwarderPID, syscall.SIGKILL)
+					_ = syscall.Kill(-info.ForwarderPID, syscall.SIGKILL) // with its relay
 				}
 				size, err := reader.Read(buffer)
 				if total += size; err != nil {
@@ -180,18 +183,35 @@ func TestForwarderOutlivesSignalsAndAnAbort(t *testing.T) {
 	}
 }
 
-func TestKilledForwarder(t *testing.T) {
-	for script, want := range map[string]int{"exit 3": 3, "exec yes": -int(syscall.SIGPIPE)} {
-		j := newRank(t, "echo ready; read; "+script)
-		stdin := j.feed()
-		page := j.start().page()
-		j.until("it is ready", func() bool { return j.stdout.String() != "" })
-		must(t, syscall.Kill(snapshot(t, page).ForwarderPID, syscall.SIGKILL))
-		must(t, stdin.Close())
-		same(t, "status of "+script, j.wait(), want)
-		ring, _ := rings(t, page)
-		same(t, "closed", ring.Closed, false)
+// The kills fall wherever a helper happens to be, in the middle of a flood.
+func TestKilledHelpersLoseAndRepeatNothing(t *testing.T) {
+	const rounds, each = 60, 1 << 20
+	flood := make([]byte, rounds*each)
+	random := rand.NewChaCha8([32]byte{1})
+	_, _ = random.Read(flood)
+	j := newRank(t, "cat; exit 3")
+	passedOn := sha256.New()
+	j.Stdout = passedOn
+	stdin := j.feed()
+	page := j.start().page()
+	var victim int
+	for part := range slices.Chunk(flood, each) {
+		var info probe.Info
+		j.until("the last one is replaced", func() bool {
+			info, _ = page.Info()
+			parent, _ := proc.ReadStat(info.RelayPID)
+			return parent.PPID == info.ForwarderPID && info.ForwarderPID != 0 && victim != info.RelayPID && victim != info.ForwarderPID
+		})
+		victim = []int{info.ForwarderPID, info.RelayPID}[random.Uint64()%2]
+		_, err := stdin.Write(part)
+		must(t, errors.Join(err, syscall.Kill(victim, syscall.SIGKILL)))
 	}
+	must(t, stdin.Close())
+	same(t, "status", j.wait(), 3)
+	same(t, "hash", [32]byte(passedOn.Sum(nil)), sha256.Sum256(flood))
+	kept, start := recorded(t, j.finishedPage(), wire.Stdout)
+	same(t, "the record is the flood's end", kept != "" && kept == string(flood[start:]), true)
+	same(t, "end", snapshot(t, page).Exit, 3)
 }
 
 func TestOutputOff(t *testing.T) {

@@ -2,12 +2,16 @@ package probe
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
+	"syscall"
 	"unsafe"
 
 	"github.com/prometheus/procfs"
@@ -54,6 +58,10 @@ type Info struct {
 	// Disowned is set if the process went on to run a launcher's daemon. It is
 	// no rank: forget it and Remove the page.
 	Disowned bool
+	// Withdrawn says that it was disowned because its limits leave no room for a collector.
+	Withdrawn bool
+	// Foreign says that its pids are those of another namespace, and mean nothing here.
+	Foreign bool
 
 	// Rank and Size are MPI's own answer: -1 and 0 until MPI_Init has returned.
 	Rank, Size int
@@ -62,6 +70,9 @@ type Info struct {
 	Library string
 	// Unrecognised says that Phase is wire.Unseen because of an unknown ABI.
 	Unrecognised bool
+	// Contained and OtherLibc say that it is so because the rank has entered a
+	// container, or its C library is not glibc.
+	Contained, OtherLibc bool
 
 	// State is ProcExited, ProcKilled or ProcVanished once the probe or the
 	// forwarder has seen the process end, and ProcUnknown until then.
@@ -73,8 +84,11 @@ type Info struct {
 	// it kills the collector with them.
 	Lingering bool
 
-	// ForwarderPID is 0 if there is none.
-	ForwarderPID int
+	// Released says that a collector has reported all there is to say of the rank.
+	Released bool
+
+	// ForwarderPID and RelayPID are 0 if there is none.
+	ForwarderPID, RelayPID int
 }
 
 // Open opens the page at path. After ErrNotReady, try again later; after
@@ -145,10 +159,15 @@ func (p *Page) Info() (Info, error) {
 }
 
 // Finished reports whether nothing can write to the page any more: the holder,
-// the claimer and the forwarder have all gone.
+// the claimer, the forwarder and its relay have all gone.
 func (p *Page) Finished() bool {
 	header, err := p.header()
-	return err != nil || !alive(header.Holder) && !alive(header.Claimer) && !alive(header.Forwarder)
+	if err != nil || slices.ContainsFunc(header.writers(), alive) {
+		return err != nil
+	}
+	// A relay may have been taking the forwarder's place.
+	again, err := p.header()
+	return err != nil || slices.Equal(again.writers(), header.writers())
 }
 
 // Release lets a Lingering rank exit.
@@ -159,13 +178,23 @@ func (p *Page) Release() error {
 	return nil
 }
 
-func (p *Page) header() (*layout.Header, error) {
-	header := new(layout.Header)
+// header is both parts of a page's header.
+type header struct {
+	layout.Header
+	layout.Annex
+}
+
+func (h *header) writers() []layout.Process {
+	return []layout.Process{h.Holder, h.Claimer, h.Forwarder, h.Relay}
+}
+
+func (p *Page) header() (*header, error) {
+	header := new(header)
 	return header, p.readHeader(header)
 }
 
-func (p *Page) readHeader(header *layout.Header) error {
-	if err := read(p.file, 0, unsafe.Slice(header, 1)); err != nil {
+func (p *Page) readHeader(header *header) error {
+	if err := cmp.Or(read(p.file, 0, unsafe.Slice(&header.Header, 1)), read(p.file, layout.AnnexOffset, unsafe.Slice(&header.Annex, 1))); err != nil {
 		return err
 	}
 	if header.Magic != layout.Magic || header.Phase > uint32(wire.Unseen) {
@@ -174,17 +203,30 @@ func (p *Page) readHeader(header *layout.Header) error {
 	return nil
 }
 
-func infoOf(header *layout.Header) Info {
+// pidSpace is the inode of this process's namespace of pids, or 0.
+var pidSpace = sync.OnceValue(func() uint64 {
+	var space syscall.Stat_t
+	_ = syscall.Stat("/proc/self/ns/pid", &space) // a kernel may have no namespaces
+	return space.Ino
+})
+
+func infoOf(header *header) Info {
 	info := Info{
 		PID:          int(header.Holder.PID),
 		StartTicks:   header.Holder.Start,
 		ClaimerPID:   int(header.Claimer.PID),
 		Disowned:     header.Disowned != 0,
+		Withdrawn:    header.Disowned == layout.DisownedWithdrawn,
+		Foreign:      header.PidSpace != 0 && pidSpace() != 0 && header.PidSpace != pidSpace(),
+		Contained:    header.Veil == layout.VeilContainer && header.Phase == uint32(wire.Unseen),
+		OtherLibc:    header.Veil == layout.VeilLibc && header.Phase == uint32(wire.Unseen),
+		RelayPID:     int(header.Relay.PID),
 		Rank:         -1,
 		Phase:        wire.Phase(header.Phase),
 		Library:      libraryName(text(header.Library[:])),
 		Unrecognised: header.Unrecognised != 0,
 		Lingering:    header.Lingering != 0,
+		Released:     header.Released != 0,
 		ForwarderPID: int(header.Forwarder.PID),
 	}
 	if header.Rank >= 0 && header.Rank < header.Size {

@@ -14,24 +14,44 @@ const RingSize = layout.RingSize
 
 // Ring is the state of one of a rank's streams.
 type Ring struct {
-	// Captured is false if the stream is not forwarded. Where stdout and stderr
+	// Captured is false if the stream is not recorded. Where stdout and stderr
 	// are one file, all is recorded as stdout.
 	Captured bool
 	// Written counts the stream's bytes so far.
 	Written int64
 	// Committed is what was last given to Commit, by any collector.
 	Committed int64
-	// Closed says that Written is final. A killed forwarder never sets it.
+	// Closed says that Written is final. It is never set if the forwarder and its
+	// relay are killed together.
 	Closed bool
+	// Route says how the stream is recorded, or why it is not.
+	Route Route
 }
+
+// Route is where a rank's stream leads, as far as that matters to recording it.
+type Route uint32
+
+// The routes. Nothing more of a stream is recorded once its file is shared.
+const (
+	Relayed    Route = layout.RouteRelayed
+	File       Route = layout.RouteFile
+	SharedFile Route = layout.RouteSharedFile
+	UnreadFile Route = layout.RouteUnreadFile
+	Device     Route = layout.RouteDevice
+	Terminal   Route = layout.RouteTerminal
+)
 
 // Rings returns the state of stdout and stderr.
 func (p *Page) Rings() (stdout, stderr Ring, err error) {
 	rings, err := p.rings()
+	var routes [2]Route
+	if err == nil {
+		err = read(p.file, layout.AnnexOffset+int64(unsafe.Offsetof(layout.Annex{}.Routes)), routes[:])
+	}
 	if err != nil {
 		return Ring{}, Ring{}, fmt.Errorf("read rings of %s: %w", p.path, err)
 	}
-	return ringOf(rings[0]), ringOf(rings[1]), nil
+	return ringOf(rings[0], routes[0]), ringOf(rings[1], routes[1]), nil
 }
 
 // ReadOutput copies the stream's bytes from offset on into buffer. They start at
@@ -94,8 +114,9 @@ func (p *Page) rings() (rings [2]layout.Ring, err error) {
 	return rings, nil
 }
 
-func ringOf(ring layout.Ring) Ring {
+func ringOf(ring layout.Ring, route Route) Ring {
 	return Ring{
+		Route:     route,
 		Captured:  ring.State != layout.RingOff,
 		Written:   int64(ring.Head),
 		Committed: int64(min(ring.Committed, ring.Head)),

@@ -55,11 +55,13 @@ func (p *Page) Snapshot(full bool) (Snapshot, error) {
 
 // tables is a copy of the parts of a page that are in use.
 type tables struct {
-	header         layout.Header
+	header         header
 	threads, after []layout.Thread
 	comms          []layout.Comm
 	requests       []layout.Request
+	failures       []uint32
 	traffic        []layout.Traffic
+	tags           []layout.Tags
 }
 
 // spareTables saves a collector most of its garbage.
@@ -104,6 +106,8 @@ func (p *Page) readTables(t *tables, full bool) (still bool, err error) {
 		readTable(p.file, &t.comms, layout.CommsOffset, header.CommsUsed, layout.MaxComms),
 		readTable(p.file, &t.requests, layout.RequestsOffset, header.RequestsUsed, layout.MaxRequests),
 		readTable(p.file, &t.traffic, layout.TrafficOffset, header.TrafficUsed, layout.MaxTraffic),
+		readTable(p.file, &t.failures, layout.FailuresOffset, header.CommsUsed, layout.MaxComms),
+		readTable(p.file, &t.tags, layout.TagsOffset, header.TrafficUsed, layout.MaxTraffic),
 		readTable(p.file, &t.after, layout.ThreadsOffset, header.ThreadsUsed, layout.MaxThreads),
 	)
 	return slices.EqualFunc(t.threads, t.after, func(a, b layout.Thread) bool { return a.Changes == b.Changes }), err
@@ -119,7 +123,7 @@ func readTable[T any](file io.ReaderAt, records *[]T, offset int64, used, capaci
 
 // othersMayCall reports whether a thread that is not waiting could call MPI. Only
 // a full snapshot looks at the process's threads to rule that out.
-func othersMayCall(header *layout.Header, snapshot Snapshot, full bool) bool {
+func othersMayCall(header *header, snapshot Snapshot, full bool) bool {
 	if header.Multiple == 0 || snapshot.Phase != wire.Active || snapshot.State.Gone() {
 		return false
 	}

@@ -60,7 +60,7 @@ func TestArm64AsAProgram(t *testing.T) {
 }
 
 // A library that asks for a symbol version keeps programs from starting on an
-// older glibc.
+// older glibc, and one that needs a symbol, on another C library.
 func TestLibraryAsksLittleOfTheSystem(t *testing.T) {
 	for _, arch := range []string{"amd64", "arm64"} {
 		file, err := os.Open("prebuilt/" + arch + ".so")
@@ -70,16 +70,17 @@ func TestLibraryAsksLittleOfTheSystem(t *testing.T) {
 		must(t, err)
 		needed, err := library.ImportedLibraries()
 		must(t, err)
-		same(t, "libraries", needed, []string{"libdl.so.2", "libc.so.6"})
-		symbols, err := library.ImportedSymbols()
+		same(t, "libraries", needed, []string{"libc.so.6"})
+		symbols, err := library.DynamicSymbols()
 		must(t, err)
-		versions := map[string]string{}
+		imported := 0
 		for _, symbol := range symbols {
-			versions[symbol.Name] = symbol.Version
+			if symbol.Section != elf.SHN_UNDEF {
+				continue
+			}
+			imported++
+			same(t, "version and binding of "+symbol.Name, [2]any{symbol.Version, elf.ST_BIND(symbol.Info)}, [2]any{"", elf.STB_WEAK})
 		}
-		same(t, "symbols and their versions", versions, map[string]string{
-			"dl_iterate_phdr": "", "dladdr": "", "dlclose": "", "dlerror": "", "dlopen": "", "dlsym": "",
-			"environ": "", "fcloseall": "", "on_exit": "",
-		})
+		same(t, "it imports something", imported > 0, true)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rankwatch/rankwatch/collectors/command"
@@ -79,6 +80,25 @@ func (c *Client) Jobs(ctx context.Context) ([]wire.Record, error) {
 		return nil, err
 	}
 	return parse(string(out), separator)
+}
+
+// Identify returns the id that people write for the job with a raw id, and its attempt.
+func (c *Client) Identify(ctx context.Context, rawID string) (id string, attempt int, err error) {
+	out, err := command.Output(ctx, c.env, "squeue", "--noheader", "--all", "--local", "--states=all", "--jobs="+rawID,
+		"--Format=JobID:|,JobArrayID:|,RestartCnt:|")
+	if err != nil {
+		return "", 0, err
+	}
+	// The raw id of an array's last task, and of a heterogeneous job, lists all the others too.
+	for line := range strings.Lines(string(out)) {
+		if fields := strings.Split(line, "|"); len(fields) > 3 && fields[0] == rawID {
+			id, _, _ = strings.Cut(fields[1], "+")
+			if attempt, err = strconv.Atoi(fields[2]); err == nil && jobID.MatchString(id) {
+				return id, attempt, nil
+			}
+		}
+	}
+	return "", 0, fmt.Errorf("squeue does not list job %s", rawID)
 }
 
 // Finished returns nothing, since Jobs has the final states.

@@ -80,7 +80,7 @@ func (l *Link) credential(ctx context.Context) (string, error) {
 	if l.server.Token != "" {
 		return "Bearer " + l.server.Token, nil
 	}
-	if !munge.Installed() {
+	if !munge.Installed(os.Getenv(munge.SocketVariable)) {
 		return "", errors.New("there is no token and no MUNGE: set " + endpoint.TokenVariable)
 	}
 	credential, err := munge.Encode(ctx, os.Getenv(munge.SocketVariable))

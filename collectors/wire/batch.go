@@ -44,6 +44,8 @@ type Roster struct {
 	Source  Source `json:"source"`
 	// Note says why MPI detail is missing, and how to get it.
 	Note string `json:"note,omitempty"`
+	// OutputNote says whose output is not captured, and why.
+	OutputNote string `json:"output_note,omitempty"`
 	// Library is the MPI's name and version, such as "Open MPI v4.1.4".
 	Library string `json:"library,omitempty"`
 	// Settings are the MPI, UCX and libfabric variables on the allowlist.

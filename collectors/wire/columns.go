@@ -75,6 +75,7 @@ var commColumns = []column[Comm]{
 	number(func(c *Comm) *uint8 { return &c.Side }),
 	number(func(c *Comm) *uint64 { return &c.Position }),
 	{nextRecentCount, setRecent},
+	number(func(c *Comm) *uint32 { return &c.Failures }),
 }
 
 // nextRecentCount gives, row by row, the counts that flatten worked out.
@@ -127,6 +128,8 @@ var trafficColumns = []column[Traffic]{
 	number(func(t *Traffic) *uint64 { return &t.Sent }),
 	number(func(t *Traffic) *uint64 { return &t.Received }),
 	number(func(t *Traffic) *int32 { return &t.LastTag }),
+	number(func(t *Traffic) *uint32 { return &t.SentTags }),
+	number(func(t *Traffic) *uint32 { return &t.ReceivedTags }),
 }
 
 // rankDetail is a Detail with the index of its rank in the frame.
@@ -150,6 +153,8 @@ var detailColumns = []column[rankDetail]{
 	list("counts of messages", func(r *rankDetail) *[]Traffic { return &r.Traffic },
 		func(d *decoder) *[]Traffic { return &d.left.traffic }),
 	flag(func(r *rankDetail) *bool { return &r.TrafficCut }),
+	flag(func(r *rankDetail) *bool { return &r.Recovers }),
+	flag(func(r *rankDetail) *bool { return &r.Revocable }),
 }
 
 // chunkRow is a Chunk whose data follows the table.

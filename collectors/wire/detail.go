@@ -25,6 +25,9 @@ type Detail struct {
 	// MultiThreaded is set if a thread other than those waiting could still
 	// call MPI. No proof passes through such a rank.
 	MultiThreaded bool
+	// Recovers is set if an error need not end the rank, so that a call may return
+	// when a peer dies. Revocable is set if another rank could then also make it return.
+	Recovers, Revocable bool
 
 	// The rest is filled only when some thread has stood still since the
 	// previous sample, or the rank is stopped or gone; Full says so.
@@ -46,7 +49,8 @@ type Thread struct {
 	// Ops is what the call waits for: the call itself if it is blocking, both
 	// halves of a Sendrecv, the requests behind a Wait or Test.
 	Ops []Op
-	// OpsCut is set if it also waits for something that is not in Ops.
+	// OpsCut is set if it also waits for something that is not in Ops, or may be
+	// running the program's own code from inside the call.
 	OpsCut bool
 
 	State ProcState
@@ -61,7 +65,7 @@ type Thread struct {
 // Op is one operation: a collective, a send, a receive.
 type Op struct {
 	Call     string // that started it: "MPI_Irecv", not "MPI_Wait"
-	Kind     Kind
+	Kind     Kind   // Local once it has been cancelled
 	Comm     CommID
 	Position uint64 // of a collective on Comm; 0 for a persistent one, which has no order
 	Root     int32  // rank in Comm, or None
@@ -85,6 +89,9 @@ type Comm struct {
 	// Recent are the last few of them, oldest first, ending at Position. It is
 	// filled when Detail.Full is.
 	Recent []Step
+	// Failures counts those that returned an error. Members whose counts differ may
+	// be at one collective under different positions.
+	Failures uint32
 }
 
 // Step is one collective that a rank has entered.
@@ -101,4 +108,12 @@ type Traffic struct {
 	// Received counts receives seen to complete.
 	Received uint64
 	LastTag  int32 // of the last send, or None
+	// SentTags and ReceivedTags add up TagWeight over those messages, and wrap.
+	SentTags, ReceivedTags uint32
+}
+
+// TagWeight scatters tags, so that a sum of weights tells which tags went into it.
+func TagWeight(tag int32) uint32 {
+	weight := uint32(tag+3) * 0x9e3779b1
+	return weight ^ weight>>15
 }

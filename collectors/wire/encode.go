@@ -92,7 +92,8 @@ func packRosters(rosters []Roster, spent *budget) ([]byte, error) {
 	}
 	cleaned := make([]Roster, len(rosters))
 	for i, r := range rosters {
-		r.Command, r.Note, r.Library = cleanText(r.Command), cleanText(r.Note), cleanText(r.Library)
+		r.Command, r.Library = cleanText(r.Command), cleanText(r.Library)
+		r.Note, r.OutputNote = cleanText(r.Note), cleanText(r.OutputNote)
 		r.Settings = make(map[string]string, len(r.Settings))
 		for name, value := range rosters[i].Settings {
 			r.Settings[cleanText(name)] = cleanText(value)

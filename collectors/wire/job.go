@@ -55,6 +55,10 @@ type Job struct {
 	// StallAfter and HungAfter replace the server's thresholds when not zero.
 	StallAfter time.Duration `json:"stall_after_ns,omitempty"`
 	HungAfter  time.Duration `json:"hung_after_ns,omitempty"`
+	// Ignored says which of the job's own settings could not be read.
+	Ignored string `json:"ignored,omitempty"`
+	// Unwatched says why no ranks will report. It is a clause, with no full stop.
+	Unwatched string `json:"unwatched,omitempty"`
 }
 
 // Hello opens a job, or joins it if it is open already.

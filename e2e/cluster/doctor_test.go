@@ -22,8 +22,8 @@ func TestDoctorSaysWhatToFix(t *testing.T) {
 		{"RANKWATCH_PROBE_DIR=/dev/null/probe", "Set RANKWATCH_PROBE_DIR"},
 		{"RANKWATCH_DISABLE=1", "Unset it"},
 	} {
-		// With no PATH it finds no scheduler or MUNGE of the developer's to ask.
-		doctor := rig.Start(t, slices.Concat(server.Env, []string{"PATH=", c.setting}), rig.Binary(t), "doctor")
+		// It is to find no scheduler or MUNGE of the developer's to ask.
+		doctor := rig.Start(t, slices.Concat(server.Env, []string{"PATH=", "RANKWATCH_MUNGE_SOCKET=/no/such/socket", c.setting}), rig.Binary(t), "doctor")
 		if healthy := doctor.Wait() == 0; healthy != (c.setting == "NOTHING=wrong") || !strings.Contains(doctor.Stdout(), c.want) {
 			t.Errorf("with %s, want %q:\n%s", c.setting, c.want, doctor.Stdout())
 		}

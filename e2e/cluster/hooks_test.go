@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
 	"io"
 	"log"
@@ -51,6 +52,11 @@ func TestWholeSite(t *testing.T) {
 		"sge_quoting":   s.starterKeepsQuoting,
 		"doctor":        s.doctor,
 		"other_user":    s.otherUser,
+		"child":         func(t *testing.T) { s.childOfArrayTask(t, nil, "", wire.Requeue) },
+		"export_none":   func(t *testing.T) { s.exportsNothing(t, nil, "", "--export=NONE") },
+		"opt_out_none":  s.optOutExportsNothing,
+		"pmi_id":        s.ranksInOneTask,
+		"thresholds":    s.ownThresholds,
 	}
 	for _, path := range testbed.Paths() {
 		tests[path.Name] = func(t *testing.T) {
@@ -58,6 +64,7 @@ func TestWholeSite(t *testing.T) {
 		}
 	}
 	together(t, "hooked", tests)
+	t.Run("limits", s.tightLimits)
 	s.wantNothingLeft(t)
 }
 
@@ -67,7 +74,7 @@ func (s *site) behindTLS(t *testing.T) (address, ca string) {
 	public, private, _ := ed25519.GenerateKey(nil) // fails only for a given reader
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(1), IPAddresses: []net.IP{net.ParseIP(s.Head)}, NotAfter: time.Now().Add(time.Hour),
-		IsCA: true, BasicConstraintsValid: true,
+		Subject: pkix.Name{CommonName: "The site"}, IsCA: true, BasicConstraintsValid: true,
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	if err != nil {

@@ -174,8 +174,9 @@ func (s *site) array(t *testing.T, scheduler wire.Scheduler, launcher, task stri
 // TestTroubledCluster has a scheduler that kills nothing it did not start, and
 // an MPICH without the test bed's workaround.
 func TestTroubledCluster(t *testing.T) {
-	s := newSite(t, wire.Cancel, "TESTBED_PROCTRACK=linuxproc", "TESTBED_MPICH_FIX=0")
+	s := newSite(t, wire.Cancel, "TESTBED_PROCTRACK=linuxproc", "TESTBED_MPICH_FIX=0", "TESTBED_SLURM_EXTRA=SlurmdTimeout=300")
 	t.Run("cut", s.cutAndHeal)
+	t.Run("cut_in_a_hang", s.cutInAHang)
 	together(t, "job", map[string]func(*testing.T){"finalize": s.finalizeHang, "dead_collector": s.deadCollector})
 	s.wantNothingLeft(t)
 }
@@ -206,6 +207,39 @@ func (s *site) cutAndHeal(t *testing.T) {
 	}
 	if got := s.awaitOutput(t, job.ID, 1, "done on n2"); got != want.String() {
 		t.Errorf("n2's output is stored as\n%s\nand was\n%s", got, &want)
+	}
+}
+
+// cutInAHang silences the only node of two hung jobs, one proved and one not, for
+// longer than the server waits for a launch that no scheduler vouches for.
+func (s *site) cutInAHang(t *testing.T) {
+	const cutFor = time.Minute
+	incidents := map[*testbed.Job]int64{}
+	for name, hang := range map[string]string{"proved": "skipped-allreduce", "unproved": "stuck-beside-busy-thread"} {
+		ranks := map[string]string{"proved": "-n4", "unproved": "-n2"}[name]
+		submitted := s.submit(t, testbed.Spec{
+			Scheduler: wire.Slurm, Name: name, Env: s.userEnv, Options: []string{ranks, "-w", "n2", "-N1"},
+			Script: s.Binary + " run --stall-after 8s -- srun --mpi=pmix " + s.Compile(t, rig.OpenMPI, rig.Case(t, hang), name),
+		})
+		incidents[submitted] = s.awaitOne(t, submitted, func(j store.Job) bool { return j.Kind != diagnose.StuckInInit && j.IncidentID != 0 }).IncidentID
+	}
+	s.Do(t, "cut", "n2")
+	time.Sleep(cutFor) // the point is that nothing happens
+	s.Do(t, "heal", "n2")
+
+	for submitted, incident := range incidents {
+		job := s.awaitOne(t, submitted, func(j store.Job) bool {
+			return j.Health.Alarming() && !slices.ContainsFunc(s.ranks(t, j.ID, j.LaunchID), func(r api.Rank) bool { return r.State == diagnose.Lost })
+		})
+		if job.IncidentID != incident {
+			t.Errorf("the %s job had incident %d, and now has %d", submitted.Name, incident, job.IncidentID)
+		}
+		s.kill(t, submitted)
+		job = s.awaitOne(t, submitted, func(j store.Job) bool { return j.State == wire.Cancelled && j.IncidentID == 0 })
+		var page api.IncidentPage
+		if s.server.Get(t, fmt.Sprint("/incidents?job=", job.ID), &page); page.Incidents[0].ID != incident || !job.Health.Alarming() {
+			t.Errorf("the killed %s job is %s, with the incidents %+v", submitted.Name, job.Health, page.Incidents)
+		}
 	}
 }
 

@@ -213,7 +213,7 @@ func (s *site) awaitNone(t *testing.T, list string) {
 
 func (s *site) wantNothingLeft(t *testing.T) {
 	t.Helper()
-	s.awaitNone(t, `ps -e -o pid,comm,args | awk '$2 ~ /^rankwatch/'
+	s.awaitNone(t, `ps -e -o pid,comm,args | awk '$2 ~ /^(rankwatch|output-relay)/'
 		find /dev/shm /tmp /var/tmp -maxdepth 2 -name 'rankwatch-[0-9]*' -exec ls -lR {} +`)
 }
 

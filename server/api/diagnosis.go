@@ -37,6 +37,8 @@ func (s *API) view(ctx context.Context, in Moment) (Seen, judge.View, error) {
 func nothingToJudge(job store.Job) diagnose.Verdict {
 	verdict := diagnose.Verdict{Health: diagnose.Unknown, Kind: diagnose.NoTrouble}
 	switch {
+	case job.UnwatchedReason != "":
+		verdict.Summary = "The job is unwatched: " + job.UnwatchedReason + "."
 	case job.StartedAt == nil && !job.Watched && job.EndedAt == nil:
 		verdict.Summary = "The job has not started."
 	case !job.Watched:

@@ -11,6 +11,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/store"
 )
 
 func (s *API) mountOutput() {
@@ -66,6 +67,7 @@ type OutputPage struct {
 	Resume     string      `json:"resume" doc:"The cursor that brings what is written after this page, missing and repeating nothing."`
 	Incomplete rankset.Set `json:"incomplete" doc:"Ranks whose last output may be missing, as after a SIGKILL."`
 	Expired    bool        `json:"expired,omitempty" doc:"Retention has removed this job's output."`
+	Uncaptured string      `json:"uncaptured,omitempty" doc:"Whose output is not captured, and why."`
 }
 
 // Piece is a part of one stream. It may begin or end within a line.
@@ -110,6 +112,9 @@ func (s *API) outputPage(ctx context.Context, filter output.Filter, in *getOutpu
 	}
 	for _, piece := range found.Pieces {
 		page.Pieces = append(page.Pieces, pieceOf(piece))
+	}
+	if err == nil {
+		page.Uncaptured, err = store.OutputNote(ctx, s.db, filter.LaunchID)
 	}
 	return page, err
 }

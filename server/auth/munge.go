@@ -13,7 +13,7 @@ const maxUnmunging = 16
 // checkMunge never gives more than the role of user, even to root: anyone who is
 // root on one node can make a credential.
 func (a *Authenticator) checkMunge(ctx context.Context, credential string) (Principal, error) {
-	if !a.config.Munge || !munge.Installed() {
+	if !a.config.Munge || !munge.CanDecode() {
 		return Principal{}, refuse(http.StatusUnauthorized, "this server does not accept MUNGE credentials; use a token")
 	}
 	if err := a.unmunging.Acquire(ctx, 1); err != nil {

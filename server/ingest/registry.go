@@ -162,8 +162,9 @@ func (g *registry) storeRoster(ctx context.Context, jobID int64, s seat, roster 
 	for i, m := range roster.Members {
 		ranks[i], pids[i] = m.Rank, m.PID
 	}
-	_, err := g.db.Exec(ctx, `UPDATE launch_nodes SET source = $2, note = $3, library = $4, settings = coalesce($5::jsonb, '{}') WHERE id = $1`,
-		s.nodeID, string(roster.Source), roster.Note, roster.Library, roster.Settings)
+	_, err := g.db.Exec(ctx, `
+		UPDATE launch_nodes SET source = $2, note = $3, library = $4, settings = coalesce($5::jsonb, '{}'), output_note = $6 WHERE id = $1`,
+		s.nodeID, string(roster.Source), roster.Note, roster.Library, roster.Settings, roster.OutputNote)
 	if err != nil {
 		return err
 	}

@@ -82,17 +82,19 @@ func (c *change) greet(ctx context.Context, r run, job wire.Job) error {
 	c.moved(r.id, r.state, state)
 	_, err := c.tx.Exec(ctx, `
 		UPDATE jobs SET
-			watched = true, greeted_at = now(), state = $2, started_at = $3,
+			watched = watched OR $11 = '', greeted_at = now(), state = $2, started_at = $3,
 			ended_at = CASE WHEN $4 THEN ended_at END,
 			name = CASE WHEN $6 OR name = '' THEN $5 ELSE name END,
 			named = named OR $6,
 			account = CASE WHEN account = '' THEN $7 ELSE account END,
 			partition = CASE WHEN partition = '' THEN $8 ELSE partition END,
 			stall_after = coalesce($9, stall_after),
-			hung_after = coalesce($10, hung_after)
+			hung_after = coalesce($10, hung_after),
+			unwatched_reason = coalesce(nullif($11, ''), unwatched_reason),
+			ignored_settings = coalesce(nullif($12, ''), ignored_settings)
 		WHERE id = $1`,
 		r.id, state, started, state.Over(), label(job.Name), job.Named, label(job.Account), label(job.Partition),
-		orNull(job.StallAfter), orNull(job.HungAfter))
+		orNull(job.StallAfter), orNull(job.HungAfter), label(job.Unwatched), label(job.Ignored))
 	return err
 }
 

@@ -72,7 +72,7 @@ func liveRows(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (map[
 		       coalesce(extract(epoch FROM time_limit), 0)::bigint, started_at
 		FROM jobs
 		WHERE cluster = $1 AND scheduler = $2 AND run_key = '' AND ended_at IS NULL
-		  AND (confirmed_at IS NOT NULL OR NOT watched)`,
+		  AND (confirmed_at IS NOT NULL OR NOT watched AND unwatched_reason = '')`,
 		listing.Cluster, listing.Scheduler, absenceGrace)
 	live := map[key]stored{}
 	var started *time.Time

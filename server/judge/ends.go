@@ -170,7 +170,7 @@ func (j *Judge) endAbandoned(ctx context.Context) error {
 	rows, _ := j.db.Query(ctx, `
 		SELECT j.id FROM jobs j
 		CROSS JOIN LATERAL (SELECT max(ended_at) AS ended_at FROM launches WHERE job_id = j.id) last
-		WHERE j.ended_at IS NULL AND j.watched AND j.confirmed_at IS NULL
+		WHERE j.ended_at IS NULL AND (j.watched OR j.unwatched_reason <> '') AND j.confirmed_at IS NULL
 		  AND NOT EXISTS (SELECT FROM launches WHERE job_id = j.id AND ended_at IS NULL)
 		  AND greatest(last.ended_at, j.greeted_at, j.created_at)
 		      < now() - CASE WHEN last.ended_at IS NULL THEN $2::interval ELSE $1::interval END

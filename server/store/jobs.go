@@ -46,6 +46,10 @@ type Job struct {
 	StartedAt   *time.Time      `json:"started_at,omitempty"`
 	EndedAt     *time.Time      `json:"ended_at,omitempty"`
 
+	// UnwatchedReason says why it, or a launch of it, ran unwatched, if the job said so.
+	UnwatchedReason string `json:"unwatched_reason,omitempty"`
+	IgnoredSettings string `json:"ignored_settings,omitempty"`
+
 	LaunchID  int64         `json:"launch_id,omitempty"` // 0 before the first launch
 	Kind      diagnose.Kind `json:"kind"`
 	Proved    bool          `json:"proved"`
@@ -62,12 +66,24 @@ type Job struct {
 	WastedCoreHours float64 `json:"wasted_core_hours"`
 }
 
+// Notices are what the job's owner should know beside any verdict on a launch.
+func (j Job) Notices() (notices []string) {
+	if j.UnwatchedReason != "" && j.LaunchID != 0 {
+		notices = append(notices, "A part of this job ran unwatched: "+j.UnwatchedReason+".")
+	}
+	if j.IgnoredSettings != "" {
+		notices = append(notices, j.IgnoredSettings)
+	}
+	return notices
+}
+
 // selectJobs takes the place of the jobs table, so that a page of jobs is chosen
 // before anything is joined to it.
 const selectJobs = `
 	SELECT j.id, j.name, j.owner, j.cluster, j.scheduler, j.scheduler_id, j.attempt, j.account, j.partition,
 	       j.nodes, j.cores, coalesce(extract(epoch FROM j.time_limit), 0)::bigint, j.state, j.exit_code,
 	       j.health, j.size, j.watched, j.confirmed_at IS NOT NULL, j.created_at, j.started_at, j.ended_at,
+	       j.unwatched_reason, j.ignored_settings,
 	       coalesce(l.id, 0), coalesce(l.verdict->>'kind', 'none'), coalesce((l.verdict->'proved')::boolean, false),
 	       coalesce(l.verdict->>'culprits', ''), coalesce(l.verdict->>'summary', ''), l.thumbnail,
 	       coalesce(i.id, 0), i.held_since, i.acknowledged_at IS NOT NULL, coalesce(i.muted_until > now(), false),
@@ -84,6 +100,7 @@ func scanJob(row pgx.CollectableRow) (Job, error) {
 	err := row.Scan(&j.ID, &j.Name, &j.User, &j.Cluster, &j.Scheduler, &j.SchedulerID, &j.Attempt, &j.Account, &j.Partition,
 		&j.Nodes, &j.Cores, &j.TimeLimitS, &j.State, &j.ExitCode,
 		&j.Health, &j.Size, &j.Watched, &j.Confirmed, &j.CreatedAt, &j.StartedAt, &j.EndedAt,
+		&j.UnwatchedReason, &j.IgnoredSettings,
 		&j.LaunchID, &j.Kind, &j.Proved, &culprits, &j.Summary, &j.Thumbnail,
 		&j.IncidentID, &j.HeldSince, &j.Acknowledged, &j.Muted, &j.WastedCoreHours)
 	if err != nil {

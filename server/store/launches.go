@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -42,15 +43,30 @@ type LaunchNode struct {
 	Note     string            `json:"note,omitempty"`
 	Library  string            `json:"library,omitempty"`
 	Settings map[string]string `json:"settings,omitempty"`
+	// OutputNote says whose output is not captured, and why.
+	OutputNote string `json:"output_note,omitempty"`
 }
 
 // LaunchNodes returns the hosts that have reported in a launch, by name.
 func LaunchNodes(ctx context.Context, q postgres.Querier, launchID int64) ([]LaunchNode, error) {
 	rows, _ := q.Query(ctx, `
-		SELECT node, source, note, library, settings
+		SELECT node, source, note, library, settings, output_note
 		FROM launch_nodes WHERE launch_id = $1 ORDER BY length(node), node`, launchID)
 	nodes, err := pgx.CollectRows(rows, pgx.RowToStructByPos[LaunchNode])
 	return nodes, describe(err, "the nodes of launch %d", launchID)
+}
+
+// OutputNote says whose output a launch's nodes do not capture, and why. It is empty if they capture all.
+func OutputNote(ctx context.Context, q postgres.Querier, launchID int64) (note string, err error) {
+	const nodesShown = 3
+	var more int
+	err = q.QueryRow(ctx, `
+		SELECT coalesce(array_to_string((array_agg(output_note ORDER BY length(node), node))[:$2], ' '), ''), count(*) - $2
+		FROM launch_nodes WHERE launch_id = $1 AND output_note <> ''`, launchID, nodesShown).Scan(&note, &more)
+	if more > 0 {
+		note += fmt.Sprintf(" So it is for some ranks on %d more nodes.", more)
+	}
+	return note, describe(err, "the nodes of launch %d", launchID)
 }
 
 // Rank is where a rank runs.

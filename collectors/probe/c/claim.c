@@ -8,31 +8,11 @@
 #include "rank.h"
 
 #include <sys/prctl.h>
-#include <time.h>
 
-#define RANK_VARIABLES "OMPI_COMM_WORLD_RANK\0PMIX_RANK\0PMI_RANK\0PMI_ID\0PALS_RANKID\0MV2_COMM_WORLD_RANK\0"
 #define LAUNCH_VARIABLES \
 	"SLURM_JOB_ID\0SLURM_STEP_ID\0SLURM_PROCID\0PMIX_NAMESPACE\0PALS_APID\0MPI_LOCALRANKID\0RANKWATCH_LAUNCH\0"
 
-#define MPIRUNS "mpirun\0mpiexec\0orterun\0prterun\0"
-#define DAEMONS "orted\0prted\0hydra_pmi_proxy\0hydra_bstrap_proxy\0pmi_proxy\0palsd\0"
-#define OTHER_LAUNCHERS "srun\0slurmstepd\0prte\0prun\0qrsh\0qrsh_starter\0"
-
-enum { LINGER_MS = 3000 };
-
-// is_named also matches a distribution's suffix, as in mpirun.mpich.
-static bool is_named(const char *program, const char *names)
-{
-	for (const char *c = program; *c; c++)
-		if (*c == '/')
-			program = c + 1;
-	FOR_EACH(name, names) {
-		const char *rest = after_prefix(program, name);
-		if (rest && (*rest == 0 || *rest == '.'))
-			return true;
-	}
-	return false;
-}
+enum { LINGER_MS = 3000, WITHDRAW_MS = 2000, READ_BACK_MS = 1000 };
 
 // A batch script has SLURM_PROCID but no step, and salloc's shell a special one.
 static bool in_slurm_step(char **env)
@@ -41,29 +21,13 @@ static bool in_slurm_step(char **env)
 	return *step >= '0' && *step <= '9' && parse_number(step) < 0xfffffff0;
 }
 
-// Slurm's TaskProlog and TaskEpilog run with the task's variables. The prolog's
-// mark leaks into the task, but the prolog alone descends from a task that has
-// yet to exec.
-static bool in_task_script(char **env)
-{
-	const char *context = variable(env, "SLURM_SCRIPT_CONTEXT");
-	if (!equal(context, "prolog_task"))
-		return equal(context, "epilog_task");
-	long task = parse_number(variable(env, "SLURM_TASK_PID"));
-	if (!after_prefix(status_of(task).name, "slurmstepd"))
-		return false;
-	long ancestor = sys(getppid);
-	for (int depth = 0; depth < 32 && ancestor > 1 && ancestor != task; depth++)
-		ancestor = status_of(ancestor).parent;
-	return ancestor == task;
-}
-
-static bool has_rank_variable(char **env)
+// given_rank is "" for a process that has none.
+static const char *given_rank(char **env)
 {
 	FOR_EACH(name, RANK_VARIABLES)
 		if (*variable(env, name))
-			return true;
-	return in_slurm_step(env) && *variable(env, "SLURM_PROCID");
+			return variable(env, name);
+	return in_slurm_step(env) ? variable(env, "SLURM_PROCID") : "";
 }
 
 static uint64_t identity_of(char **env)
@@ -122,7 +86,7 @@ static bool open_marked_page(struct claim *claim, const char *mark)
 	const char *forwarder = next_field(mark);
 	claim->path = (struct text){0};
 	append(&claim->path, next_field(forwarder));
-	return *forwarder && (claim->page = open_page(claim->path.chars, parse_number(forwarder)));
+	return *forwarder && is_in_folder(claim, claim->path.chars) && (claim->page = open_page(claim->path.chars, parse_number(forwarder)));
 }
 
 enum relation { UNRELATED, DESCENDANT, SAME_PROCESS };
@@ -155,8 +119,57 @@ static void allow_tracing(void)
 	sys(prctl, PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 }
 
+// switch_off holds for all that this process starts, too.
+static void switch_off(struct claim *claim)
+{
+	claim->env = with_variable(claim->env, "RANKWATCH_DISABLE", "1");
+	claim->folder.size = 0;
+}
+
+// One process speaks for a launch.
+static void go_unwatched(struct claim *claim, const char *reason, bool speaks)
+{
+	if (speaks || parse_number(given_rank(claim->env)) == 0)
+		say_unwatched(claim->env, reason);
+	switch_off(claim);
+}
+
+static bool has_room(struct claim *claim, bool speaks)
+{
+	struct text lack = lack_of_room(claim->env);
+	if (lack.size)
+		go_unwatched(claim, lack.chars, speaks);
+	return !lack.size;
+}
+
+static void nap(void)
+{
+	sys(nanosleep, &(struct timespec){.tv_nsec = 2000000}, NULL);
+}
+
+// withdraw_if_crowded is for a rank whose script has lowered its limits since the
+// claim. It waits for our processes to leave; the collector removes the folder as it does.
+static bool withdraw_if_crowded(struct claim *claim)
+{
+	struct page *page = claim->page;
+	struct text lack = task_shortage();
+	if (!lack.size || has_begun_mpi(page))
+		return false;
+	STORE(page->header.disowned, DISOWNED_WITHDRAWN);
+	restore_streams(page);
+	poke(page->header.forwarder);
+	touch(claim->path.chars);
+	for (int64_t end = now_ms() + WITHDRAW_MS; (is_alive(page->header.forwarder) || is_there(claim->folder.chars)) && now_ms() < end;)
+		nap();
+	let_go(claim);
+	go_unwatched(claim, lack.chars, false);
+	return true;
+}
+
 static void claim_anew(struct claim *claim, uint32_t phase)
 {
+	if (!has_room(claim, false))
+		return;
 	int fd = create_page(claim, identity_of(claim->env));
 	if (fd >= 0) {
 		claim->page->header.phase = phase;
@@ -184,54 +197,53 @@ static void become_launcher(struct claim *claim, const char *program)
 	// The script that claimed a rank may turn out to be a launcher's.
 	bool disowns = relate(claim) == SAME_PROCESS || is_named(program, DAEMONS);
 	if (disowns && claim->page && !has_begun_mpi(claim->page)) {
-		claim->page->header.disowned = 1;
+		claim->page->header.disowned = DISOWNED_DAEMON;
 		touch(claim->path.chars);
 	}
 	let_go(claim);
 	if (is_named(program, MPIRUNS))
 		name_launch(claim);
 	// Its ranks may not load the probe; the collector then finds them in /proc.
-	if (is_named(program, MPIRUNS DAEMONS))
+	if (is_named(program, MPIRUNS DAEMONS) && has_room(claim, true))
 		start_collector_once(claim);
 	tell_descendants(claim);
 }
 
-// configure reports whether the probe is switched on.
-bool configure(struct claim *claim, char **env, const char *library)
+// veil notes that the rank's MPI calls may be made out of our sight.
+void veil(struct claim *claim, uint32_t why)
 {
-	const char *folder = variable(env, "RANKWATCH_DIR");
-	const char *disable = variable(env, "RANKWATCH_DISABLE");
-	claim->env = env;
-	if (*folder != '/' || (*disable && !equal(disable, "0")))
-		return false;
-	if (in_task_script(env))
-		return false;
-	claim->library = library;
-	claim->lingers = *variable(env, "RANKWATCH_BIN") &&
-			 (*variable(env, "SLURM_JOB_ID") || (*variable(env, "JOB_ID") && *variable(env, "SGE_ROOT")));
-	append(&claim->folder, folder);
-	return !claim->folder.cut;
+	if (!claim->page || has_begun_mpi(claim->page) || (why == VEIL_LIBC && !is_self(claim->page->header.claimer)))
+		return;
+	claim->page->annex.veil = why;
+	claim->page->header.phase = PHASE_UNSEEN;
 }
 
-// claim_at_start runs before the main of every process in the job.
-void claim_at_start(struct claim *claim, const char *program)
+static void join_rank(struct claim *claim)
 {
-	if (is_named(program, MPIRUNS DAEMONS OTHER_LAUNCHERS)) {
-		become_launcher(claim, program);
-		return;
-	}
-	if (is_named(program, "rankwatch\0"))
-		return;
-	if (!has_rank_variable(claim->env) && !*variable(claim->env, "RANKWATCH_CLAIM"))
-		return;
 	enum relation relation = relate(claim);
-	if (relation == UNRELATED && has_rank_variable(claim->env))
+	if (claim->carried && !claim->page) {
+		// The rank has been claimed outside the container, where we cannot reach.
+		switch_off(claim);
+	} else if (relation == UNRELATED && *given_rank(claim->env)) {
 		claim_anew(claim, PHASE_BEFORE_INIT);
-	if (relation == SAME_PROCESS) {
+	} else if (relation == SAME_PROCESS && !withdraw_if_crowded(claim)) {
 		if (claim->page->header.phase == PHASE_UNSEEN)
 			claim->page->header.phase = PHASE_BEFORE_INIT;
 		tell_descendants(claim);
+	} else if (claim->carried) {
+		tell_descendants(claim);
 	}
+}
+
+// claim_at_start runs before the main of every process in the job. It reports
+// whether the probe stays on.
+bool claim_at_start(struct claim *claim, const char *program)
+{
+	if (is_named(program, MPIRUNS DAEMONS OTHER_LAUNCHERS))
+		become_launcher(claim, program);
+	else if (!is_named(program, "rankwatch\0") && (*given_rank(claim->env) || *variable(claim->env, "RANKWATCH_CLAIM")))
+		join_rank(claim);
+	return claim->folder.size > 0;
 }
 
 // claim_for_exec runs before an exec of a program that may not load the probe.
@@ -262,11 +274,12 @@ static bool take_over(struct claim *claim)
 	if (has_begun_mpi(page) && !is_self(header->holder) && is_alive(header->holder))
 		return false;
 	forget_mpi(page);
+	page->annex.veil = page->annex.escapes = 0;
 	if (!is_self(header->holder)) {
 		header->holder = identify(sys(getpid));
 		STORE(header->exit, 0);
 		allow_tracing();
-		poke_forwarder(page);
+		poke(header->forwarder);
 		touch(claim->path.chars);
 	}
 	return true;
@@ -275,6 +288,14 @@ static bool take_over(struct claim *claim)
 // claim_for_mpi makes this process the holder of a page, as it enters MPI_Init.
 bool claim_for_mpi(struct claim *claim)
 {
+	// Outside its namespace, this process's pid is another's.
+	if (claim->page && claim->page->annex.pid_space != pid_space()) {
+		veil(claim, VEIL_CONTAINER);
+		let_go(claim);
+		return false;
+	}
+	if (claim->page && !claim->page->header.disowned && withdraw_if_crowded(claim))
+		return false;
 	if (take_over(claim))
 		return true;
 	let_go(claim);
@@ -289,9 +310,23 @@ static void linger(struct claim *claim)
 	struct header *header = &claim->page->header;
 	STORE(header->lingering, 1);
 	touch(claim->path.chars);
-	struct timespec pause = {.tv_nsec = 2000000};
 	for (int64_t end = now_ms() + LINGER_MS; !LOAD(header->released) && now_ms() < end;)
-		sys(nanosleep, &pause, NULL);
+		nap();
+}
+
+// end_reading_back has the forwarder read the last of the rank's files and close
+// them, before the job goes on to write to them or remove them.
+static void end_reading_back(struct page *page)
+{
+	STORE(page->annex.ending, 1);
+	if (!is_read_back(page, 0) && !is_read_back(page, 1))
+		return;
+	poke(page->header.forwarder);
+	for (int64_t end = now_ms() + READ_BACK_MS; (is_read_back(page, 0) || is_read_back(page, 1)) && now_ms() < end;) {
+		if (!is_alive(page->header.forwarder))
+			return;
+		nap();
+	}
 }
 
 // end_claim runs as the process exits, perhaps in a signal handler or in a
@@ -305,10 +340,12 @@ void end_claim(struct claim *claim, int status)
 	bool holder = is_same(header->holder, self), claimer = is_same(header->claimer, self);
 	if (!holder && !claimer)
 		return;
-	bool lingers = claimer && claim->lingers && !header->disowned;
+	bool lingers = claimer && claim->lingers && !header->disowned && can_start_collector(claim);
 	for (int i = 0; lingers && i < STREAMS; i++)
 		sys(close, 1 + i); // so that the rings are closed by the time it lingers
-	drain(claim->page);
+	drain(claim->page, 0);
+	if (claimer)
+		end_reading_back(claim->page);
 	if (holder)
 		STORE(header->exit, EXIT_STATUS | (status & 0xff));
 	if (lingers)

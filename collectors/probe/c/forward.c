@@ -1,35 +1,38 @@
-// The forwarder: a process that copies a rank's output to where it was going,
-// and to the rings. The job depends on it, so it waits for nothing but the
-// original reader, and no failure to record stops the copying.
-#include "rank.h"
+// The forwarder: a process that records how a rank ends, keeps a collector
+// running, and stands by the relay, its child, through which the rank's output goes.
+//
+// Both hold the same descriptors, so the death of either shows neither to the
+// rank nor to its reader. The forwarder starts another relay; a relay becomes
+// the forwarder and does the same.
+#include "forward.h"
 
-#include <limits.h>
-#include <linux/futex.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <time.h>
+#include <sys/wait.h>
 
-enum {
-	TICK_MS = 1000,
-	CHUNK = 32 << 10,
-	// The most that a pipe can hold. A drain stops there, even if a child of the
-	// rank goes on writing.
-	MAX_BACKLOG = 1 << 20,
-};
+// It is not named after rankwatch, so that `pkill rankwatch` leaves one of the two.
+#define RELAY_NAME "output-relay"
 
-// What the forwarder sleeps on: the streams, then these.
-enum { POKE = STREAMS, HOLDER, CLAIMER, EVENTS };
+enum { TICK_MS = 1000, FOLLOW_MS = 200 };
+
+// What the forwarder sleeps on.
+enum { SIGNALS, HOLDER, CLAIMER, EVENTS };
 
 struct forwarder {
-	struct header *header;
-	const char *path;
+	struct page *page;
+	struct text path;
+	char *title; // its command line, if that is its own to change
+	size_t title_size;
 	struct pollfd events[EVENTS];
 	struct process holder;
 	bool holder_gone, claimer_gone;
-	uint64_t trimmed[STREAMS];
 	struct keeper keeper;
+	struct follower follower;
+	struct relay relay;
+	long relay_pid;
+	int relay_io, relay_stops;
+	bool closed[STREAMS];
 };
 
 static void stop_watching(struct forwarder *self, int event)
@@ -38,66 +41,30 @@ static void stop_watching(struct forwarder *self, int event)
 	self->events[event].fd = -1;
 }
 
-// pass_on fails only if nobody reads any more. What a full disk refuses is lost,
-// as it would have been.
-static bool pass_on(int fd, const char *data, long size)
+static void take_name(struct forwarder *self, const char *name)
 {
-	while (size > 0) {
-		long written = sys(write, fd, data, size);
-		if (written == -EAGAIN) {
-			struct pollfd writable = {.fd = fd, .events = POLLOUT};
-			sys(ppoll, &writable, 1, NULL, NULL, 8);
-		} else if (written > 0) {
-			data += written;
-			size -= written;
-		} else if (written != -EINTR) {
-			return written != -EPIPE;
-		}
-	}
-	return true;
+	sys(prctl, PR_SET_NAME, name);
+	memset(self->title, 0, self->title_size);
+	if (self->title_size)
+		copy_string(self->title, self->title_size, name);
 }
 
-// copy moves one chunk, and returns its size. Closing both sides shows the reader
-// the end of the stream, or the rank a broken pipe.
-static long copy(struct forwarder *self, int stream)
+// make_room lets what a killed rank wrote last reach a slow reader's pipe at once,
+// since a scheduler may be about to kill the relay too.
+static void make_room(struct forwarder *self)
 {
-	if (self->events[stream].fd < 0)
-		return 0;
-	char chunk[CHUNK];
-	struct ring *ring = &self->header->rings[stream];
-	long size = sys(read, self->events[stream].fd, chunk, sizeof chunk);
-	if (size == -EAGAIN || size == -EINTR)
-		return 0;
-	if (size > 0) {
-		ring_append(ring, stream, chunk, size);
-		if (pass_on(1 + stream, chunk, size))
-			return size;
-	}
-	STORE(ring->state, RING_CLOSED);
-	stop_watching(self, stream);
-	sys(close, 1 + stream);
-	return 0;
-}
-
-static void answer_drain(struct forwarder *self)
-{
-	uint32_t asked = LOAD(self->header->drain_asked);
-	if (asked == self->header->drain_done)
-		return;
 	for (int stream = 0; stream < STREAMS; stream++) {
-		long total = 0, size;
-		while (total <= MAX_BACKLOG && (size = copy(self, stream)) > 0)
-			total += size;
+		struct passage *passage = &self->relay.transit->passages[stream];
+		if (is_relayed(self->page, stream) && passage->passed < passage->taken)
+			sys(fcntl, 1 + stream, F_SETPIPE_SZ, 4 * sys(fcntl, 1 + stream, F_GETPIPE_SZ));
 	}
-	STORE(self->header->drain_done, asked);
-	sys(futex, &self->header->drain_done, FUTEX_WAKE, INT_MAX);
 }
 
 // check_processes follows the claim, and notes the end of a holder that had no
 // chance to. Before Linux 5.3 there is no pidfd, and the tick finds out.
 static void check_processes(struct forwarder *self)
 {
-	struct header *header = self->header;
+	struct header *header = &self->page->header;
 	if (self->holder.pid != header->holder.pid || self->holder.start != header->holder.start) {
 		stop_watching(self, HOLDER);
 		self->holder = header->holder;
@@ -108,11 +75,13 @@ static void check_processes(struct forwarder *self)
 		if (is_alive(self->holder))
 			return; // the event was the previous holder's
 		uint32_t end = how_it_ended(self->holder, self->events[HOLDER].fd);
-		if (!LOAD(header->exit) && header->holder.pid == self->holder.pid)
+		if (!LOAD(header->exit) && header->holder.pid == self->holder.pid) {
+			make_room(self);
 			STORE(header->exit, end);
+		}
 		self->holder_gone = true;
 		stop_watching(self, HOLDER);
-		touch(self->path);
+		touch(self->path.chars);
 	}
 	if (!self->claimer_gone && !is_alive(header->claimer)) {
 		self->claimer_gone = true;
@@ -120,76 +89,163 @@ static void check_processes(struct forwarder *self)
 	}
 }
 
+// close_ended shows the reader the end of a stream, or the rank a broken pipe.
+static void close_ended(struct forwarder *self)
+{
+	for (int stream = 0; stream < STREAMS; stream++) {
+		if (self->page->annex.routes[stream] != ROUTE_RELAYED || is_relayed(self->page, stream) || self->closed[stream])
+			continue;
+		sys(close, FD_SOURCES + stream);
+		sys(close, 1 + stream);
+		self->closed[stream] = true;
+	}
+}
+
+static void reap_relay(struct forwarder *self)
+{
+	siginfo_t info = {0};
+	if (self->relay_pid <= 0 || sys(waitid, P_PID, self->relay_pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || !info.si_pid)
+		return;
+	settle_last_move(self->relay.transit, self->relay_io);
+	sys(close, self->relay_io);
+	wait_for(self->relay_pid);
+	self->relay_pid = 0;
+}
+
+// be_relay returns only if the forwarder has died, and this process is to be it.
+static void be_relay(struct forwarder *self, long forwarder)
+{
+	sys(prctl, PR_SET_PDEATHSIG, SIGURG);
+	self->relay.read = self->relay.written = 0;
+	enum relay_end end = run_relay(&self->relay, forwarder, 0);
+	if (end == STREAM_ENDED && sys(getppid) == forwarder) {
+		sys(kill, forwarder, SIGCONT); // if it has been stopped, it holds the stream open
+		quit(0);
+	}
+	self->page->header.forwarder = identify(sys(getpid));
+	self->keeper.child = 0;
+}
+
+// start_relay reports false if there can be no further process just now.
+static bool start_relay(struct forwarder *self)
+{
+	long forwarder = sys(getpid), relay;
+	// The child has its name from birth, as the forwarder may be killed by name at any moment.
+	take_name(self, RELAY_NAME);
+	while ((relay = sys(clone, SIGCHLD)) == 0) {
+		be_relay(self, forwarder);
+		close_ended(self);
+		forwarder = sys(getpid);
+	}
+	take_name(self, FORWARDER_NAME);
+	if (relay < 0)
+		return false;
+	self->relay_pid = relay;
+	self->relay_io = open_file(proc_path(relay, "io").chars, O_RDONLY);
+	self->page->annex.relay = identify(relay);
+	poke(self->page->annex.relay); // a drain may have been asked of the one before
+	return true;
+}
+
+// keep_relay does the relay's work itself, for a moment, if it cannot start one.
+static void keep_relay(struct forwarder *self)
+{
+	reap_relay(self);
+	if (self->relay_pid > 0)
+		return;
+	close_ended(self);
+	if (has_relayed(self->page) && !start_relay(self)) {
+		self->page->annex.relay = self->page->header.forwarder;
+		run_relay(&self->relay, 0, now_ms() + FOLLOW_MS);
+		close_ended(self);
+	}
+}
+
 static void tick(struct forwarder *self)
 {
+	struct header *header = &self->page->header;
 	if (self->events[HOLDER].fd < 0 || self->events[CLAIMER].fd < 0)
 		check_processes(self);
-	for (int stream = 0; stream < STREAMS; stream++)
-		ring_trim(&self->header->rings[stream], stream, &self->trimmed[stream]);
+	for (int stream = 0; stream < STREAMS; stream++) {
+		uint64_t *trimmed = &self->relay.transit->trimmed[stream];
+		if (!is_relayed(self->page, stream))
+			ring_trim(&header->rings[stream], stream, trimmed);
+		else if (LOAD(header->rings[stream].committed) >= *trimmed + TRIM_UNIT)
+			poke(self->page->annex.relay);
+	}
+	wake_if_stopped(&self->relay_stops, self->relay_pid);
 	// A rank that has been let go needs no collector, and its step may be killed at any moment.
-	if (!self->header->disowned && !LOAD(self->header->released))
+	if (!header->disowned && !LOAD(header->released))
 		keep_collector(&self->keeper, false);
 }
 
-static void handle_events(struct forwarder *self)
+static void await_events(struct forwarder *self, int64_t until)
 {
 	struct pollfd *events = self->events;
-	if (events[POKE].revents) {
-		struct signalfd_siginfo poke;
-		sys(read, events[POKE].fd, &poke, sizeof poke);
-	}
-	// First, because the status is there only until the launcher has waited.
-	if (events[POKE].revents || events[HOLDER].revents || events[CLAIMER].revents)
-		check_processes(self);
-	for (int stream = 0; stream < STREAMS; stream++)
-		if (events[stream].revents)
-			copy(self, stream);
-	answer_drain(self);
-}
-
-static void watch(struct forwarder *self)
-{
-	for (int event = 0; event < EVENTS; event++)
-		self->events[event] = (struct pollfd){.fd = -1, .events = POLLIN};
-	for (int stream = 0; stream < STREAMS; stream++)
-		if (self->header->rings[stream].state == RING_OPEN)
-			self->events[stream].fd = FD_SOURCES + stream;
-	uint64_t poke = 1ULL << (SIGURG - 1);
-	self->events[POKE].fd = move_up(sys(signalfd4, -1, &poke, sizeof poke, SFD_NONBLOCK));
-	self->events[CLAIMER].fd = move_up(sys(pidfd_open, self->header->claimer.pid));
+	struct timespec timeout = time_until(until);
+	if (sys(ppoll, events, EVENTS, &timeout, NULL, 8) <= 0)
+		return;
+	struct signalfd_siginfo signals[2];
+	if (events[SIGNALS].revents)
+		sys(read, events[SIGNALS].fd, signals, sizeof signals);
+	// At once, because the status is there only until the launcher has waited.
 	check_processes(self);
 }
 
-static bool has_work(const struct forwarder *self)
+static bool rank_has_gone(const struct forwarder *self)
 {
-	return self->events[0].fd >= 0 || self->events[1].fd >= 0 || !self->holder_gone || !self->claimer_gone;
+	return (self->holder_gone && self->claimer_gone) || LOAD(self->page->header.disowned) == DISOWNED_WITHDRAWN;
 }
 
-void forward(char **env, const char *path)
+static bool set_up(struct forwarder *self, char **env)
 {
-	struct page *page = map_page(FD_PAGE);
-	if (!page)
-		quit(1);
-	sys(prctl, PR_SET_NAME, FORWARDER_NAME);
-	sys(chdir, "/");
-	struct forwarder self = {.header = &page->header, .path = path, .keeper = {.env = env, .lock = -1}};
-	watch(&self);
-	answer_drain(&self);
+	self->relay = (struct relay){.page = self->page, .transit = allocate_shared(sizeof(struct transit))};
+	uint64_t signals = 1ULL << (SIGURG - 1) | 1ULL << (SIGCHLD - 1);
+	self->relay.signals = move_up(sys(signalfd4, -1, &signals, sizeof signals, SFD_NONBLOCK));
+	if (!self->relay.transit || self->relay.signals < 0)
+		return false;
+	sys(rt_sigaction, SIGCHLD, (uint64_t[4]){0}, NULL, 8); // the rank may have been ignoring it
+	for (int event = 0; event < EVENTS; event++)
+		self->events[event] = (struct pollfd){.fd = -1, .events = POLLIN};
+	self->events[SIGNALS].fd = self->relay.signals;
+	self->events[CLAIMER].fd = move_up(sys(pidfd_open, self->page->header.claimer.pid));
+	check_processes(self);
+	open_sieves(&self->relay);
+	begin_following(&self->follower, &self->relay, variable(env, "RANKWATCH_DIR"));
+	begin_keeping(&self->keeper, env);
+	return true;
+}
 
-	for (int64_t next_tick = 0; has_work(&self);) {
+// title is the memory of the command line, or NULL.
+void forward(char **env, const char *path, char *title)
+{
+	struct forwarder self = {.page = map_page(FD_PAGE), .title = title};
+	append(&self.path, path);
+	self.title_size = title ? path + length(path) + 1 - title : 0;
+	sys(chdir, "/");
+	if (!self.page || !set_up(&self, env))
+		quit(1);
+	// With no relay to begin with, the rank's streams are left alone.
+	if (has_relayed(self.page) && !start_relay(&self))
+		quit(1);
+	take_name(&self, FORWARDER_NAME);
+
+	for (int64_t next_tick = 0;;) {
+		keep_relay(&self);
+		bool following = follow_files(&self.follower, &self.relay, rank_has_gone(&self) || LOAD(self.page->annex.ending));
+		if (!following && self.relay_pid <= 0 && !has_relayed(self.page) && rank_has_gone(&self))
+			break;
 		int64_t now = now_ms();
 		if (now >= next_tick) {
 			tick(&self);
 			next_tick = now + TICK_MS;
-			continue;
 		}
-		struct timespec timeout = {(next_tick - now) / 1000, (next_tick - now) % 1000 * 1000000};
-		sys(ppoll, self.events, EVENTS, &timeout, NULL, 8);
-		handle_events(&self);
+		bool relaying = self.relay_pid <= 0 && has_relayed(self.page);
+		await_events(&self, relaying ? now : following ? now + FOLLOW_MS : next_tick);
 	}
 	// A page that is still there needs a collector to deliver and remove it.
-	if (sys(faccessat, AT_FDCWD, path, 0) == 0)
+	if (sys(faccessat, AT_FDCWD, self.path.chars, 0) == 0)
 		keep_collector(&self.keeper, true);
-	touch(path);
+	touch(self.path.chars);
 	quit(0);
 }

@@ -9,7 +9,7 @@
 
 enum { COLLECTOR_BYTE, KEEPER_BYTE };
 enum { COLLECTORS_LOCK_FD = 3 };
-enum { FIRST_BACKOFF_MS = 500, MAX_BACKOFF_MS = 30000, STOPPED_CHECKS = 3 };
+enum { FIRST_BACKOFF_MS = 500, MAX_BACKOFF_MS = 30000 };
 
 static bool become_keeper(struct keeper *keeper)
 {
@@ -59,30 +59,26 @@ static long start_collector(char **env, int lock)
 	sys(setsid);
 	unbind();
 	sys(chdir, "/");
-	for (int fd = 0; fd <= COLLECTORS_LOCK_FD; fd++)
-		sys(close, fd);
+	sys(close, COLLECTORS_LOCK_FD);
 	sys(dup3, lock, COLLECTORS_LOCK_FD, 0);
-	close_from(COLLECTORS_LOCK_FD + 1);
-	sys(openat, AT_FDCWD, "/dev/null", O_RDWR);
-	sys(dup, 0);
-	sys(dup, 0);
+	detach_streams(COLLECTORS_LOCK_FD + 1);
 	set_signal_mask(0);
 	const char *argv[] = {variable(env, "RANKWATCH_BIN"), "collect", NULL};
 	sys(execve, argv[0], argv, env);
 	quit(127);
 }
 
-// A job that is suspended whole stops its keeper too, so this counts checks, not time.
-static void wake_if_stopped(struct keeper *keeper, long pid)
+bool can_start_collector(const struct claim *claim)
 {
-	keeper->stopped_checks = pid > 0 && status_of(pid).state == 'T' ? keeper->stopped_checks + 1 : 0;
-	if (keeper->stopped_checks >= STOPPED_CHECKS)
-		sys(kill, pid, SIGCONT);
+	return sys(faccessat, AT_FDCWD, claim->binary.chars, 1 /* X_OK */) == 0;
 }
 
-static bool can_start(char **env)
+// begin_keeping opens the lock at once, so that a relay has it too if it must take over.
+void begin_keeping(struct keeper *keeper, char **env)
 {
-	return sys(faccessat, AT_FDCWD, variable(env, "RANKWATCH_BIN"), 1 /* X_OK */) == 0;
+	*keeper = (struct keeper){.env = env, .lock = -1};
+	if (*variable(env, "RANKWATCH_BIN"))
+		open_lock(keeper, true);
 }
 
 // keep_collector is called each second, and a last time as the forwarder leaves.
@@ -98,7 +94,7 @@ void keep_collector(struct keeper *keeper, bool last_chance)
 	if (pid >= 0) {
 		if (last_chance)
 			keeper->stopped_checks = STOPPED_CHECKS;
-		wake_if_stopped(keeper, pid);
+		wake_if_stopped(&keeper->stopped_checks, pid);
 		if (now > keeper->not_before + MAX_BACKOFF_MS)
 			keeper->backoff = 0;
 		return;
@@ -116,12 +112,8 @@ void keep_collector(struct keeper *keeper, bool last_chance)
 // collector runs already, the new one finds the lock taken and leaves.
 void start_collector_once(struct claim *claim)
 {
-	if (!can_start(claim->env))
-		return;
-	long child = fork_quietly();
-	if (child == 0) {
+	if (can_start_collector(claim) && fork_orphanage()) {
 		start_collector(with_variable(claim->env, "LD_PRELOAD", NULL), -1);
 		quit(0);
 	}
-	wait_for(child);
 }

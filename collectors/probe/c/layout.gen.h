@@ -27,6 +27,23 @@ enum {
 	REQUEST_FREE = 0,
 	REQUEST_INACTIVE = 1,
 	REQUEST_ACTIVE = 2,
+	REQUEST_CANCELLED = 3,
+	DISOWNED_DAEMON = 1,
+	DISOWNED_WITHDRAWN = 2,
+	ROUTE_NONE = 0,
+	ROUTE_RELAYED = 1,
+	ROUTE_FILE = 2,
+	ROUTE_SHARED_FILE = 3,
+	ROUTE_UNREAD_FILE = 4,
+	ROUTE_DEVICE = 5,
+	ROUTE_TERMINAL = 6,
+	VEIL_CONTAINER = 1,
+	VEIL_LIBC = 2,
+	ESCAPE_ERRORS = 1,
+	ESCAPE_REVOKE = 2,
+	ESCAPE_CALLBACK = 4,
+	SPARE_TASKS = 512,
+	COLLECTOR_MIB = 2048,
 	PHASE_BEFORE_INIT = 0,
 	PHASE_INITIALIZING = 1,
 	PHASE_ACTIVE = 2,
@@ -147,12 +164,33 @@ struct traffic {
 };
 _Static_assert(sizeof(struct traffic) == 32, "as in Go");
 
+struct annex {
+	struct process relay;
+	uint64_t pid_space;
+	uint64_t channels[2];
+	uint32_t routes[2];
+	uint32_t ending;
+	uint32_t veil;
+	uint32_t escapes;
+	char _[4];
+};
+_Static_assert(sizeof(struct annex) == 64, "as in Go");
+
+struct tags {
+	uint32_t sent;
+	uint32_t received;
+};
+_Static_assert(sizeof(struct tags) == 8, "as in Go");
+
 struct page {
 	struct header header;
 	struct thread threads[64];
 	struct comm comms[256];
 	struct request requests[2048];
 	struct traffic traffic[2048];
+	struct annex annex;
+	uint32_t failures[256];
+	struct tags tags[2048];
 };
-_Static_assert(sizeof(struct page) == 242672, "as in Go");
+_Static_assert(sizeof(struct page) == 260144, "as in Go");
 _Static_assert(sizeof(struct page) <= TEXT_OFFSET, "the texts follow the page");

@@ -32,6 +32,17 @@ struct text page_path(const struct claim *claim, struct process maker)
 	return path;
 }
 
+bool is_in_folder(const struct claim *claim, const char *path)
+{
+	// By its last part, since /proc spells a path without its links.
+	const char *name = claim->folder.chars;
+	for (const char *c = name; *c; c++)
+		if (*c == '/')
+			name = c;
+	const char *rest = after_text(path, name);
+	return rest && *rest == '/';
+}
+
 struct page *map_page(int fd)
 {
 	long address = sys(mmap, NULL, sizeof(struct page), PROT_READ | PROT_WRITE, MAP_SHARED, fd);
@@ -49,10 +60,7 @@ static bool is_own_page(const char *path)
 // expects to be killed removes the names early; the forwarder still has it open.
 struct page *open_page(const char *path, long forwarder)
 {
-	struct text held = {0};
-	append(&held, "/proc/");
-	append_number(&held, forwarder);
-	append(&held, "/fd/");
+	struct text held = proc_path(forwarder, "fd/");
 	append_number(&held, FD_PAGE);
 	int fd = is_own_page(path) ? open_file(path, O_RDWR) : -1;
 	if (fd < 0 && is_own_page(held.chars))
@@ -87,11 +95,7 @@ static size_t kept_variables(char **env, char *buffer)
 
 static size_t command_line(long pid, char *buffer)
 {
-	struct text path = {0};
-	append(&path, "/proc/");
-	append_number(&path, pid);
-	append(&path, "/cmdline");
-	return read_file(path.chars, buffer, 4096);
+	return read_file(proc_path(pid, "cmdline").chars, buffer, 4096);
 }
 
 static bool write_text(struct header *header, int fd, int index, const char *text, size_t size)
@@ -142,7 +146,9 @@ int create_page(struct claim *claim, uint64_t identity)
 {
 	struct process self = identify(sys(getpid));
 	claim->path = page_path(claim, self);
-	int fd = self.start && !claim->path.cut ? create_file(claim) : -1;
+	// Process 1 adopts every helper, and would wait for them.
+	uint64_t space = self.pid == 1 ? 0 : pid_space();
+	int fd = space && self.start && !claim->path.cut ? create_file(claim) : -1;
 	if (fd < 0)
 		return -1;
 	struct page *page = reserve(fd) ? map_page(fd) : NULL;
@@ -157,6 +163,7 @@ int create_page(struct claim *claim, uint64_t identity)
 	page->header.identity = identity;
 	page->header.claimer = page->header.holder = self;
 	page->header.rank = -1;
+	page->annex.pid_space = space;
 	claim->page = page;
 	return fd;
 }

@@ -1,19 +1,41 @@
 // What the kernel says about other processes.
 #include "rank.h"
 
+#include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
-struct status status_of(long pid)
+struct text proc_path(long pid, const char *name)
 {
 	struct text path = {0};
 	append(&path, "/proc/");
 	append_number(&path, pid);
+	append(&path, "/");
+	append(&path, name);
+	return path;
+}
+
+// pid_space names the namespace of this process's pid. It is 0 if /proc is
+// another's, and so would say what is false of the pids that we know.
+uint64_t pid_space(void)
+{
+	char self[24] = {0};
+	struct stat space = {.st_ino = 1}; // for a kernel that has no namespaces
+	sys(readlinkat, AT_FDCWD, "/proc/self", self, sizeof self - 1);
+	sys(newfstatat, AT_FDCWD, "/proc/self/ns/pid", &space, 0);
+	return (long)parse_number(self) == sys(getpid) ? space.st_ino : 0;
+}
+
+struct status status_of(long pid)
+{
+	struct text path = proc_path(pid, "");
 	if (pid == sys(getpid)) { // qemu-user makes up the process's own file, but not its thread's
-		append(&path, "/task/");
+		append(&path, "task/");
 		append_number(&path, pid);
+		append(&path, "/");
 	}
-	append(&path, "/stat");
+	append(&path, "stat");
 	char line[1200];
 	size_t at = read_file(path.chars, line, sizeof line);
 
@@ -60,6 +82,15 @@ bool is_alive(struct process process)
 bool is_self(struct process process)
 {
 	return process.pid == sys(getpid);
+}
+
+// wake_if_stopped continues a helper that it finds stopped several times running.
+// A job that is suspended whole stops the caller too, so this counts checks, not time.
+void wake_if_stopped(int *checks, long pid)
+{
+	*checks = pid > 0 && status_of(pid).state == 'T' ? *checks + 1 : 0;
+	if (*checks >= STOPPED_CHECKS)
+		sys(kill, pid, SIGCONT);
 }
 
 static uint32_t exit_code(int wait_status)

@@ -4,6 +4,7 @@
 #include "system.h"
 
 #include "layout.gen.h"
+#include "names.gen.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -18,10 +19,15 @@ struct status {
 	int wait_status; // of a zombie
 };
 
+enum { STOPPED_CHECKS = 3 };
+
+struct text proc_path(long pid, const char *name);
+uint64_t pid_space(void);
 struct status status_of(long pid);
 struct process identify(long pid);
 bool is_alive(struct process process);
 bool is_self(struct process process);
+void wake_if_stopped(int *checks, long pid);
 uint32_t how_it_ended(struct process process, int pidfd);
 
 // page.c
@@ -33,43 +39,96 @@ struct claim {
 	struct text folder;
 	struct text path;  // of the rank's page
 	struct page *page; // mapped in descendants too, for the one that calls MPI_Init
+	struct text binary; // that collects
 	bool lingers;
+	bool carried; // into a container
 };
 
 bool make_folder(const char *folder);
 struct text page_path(const struct claim *claim, struct process maker);
+bool is_in_folder(const struct claim *claim, const char *path);
 struct page *map_page(int fd);
 struct page *open_page(const char *path, long forwarder);
 int create_page(struct claim *claim, uint64_t identity);
 void touch(const char *path);
 
+// job.c
+
+bool is_named(const char *program, const char *names);
+bool configure(struct claim *claim, const char *library);
+void pass_on(struct claim *claim, char **first_env, const char *library, char **argv);
+
 // claim.c
 
-bool configure(struct claim *claim, char **env, const char *library);
-void claim_at_start(struct claim *claim, const char *program);
+bool claim_at_start(struct claim *claim, const char *program);
 void claim_for_exec(struct claim *claim);
 bool claim_for_mpi(struct claim *claim);
+void veil(struct claim *claim, uint32_t why);
 void end_claim(struct claim *claim, int status);
+
+// limits.c
+
+struct text task_shortage(void);
+struct text lack_of_room(char **env);
+void say_unwatched(char **env, const char *reason);
+
+// preload.c
+
+typedef int (*exec_function)(const char *path, char *const *argv, char **env);
+
+int exec_without_lost_probe(exec_function exec, const char *path, char *const *argv, char **env);
+void carry_into_container(char **env, const char *library);
+bool unpack(char **env, const char **library);
+bool leave_out_of_pyxis(char **env, const char *library, char **argv);
+char **pass_through_slurm(char **env, const char *library, char **argv);
+void pass_through_qrsh(char **env, const char *library, char **argv);
 
 // redirect.c
 
 // The forwarder finds its descriptors here. Stream i comes from FD_SOURCES + i
-// and goes to descriptor 1 + i.
+// and, if it is relayed, goes to descriptor 1 + i.
 enum { FD_PAGE = 3, FD_SOURCES = 4, STREAMS = 2 };
 
 #define FORWARDER_NAME "rankwatch-fwd"
 
+INLINE bool is_relayed(const struct page *page, int stream)
+{
+	return page->annex.routes[stream] == ROUTE_RELAYED && LOAD(page->header.rings[stream].state) == RING_OPEN;
+}
+
+INLINE bool is_read_back(const struct page *page, int stream)
+{
+	return page->annex.routes[stream] == ROUTE_FILE && LOAD(page->header.rings[stream].state) == RING_OPEN;
+}
+
+INLINE bool has_relayed(const struct page *page)
+{
+	return is_relayed(page, 0) || is_relayed(page, 1);
+}
+
 void start_forwarder(struct claim *claim, int page_fd);
-void poke_forwarder(struct page *page);
-bool drain(struct page *page);
+void restore_streams(struct page *page);
+void poke(struct process process);
+bool drain(struct page *page, int64_t until);
+void drain_neighbours(const struct claim *claim);
+
+// abort.c
+
+extern bool listens_for_abort;
+void listen_for_abort(void);
+void notice_abort(int fd, const char *data, size_t size);
+void pass_on_last_words(void);
 
 // forward.c
 
-_Noreturn void forward(char **env, const char *path);
+_Noreturn void forward(char **env, const char *path, char *title);
 
 // ring.c
 
-void ring_append(struct ring *ring, int stream, const char *data, size_t size);
+enum { TRIM_UNIT = 64 << 10 }; // a whole number of pages everywhere
+
+void ring_skip(struct ring *ring, uint64_t size);
+size_t ring_append(struct ring *ring, int stream, const char *data, size_t size);
 void ring_trim(struct ring *ring, int stream, uint64_t *trimmed);
 
 // keeper.c
@@ -83,6 +142,8 @@ struct keeper {
 	int stopped_checks;
 };
 
+bool can_start_collector(const struct claim *claim);
+void begin_keeping(struct keeper *keeper, char **env);
 void keep_collector(struct keeper *keeper, bool last_chance);
 void start_collector_once(struct claim *claim);
 
@@ -90,6 +151,7 @@ void start_collector_once(struct claim *claim);
 
 // The claim of this process, when the library was preloaded.
 extern struct claim own_claim;
+extern const char *own_library;
 bool claim_in_init(void);
 
 #pragma GCC visibility pop

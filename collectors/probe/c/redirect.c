@@ -1,5 +1,5 @@
 // The rank's side of the forwarder: starting it, pointing stdout and stderr at
-// it, and waiting for it to catch up.
+// its relay, and waiting for that to catch up.
 #include "rank.h"
 
 #include <asm/ioctls.h>
@@ -7,10 +7,9 @@
 #include <linux/futex.h>
 #include <signal.h>
 #include <sys/stat.h>
-#include <time.h>
 
 struct channel {
-	int forwarder_end, rank_end; // negative if the stream is left alone
+	int forwarder_end, rank_end; // negative if there is none
 };
 
 static void close_channel(struct channel *channel)
@@ -57,32 +56,63 @@ static struct channel open_pipe(void)
 	return (struct channel){move_up(ends[0]), move_up(ends[1])};
 }
 
-static struct channel open_channel(int original)
+static int reopen(long pid, int fd, int flags)
 {
+	struct text path = proc_path(pid, "fd/");
+	append_number(&path, fd);
+	return open_file(path.chars, flags);
+}
+
+// open_for_reading_back fails for a file that the rank starts in the middle of.
+static int open_for_reading_back(int original, long flags, off_t size)
+{
+	if (!(flags & O_APPEND) && sys(lseek, original, 0, SEEK_CUR) != size)
+		return -1;
+	int fd = reopen(sys(getpid), original, O_RDONLY | O_NONBLOCK);
+	sys(fcntl, fd, F_SETFL, O_NOATIME);
+	sys(lseek, fd, size, SEEK_SET);
+	return fd;
+}
+
+// Shells, editors and debuggers need the very terminal that controls them, or
+// that they read from. One that a launcher made for the rank is neither.
+static bool is_users_terminal(int fd)
+{
+	int session;
+	return is_terminal(0) || sys(ioctl, fd, TIOCGSID, &session) == 0;
+}
+
+// open_channel returns the stream's route. Only a pipe or a launcher's terminal
+// has a stand-in that the rank cannot tell from it.
+static uint32_t open_channel(struct channel *channel, int original)
+{
+	struct stat info;
 	long flags = sys(fcntl, original, F_GETFL);
-	if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
-		return (struct channel){-1, -1};
-	struct channel channel = is_terminal(original) ? open_terminal(original) : open_pipe();
-	if (channel.rank_end < 0 || sys(fcntl, channel.forwarder_end, F_SETFL, O_NONBLOCK) < 0)
-		close_channel(&channel);
-	return channel;
+	if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY || sys(fstat, original, &info) < 0)
+		return ROUTE_NONE;
+	if (S_ISREG(info.st_mode)) {
+		channel->forwarder_end = open_for_reading_back(original, flags, info.st_size);
+		return channel->forwarder_end < 0 ? ROUTE_UNREAD_FILE : ROUTE_FILE;
+	}
+	bool terminal = is_terminal(original);
+	if (terminal && is_users_terminal(original))
+		return ROUTE_TERMINAL;
+	if (!terminal && (!S_ISFIFO(info.st_mode) || (flags & O_ACCMODE) != O_WRONLY || (flags & O_DIRECT)))
+		return ROUTE_DEVICE;
+	*channel = terminal ? open_terminal(original) : open_pipe();
+	if (channel->rank_end < 0 || sys(fcntl, channel->forwarder_end, F_SETFL, O_NONBLOCK) < 0) {
+		close_channel(channel);
+		return ROUTE_NONE;
+	}
+	sys(fcntl, channel->rank_end, F_SETFL, flags & (O_NONBLOCK | O_APPEND));
+	return ROUTE_RELAYED;
 }
 
-// Streams that lead to one file share a channel, which keeps their order.
-static bool streams_are_joined(void)
+// file_id is 0 for a descriptor that is not open.
+static uint64_t file_id(int fd)
 {
-	struct stat out, err;
-	if (sys(fstat, 1, &out) < 0 || sys(fstat, 2, &err) < 0)
-		return false;
-	bool discarded = S_ISCHR(out.st_mode) && !is_terminal(1);
-	return out.st_dev == err.st_dev && out.st_ino == err.st_ino && !discarded;
-}
-
-static bool wants_output(char **env)
-{
-	// Shells, editors and debuggers need their own terminal.
-	bool interactive = is_terminal(0) && is_terminal(1);
-	return !interactive && !equal(variable(env, "RANKWATCH_OUTPUT"), "off");
+	struct stat info;
+	return sys(fstat, fd, &info) < 0 ? 0 : mix(mix(0, info.st_dev), info.st_ino);
 }
 
 // become_forwarder keeps no descriptor that it does not need: a launcher waits
@@ -94,10 +124,10 @@ static _Noreturn void become_forwarder(struct claim *claim, int page_fd, const s
 	sys(close, 0);
 	sys(dup3, page_fd, FD_PAGE, 0);
 	for (int i = 0; i < STREAMS; i++) {
-		if (sys(dup3, channels[i].forwarder_end, FD_SOURCES + i, 0) < 0) {
+		if (sys(dup3, channels[i].forwarder_end, FD_SOURCES + i, 0) < 0)
 			sys(close, FD_SOURCES + i);
+		if (channels[i].rank_end < 0)
 			sys(close, 1 + i);
-		}
 	}
 	close_from(FD_SOURCES + STREAMS);
 
@@ -105,16 +135,14 @@ static _Noreturn void become_forwarder(struct claim *claim, int page_fd, const s
 	char **env = with_variable(claim->env, "LD_PRELOAD", NULL);
 	const char *argv[] = {FORWARDER_NAME, claim->path.chars, NULL};
 	sys(execve, claim->library, argv, env);
-	forward(env, claim->path.chars);
+	forward(env, claim->path.chars, NULL);
 }
 
-// spawn forks twice, so that the application's wait does not see the forwarder.
-// That starts with every signal blocked, and keeps them so.
+// spawn starts the forwarder with every signal blocked, and it keeps them so.
 static void spawn(struct claim *claim, int page_fd, const struct channel *channels)
 {
 	uint64_t mask = set_signal_mask(~0ULL);
-	long child = fork_quietly();
-	if (child == 0) {
+	if (fork_orphanage()) {
 		long forwarder = sys(clone, SIGCHLD);
 		if (forwarder == 0)
 			become_forwarder(claim, page_fd, channels);
@@ -122,62 +150,106 @@ static void spawn(struct claim *claim, int page_fd, const struct channel *channe
 			claim->page->header.forwarder = identify(forwarder);
 		quit(0);
 	}
-	wait_for(child);
 	set_signal_mask(mask);
 }
 
-// start_forwarder also publishes the page. With no stream to copy, the forwarder
+// start_forwarder also publishes the page. With no stream to record, the forwarder
 // still keeps a collector running and records how the rank ends.
 void start_forwarder(struct claim *claim, int page_fd)
 {
-	struct header *header = &claim->page->header;
+	struct page *page = claim->page;
 	struct channel channels[STREAMS] = {{-1, -1}, {-1, -1}};
-	bool joined = streams_are_joined();
-	for (int i = 0; i < (joined ? 1 : STREAMS) && wants_output(claim->env); i++) {
-		channels[i] = open_channel(1 + i);
-		header->rings[i].state = channels[i].rank_end < 0 ? RING_OFF : RING_OPEN;
+	// Streams that lead to one place share a channel, which keeps their order.
+	bool joined = file_id(1) && file_id(1) == file_id(2);
+	for (int i = 0; i < (joined ? 1 : STREAMS) && !equal(variable(claim->env, "RANKWATCH_OUTPUT"), "off"); i++) {
+		page->annex.routes[i] = open_channel(&channels[i], 1 + i);
+		page->annex.channels[i] = file_id(channels[i].rank_end);
+		page->header.rings[i].state = channels[i].forwarder_end < 0 ? RING_OFF : RING_OPEN;
 	}
-	STORE(header->magic, MAGIC);
+	STORE(page->header.magic, MAGIC);
 	spawn(claim, page_fd, channels);
 
-	// Nothing is redirected until the forwarder has shown that it runs.
-	bool running = drain(claim->page);
+	// Nothing is redirected until the relay has shown that it runs. It may have
+	// found by then that a stream has no reader.
+	bool running = page->header.forwarder.pid && drain(page, 0);
 	for (int i = 0; i < STREAMS; i++) {
-		if (running)
-			sys(dup3, channels[joined ? 0 : i].rank_end, 1 + i, 0);
-		else
-			header->rings[i].state = RING_OFF;
+		int stream = joined ? 0 : i;
+		if (!running)
+			page->header.rings[i].state = RING_OFF;
+		else if (is_relayed(page, stream))
+			sys(dup3, channels[stream].rank_end, 1 + i, 0);
 	}
 	for (int i = 0; i < STREAMS; i++)
 		close_channel(&channels[i]);
 	touch(claim->path.chars);
 }
 
-// poke_forwarder makes it look at the page. SIGURG harms no other process that
-// might have come by its pid.
-void poke_forwarder(struct page *page)
+// restore_streams gives this process back the streams that it had.
+void restore_streams(struct page *page)
 {
-	if (page->header.forwarder.pid > 0)
-		sys(kill, page->header.forwarder.pid, SIGURG);
+	drain(page, 0);
+	for (int stream = 0; stream < STREAMS; stream++) {
+		int original = is_relayed(page, stream) ? reopen(page->header.forwarder.pid, 1 + stream, O_WRONLY | O_NONBLOCK) : -1;
+		for (int fd = 1; fd <= STREAMS && original >= 0; fd++) {
+			if (file_id(fd) != page->annex.channels[stream])
+				continue;
+			sys(fcntl, original, F_SETFL, sys(fcntl, fd, F_GETFL));
+			sys(dup3, original, fd, 0);
+		}
+		sys(close, original);
+	}
+}
+
+// poke makes a forwarder or relay look at the page. SIGURG harms no other process
+// that might have come by its pid.
+void poke(struct process process)
+{
+	if (process.pid > 0)
+		sys(kill, process.pid, SIGURG);
 }
 
 // drain waits until all that was written so far has reached the original
-// descriptors, as the writes themselves would have. It fails if the forwarder
-// has gone.
-bool drain(struct page *page)
+// descriptors, as the writes themselves would have. It fails if there is nobody
+// to pass it on, or at the time until, unless that is 0.
+bool drain(struct page *page, int64_t until)
 {
 	struct header *header = &page->header;
-	if (LOAD(header->rings[0].state) != RING_OPEN && LOAD(header->rings[1].state) != RING_OPEN)
+	if (!has_relayed(page))
 		return true;
 	uint32_t asked = __atomic_add_fetch(&header->drain_asked, 1, __ATOMIC_SEQ_CST);
-	poke_forwarder(page);
-	for (;;) {
+	poke(page->annex.relay);
+	// The two may be changing places, so they are looked for twice.
+	for (int misses = 0; misses < 2 && (!until || now_ms() < until);) {
 		uint32_t done = LOAD(header->drain_done);
-		if ((int32_t)(done - asked) >= 0)
+		if ((int32_t)(done - asked) >= 0 || !has_relayed(page))
 			return true;
-		if (!is_alive(header->forwarder))
-			return false;
 		struct timespec timeout = {.tv_nsec = 50000000};
-		sys(futex, &header->drain_done, FUTEX_WAIT, done, &timeout);
+		if (sys(futex, &header->drain_done, FUTEX_WAIT, done, &timeout) != -ETIMEDOUT)
+			continue;
+		misses = is_alive(header->forwarder) || is_alive(page->annex.relay) ? 0 : misses + 1;
+		if (status_of(page->annex.relay.pid).state == 'T')
+			sys(kill, page->annex.relay.pid, SIGCONT);
 	}
+	return false;
+}
+
+// drain_neighbours drains the job's other ranks on this node, whose pages may
+// have no names. It gives up in time, as they may be another launch's, with a
+// reader that has stopped.
+void drain_neighbours(const struct claim *claim)
+{
+	int64_t until = now_ms() + 1000;
+	struct listing processes;
+	open_listing(&processes, "/proc");
+	for (long pid; (pid = next_number(&processes)) && now_ms() < until;) {
+		struct text held = proc_path(pid, "fd/"), name = {0};
+		append_number(&held, FD_PAGE);
+		sys(readlinkat, AT_FDCWD, held.chars, name.chars, sizeof name.chars - 1);
+		struct page *page = is_in_folder(claim, name.chars) ? open_page(held.chars, 0) : NULL;
+		if (page && page->header.forwarder.pid == pid)
+			drain(page, until);
+		if (page)
+			release(page, sizeof *page);
+	}
+	sys(close, processes.fd);
 }

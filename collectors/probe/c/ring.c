@@ -4,8 +4,6 @@
 
 #include <linux/falloc.h>
 
-enum { TRIM_UNIT = 64 << 10 }; // a whole number of pages everywhere
-
 static long place(int stream, uint64_t offset)
 {
 	return RING_OFFSET + stream * RING_SIZE + offset % RING_SIZE;
@@ -24,9 +22,17 @@ static void raise_floor(struct ring *ring, uint64_t floor)
 		__atomic_store_n(&ring->floor, floor, __ATOMIC_SEQ_CST);
 }
 
-void ring_append(struct ring *ring, int stream, const char *data, size_t size)
+// ring_skip leaves a gap.
+void ring_skip(struct ring *ring, uint64_t size)
 {
-	uint64_t head = ring->head, end = head + size;
+	raise_floor(ring, ring->head + size);
+	STORE(ring->head, ring->head + size);
+}
+
+// ring_append returns how much of the data it could keep.
+size_t ring_append(struct ring *ring, int stream, const char *data, size_t size)
+{
+	uint64_t start = ring->head, head = start, end = head + size;
 	if (end > RING_SIZE)
 		raise_floor(ring, end - RING_SIZE);
 	while (head < end) {
@@ -39,9 +45,11 @@ void ring_append(struct ring *ring, int stream, const char *data, size_t size)
 		data += written;
 	}
 	STORE(ring->head, end);
+	return head - start;
 }
 
-// ring_trim gives back the memory of what the collector no longer needs.
+// ring_trim gives back the memory of what the collector no longer needs. Only
+// the process that appends may call it.
 void ring_trim(struct ring *ring, int stream, uint64_t *trimmed)
 {
 	uint64_t head = ring->head, committed = LOAD(ring->committed);

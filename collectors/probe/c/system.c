@@ -1,10 +1,11 @@
 #include "system.h"
 
+#include <dirent.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 
 long system_call(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -61,10 +62,37 @@ void close_from(int first)
 		sys(close, fd);
 }
 
+// detach_streams gives a helper /dev/null for the job's streams, and closes the
+// descriptors from first_other up.
+void detach_streams(int first_other)
+{
+	for (int fd = 0; fd <= 2; fd++)
+		sys(close, fd);
+	close_from(first_other);
+	sys(openat, AT_FDCWD, "/dev/null", O_RDWR);
+	sys(dup, 0);
+	sys(dup, 0);
+}
+
+bool is_there(const char *path)
+{
+	return sys(faccessat, AT_FDCWD, path, 4 /* R_OK */) == 0;
+}
+
+static void *map_memory(size_t size, int sharing)
+{
+	long address = sys(mmap, NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1);
+	return address < 0 ? NULL : (void *)address;
+}
+
 void *allocate(size_t size)
 {
-	long address = sys(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-	return address < 0 ? NULL : (void *)address;
+	return map_memory(size, MAP_PRIVATE);
+}
+
+void *allocate_shared(size_t size)
+{
+	return map_memory(size, MAP_SHARED);
 }
 
 void release(void *memory, size_t size)
@@ -72,11 +100,25 @@ void release(void *memory, size_t size)
 	sys(munmap, memory, size);
 }
 
-// fork_quietly runs no atfork handler, and the child's end raises no SIGCHLD.
-long fork_quietly(void)
+// fork_orphanage returns true in a child, which is to start a helper and quit, and
+// false in the parent once it has. The application then has no child that it did
+// not make: no atfork handler runs, no SIGCHLD comes, and a subreaper does not
+// adopt the helper.
+bool fork_orphanage(void)
 {
+	int adopts = 0;
+	sys(prctl, PR_GET_CHILD_SUBREAPER, &adopts);
+	if (adopts)
+		sys(prctl, PR_SET_CHILD_SUBREAPER, 0);
 	long child = sys(clone, 0);
-	return child == -EINVAL ? sys(clone, SIGCHLD) : child; // emulators insist on the signal
+	if (child == -EINVAL)
+		child = sys(clone, SIGCHLD); // emulators insist on the signal
+	if (child == 0)
+		return true;
+	wait_for(child);
+	if (adopts)
+		sys(prctl, PR_SET_CHILD_SUBREAPER, 1);
+	return false;
 }
 
 void wait_for(long child)
@@ -106,6 +148,35 @@ int64_t now_ms(void)
 	struct timespec now = {0};
 	sys(clock_gettime, CLOCK_MONOTONIC, &now);
 	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+struct timespec time_until(int64_t ms)
+{
+	int64_t left = ms - now_ms();
+	return left <= 0 ? (struct timespec){0} : (struct timespec){left / 1000, left % 1000 * 1000000};
+}
+
+void open_listing(struct listing *listing, const char *path)
+{
+	listing->fd = open_file(path, O_RDONLY | O_DIRECTORY);
+	listing->size = listing->at = 0;
+}
+
+// next_number returns the next name that is a number, or 0 at the end.
+long next_number(struct listing *listing)
+{
+	for (;;) {
+		if (listing->at >= listing->size) {
+			listing->at = 0;
+			if ((listing->size = sys(getdents64, listing->fd, listing->entries, sizeof listing->entries)) <= 0)
+				return 0;
+		}
+		const struct dirent64 *entry = (const struct dirent64 *)&listing->entries[listing->at];
+		listing->at += entry->d_reclen;
+		long number = parse_number(entry->d_name);
+		if (number)
+			return number;
+	}
 }
 
 void quit(int status)

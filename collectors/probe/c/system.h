@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 #pragma GCC visibility push(hidden)
 
@@ -35,14 +36,28 @@ int move_up(long fd);
 int open_file(const char *path, int flags);
 size_t read_file(const char *path, char *buffer, size_t size);
 void close_from(int first);
+void detach_streams(int first_other);
+bool is_there(const char *path);
 void *allocate(size_t size);
+void *allocate_shared(size_t size);
 void release(void *memory, size_t size);
-long fork_quietly(void);
+bool fork_orphanage(void);
 void wait_for(long child);
 void unbind(void);
 uint64_t set_signal_mask(uint64_t mask);
 int64_t now_ms(void);
+struct timespec time_until(int64_t ms);
 _Noreturn void quit(int status);
+
+// A folder that is being read. The caller closes fd.
+struct listing {
+	int fd;
+	long size, at;
+	_Alignas(8) char entries[2048];
+};
+
+void open_listing(struct listing *listing, const char *path);
+long next_number(struct listing *listing);
 
 // A path or other short text. What does not fit is dropped, and sets cut.
 struct text {
@@ -57,6 +72,9 @@ uint64_t parse_number(const char *string);
 size_t length(const char *string);
 bool equal(const char *a, const char *b);
 const char *after_prefix(const char *string, const char *prefix);
+const char *after_text(const char *string, const char *text);
+uint64_t number_after(const char *string, const char *label);
+char *put(char *to, const char *string);
 void copy_string(char *to, size_t size, const char *from);
 uint64_t mix(uint64_t hash, uint64_t value);
 uint64_t mix_string(uint64_t hash, const char *string);

@@ -33,6 +33,29 @@ const char *after_prefix(const char *string, const char *prefix)
 	return string;
 }
 
+// after_text returns what follows the first text in the string, or NULL.
+const char *after_text(const char *string, const char *text)
+{
+	for (;; string++) {
+		const char *rest = after_prefix(string, text);
+		if (rest || !*string)
+			return rest;
+	}
+}
+
+uint64_t number_after(const char *string, const char *label)
+{
+	const char *rest = after_text(string, label);
+	return rest ? parse_number(rest) : 0;
+}
+
+// put copies a string, and returns where the copy's NUL is.
+char *put(char *to, const char *string)
+{
+	size_t size = length(string);
+	return (char *)memcpy(to, string, size + 1) + size;
+}
+
 bool equal(const char *a, const char *b)
 {
 	const char *rest = after_prefix(a, b);
@@ -122,7 +145,7 @@ char **with_variable(char **env, const char *name, const char *value)
 	size_t count = 0;
 	while (env[count])
 		count++;
-	char **copy = allocate((count + 2) * sizeof *copy + sizeof(struct text));
+	char **copy = allocate((count + 2) * sizeof *copy + length(name) + (value ? length(value) : 0) + 2);
 	if (!copy)
 		return env;
 	char **next = copy;
@@ -130,11 +153,8 @@ char **with_variable(char **env, const char *name, const char *value)
 		if (!value_of(env[i], name))
 			*next++ = env[i];
 	if (value) {
-		struct text *entry = (struct text *)(copy + count + 2);
-		append(entry, name);
-		append(entry, "=");
-		append(entry, value);
-		*next = entry->chars;
+		*next = (char *)(copy + count + 2);
+		put(put(put(*next, name), "="), value);
 	}
 	return copy;
 }

@@ -248,6 +248,34 @@ static void finish(void)
 	exit(0);
 }
 
+/* This frees the array of variables that main's setenv made. */
+static void clears_environment(void)
+{
+	MPI_Finalize();
+	exit(clearenv());
+}
+
+static void await_word(void)
+{
+	puts("ready");
+	fflush(stdout);
+	while (access("go", F_OK))
+		usleep(1000);
+}
+
+static void aborts(void)
+{
+	await_word();
+	fputs("FATAL: no mesh\n", stderr);
+	MPI_Abort(WORLD, 17);
+}
+
+static void fails(void)
+{
+	await_word();
+	MPI_Send(data, 1, MPI_INT, 77, 0, WORLD);
+}
+
 #if OMPI_MAJOR_VERSION >= 5 /* has sessions, but no large counts */
 #define MPI_Bcast_c MPI_Bcast
 #define MPI_Recv_c(buffer, bytes, type, ...) MPI_Recv(buffer, bytes / 4, MPI_INT, __VA_ARGS__)
@@ -281,6 +309,7 @@ int main(int argc, char **argv)
 	SCENE(sessions);
 #endif
 	int level = strstr(argv[1], "thread") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+	setenv("SCENE", argv[1], 1);
 	MPI_Init_thread(&argc, &argv, level, &level);
 	MPI_Comm_rank(WORLD, &rank);
 	SCENE(communicators);
@@ -291,5 +320,8 @@ int main(int argc, char **argv)
 	SCENE(churn);
 	SCENE(overflow);
 	SCENE(finish);
+	SCENE(clears_environment);
+	SCENE(aborts);
+	SCENE(fails);
 	return 8;
 }

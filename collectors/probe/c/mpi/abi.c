@@ -27,7 +27,7 @@ static bool is_open_mpi(void)
 		.handle_mask = UINTPTR_MAX, .done_mask = UINTPTR_MAX,
 		.world = (word)find_symbol("ompi_mpi_comm_world"),
 		.any_source = -1, .thread_multiple = 3,
-		.status_size = 6,
+		.status_size = 6, .ends_world_last = true,
 	};
 	if (!abi.world)
 		return false;
@@ -50,7 +50,7 @@ static bool is_mpich(const char *version)
 		.world = 0x44000000, .self = 0x44000001, .comm_null = 0x04000000,
 		.request_null = 0x2c000000, .type_null = 0x0c000000,
 		.done_mask = 0x80000000, .request_done = 0, // the built-in and the invalid kind of handle
-		.status_ignore = 1,
+		.status_ignore = 1, .type_mask = 0x3c000000, .type_kind = 0x0c000000,
 		.any_source = -2, .thread_multiple = 3,
 		.status_size = 5, .status_source = 2,
 	};
@@ -77,6 +77,7 @@ bool recognise_mpi(char *version, size_t size)
 	int text_size = 0;
 	bool known = get_version && get_version(text, &text_size) == 0 &&
 		     (is_standard_abi() || is_mpich(text) || is_open_mpi()) && find_queries();
+	abi.ends_world_last |= after_prefix(text, "Open MPI") != NULL;
 	copy_string(version, size, text);
 	release(text, MAX_VERSION);
 	return known;

@@ -77,6 +77,7 @@ void add_comm(word key, const struct comm *comm)
 		struct comm unnamed = *comm;
 		unnamed.id = 0;
 		page->comms[slot] = unnamed;
+		page->failures[slot] = 0;
 		STORE(page->comms[slot].id, comm->id);
 		STORE(comm_keys[slot], key);
 		forget_handles();
@@ -103,4 +104,14 @@ void name_comm(word key, const char *name)
 {
 	struct comm *comm = find_comm(key);
 	copy_string(comm->name, sizeof comm->name, name);
+}
+
+// fail_collective counts an error, after which it is not known whether the other
+// members have seen this rank take part.
+int fail_collective(const struct thread *thread, int error)
+{
+	for (uint32_t slot = 0; thread->comm && slot < page->header.comms_used; slot++)
+		if (page->comms[slot].id == thread->comm)
+			page->failures[slot]++;
+	return error;
 }

@@ -36,6 +36,7 @@ void start_recording(void)
 	static int tried;
 	if (__atomic_exchange_n(&tried, 1, __ATOMIC_ACQ_REL) || !claim_in_init())
 		return;
+	listen_for_abort();
 	struct header *header = &own_claim.page->header;
 	if (!recognise_mpi(header->library, sizeof header->library)) {
 		header->unrecognised = 1;
@@ -76,6 +77,7 @@ void end_init(void)
 	concurrent = uses_sessions || level == abi.thread_multiple;
 	has_world = true;
 	add_world(rank, size);
+	post_sentinels();
 	become_active(rank, size);
 }
 
@@ -86,6 +88,7 @@ void end_session_init(word session)
 	word group = 0;
 	concurrent = true;
 	uses_sessions = true;
+	note_escape(ESCAPE_ERRORS); // each session is given a handler
 	replace_session(0, key_at(session));
 	if (open_world_group(&group)) {
 		mpi.Group_rank(group, &rank);
@@ -101,9 +104,11 @@ void forget_session(word session)
 		replace_session(key_at(session), 0);
 }
 
-// With sessions MPI can go on after MPI_Finalize, so the rank stays active.
+// With sessions MPI can go on after MPI_Finalize, so the rank stays active. Until
+// the sentinels have been deleted, the program's callbacks may run.
 void begin_finalize(struct thread *thread, int call)
 {
+	thread->missed = stamp(thread) + (1 << 22); // what it will be once begun
 	begin(thread, call);
 	if (!uses_sessions)
 		page->header.phase = PHASE_FINALIZING;
@@ -114,4 +119,12 @@ void end_finalize(void)
 	has_world = false;
 	if (!uses_sessions)
 		page->header.phase = PHASE_FINALIZED;
+}
+
+// Open MPI's own fatal errors tell the launcher through this.
+EXPORT __attribute__((symver("PMIx_Abort@RANKWATCH"), cold)) int wrapper_PMIx_Abort(word status, word text, word ranks, word count)
+{
+	static function cache;
+	pass_on_last_words();
+	return resolve(&cache, "PMIx_Abort")(status, text, ranks, count);
 }

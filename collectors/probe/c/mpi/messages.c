@@ -20,7 +20,7 @@ static RARE int64_t ask_type_size(word type)
 {
 	// A bad handle is left for the application's own call to report.
 	int size = -1;
-	if (type && type != abi.type_null)
+	if (type && type != abi.type_null && (type & abi.type_mask) == abi.type_kind)
 		mpi.Type_size(type, &size);
 	return size;
 }
@@ -44,11 +44,46 @@ INLINE int64_t bytes_of(int64_t count, word type)
 	return unlikely(size < 0) ? -1 : (int64_t)((uint64_t)count * size);
 }
 
-// Most messages have the communicator and the datatype of the one before.
-void describe_message(struct op *op, word key, int64_t count, word type, int peer, int tag)
+INLINE void refresh_handles(void)
 {
 	if (unlikely(local.known.epoch != epoch))
 		begin_epoch();
+}
+
+// Of a communicator that is not followed, it is not known which arguments count.
+int64_t data_of(const struct comm *comm, int64_t count, word type)
+{
+	refresh_handles();
+	return likely(comm->id) ? bytes_of(count, type) : -1;
+}
+
+INLINE int64_t count_at(word counts, size_t width, int index)
+{
+	return width == sizeof(int) ? ((int *)counts)[index] : ((int64_t *)counts)[index];
+}
+
+int64_t data_listed(const struct comm *comm, int members, word counts, size_t width, word type)
+{
+	uint64_t total = 0;
+	for (int i = 0; counts && i < members; i++)
+		total += count_at(counts, width, i);
+	return data_of(comm, total, type);
+}
+
+int64_t data_of_types(const struct comm *comm, word counts, size_t width, word types)
+{
+	int64_t total = comm->id && counts && types ? 0 : -1;
+	for (int i = 0; total >= 0 && i < peers_of(comm); i++) {
+		int64_t bytes = data_of(comm, count_at(counts, width, i), handle_at(types, i));
+		total = bytes < 0 ? -1 : total + bytes;
+	}
+	return total;
+}
+
+// Most messages have the communicator and the datatype of the one before.
+void describe_message(struct op *op, word key, int64_t count, word type, int peer, int tag)
+{
+	refresh_handles();
 	if (unlikely(local.known.last_key != key)) {
 		local.known.last_comm = find_comm(key)->id;
 		local.known.last_key = key;

@@ -32,6 +32,8 @@ struct abi {
 	word world, self, comm_null, request_null, type_null;
 	word done_mask, request_done; // tell the handle of an operation that completed at once
 	word status_ignore;
+	word type_mask, type_kind; // tell a handle that may be a datatype
+	bool ends_world_last; // MPI_Finalize deletes the attributes of MPI_COMM_WORLD after it has waited
 	int any_source, thread_multiple; // any other negative rank is MPI_PROC_NULL
 	int status_size, status_source; // in ints
 };
@@ -72,10 +74,11 @@ extern struct page *page;
 extern bool recording;
 extern bool concurrent; // threads may be in MPI at the same time
 
-RARE struct thread *enter_slowly(word frame);
+RARE struct thread *enter_slowly(word frame, bool public);
 RARE void lock_slowly(void);
 RARE void cut(uint32_t what);
 RARE int lose_track(int error);
+bool is_layered(int call);
 void list_threads_before_init(void);
 void note_library_threads(void);
 
@@ -104,6 +107,16 @@ bool open_world_group(word *group);
 void begin_finalize(struct thread *thread, int call);
 void end_finalize(void);
 
+// callbacks.c
+
+extern bool has_own_reductions;
+
+void note_first_use(const char *name);
+void note_escape(uint32_t escape);
+word watched_handler(word handler);
+void expect_destructors(struct thread *thread);
+void post_sentinels(void);
+
 // comms.c. Windows and files are kept as communicators too.
 
 enum { COMM_HINTS = 1024 };
@@ -115,6 +128,7 @@ RARE struct comm *find_comm_slowly(word key);
 void add_comm(word key, const struct comm *comm);
 struct comm *retire_comm(word key);
 void name_comm(word key, const char *name);
+RARE int fail_collective(const struct thread *thread, int error);
 
 // comm_ids.c
 
@@ -175,6 +189,32 @@ void describe_message(struct op *op, word key, int64_t count, word type, int pee
 void describe_polled_probe(struct thread *thread, word key, int peer, int tag);
 void describe_access(struct thread *thread, word key, int peer);
 
+// The bytes of a collective, or -1 if they are not known.
+int64_t data_of(const struct comm *comm, int64_t count, word type);
+int64_t data_listed(const struct comm *comm, int members, word counts, size_t width, word type);
+int64_t data_of_types(const struct comm *comm, word counts, size_t width, word types);
+
+INLINE int peers_of(const struct comm *comm)
+{
+	return comm->remote_size ? comm->remote_size : comm->size;
+}
+
+INLINE int64_t data_of_each(const struct comm *comm, int64_t count, word type)
+{
+	return data_of(comm, (uint64_t)count * peers_of(comm), type);
+}
+
+INLINE bool is_root(const struct comm *comm, int root)
+{
+	return root == comm->rank && !comm->remote_size;
+}
+
+// The program's own reduction may take any time over a few bytes.
+INLINE int64_t reduced(int64_t bytes)
+{
+	return unlikely(has_own_reductions) && bytes ? -1 : bytes;
+}
+
 INLINE int peer_of(int rank)
 {
 	if (likely(rank >= 0))
@@ -191,7 +231,7 @@ INLINE word status_for(struct thread *thread, word status, struct statuses *own)
 // traffic.c. The first four need the lock.
 
 void add_sent(const struct op *op, int change);
-void add_received_from(uint64_t comm, int peer);
+void add_received_from(uint64_t comm, int peer, int tag);
 void add_received(const struct op *op, word status);
 void forget_traffic(uint64_t comm);
 void count_send(const struct op *op);

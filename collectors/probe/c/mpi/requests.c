@@ -133,7 +133,8 @@ void track_message(word pointer, int call, int flags, word key, int64_t count, w
 void track_collective(struct thread *thread, word pointer, int call, int flags)
 {
 	uint64_t position = flags & PERSISTENT ? 0 : thread->position;
-	track(pointer, call, &(struct op){thread->comm, position, -1, thread->root, NONE}, flags);
+	int64_t bytes = position && thread->ops[SEND].position == position ? thread->ops[SEND].bytes : -1;
+	track(pointer, call, &(struct op){thread->comm, position, bytes, thread->root, NONE}, flags);
 }
 
 void start_requests(int count, word handles)
@@ -157,7 +158,7 @@ void free_request(word pointer)
 {
 	lock();
 	struct link *link = pointer ? find(handle_at(pointer, 0), AWAITED) : NULL;
-	if (link && link->request->state == REQUEST_ACTIVE && (link->flags & (RECEIVES | CANCELLED)))
+	if (link && link->request->state >= REQUEST_ACTIVE && (link->flags & (RECEIVES | CANCELLED)))
 		cut(CUT_PENDING | CUT_TRAFFIC);
 	if (link)
 		drop(link);
@@ -168,8 +169,10 @@ void cancel_request(word pointer)
 {
 	lock();
 	struct link *link = pointer ? find(handle_at(pointer, 0), 0) : NULL;
-	if (link)
+	if (link && link->request->state == REQUEST_ACTIVE) {
 		link->flags |= CANCELLED;
+		link->request->state = REQUEST_CANCELLED;
+	}
 	unlock();
 }
 
@@ -196,7 +199,7 @@ struct wait mark_requests(struct thread *thread, int count, word handles)
 			thread->missed = waiter;
 			continue;
 		}
-		if (unlikely(link->request->state != REQUEST_ACTIVE))
+		if (unlikely(link->request->state < REQUEST_ACTIVE))
 			continue;
 		link->request->waiter = waiter;
 		wait.flags |= link->flags |= AWAITED;
@@ -239,7 +242,7 @@ INLINE void complete(struct link *link, word statuses, int status_index)
 	if (unlikely(flags & NEEDS_STATUS))
 		count_by_status(link, statuses, status_index);
 	else if (flags & RECEIVES)
-		add_received_from(link->request->op.comm, link->request->op.peer);
+		add_received_from(link->request->op.comm, link->request->op.peer, link->request->op.tag);
 	if (unlikely(flags & PERSISTENT)) {
 		link->flags &= ~(CANCELLED | AWAITED);
 		link->request->state = REQUEST_INACTIVE;

@@ -1,51 +1,21 @@
 // Finding the MPI library's own functions.
 #include "record.h"
 
-#include <dlfcn.h>
-#include <link.h>
+#include "../libc.h"
 
-struct search {
-	int skip;
-	char name[1024];
-};
-
-// The loader's lock is held here, so the object is opened only afterwards.
-static int name_of_object(struct dl_phdr_info *object, size_t size, void *data)
-{
-	(void)size;
-	struct search *search = data;
-	if (search->skip-- > 0)
-		return 0;
-	copy_string(search->name, sizeof search->name, object->dlpi_name);
-	return 1;
-}
-
-// find_in_objects also sees libraries loaded with RTLD_LOCAL, as mpi4py's MPI is.
-// The one that has the symbol stays open, so the address stays good.
-static void *find_in_objects(const char *name)
-{
-	for (int index = 1;; index++) {
-		struct search search = {.skip = index};
-		if (!dl_iterate_phdr(name_of_object, &search))
-			return NULL;
-		void *object = dlopen(search.name, RTLD_LAZY | RTLD_NOLOAD);
-		if (!object)
-			continue;
-		void *symbol = dlsym(object, name);
-		if (symbol)
-			return symbol;
-		dlclose(object);
-	}
-}
-
+// look_up also sees libraries loaded with RTLD_LOCAL, as mpi4py's MPI is. Such a
+// one is then kept open, so that the address stays good.
 static void *find(void *scope, const char *name)
 {
-	void *symbol = dlsym(scope, name);
-	if (!symbol) {
-		symbol = find_in_objects(name);
+	void *symbol = dlsym ? dlsym(scope, name) : NULL;
+	if (symbol)
+		return symbol;
+	struct found found = look_up(name, scope == RTLD_NEXT);
+	if (dlopen && found.address)
+		dlopen(found.object, RTLD_LAZY | RTLD_NOLOAD);
+	if (dlerror)
 		dlerror(); // or the application would take our miss for its own
-	}
-	return symbol;
+	return found.address;
 }
 
 function find_function(const char *name)
@@ -72,6 +42,7 @@ function resolve(function *cache, const char *name)
 	function real = find_function(name);
 	if (!real)
 		return missing;
+	note_first_use(name);
 	*cache = real;
 	return real;
 }

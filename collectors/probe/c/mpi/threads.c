@@ -1,8 +1,6 @@
 // Giving each thread that calls MPI a slot of its own in the page.
 #include "record.h"
 
-#include <dirent.h>
-
 __thread struct local local;
 struct page *page;
 bool recording, concurrent;
@@ -60,18 +58,48 @@ static struct thread *take_slot(void)
 	return local.thread = thread;
 }
 
-struct thread *enter_slowly(word frame)
+// Callbacks have called MPI from this many depths of other calls.
+enum { CALLBACK_DEPTHS = 3 };
+static __thread struct thread in_callbacks[CALLBACK_DEPTHS];
+
+// enter_callback is for the program's own call, made while the library runs one of
+// its functions. It is counted as any other, but the page goes on showing the outer
+// call, of which nothing can be proved from now on.
+static struct thread *enter_callback(struct thread *outer, word frame)
+{
+	struct thread *caller = outer;
+	for (int depth = 0; depth < CALLBACK_DEPTHS && !is_layered(caller->call); depth++) {
+		struct thread *inner = &in_callbacks[depth];
+		if (!inner->call || frame >= inner->frame) {
+			outer->missed = stamp(outer);
+			// The top bits keep its stamps apart from those of the outer calls.
+			*inner = (struct thread){.changes = (inner->changes + 1) | (depth + 1ULL) << 40, .tid = outer->tid};
+			return inner;
+		}
+		caller = inner;
+	}
+	if (!is_layered(caller->call)) {
+		lose_track(0);
+		note_escape(ESCAPE_CALLBACK);
+	}
+	return NULL;
+}
+
+struct thread *enter_slowly(word frame, bool public)
 {
 	struct thread *thread = local.thread;
 	if (!thread)
 		return LOAD(recording) && !has_no_slot ? take_slot() : NULL;
 	if (frame < thread->frame) {
-		local.fortran_site = 0;
-		return NULL;
+		struct thread *inner = public || local.fortran_site ? enter_callback(thread, frame) : NULL;
+		if (!inner)
+			local.fortran_site = 0;
+		return inner;
 	}
 	// This call is no deeper than the last, which an error handler must have left
 	// by an exception or a longjmp.
 	lose_track(0);
+	fail_collective(thread, 0);
 	thread->call = 0;
 	thread->changes++;
 	return thread;
@@ -85,17 +113,11 @@ static size_t before_init_count;
 static size_t list_threads(int32_t *tids)
 {
 	size_t count = 0;
-	int fd = open_file("/proc/self/task", O_RDONLY | O_DIRECTORY);
-	_Alignas(struct dirent64) char entries[2048];
-	for (long size; (size = sys(getdents64, fd, entries, sizeof entries)) > 0;) {
-		for (long at = 0; at < size && count < MAX_LISTED;) {
-			struct dirent64 *entry = (struct dirent64 *)&entries[at];
-			if (entry->d_name[0] != '.')
-				tids[count++] = parse_number(entry->d_name);
-			at += entry->d_reclen;
-		}
-	}
-	sys(close, fd);
+	struct listing threads;
+	open_listing(&threads, "/proc/self/task");
+	for (long tid; count < MAX_LISTED && (tid = next_number(&threads));)
+		tids[count++] = tid;
+	sys(close, threads.fd);
 	return count;
 }
 

@@ -18,6 +18,18 @@ INLINE struct traffic **bucket_of(uint64_t comm, int peer)
 	return &buckets[(comm + (unsigned)peer) % BUCKETS];
 }
 
+static struct traffic uncounted;
+
+// add_tag adds what wire.TagWeight gives in Go.
+INLINE void add_tag(const struct traffic *entry, bool sent, int tag, int change)
+{
+	if (unlikely(entry == &uncounted))
+		return;
+	struct tags *tags = &page->tags[entry - page->traffic];
+	uint32_t weight = (tag + 3U) * 0x9e3779b1;
+	*(sent ? &tags->sent : &tags->received) += change * (weight ^ weight >> 15);
+}
+
 static bool is_in_page(uint64_t comm)
 {
 	for (uint32_t slot = 0; comm && slot < page->header.comms_used; slot++)
@@ -28,7 +40,6 @@ static bool is_in_page(uint64_t comm)
 
 static RARE struct traffic *add_entry(uint64_t comm, int peer)
 {
-	static struct traffic uncounted;
 	if (!is_in_page(comm)) {
 		if (!comm)
 			cut(CUT_TRAFFIC);
@@ -45,6 +56,7 @@ static RARE struct traffic *add_entry(uint64_t comm, int peer)
 		return &uncounted;
 	}
 	*entry = (struct traffic){.comm = comm, .peer = peer, .last_tag = NONE};
+	page->tags[entry - page->traffic] = (struct tags){0};
 	STORE(page->header.traffic_used, used);
 	*next_of(entry) = *bucket_of(comm, peer);
 	return *bucket_of(comm, peer) = entry;
@@ -65,20 +77,27 @@ void add_sent(const struct op *op, int change)
 	struct traffic *entry = entry_of(op->comm, op->peer);
 	entry->sent += change;
 	entry->last_tag = op->tag;
+	add_tag(entry, true, op->tag, change);
 }
 
-void add_received_from(uint64_t comm, int peer)
+void add_received_from(uint64_t comm, int peer, int tag)
 {
-	if (likely(peer != NONE))
-		entry_of(comm, peer)->received++;
+	if (unlikely(peer == NONE))
+		return;
+	struct traffic *entry = entry_of(comm, peer);
+	entry->received++;
+	add_tag(entry, false, tag, 1);
 }
 
+// In every ABI a status has the tag after the source.
 void add_received(const struct op *op, word status)
 {
-	int peer = op->peer;
+	int peer = op->peer, tag = op->tag;
 	if (peer == ANY && status != abi.status_ignore)
 		peer = peer_of(((int *)status)[abi.status_source]);
-	add_received_from(op->comm, peer);
+	if (tag == ANY && status != abi.status_ignore)
+		tag = ((int *)status)[abi.status_source + 1];
+	add_received_from(op->comm, peer, tag);
 }
 
 void count_send(const struct op *op)

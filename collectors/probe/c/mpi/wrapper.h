@@ -4,11 +4,12 @@
 #include "record.h"
 
 // enter returns NULL if the call is not to be recorded: there is no page, or it
-// is the library that calls, from inside another call.
-INLINE struct thread *enter(word site, word frame)
+// is the library that calls, from inside another call. public is set if it was
+// made by the name MPI_X, and not PMPI_X.
+INLINE struct thread *enter(word site, word frame, bool public)
 {
 	struct thread *thread = local.thread;
-	if (unlikely(!thread || thread->call) && !(thread = enter_slowly(frame)))
+	if (unlikely(!thread || thread->call) && !(thread = enter_slowly(frame, public)))
 		return NULL;
 	if (unlikely(local.fortran_site)) {
 		site = local.fortran_site;
@@ -39,6 +40,13 @@ INLINE void begin_collective_on(struct thread *thread, int call, struct comm *co
 	thread->position = position;
 	thread->root = root;
 	begin(thread, call);
+}
+
+// The position tells these bytes from those of an earlier send.
+INLINE void size_collective(struct thread *thread, const struct comm *comm, int64_t bytes)
+{
+	thread->ops[SEND].bytes = bytes;
+	thread->ops[SEND].position = comm->position + 1;
 }
 
 INLINE void begin_collective(struct thread *thread, int call, word key, int root)
@@ -82,11 +90,11 @@ INLINE void end_test(struct thread *thread, int call, struct wait wait, bool suc
 
 // Fortran bindings and other tools call PMPI_X, so each body has both names. They
 // differ in where they lead: MPI_X may be another tool's wrapper.
-#define EXPORT_AS(name, body, heat, parameters, ...)                                        \
+#define EXPORT_AS(name, public, body, heat, parameters, ...)                                \
 	EXPORT __attribute__((symver(#name "@RANKWATCH"), heat)) int wrapper_##name parameters \
 	{                                                                                  \
 		static function cache;                                                     \
 		function real = unlikely(!cache) ? resolve(&cache, #name) : cache;         \
 		word site = (word)__builtin_return_address(0);                             \
-		return body(real, site, (word)__builtin_dwarf_cfa(), ##__VA_ARGS__);       \
+		return body(real, site, (word)__builtin_dwarf_cfa(), public, ##__VA_ARGS__); \
 	}

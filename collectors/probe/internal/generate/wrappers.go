@@ -7,38 +7,38 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/rankwatch/rankwatch/collectors/probe/internal/calls"
+	"github.com/rankwatch/rankwatch/collectors/calls"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
 // body is the one shape of every wrapper.
 const body = `
-INLINE int {{.Symbol}}(function real, word site, word frame{{range .Names}}, word {{.}}{{end}})
+INLINE int {{.Symbol}}(function real, word site, word frame, bool public{{range .Names}}, word {{.}}{{end}})
 {
 {{- with .Always}}
 	{{.}}
 {{- end}}
 {{- if .Before}}
 	enum { call = {{.Index}} };
-	struct thread *thread = enter(site, frame);
+	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
 		return real({{.List}});
 	{{.Before}}
 	int error = real({{.List}});
 	leave(thread, {{.Polls}});
 	if (unlikely(error))
-		return {{if .MovesMessages}}lose_track(error){{else}}error{{end}};
+		return {{if .MovesMessages}}lose_track(error){{else if .Ordered}}fail_collective(thread, error){{else}}error{{end}};
 {{- with .After}}
 	{{.}}
 {{- end}}
 	return 0;
 {{- else}}
-	(void)site, (void)frame;
+	(void)site, (void)frame, (void)public;
 	return real({{.List}});
 {{- end}}
 }
-EXPORT_AS({{.Symbol}}, {{.Symbol}}, {{if .Hot}}flatten{{else}}cold{{end}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
-EXPORT_AS(P{{.Symbol}}, {{.Symbol}}, {{if .Hot}}flatten{{else}}cold{{end}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
+EXPORT_AS({{.Symbol}}, true, {{.Symbol}}, {{if .Hot}}flatten{{else}}cold{{end}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
+EXPORT_AS(P{{.Symbol}}, false, {{.Symbol}}, {{if .Hot}}flatten{{else}}cold{{end}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
 `
 
 // wrapper is a call with its statements expanded.
@@ -77,6 +77,13 @@ func wrappers() string {
 			}
 		}
 	}
+	out.WriteString("\nbool is_layered(int call)\n{\n\tswitch (call) {\n")
+	for index, call := range calls.All() {
+		if call.Layered() {
+			fmt.Fprintf(&out, "\tcase %d:\n", index)
+		}
+	}
+	out.WriteString("\t\treturn true;\n\t}\n\treturn false;\n}\n")
 	return out.String()
 }
 
@@ -106,6 +113,10 @@ func operand(call calls.Call, name string, large bool) string {
 		name = plain
 	}
 	switch {
+	case name == "width" && large: // of the counts in an array
+		return "sizeof(int64_t)"
+	case name == "width":
+		return "sizeof(int)"
 	case name == "comm" && has("file"):
 		return "file_key(file)"
 	case name == "comm":
@@ -128,7 +139,7 @@ func operand(call calls.Call, name string, large bool) string {
 func fortranNames() string {
 	var out strings.Builder
 	for _, call := range calls.All()[1:] {
-		if call.Before == "" {
+		if call.Before == "" && !call.Registers {
 			continue
 		}
 		suffixes := []string{"_", "_f08_", "_f08ts_"}

@@ -4,7 +4,8 @@ package layout
 
 import "unsafe"
 
-// Magic is "rwpage01". It is stored last, and changes with the layout.
+// Magic is "rwpage01". It is stored last. It need not change for a field that is
+// added at the end of Page, where a page that lacks the field has zeros.
 const Magic = 0x3130656761707772
 
 // The sizes of the tables.
@@ -53,6 +54,38 @@ const (
 	RequestFree     = 0
 	RequestInactive = 1 // persistent, and not started
 	RequestActive   = 2
+	// RequestCancelled is active, but will complete whatever its peer does.
+	RequestCancelled = 3
+)
+
+// Values of Header.Disowned.
+const (
+	DisownedDaemon    = 1 // the claimer turned out to be a launcher's daemon
+	DisownedWithdrawn = 2 // the rank's limits were lowered, and leave no room for us
+)
+
+// Values of Annex.Routes: how a stream is recorded, or why it is not.
+const (
+	RouteNone       = 0
+	RouteRelayed    = 1
+	RouteFile       = 2 // read back from the file that it goes to
+	RouteSharedFile = 3
+	RouteUnreadFile = 4 // one that cannot be read back
+	RouteDevice     = 5 // or a socket
+	RouteTerminal   = 6 // the user's own
+)
+
+// Values of Annex.Veil: what keeps the rank's MPI calls from being seen.
+const (
+	VeilContainer = 1
+	VeilLibc      = 2 // it is not glibc
+)
+
+// Bits of Annex.Escapes: how a call could return without its peers.
+const (
+	EscapeErrors   = 1 // the program has set an error handler
+	EscapeRevoke   = 2 // the library lets another rank revoke a communicator
+	EscapeCallback = 4 // an error handler of the program's could be running unseen
 )
 
 // Page is the part of the file that the rank maps.
@@ -62,6 +95,9 @@ type Page struct {
 	Comms    [MaxComms]Comm
 	Requests [MaxRequests]Request
 	Traffic  [MaxTraffic]Traffic
+	Annex    Annex
+	Failures [MaxComms]uint32 // by slot of Comms: collectives that returned an error
+	Tags     [MaxTraffic]Tags // by slot of Traffic
 }
 
 // Where the tables start.
@@ -70,6 +106,9 @@ const (
 	CommsOffset    = int64(unsafe.Offsetof(Page{}.Comms))
 	RequestsOffset = int64(unsafe.Offsetof(Page{}.Requests))
 	TrafficOffset  = int64(unsafe.Offsetof(Page{}.Traffic))
+	AnnexOffset    = int64(unsafe.Offsetof(Page{}.Annex))
+	FailuresOffset = int64(unsafe.Offsetof(Page{}.Failures))
+	TagsOffset     = int64(unsafe.Offsetof(Page{}.Tags))
 )
 
 // Header says who holds the rank, and how much of each table is in use.
@@ -83,8 +122,8 @@ type Header struct {
 	Forwarder Process
 
 	Exit     uint32 // of the holder
-	Disowned uint32 // the claimer turned out to be a launcher's daemon
-	// The forwarder copies DrainAsked to DrainDone once it has passed on all
+	Disowned uint32
+	// The relay copies DrainAsked to DrainDone once it has passed on all
 	// that was written before.
 	DrainAsked uint32
 	DrainDone  uint32
@@ -107,6 +146,18 @@ type Header struct {
 
 	LibraryThreads [MaxLibraryThreads]int32 // started by MPI_Init
 	Library        [676]byte                // the start of MPI_Get_library_version
+}
+
+// Annex is the rest of the header.
+type Annex struct {
+	Relay    Process
+	PidSpace uint64    // the inode of the namespace that the page's pids are of
+	Channels [2]uint64 // what tells the rank's end of each relayed stream
+	Routes   [2]uint32
+	Ending   uint32 // the claimer is exiting
+	Veil     uint32
+	Escapes  uint32
+	_        [4]byte
 }
 
 // Process names a process for good: ids are reused, but not with the same start.
@@ -135,14 +186,15 @@ type Thread struct {
 	Comm     uint64
 	Position uint64
 	Frame    uint64 // the wrapper's stack frame, to notice a call left by a jump
-	// Missed is the stamp of the last wait that named an unknown request.
+	// Missed is the stamp of the last call in which more went on than is recorded:
+	// it named an unknown request, or may be running the program's own code.
 	Missed   uint64
 	TID      int32
 	Call     uint16 // index in the table of calls; 0 outside MPI
 	PollCall uint16
 	Root     int32
 	_        [52]byte // to three cache lines
-	Ops      [2]Op    // of a call that is not collective; a send comes first
+	Ops      [2]Op    // a send comes first; of a collective only the first's Bytes
 }
 
 // Op is one operation.
@@ -195,8 +247,20 @@ type Traffic struct {
 	LastTag  int32
 }
 
+// Tags adds up wire.TagWeight over the messages of one Traffic.
+type Tags struct {
+	Sent     uint32
+	Received uint32
+}
+
 // Stamp names the thread's present wait, or run of polls. Linux keeps thread ids
 // under 1<<22.
 func (t *Thread) Stamp() uint64 {
 	return (t.Changes+1)<<22 + uint64(t.TID)
 }
+
+// What a job's limits must leave, for it to be watched.
+const (
+	SpareTasks   = 512  // processes and threads
+	CollectorMiB = 2048 // of address space, most of which Go's runtime only reserves
+)

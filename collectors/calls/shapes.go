@@ -1,6 +1,23 @@
 package calls
 
-import "github.com/rankwatch/rankwatch/collectors/wire"
+import (
+	"strings"
+
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// Needs says without which members the standard lets no collective end. It need
+// not synchronise otherwise, though a library may have it do so.
+type Needs uint8
+
+// Those that speak of data hold only if the call moves some.
+const (
+	NeedsNobody        Needs = iota
+	NeedsAll                 // whatever it moves
+	NeedsDataOfAll           // each member's result depends on all
+	NeedsDataOfRoot          // the root itself needs nobody
+	RootNeedsDataOfAll       // the others need nobody
+)
 
 // Shape is what a family of calls does, and how it is recorded.
 type Shape struct {
@@ -9,6 +26,14 @@ type Shape struct {
 	Kind, Starts wire.Kind
 	// Polls is set for a call that returns at once, with or without success.
 	Polls bool
+	// MayReturnAtOnce is set for any other that need not wait for its operation.
+	MayReturnAtOnce bool
+	// Needs and Sized are those of a collective. One that is sized can take long
+	// with nobody absent, and has its bytes recorded.
+	Needs Needs
+	Sized bool
+	// Registers is set for a call that gives the library a function of the program's.
+	Registers bool
 
 	// Always, Before and After are C statements. The first runs even inside
 	// another MPI call; the others run around the real call, After only if it
@@ -34,6 +59,9 @@ const (
 	beginPoll       = "begin_poll(thread, call);"
 )
 
+// Ordered reports whether the call takes a position among its communicator's collectives.
+func (s Shape) Ordered() bool { return strings.Contains(s.Before, "begin_collective") }
+
 func shapes() map[string]Shape {
 	all := map[string]Shape{
 		"local":       {Kind: wire.Local, Before: begin, nonBlocking: "opaque"},
@@ -54,6 +82,11 @@ func shapes() map[string]Shape {
 		},
 		"finalize":  {Kind: wire.Finalize, Before: "begin_finalize(thread, call);", After: "end_finalize();"},
 		"type_free": {Always: "forget_handles();"},
+		"abort":     {Always: "pass_on_last_words();"},
+		// resolve notes the first use of these, whether from C or from Fortran.
+		"new_callback": {Registers: true},
+		"new_handler":  {Registers: true, Always: "handler = watched_handler(handler);"},
+		"set_handler":  {Kind: wire.Local, Before: begin, After: "note_escape(ESCAPE_ERRORS);"},
 	}
 	addCollectives(all)
 	addConstructors(all)
@@ -62,12 +95,53 @@ func shapes() map[string]Shape {
 	return all
 }
 
+// addCollectives has the bytes that pass through a rank as C expressions. They
+// must not touch an argument that is significant only at the root, or only elsewhere.
 func addCollectives(all map[string]Shape) {
-	for name, kind := range map[string]wire.Kind{"collective": wire.Collective, "neighbour": wire.Neighbour} {
-		all[name] = Shape{Kind: kind, Before: beginCollective, nonBlocking: "i" + name, persistent: name + "_init"}
+	const (
+		one     = "data_of(on, $count, type)"
+		each    = "data_of_each(on, $count, type)"
+		each2   = "data_of_each(on, $count2, type2)"
+		listed  = "data_listed(on, peers_of(on), counts, $width, type)"
+		listed2 = "data_listed(on, peers_of(on), counts, $width, type2)"
+	)
+	rooted := func(atRoot, elsewhere string) string {
+		return "$root < 0 ? 0 : is_root(on, $root) ? " + atRoot + " : " + elsewhere
+	}
+	reduced := func(bytes string) string { return "reduced(" + bytes + ")" }
+	for name, c := range map[string]struct {
+		needs Needs
+		bytes string
+	}{
+		"collective":   {NeedsNobody, ""},
+		"neighbour":    {NeedsNobody, ""},
+		"barrier":      {NeedsAll, ""},
+		"fence":        {NeedsDataOfAll, "(int)assertions ? 0 : -1"}, // with an assertion it need not be a barrier
+		"bcast":        {NeedsDataOfRoot, "$root < 0 ? 0 : " + one},
+		"scatter":      {NeedsDataOfRoot, rooted(each, each2)},
+		"scatterv":     {NeedsDataOfRoot, rooted(listed, "data_of(on, $count2, type2)")},
+		"gather":       {RootNeedsDataOfAll, rooted(each2, each)},
+		"gatherv":      {NeedsNobody, rooted(listed2, one)},
+		"reduce":       {RootNeedsDataOfAll, "$root < 0 ? 0 : " + reduced(one)},
+		"exchange":     {NeedsDataOfAll, each},
+		"exchangev":    {NeedsNobody, listed},
+		"exchangew":    {NeedsNobody, "data_of_types(on, counts, $width, types)"},
+		"allreduce":    {NeedsDataOfAll, reduced(one)},
+		"reduce_block": {NeedsDataOfAll, reduced(each)},
+		"reducev":      {NeedsNobody, reduced("data_listed(on, on->size, counts, $width, type)")},
+		"scan":         {NeedsNobody, reduced(one)},
+	} {
+		kind, before := wire.Collective, beginCollective
+		if name == "neighbour" {
+			kind = wire.Neighbour
+		}
+		if c.bytes != "" {
+			before = "struct comm *on = find_comm($comm); size_collective(thread, on, " + c.bytes + "); begin_collective_on(thread, call, on, $root);"
+		}
+		all[name] = Shape{Kind: kind, Needs: c.needs, Sized: c.bytes != "", Before: before, nonBlocking: "i" + name, persistent: name + "_init"}
 		all["i"+name] = Shape{
-			Kind: wire.Local, Starts: kind,
-			Before: beginCollective, After: "track_collective(thread, request, call, 0);",
+			Kind: wire.Local, Starts: kind, Needs: c.needs, Sized: c.bytes != "",
+			Before: before, After: "track_collective(thread, request, call, 0);",
 		}
 		all[name+"_init"] = Shape{
 			Kind: kind, Starts: kind,
@@ -89,6 +163,12 @@ func addConstructors(all map[string]Shape) {
 	} {
 		all[name] = Shape{Kind: wire.Collective, Before: beginCollective, After: after}
 	}
+	// A split needs each member's colour. A bridge, like a spawn, has all agree on a context.
+	for name, like := range map[string]string{"split": "constructor", "bridge": "bridge"} {
+		shape := all[like]
+		shape.Needs = NeedsAll
+		all[name] = shape
+	}
 	all["iduplicate"] = Shape{
 		Kind: wire.Local, Starts: wire.Collective,
 		Before: beginCollective, After: duplicate + " track_collective(thread, request, call, 0);",
@@ -104,9 +184,12 @@ func addConstructors(all map[string]Shape) {
 	// A handle must be forgotten even when a callback frees it: it will be reused.
 	const beginFree = "begin_collective_on(thread, call, comm, NONE);"
 	all["destructor"] = Shape{
-		Kind: wire.Collective, Before: beginFree,
+		Kind: wire.Collective, Before: beginFree + " expect_destructors(thread);",
 		Always: "struct comm *comm = retire_comm(recording && freed ? key_at(freed) : 0);",
 	}
+	free := all["destructor"]
+	free.MayReturnAtOnce = true
+	all["comm_free"] = free
 	all["file_close"] = Shape{
 		Kind: wire.Collective, Before: beginFree,
 		Always: "struct comm *comm = retire_comm(recording && freed ? file_key(*(word *)freed) : 0);",
@@ -116,6 +199,9 @@ func addConstructors(all map[string]Shape) {
 
 func addMessages(all map[string]Shape) {
 	all["send"] = Shape{Kind: wire.Send, Before: sendOp + countSend + " " + begin, nonBlocking: "isend", persistent: "send_init"}
+	buffered := all["send"]
+	buffered.MayReturnAtOnce = true
+	all["bsend"] = buffered
 	all["receive"] = Shape{
 		Kind: wire.Receive, Before: receiveOp + keepStatus + " " + begin, After: countReceive,
 		nonBlocking: "ireceive", persistent: "receive_init",

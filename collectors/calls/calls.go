@@ -1,8 +1,10 @@
 // Package calls is the table of the MPI calls that the probe wraps. The wrappers
-// are generated from it, and a page names a call by its index in it.
+// are generated from it, a page names a call by its index in it, and a proof
+// takes from it whom each call needs.
 package calls
 
 import (
+	"cmp"
 	_ "embed" // for the table
 	"slices"
 	"strings"
@@ -25,6 +27,18 @@ type Call struct {
 
 // All returns the table. Index 0 stands for no call.
 var All = sync.OnceValue(parse)
+
+var byName = sync.OnceValue(func() map[string]*Call {
+	index := map[string]*Call{}
+	for i := range All()[1:] {
+		index[All()[i+1].Name] = &All()[i+1]
+	}
+	return index
+})
+
+// Named returns the empty call, of which nothing is certain, for a name that the
+// table does not have.
+func Named(name string) *Call { return cmp.Or(byName()[name], &All()[0]) }
 
 func parse() []Call {
 	known := shapes()
@@ -52,7 +66,7 @@ func parse() []Call {
 			add("I"+strings.ToLower(name), shape.nonBlocking, slices.Concat(started, []string{"request"}))
 		}
 		if strings.Contains(forms, "p") {
-			if shape.Before == beginCollective {
+			if shape.Ordered() {
 				started = append(started, "_") // its MPI_Info
 			}
 			add(name+"_init", shape.persistent, slices.Concat(started, []string{"request"}))
@@ -65,3 +79,12 @@ func parse() []Call {
 func (c *Call) NamesRequests() bool {
 	return c.Starts == wire.NoKind && slices.Contains(c.Arguments, "request") && c.Kind != wire.Local
 }
+
+// Blocks reports whether the call returns only once its operations have ended.
+func (c *Call) Blocks() bool {
+	return c.Kind != wire.NoKind && c.Kind != wire.Local && !c.Polls && !c.MayReturnAtOnce
+}
+
+// Layered reports whether a library makes the call out of other MPI calls, under
+// their public names.
+func (c *Call) Layered() bool { return c.Kind == wire.Init || strings.HasPrefix(c.Name, "MPI_File_") }
