@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -31,6 +32,8 @@ type hangCase struct {
 	MaybeOutside []int32            `json:"maybe_outside"`
 	Proved       *bool              `json:"proved"`
 	MayStall     bool               `json:"may_stall"`
+	Says         []string           `json:"says"`
+	NeverSays    []string           `json:"never_says"`
 }
 
 func readCases(t *testing.T) []hangCase {
@@ -100,6 +103,11 @@ func (c hangCase) mistake(v diagnose.Verdict) string {
 		return fmt.Sprintf("kind is %s, not %s", v.Kind, c.Kind)
 	case !fair:
 		return fmt.Sprintf("blames %q, not %q", v.Culprits, guilty)
+	}
+	for _, pattern := range slices.Concat(c.Says, c.NeverSays) {
+		if said := regexp.MustCompile(pattern).MatchString(v.Summary); said != slices.Contains(c.Says, pattern) {
+			return fmt.Sprintf("that it says /%s/ is %t", pattern, said)
+		}
 	}
 	for _, call := range slices.AppendSeq(slices.Collect(maps.Keys(c.Waiting)), maps.Keys(v.Waiting)) {
 		want, got := rankset.Of(c.Waiting[call]...), v.Waiting[call]

@@ -32,7 +32,7 @@ func simulatedLaunch(size int, hung bool) Launch {
 				world.Recent = append(world.Recent, wire.Step{Call: "MPI_Barrier", Root: wire.None})
 				team.Recent = append(team.Recent, wire.Step{Call: "MPI_Allreduce", Root: wire.None})
 			}
-			detail.Threads = []wire.Thread{{Activity: a, Ops: []wire.Op{{Call: a.Call, Kind: a.Kind, Comm: a.Comm, Position: position}}}}
+			detail.Threads = []wire.Thread{{Activity: a, Ops: []wire.Op{{Call: a.Call, Kind: a.Kind, Comm: a.Comm, Position: position, Bytes: 8}}}}
 		}
 		detail.Comms = []wire.Comm{world, team}
 		frame := &launch.Nodes[len(launch.Nodes)-1].Frame

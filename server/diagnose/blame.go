@@ -34,11 +34,6 @@ type holdup struct {
 	ends []int32
 }
 
-// prove returns what provably cannot run, or nil.
-func (w *waits) prove() *holdup {
-	return w.holdup(w.held(func(v vertex) bool { return w.free[v] }, false))
-}
-
 // suspect returns what seems unable to run, or nil.
 //
 // A rank that only takes long over its own work is given the benefit of the
@@ -55,7 +50,7 @@ func (w *waits) suspect() *holdup {
 	if h := w.holdup(w.held(mayYetCome, false)); h != nil && h.cause > outside {
 		return h
 	}
-	if h := w.holdup(w.held(func(v vertex) bool { return w.free[v] }, true)); h != nil {
+	if h := w.holdup(w.held(w.isFree, true)); h != nil {
 		return h
 	}
 	return w.holdup(w.held(mayYetCome, false))

@@ -61,11 +61,25 @@ func (s *scene) longestStill(ranks rankset.Set) (longest time.Duration) {
 	return longest
 }
 
-// alike returns the most ranks of a set that are in one call, as far as a vote finds them.
-func (s *scene) alike(ranks rankset.Set) rankset.Set {
-	same := func(a, b *wire.Activity) bool {
-		return a.Call == b.Call && (!ordered(a) || a.Comm == b.Comm && a.Position == b.Position)
+func (s *scene) shortestStill(ranks rankset.Set) time.Duration {
+	shortest := s.ranks[ranks.First()].still
+	for r := range s.runsAmong(ranks) {
+		shortest = min(shortest, r.still)
 	}
+	return shortest
+}
+
+func sameCall(a, b *wire.Activity) bool {
+	return a.Call == b.Call && (!ordered(a) || a.Comm == b.Comm && a.Position == b.Position)
+}
+
+// sameLine reports whether the words for one call are true of the other.
+func sameLine(a, b *wire.Activity) bool { return a == b || sameCall(a, b) && a.Site == b.Site }
+
+// alike returns the most ranks of a set that are in one call, as far as a vote finds them.
+func (s *scene) alike(ranks rankset.Set) rankset.Set { return s.mostAlike(ranks, sameCall) }
+
+func (s *scene) mostAlike(ranks rankset.Set, same func(a, b *wire.Activity) bool) rankset.Set {
 	var leader *wire.Activity
 	lead := 0
 	for r := range s.runsAmong(ranks) {
@@ -106,6 +120,8 @@ func (s *scene) roles(culprits rankset.Set) ([]Role, []predicate) {
 		exit    uint8
 		call    string
 		syscall string
+		site    wire.Site
+		opsCut  bool
 	}
 	var roles []Role
 	var predicates []predicate
@@ -114,7 +130,10 @@ func (s *scene) roles(culprits rankset.Set) ([]Role, []predicate) {
 		r := &s.ranks[i]
 		key := sameness{hearing: r.hearing}
 		if r.hearing == fresh {
-			key = sameness{fresh, r.state, r.phase, r.Exit, r.activity.Call, s.posture(r)}
+			key = sameness{fresh, r.state, r.phase, r.Exit, r.activity.Call, s.posture(r), wire.Site{}, r.opsCut}
+		}
+		if r.left && r.inCall() && !r.state.Gone() {
+			key.site = r.activity.Site
 		}
 		if key.state == wire.ProcSleeping {
 			key.state = wire.ProcRunning // a sample catches a working rank in either
@@ -168,8 +187,9 @@ func (h *holdup) explainAbsence() Verdict {
 	if working := waiters.Minus(h.where(hasLeft)); !working.Empty() {
 		waiters = working
 	}
-	waiters = h.alike(waiters)
-	first, waited := &h.ranks[waiters.First()], h.longestStill(waiters)
+	inCall := h.alike(waiters)
+	waiters = h.mostAlike(inCall, sameLine)
+	first, waited := &h.ranks[waiters.First()], h.shortestStill(waiters)
 	v.HeldSeconds = h.shortestQuiet(v.Culprits, h.longestStill(rankset.Of(h.waiters...))).Seconds()
 	v.Summary = fmt.Sprintf("%s; %s %s %s %s for %s in %s%s.%s", capital(h.tell(v.Roles, v.Culprits)), named(waiters),
 		pick(several(waiters), "have", "has"), pick(first.activity.Polling, "polled", "waited"), span(waited),
@@ -184,8 +204,8 @@ func (h *holdup) explainAbsence() Verdict {
 		v.Kind = StuckInFinalize
 	case inTheSameCall && ordered(first.activity) && h.allInside(first):
 		v.Kind = StuckInCollective
-	case h.cause == departed && ordered(first.activity) && waiters.Len() < v.Culprits.Len():
-		v.NextStep = fmt.Sprintf("Most ranks never made this call, so check first whether %s should have.", named(waiters))
+	case h.cause == departed && ordered(first.activity) && inCall.Len() < v.Culprits.Len():
+		v.NextStep = fmt.Sprintf("Most ranks never made this call, so check first whether %s should have.", named(inCall))
 	}
 	return v
 }

@@ -25,8 +25,9 @@ func (h *holdup) explainCycle() Verdict {
 		}
 		ranks, awaited := rankset.Of(layer...), rankset.Of(next...)
 		if len(shown.layers) == 1 && l.op != nil && l.op.Peer == wire.Any {
-			ranks = h.alike(v.Culprits) // each waits for anyone, so all are on the loop
+			ranks = ranks.Union(v.Culprits) // each waits for anyone, so all are on the loop
 		}
+		ranks = h.waitingLike(r, ranks)
 		doing := h.waitText(r, l, ranks, awaited)
 		clauses, told = append(clauses, h.placed(ranks)+" "+doing), told.Union(ranks)
 		if blamed := ranks.Minus(ranks.Minus(v.Culprits)); !blamed.Empty() {
@@ -58,6 +59,17 @@ func (h *holdup) explainCycle() Verdict {
 		v.NextStep = "A send may block until it is received. Use MPI_Sendrecv, or post the receives first with MPI_Irecv."
 	}
 	return v
+}
+
+// waitingLike returns those of the ranks of which the words for r's wait are true.
+func (h *holdup) waitingLike(r *rank, ranks rankset.Set) (like rankset.Set) {
+	sameMessage := func(a, b wire.Op) bool { return a.Kind == b.Kind && a.Comm == b.Comm && a.Tag == b.Tag }
+	for other := range h.runsAmong(ranks) {
+		if sameLine(r.activity, other.activity) && (r.awaits == other.awaits || slices.EqualFunc(r.ops(), other.ops(), sameMessage)) {
+			like.AddRange(other.first, other.last)
+		}
+	}
+	return like
 }
 
 // pollers returns those of the ranks that poll, as far as they do so alike. They

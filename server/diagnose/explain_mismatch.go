@@ -12,7 +12,7 @@ import (
 func (s *scene) explainMismatch(m *mismatch) Verdict {
 	v := Verdict{Kind: CollectiveMismatch, Culprits: m.culprits(),
 		NextStep: "Every member must make the same collective calls in the same order, with the same root. Compare how the ranks got here."}
-	sameCall := !slices.ContainsFunc(m.variants, func(other variant) bool { return other.Call != m.variants[0].Call })
+	oneCall := !slices.ContainsFunc(m.variants, func(other variant) bool { return other.Call != m.variants[0].Call })
 	var clauses []string
 	var arrived, ahead rankset.Set
 	for i, called := range m.variants {
@@ -21,7 +21,7 @@ func (s *scene) explainMismatch(m *mismatch) Verdict {
 			continue
 		}
 		doing, site := "called "+called.Call, s.siteAt(m, called.ranks)
-		if called.Root >= 0 && (sameCall || len(m.variants) > 2) {
+		if called.Root >= 0 && (oneCall || len(m.variants) > 2) {
 			doing += fmt.Sprintf(" with root %d", called.Root)
 		}
 		who := named(called.ranks)
@@ -50,12 +50,15 @@ func (s *scene) explainMismatch(m *mismatch) Verdict {
 	return v
 }
 
-// siteAt is where some ranks made the mismatched call, if one is still in it.
-func (s *scene) siteAt(m *mismatch, ranks rankset.Set) wire.Site {
-	for i := range ranks.All() {
-		if a := s.ranks[i].activity; ordered(a) && a.Comm == m.comm.id && a.Position == m.position {
-			return a.Site
+// siteAt is where some ranks made the mismatched call, if those that are still in it agree.
+func (s *scene) siteAt(m *mismatch, ranks rankset.Set) (site wire.Site) {
+	for r := range s.runsAmong(ranks) {
+		if a := r.activity; ordered(a) && a.Comm == m.comm.id && a.Position == m.position {
+			if site != (wire.Site{}) && site != a.Site {
+				return wire.Site{}
+			}
+			site = a.Site
 		}
 	}
-	return wire.Site{}
+	return site
 }

@@ -1,16 +1,29 @@
 package diagnose
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/rankwatch/rankwatch/collectors/calls"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
+
+// slowestTransfer, in bytes a second, is far below what any network or busy node gives.
+const slowestTransfer = 20 << 20
 
 // gates are the junctions of one communicator's collectives.
 type gates struct {
 	positions []uint64 // that members are at, rising, without the highest
 	upTo      []vertex // all the members at or before each of those
+	// runnerUp is the position of the member that is second furthest.
+	runnerUp uint64
+	// aligned is set if no error can have shifted one member's positions against another's.
+	aligned bool
+	// still is how long all members have stood still.
+	still time.Duration
 }
 
 func (w *waits) linkCollective(l *link, r *rank) {
@@ -26,12 +39,87 @@ func (w *waits) linkCollective(l *link, r *rank) {
 	behind, _ := slices.BinarySearch(g.positions, l.op.Position)
 	switch {
 	case behind > 0:
-		l.to, l.weight, l.certain = g.upTo[behind-1], unanswered, l.op.Kind == wire.Collective
+		l.to, l.weight = g.upTo[behind-1], unanswered
 	case w.elsewhere(c):
 		l.to = w.add(satisfied)
 	case c.whole() && !reachesOut(l.op.Call):
 		l.to, l.weight = w.allArrived(c), underWay
 	}
+	if l.op.Kind != wire.Collective {
+		return
+	}
+	if behind > 0 && w.linkNeeded(l, r, c) {
+		l.certain = g.aligned
+		return
+	}
+	if !w.strict || !g.aligned || !c.whole() {
+		return
+	}
+	// The call need not wait for those who are absent, but it has not returned. So it
+	// waits for some member, unless it is still moving data.
+	m := c.mismatch()
+	differs := m != nil && m.position <= l.op.Position
+	if (behind > 0 || differs) && g.outlastsItsWork(l.op, r) || differs && m.position == l.op.Position && l.op.Bytes < 0 {
+		l.weight, l.certain = unreceived, true
+		if w.purpose == proving || behind == 0 {
+			l.to, w.vague = w.someMember(c), true
+		}
+	}
+}
+
+// linkNeeded reports whether the standard has a collective need a member that is
+// absent. If that is only its root, it points the link there.
+func (w *waits) linkNeeded(l *link, r *rank, c *comm) bool {
+	needs, op := calls.Named(l.op.Call).Needs, l.op
+	switch {
+	case c.inter:
+		return false // each side needs only the other
+	case needs == calls.NeedsAll:
+		return true
+	case op.Bytes == 0:
+		return false
+	case needs == calls.NeedsDataOfAll:
+		return true
+	case needs == calls.RootNeedsDataOfAll:
+		return op.Root >= 0 && op.Root == r.address(op.Comm)
+	case needs != calls.NeedsDataOfRoot:
+		return false
+	}
+	root := w.peerOf(r, op.Comm, op.Root)
+	i, known := slices.BinarySearchFunc(c.members, root, func(m member, rank int32) int { return cmp.Compare(m.rank, rank) })
+	if !known || !w.isBehind(c.members[i], op.Position) {
+		return false
+	}
+	l.to = w.share(sharedKey{junction: absentees, comm: c.id, root: root + 1}, func(v vertex) { w.connect(v, root) })
+	return true
+}
+
+// outlastsItsWork reports whether a collective would have ended by now, if the
+// members who have come were all that it needs.
+func (g *gates) outlastsItsWork(op *wire.Op, r *rank) bool {
+	switch {
+	case strings.HasPrefix(op.Call, "MPI_File_"):
+		return r.thread.Target == "" // it is not held by the file system
+	case !calls.Named(op.Call).Sized || op.Position > g.runnerUp:
+		return true
+	}
+	return op.Bytes >= 0 && (g.still-proofAfter).Seconds()*slowestTransfer >= float64(op.Bytes)
+}
+
+// someMember is the wait for any one member of a communicator, on either side.
+func (w *waits) someMember(c *comm) vertex {
+	const bothSides = 2
+	return w.share(sharedKey{junction: someOf, comm: c.id, side: bothSides}, func(v vertex) {
+		for _, m := range c.members {
+			w.connect(v, m.rank)
+		}
+	})
+}
+
+// isBehind is true without a view only as a guess, unless MPI never started.
+func (w *waits) isBehind(m member, position uint64) bool {
+	r := &w.ranks[m.rank]
+	return m.position < position && (!w.strict || m.view != nil || r.Rank != nil && r.phase <= wire.Initializing)
 }
 
 // reachesOut reports whether a collective also needs ranks outside its communicator.
@@ -48,17 +136,17 @@ func (w *waits) gatesOf(c *comm) *gates {
 	if g := w.gates[c.id]; g != nil {
 		return g
 	}
-	g := &gates{}
+	g := &gates{aligned: true, still: math.MaxInt64}
 	w.gates[c.id] = g
 	var highest uint64
+	var first *wire.Comm
 	for _, m := range c.members {
-		highest = max(highest, m.position)
+		highest, g.runnerUp = max(highest, m.position), max(g.runnerUp, min(highest, m.position))
+		g.still = min(g.still, w.ranks[m.rank].still)
+		first = cmp.Or(first, m.view)
+		g.aligned = g.aligned && (m.view == nil || m.view.Failures == first.Failures)
 	}
-	// Without a view, a position is a guess, unless MPI never started.
-	isBehind := func(m member) bool {
-		r := &w.ranks[m.rank]
-		return m.position < highest && (!w.strict || m.view != nil || r.Rank != nil && r.phase <= wire.Initializing)
-	}
+	isBehind := func(m member) bool { return w.isBehind(m, highest) }
 	for _, m := range c.members {
 		if n := len(g.positions); isBehind(m) && (n == 0 || g.positions[n-1] != m.position) {
 			g.positions = append(g.positions, m.position)

@@ -4,7 +4,7 @@
 // Ranks that have stood still become a graph of who waits for whom (waits.go),
 // from which everything that can still run is released (graph.go). What remains
 // is held up, and the culprits are where its waits end (blame.go). The graph is
-// built once from certain facts alone, which makes a proof, and once from all
+// built from certain facts alone for a proof (proof.go), and otherwise from all
 // that is suspected.
 package diagnose
 

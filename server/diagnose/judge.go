@@ -115,36 +115,11 @@ func (s *scene) looksSuspended() string {
 
 func (s *scene) someLeft() bool { return !s.where(hasLeft).Empty() }
 
-func (s *scene) proof() (Verdict, bool) {
-	if s.longestWait < proofAfter {
-		return Verdict{}, false
-	}
-	s.certain = make([]bool, len(s.ranks))
-	var certain rankset.Set
-	for r := range s.runs() {
-		if s.provable(r.rank) {
-			if fill(s.certain, r, true); !r.left {
-				certain.AddRange(r.first, r.last)
-			}
-		}
-	}
-	if certain.Empty() {
-		return Verdict{}, false
-	}
-	if m := s.findMismatch(certain); m != nil && s.sound(m) {
-		return s.explainMismatch(m), true
-	}
-	if h := newWaits(s, true).prove(); h != nil {
-		return h.explain(), true
-	}
-	return Verdict{}, false
-}
-
 func (s *scene) suspicion() (Verdict, bool) {
 	if s.longestWait < s.StallAfter {
 		return Verdict{}, false
 	}
-	w := newWaits(s, false)
+	w := newWaits(s, suspecting)
 	if m := s.findMismatch(rankset.Of(w.starts...)); m != nil {
 		return s.timed(s.explainMismatch(m)), true
 	}

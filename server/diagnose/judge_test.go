@@ -215,7 +215,10 @@ func TestMismatches(t *testing.T) {
 			health: Hung, kind: CollectiveMismatch, culprits: "3", says: "rank 3 (n2) called MPI_Barrier at app.c:1; ranks 0-2 called MPI_Allreduce"},
 		{name: "another root, and the others ran ahead", programs: programsByRanks{"0-1,3": {bcast(0), bcast(0), barrier()}, "2": {bcast(1)}},
 			health: Hung, kind: CollectiveMismatch, culprits: "2", says: "with root 1 at app.c:1; ranks 0-1,3 called MPI_Bcast with root 0. Ranks 0-1,3 have since run ahead"},
-		{name: "the culprit ran ahead", programs: programsByRanks{"0": {bcast(0), compute(forever)}, "1-3": {allreduce()}},
+		// Libraries match by kind of call, so rank 0 could still join the reduction.
+		{name: "the culprit ran ahead, and computes", programs: programsByRanks{"0": {bcast(0), compute(forever)}, "1-3": {allreduce()}},
+			health: Stalled, kind: CollectiveMismatch, culprits: "0"},
+		{name: "the culprit ran ahead", programs: programsByRanks{"0": {bcast(0), barrier()}, "1-3": {allreduce()}},
 			health: Hung, kind: CollectiveMismatch, culprits: "0"},
 		{name: "no majority", programs: programsByRanks{"0": {allreduce()}, "1": {barrier()}}, health: Hung, kind: CollectiveMismatch, culprits: "0-1"},
 		{name: "blocking against non-blocking", programs: programsByRanks{"0-1": {barrier()}, "2": {barrier().nonBlocking(), waitall()}},

@@ -160,32 +160,74 @@ func (w *waits) linkReceive(l *link, r *rank) {
 		return
 	}
 	out := w.traffic(sender, op.Comm, r.address(op.Comm))
-	inFlight := int64(out.Sent - w.traffic(r, op.Comm, op.Peer).Received)
+	in := w.traffic(r, op.Comm, op.Peer)
+	inFlight := int64(out.Sent - in.Received)
 	if inFlight > 0 && w.traffic(r, op.Comm, wire.Any).Received > 0 && w.nothingInbound(r, op.Comm) {
 		inFlight = 0
 	}
-	wanted, lastWanted := r.receivesFrom(op, out.LastTag)
+	wanted := r.alongside(op)
 	switch {
-	case inFlight < wanted:
+	case inFlight < 0: // some were sent by a call that the probe does not know
+	case inFlight == 0, inFlight < wanted.count() && wanted.shareTag():
 		l.weight, l.certain = unanswered, true
-	case lastWanted || sender.posted(wire.Send, op.Comm, r.address(op.Comm), op.Tag):
+	case inFlight < wanted.count():
+		// Some of them have been sent. The sums of the tags say which, if only one has not.
+		lacking := wanted.weight() - (out.SentTags - in.ReceivedTags)
+		known := inFlight == wanted.count()-1 && wanted.hasWeight(lacking)
+		if known && wire.TagWeight(op.Tag) != lacking {
+			l.weight = underWay
+			return
+		}
+		l.weight, l.certain = unanswered, true
+		if !known {
+			l.forgetTag()
+		}
+	case wanted.takes(out.LastTag) || sender.posted(wire.Send, op.Comm, r.address(op.Comm), op.Tag):
 		w.linkUnderWay(l)
 	}
 }
 
-// receivesFrom counts the messages that a wait needs from the peer of one of its
-// receives, and reports whether it would take one with the given tag.
-func (r *rank) receivesFrom(op *wire.Op, tag int32) (wanted int64, takesTag bool) {
-	if r.activity.Kind == wire.WaitAny {
-		return 1, tagsPair(op.Tag, tag)
+// tags are those of the messages that one wait needs, to or from one peer.
+type tags []int32
+
+// alongside returns the tags of an operation and of those like it that the wait needs too.
+func (r *rank) alongside(op *wire.Op) tags {
+	if len(r.ops()) == 1 || r.activity.Kind == wire.WaitAny {
+		return tags{op.Tag}
 	}
+	var all tags
 	for _, other := range r.ops() {
-		if other.Kind == wire.Receive && other.Comm == op.Comm && other.Peer == op.Peer {
-			wanted++
-			takesTag = takesTag || tagsPair(other.Tag, tag)
+		if other.Kind == op.Kind && other.Comm == op.Comm && other.Peer == op.Peer {
+			all = append(all, other.Tag)
 		}
 	}
-	return wanted, takesTag
+	return all
+}
+
+func (t tags) count() int64 { return int64(len(t)) }
+
+func (t tags) shareTag() bool { return slices.Min(t) == slices.Max(t) }
+
+func (t tags) takes(tag int32) bool {
+	return slices.ContainsFunc(t, func(own int32) bool { return tagsPair(own, tag) })
+}
+
+func (t tags) weight() (sum uint32) {
+	for _, tag := range t {
+		sum += wire.TagWeight(tag)
+	}
+	return sum
+}
+
+func (t tags) hasWeight(weight uint32) bool {
+	return slices.ContainsFunc(t, func(tag int32) bool { return wire.TagWeight(tag) == weight })
+}
+
+// forgetTag is for a link that stands for one of several messages, we cannot say which.
+func (l *link) forgetTag() {
+	untagged := *l.op
+	untagged.Tag = wire.None
+	l.op = &untagged
 }
 
 func (w *waits) linkSend(l *link, r *rank) {
@@ -196,15 +238,30 @@ func (w *waits) linkSend(l *link, r *rank) {
 		return
 	}
 	from := r.address(op.Comm)
-	sent, received := w.traffic(r, op.Comm, op.Peer).Sent, w.traffic(receiver, op.Comm, from).Received
+	out, in := w.traffic(r, op.Comm, op.Peer), w.traffic(receiver, op.Comm, from)
 	switch {
-	case received >= sent:
+	case in.Received >= out.Sent:
 		w.linkUnderWay(l)
 		l.weight = ended
 	case receiver.posted(wire.Receive, op.Comm, from, op.Tag):
 		w.linkUnderWay(l)
 	default:
-		l.certain = !receiver.Detail.PendingCut && (receiver.thread == nil || !receiver.thread.OpsCut)
+		l.certain = !receiver.Detail.PendingCut && !receiver.opsCut
+		if len(r.ops()) > 1 {
+			l.sortSend(r.alongside(op), out.Sent-in.Received, out.SentTags-in.ReceivedTags)
+		}
+	}
+}
+
+// sortSend is for one send among a wait's operations. It may have been received,
+// and another be what the counts show as outstanding.
+func (l *link) sortSend(sends tags, outstanding uint64, weight uint32) {
+	switch {
+	case outstanding == 1 && weight == wire.TagWeight(l.op.Tag), outstanding == uint64(len(sends)) && weight == sends.weight():
+	case outstanding == 1 && sends.hasWeight(weight):
+		l.weight, l.certain = ended, false
+	default:
+		l.forgetTag()
 	}
 }
 

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/wire"
@@ -10,6 +11,7 @@ import (
 
 // A small model of MPI. Each rank runs a list of statements. Small sends are
 // buffered, rooted collectives let ranks run ahead, and transfers take time.
+// escapes_test.go has the ways in which a call ends without its peers.
 
 const tick = 100 * time.Millisecond
 
@@ -26,6 +28,10 @@ type statement struct {
 	writes  bool // files, all the while
 	syscall string
 	target  string
+	// within is the call whose callback makes this statement.
+	within string
+	// effect happens as the statement begins.
+	effect func(*model, *modelRank)
 }
 
 type modelOp struct {
@@ -41,6 +47,8 @@ type request struct {
 	matched bool
 	source  int32 // of a matched receive, as a rank in its communicator
 	doneAt  time.Duration
+	// void is set if it ends with no message: cancelled, or with an error.
+	void, cancelled bool
 }
 
 type modelRank struct {
@@ -52,6 +60,9 @@ type modelRank struct {
 	steps    map[wire.CommID][]wire.Step
 	traffic  map[channel]*wire.Traffic
 	phase    wire.Phase
+	// failures are the collectives that returned an error before they began. The
+	// probe counts them among the positions, and the library does not.
+	failures map[wire.CommID]uint32
 }
 
 type model struct {
@@ -59,6 +70,8 @@ type model struct {
 	ranks    []*modelRank
 	comms    map[wire.CommID][]int32
 	messages []*request // sends that no receive has matched, oldest first
+	// recovers and revocable hold for every rank.
+	recovers, revocable bool
 }
 
 const forever = 1000 * time.Hour
@@ -67,7 +80,9 @@ func newModel(size int, teams ...[]int32) *model {
 	m := &model{comms: map[wire.CommID][]int32{}}
 	for i := range size {
 		m.comms[wire.World] = append(m.comms[wire.World], int32(i))
-		m.ranks = append(m.ranks, &modelRank{steps: map[wire.CommID][]wire.Step{}, traffic: map[channel]*wire.Traffic{}, phase: wire.Active})
+		m.ranks = append(m.ranks, &modelRank{
+			steps: map[wire.CommID][]wire.Step{}, traffic: map[channel]*wire.Traffic{}, failures: map[wire.CommID]uint32{}, phase: wire.Active,
+		})
 	}
 	for i, team := range teams {
 		m.comms[teamID(i)] = team
@@ -78,7 +93,7 @@ func newModel(size int, teams ...[]int32) *model {
 func teamID(i int) wire.CommID { return wire.CommID(100 + i) }
 
 func collective(call string, comm wire.CommID, root int32) statement {
-	op := wire.Op{Call: call, Kind: wire.Collective, Comm: comm, Root: root, Peer: wire.None, Tag: wire.None}
+	op := wire.Op{Call: call, Kind: wire.Collective, Comm: comm, Root: root, Peer: wire.None, Tag: wire.None, Bytes: 8}
 	return statement{call: call, kind: wire.Collective, ops: []modelOp{{Op: op}}}
 }
 
@@ -162,6 +177,9 @@ func (m *model) run(rank int32, r *modelRank) bool {
 		for _, op := range s.ops {
 			m.start(rank, r, op)
 		}
+		if s.effect != nil {
+			s.effect(m, r)
+		}
 	}
 	switch {
 	case s.call == "":
@@ -187,8 +205,9 @@ func (m *model) run(rank int32, r *modelRank) bool {
 		return false
 	}
 	for _, q := range done {
-		if q.Kind == wire.Receive {
-			r.count(q.Comm, q.source).Received++
+		if q.Kind == wire.Receive && !q.void {
+			t := r.count(q.Comm, q.source)
+			t.Received, t.ReceivedTags = t.Received+1, t.ReceivedTags+wire.TagWeight(q.Tag)
 		}
 		r.requests = slices.DeleteFunc(r.requests, func(other *request) bool { return other == q })
 	}
@@ -220,7 +239,7 @@ func (m *model) start(rank int32, r *modelRank, op modelOp) {
 		q.Position = uint64(len(r.steps[op.Comm]))
 	case wire.Send:
 		t := r.count(op.Comm, op.Peer)
-		t.Sent, t.LastTag = t.Sent+1, op.Tag
+		t.Sent, t.SentTags, t.LastTag = t.Sent+1, t.SentTags+wire.TagWeight(op.Tag), op.Tag
 		q.matched = !op.large
 		m.messages = append(m.messages, q)
 	}
@@ -254,11 +273,13 @@ func (m *model) match(q *request) {
 
 func (m *model) collectiveCanEnd(q *request) bool {
 	needed, isRoot := m.comms[q.Comm], q.Root == m.address(q.Comm, q.owner)
-	switch {
-	case q.Call == "MPI_Bcast" && isRoot, q.Call == "MPI_Reduce" && !isRoot:
+	switch call := strings.ToLower(strings.TrimPrefix(q.Call[len("MPI_"):], "I")); {
+	case q.Bytes == 0 && call != "barrier", call == "bcast" && isRoot, call == "reduce" && !isRoot:
 		return true
-	case q.Call == "MPI_Bcast":
+	case call == "bcast":
 		needed = needed[q.Root : q.Root+1]
+	case call == "scan":
+		needed = needed[:m.address(q.Comm, q.owner)]
 	}
 	return !slices.ContainsFunc(needed, func(member int32) bool {
 		steps := m.ranks[member].steps[q.Comm]
@@ -278,11 +299,11 @@ func (m *model) beat(rank int32) wire.Rank {
 		m.describe(r, &beat, &thread)
 	}
 	thread.State, thread.SinceCPU, beat.Activity = beat.State, beat.SinceCPU, thread.Activity
-	beat.Detail = &wire.Detail{Full: still >= time.Second || beat.State >= wire.ProcStopped}
+	beat.Detail = &wire.Detail{Full: still >= time.Second || beat.State >= wire.ProcStopped, Recovers: m.recovers, Revocable: m.revocable}
 	for id, members := range m.comms {
 		if address := m.address(id, rank); address >= 0 {
 			steps := r.steps[id]
-			view := wire.Comm{ID: id, Size: int32(len(members)), Rank: address, Position: uint64(len(steps))}
+			view := wire.Comm{ID: id, Size: int32(len(members)), Rank: address, Position: uint64(len(steps)) + uint64(r.failures[id]), Failures: r.failures[id]}
 			if id != wire.World {
 				view.Name = fmt.Sprint("team", id-teamID(0))
 			}
@@ -306,6 +327,10 @@ func (m *model) beat(rank int32) wire.Rank {
 
 func (m *model) describe(r *modelRank, beat *wire.Rank, thread *wire.Thread) {
 	s := r.program[r.next]
+	if s.within != "" {
+		beat.Phase, thread.Call, thread.Kind, thread.OpsCut = wire.Finalizing, s.within, wire.Finalize, true
+		return
+	}
 	if s.call == "" {
 		beat.State, thread.Syscall, thread.Target = s.state, s.syscall, s.target
 		if s.state != wire.ProcRunning {
@@ -322,7 +347,14 @@ func (m *model) describe(r *modelRank, beat *wire.Rank, thread *wire.Thread) {
 		return
 	}
 	for _, q := range r.awaited() {
-		thread.Ops = append(thread.Ops, q.Op)
+		op := q.Op
+		if q.cancelled {
+			op.Kind = wire.Local
+		}
+		if op.Position > 0 {
+			op.Position += uint64(r.failures[op.Comm])
+		}
+		thread.Ops = append(thread.Ops, op)
 	}
 	if s.kind == wire.Collective {
 		thread.Comm, thread.Position = thread.Ops[0].Comm, thread.Ops[0].Position

@@ -16,7 +16,16 @@ var programs = flag.Uint64("programs", 1000, "how many random programs each prop
 // randomProgram is correct by construction: all ranks take their parts of one
 // sequence of exchanges, so it ends even if every call synchronises.
 func randomProgram(random *rand.Rand) *model {
-	size := 2 + random.IntN(9)
+	m := randomBody(random, 2)
+	for rank := range int32(len(m.ranks)) {
+		m.add(rank, finalize())
+	}
+	return m
+}
+
+// randomBody is such a program of at least that many ranks, up to its last barrier.
+func randomBody(random *rand.Rand, least int) *model {
+	size := least + random.IntN(11-least)
 	var teams [][]int32
 	for range random.IntN(4) {
 		var team []int32
@@ -35,7 +44,7 @@ func randomProgram(random *rand.Rand) *model {
 		exchanges[random.IntN(len(exchanges))](m, random, comm, tag)
 	}
 	for rank := range int32(size) {
-		m.add(rank, barrier(), finalize())
+		m.add(rank, barrier())
 	}
 	return m
 }

@@ -51,12 +51,14 @@ type standing struct {
 	phase   wire.Phase
 	hearing hearing
 	visible bool // we can see what it does in MPI
-	left    bool // it will never again send or receive
+	left    bool // it has gone, or gone on to MPI_Finalize
 	sits    bool // it sits in, or polls, an MPI call
 	waits   bool // it is in a call that needs other ranks, and would return if they came
 	// alone is set if it waits, and no other thread of it is in MPI or could call it.
 	alone  bool
 	opsCut bool
+	// recovers and revocable are as in its detail.
+	recovers, revocable bool
 	// sideBusy is set if it stands still while another of its threads advances.
 	sideBusy bool
 }
@@ -182,6 +184,9 @@ func (r *rank) inCall() bool { return r.activity.Call != "" }
 func (r *rank) classify() {
 	if r.thread != nil {
 		r.awaits, r.opsCut = &r.thread.Ops, r.thread.OpsCut
+	}
+	if r.Detail != nil {
+		r.recovers, r.revocable = r.Detail.Recovers, r.Detail.Revocable
 	}
 	gone, stopped := r.state.Gone(), r.state == wire.ProcStopped
 	r.visible = r.hearing == fresh && (r.phase != wire.Unseen || gone || stopped)

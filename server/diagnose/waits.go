@@ -1,16 +1,12 @@
 package diagnose
 
 import (
+	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
-
-// proofAfter is the common interval through which all the ranks of a proof must
-// have stood still. It is well above the error in dating a sample.
-const proofAfter = 1500 * time.Millisecond
 
 // noVertex stands for a wait that we know nothing of.
 const noVertex vertex = -1
@@ -42,17 +38,31 @@ type weight uint8
 const (
 	unanswered weight = iota // a message never sent, or a member that has not come
 	doubtful
-	unreceived // a send, which may have been buffered
+	unreceived // a send, which may have been buffered, or a collective that need not synchronise
 	underWay
 	ended
+)
+
+// purpose is what a graph is built for.
+type purpose uint8
+
+const (
+	suspecting purpose = iota
+	proving
+	// explaining is for ranks that are proved to be held. It has them wait for the
+	// members who are absent, where a proof could say only that they wait for some member.
+	explaining
 )
 
 // waits is the graph of a scene.
 type waits struct {
 	*scene
 	graph
+	purpose purpose
 	// strict admits only what is certain, so that what stays held is proved.
-	strict    bool
+	strict bool
+	// vague is set once a wait is for some member of a collective.
+	vague     bool
 	free      []bool
 	repeated  []bool // by rank; see repeatWaiter
 	junctions []junction
@@ -69,10 +79,12 @@ type sharedKey struct {
 	comm     wire.CommID
 	side     uint8
 	phase    wire.Phase
+	root     vertex // plus one
 }
 
-func newWaits(s *scene, strict bool) *waits {
-	w := &waits{scene: s, strict: strict, gates: map[wire.CommID]*gates{}, shared: map[sharedKey]vertex{}}
+func newWaits(s *scene, purpose purpose) *waits {
+	strict := purpose != suspecting
+	w := &waits{scene: s, purpose: purpose, strict: strict, gates: map[wire.CommID]*gates{}, shared: map[sharedKey]vertex{}}
 	// There is room for some junctions too.
 	marks := func() []bool { return make([]bool, len(s.ranks), len(s.ranks)*9/8) }
 	w.needsAny, w.free, w.repeated = marks(), marks(), marks()
@@ -107,21 +119,6 @@ func (s *scene) live(r *rank) bool {
 	return r.quiet < s.StallAfter
 }
 
-// provable reports whether a proof may pass through a rank.
-func (s *scene) provable(r *rank) bool {
-	if !r.visible || r.node.Source != wire.FromProbe || r.state == wire.ProcStopped {
-		return false
-	}
-	later := r.node.SampledAt.Sub(s.sampled)
-	if r.state.Gone() {
-		later = s.now.Sub(s.sampled)
-	}
-	if r.left {
-		return r.still-later >= proofAfter
-	}
-	return r.alone && r.quiet-later >= proofAfter && r.state != wire.ProcInKernel && !r.activity.Polling && blocks(r.activity.Call)
-}
-
 func (r *rank) threadsInMPI() (count int) {
 	for i := range r.Detail.Threads {
 		if r.Detail.Threads[i].Call != "" {
@@ -131,19 +128,7 @@ func (r *rank) threadsInMPI() (count int) {
 	return count
 }
 
-// blocks reports whether a call returns only once its operations have ended.
-func blocks(call string) bool {
-	name := strings.TrimPrefix(call, "MPI_")
-	if strings.HasPrefix(name, "Init") || strings.HasPrefix(name, "Intercomm") {
-		return true
-	}
-	for _, prefix := range []string{"I", "Test", "Start", "Bsend", "File_i", "Comm_idup", "Comm_free", "Request_get"} {
-		if strings.HasPrefix(name, prefix) {
-			return false
-		}
-	}
-	return true
-}
+func (w *waits) isFree(v vertex) bool { return w.free[v] }
 
 func (w *waits) isRank(v vertex) bool { return int(v) < len(w.ranks) }
 
@@ -184,7 +169,7 @@ func (w *waits) addWaiter(v vertex, r *rank) {
 	links := w.links[first:]
 	w.needsAny[v] = r.activity.Kind == wire.WaitAny
 	if w.strict {
-		links = w.keepCertain(v, links, r.opsCut)
+		links = w.keepCertain(v, links)
 	} else {
 		links = w.keepLikeliest(v, links, r.opsCut)
 	}
@@ -207,6 +192,9 @@ func (w *waits) repeatWaiter(v vertex) bool {
 		return false
 	}
 	l := w.links[n-1]
+	if l.op != nil && l.op.Root >= 0 && w.peerOf(&w.ranks[v], l.op.Comm, l.op.Root) == v-1 {
+		return false // a root has needs of its own
+	}
 	l.from, w.needsAny[v], w.repeated[v] = v, w.needsAny[v-1], true
 	w.links, w.starts = append(w.links, l), append(w.starts, v)
 	w.connect(v, l.to)
@@ -223,7 +211,7 @@ func (w *waits) addLinks(v vertex, r *rank) {
 		w.links = append(w.links, link{from: v, to: w.phaseGate(wire.Initializing), certain: a.Call != "MPI_Session_init"})
 		return
 	case len(ops) == 0 && a.Position > 0 && (a.Kind == wire.Collective || a.Kind == wire.Neighbour):
-		ops = []wire.Op{{Call: a.Call, Kind: a.Kind, Comm: a.Comm, Position: a.Position, Root: wire.None}}
+		ops = []wire.Op{{Call: a.Call, Kind: a.Kind, Comm: a.Comm, Position: a.Position, Root: wire.None, Bytes: -1}}
 	}
 	for i := range ops {
 		l := link{from: v, to: noVertex, op: &ops[i], weight: doubtful}
@@ -244,8 +232,8 @@ func (w *waits) addLinks(v vertex, r *rank) {
 }
 
 // keepCertain returns the links through which a wait provably cannot end.
-func (w *waits) keepCertain(v vertex, links []link, cut bool) []link {
-	all := !cut && !slices.ContainsFunc(links, func(l link) bool { return !l.certain && l.weight != ended })
+func (w *waits) keepCertain(v vertex, links []link) []link {
+	all := !slices.ContainsFunc(links, func(l link) bool { return !l.certain && l.weight != ended })
 	if w.needsAny[v] && (!all || slices.ContainsFunc(links, func(l link) bool { return l.weight == ended })) {
 		return nil
 	}
@@ -262,6 +250,7 @@ func (w *waits) keepCertain(v vertex, links []link, cut bool) []link {
 		return nil
 	}
 	w.needsAny[v] = true
+	slices.SortStableFunc(links, func(a, b link) int { return cmp.Compare(b.op.Bytes, a.op.Bytes) }) // the first is told
 	return links
 }
 

@@ -173,6 +173,8 @@ func (s *scene) doing(r *rank) predicate {
 			"Find out what stopped it. `kill -CONT` on its node lets the job go on.")
 	case r.phase == wire.Unseen:
 		return is("hidden from the probe", "Start the program with `rankwatch exec` after the launcher to see its MPI calls.")
+	case r.left && r.opsCut:
+		return is("inside MPI_Finalize"+at(r.activity.Site)+", where its clean-up callbacks run", "Run `rankwatch stacks` to see what they wait for.")
 	case r.left:
 		return did("went on to MPI_Finalize"+pick(r.inCall(), at(r.activity.Site), ""),
 			"Look for an early exit, an uncaught error or a rank-dependent branch that skips the call. The job cannot go on.")

@@ -1,0 +1,90 @@
+package diagnose
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/calls"
+	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/collectors/wire"
+)
+
+// proofAfter is the common interval through which all the ranks of a proof must
+// have stood still. It is well above the error in dating a sample.
+const proofAfter = 1500 * time.Millisecond
+
+// proof finds ranks that cannot go on, whatever the others do.
+func (s *scene) proof() (Verdict, bool) {
+	if s.longestWait < proofAfter || !s.findCertain() {
+		return Verdict{}, false
+	}
+	w := newWaits(s, proving)
+	held := w.held(w.isFree, false)
+	stuck := rankset.Of(slices.DeleteFunc(slices.Clone(w.starts), func(v vertex) bool { return !held[v] })...)
+	if stuck.Empty() || s.mayBeRevoked(stuck, held) {
+		return Verdict{}, false
+	}
+	if m := s.findMismatch(stuck); m != nil && s.sound(m) {
+		return s.explainMismatch(m), true
+	}
+	if w.vague {
+		copy(s.certain, held)
+		w = newWaits(s, explaining)
+		held = w.held(w.isFree, false)
+	}
+	if h := w.holdup(held); h != nil {
+		return h.explain(), true
+	}
+	return Verdict{}, false
+}
+
+// findCertain marks the ranks that a proof may pass through, and reports whether one of them waits.
+func (s *scene) findCertain() (found bool) {
+	s.certain = make([]bool, len(s.ranks))
+	died := !s.where(func(r *rank) bool { return r.state.Gone() && r.phase != wire.Finalized }).Empty()
+	for r := range s.runs() {
+		// News of a death can end any call with an error.
+		if s.provable(r.rank) && (r.left || !died || !r.recovers) {
+			fill(s.certain, r, true)
+			found = found || !r.left
+		}
+	}
+	return found
+}
+
+func (s *scene) provable(r *rank) bool {
+	if !r.visible || r.node.Source != wire.FromProbe || r.state == wire.ProcStopped {
+		return false
+	}
+	later := r.node.SampledAt.Sub(s.sampled)
+	if r.state.Gone() {
+		later = s.now.Sub(s.sampled)
+	}
+	if r.left {
+		return r.leftForGood() && r.still-later >= proofAfter
+	}
+	return r.alone && !r.opsCut && r.quiet-later >= proofAfter && r.state != wire.ProcInKernel && !r.activity.Polling &&
+		calls.Named(r.activity.Call).Blocks()
+}
+
+// leftForGood is false for a rank that may yet act: from a callback of MPI_Finalize,
+// through a session, or through a process that it left behind.
+func (r *rank) leftForGood() bool {
+	switch {
+	case r.state.Gone():
+		return r.Detail == nil || !r.Detail.MultiThreaded
+	case r.phase == wire.Finalized:
+		return true
+	}
+	return r.phase == wire.Finalizing && r.thread != nil && !r.opsCut
+}
+
+// mayBeRevoked reports whether a rank that still runs could release those that are stuck.
+func (s *scene) mayBeRevoked(stuck rankset.Set, held []bool) bool {
+	for r := range s.runsAmong(stuck) {
+		if r.revocable {
+			return slices.Contains(held[:len(s.ranks)], false)
+		}
+	}
+	return false
+}
