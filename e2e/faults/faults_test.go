@@ -190,20 +190,15 @@ func collectorKilled(t *testing.T) {
 	j.recovers()
 }
 
-// The forwarder is the one part that a rank depends on.
+// The forwarder and its relay each take over from the other.
 func forwarderKilled(t *testing.T) {
-	server := serve(t)
-	j := start(t, server, setup{})
-	_ = syscall.Kill(j.pidOf(func(args []string) bool { return args[0] == "rankwatch-fwd" }), syscall.SIGKILL)
-	if status := j.process.Wait(); status == 0 {
-		t.Error("the job did not fail")
+	j := start(t, serve(t), setup{})
+	for _, name := range []string{"rankwatch-fwd", "output-relay"} {
+		_ = syscall.Kill(j.pidOf(func(args []string) bool { return args[0] == name }), syscall.SIGKILL)
+		j.printFor(3 * time.Second)
+		j.awaitNews()
 	}
-	job := server.AwaitJob(t, t.Name(), func(job store.Job) bool { return job.State == wire.Failed })
-	rig.Eventually(t, "a tail marked as incomplete", func() (bool, any) {
-		var page struct{ Incomplete string }
-		server.Get(t, "/jobs/"+strconv.FormatInt(job.ID, 10)+"/output", &page)
-		return page.Incomplete != "", page
-	})
+	j.recovers()
 }
 
 // A time namespace shifts the clocks that count from boot. They are the only
