@@ -2,7 +2,8 @@ package stacks
 
 import (
 	"errors"
-	"strconv"
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
@@ -10,36 +11,70 @@ import (
 
 // Stopping a thread makes a system call that it is in return early, or start
 // again. /proc names the call of a thread that sleeps, but of one that runs says
-// only that. So a running thread is stopped only once it has spent time in its own
-// code, and has not slept since.
+// only that. So a running thread is stopped only if, since it last slept, it has spent
+// time in its own code or has kept giving the processor away. The second is how MPI
+// waits on a crowded node, where a rank may need minutes for one tick of user time.
 
 const (
 	// calmWithin is how long the threads of one process have to show that.
 	calmWithin = 1500 * time.Millisecond
 	// calmLasts is how long it then holds, unless the thread sleeps.
 	calmLasts = 2 * time.Second
+	// briefTurn is far less than the kernel lets a thread run that has work to do.
+	briefTurn = 100 * time.Microsecond
+	// briefTurns in a row are no accident.
+	briefTurns = 8
 	// maxRemembered bounds Sampler.calm. A full map is emptied.
 	maxRemembered = 4096
 )
 
-var errInSystemCalls = errors.New("it is busy in system calls, which stopping it could cut short")
+var errInSystemCalls = errors.New("it may be in a system call, which stopping it could cut short")
 
-// pulse is how often a thread had slept, and how much it had computed, at a time.
+// pulse is how a thread had used the processor up to a time.
 type pulse struct {
 	sleeps   int
-	computed time.Duration
+	turns    int // that ended with the thread still ready to run
+	ran      time.Duration
+	computed time.Duration // in its own code, in whole ticks
 	at       time.Time
 }
 
-func readPulse(pid, tid int) (pulse, error) {
-	stat, err := proc.ReadThread(pid, tid)
-	sleeps, _ := strconv.Atoi(taskField(pid, tid, "voluntary_ctxt_switches")) // 0 if it has gone
-	return pulse{sleeps, stat.UserCPU, time.Now()}, err
+// readPulse gives zeros for a thread that has gone.
+func readPulse(pid, tid int) pulse {
+	stat, _ := proc.ReadThread(pid, tid)
+	now := pulse{computed: stat.UserCPU, at: time.Now()}
+	_, _ = fmt.Sscanf(taskStatusFrom(pid, tid, "voluntary_ctxt_switches"), "%d\nnonvoluntary_ctxt_switches: %d", &now.sleeps, &now.turns)
+	schedstat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/schedstat", pid, tid))
+	_, _ = fmt.Sscan(string(schedstat), &now.ran)
+	return now
+}
+
+// vigil follows a thread from its last sleep.
+type vigil struct {
+	woke, turned pulse
+	brief        int
+}
+
+// calm takes the next pulse, and reports whether the thread may be stopped.
+func (v *vigil) calm(now pulse) bool {
+	if v.woke.at.IsZero() || now.sleeps != v.woke.sleeps {
+		*v = vigil{woke: now, turned: now}
+	}
+	// However many turns lie between two pulses, they count as one: a writer whose
+	// reader keeps taking the processor from it has brief turns too, but in bursts.
+	switch ran := now.ran - v.turned.ran; {
+	case ran >= briefTurn:
+		v.turned, v.brief = now, 0
+	case ran > 0 && now.turns > v.turned.turns:
+		v.turned = now
+		v.brief++
+	}
+	return now.computed > v.woke.computed || v.brief >= briefTurns
 }
 
 // rememberCalm is called while the thread is held, which counts as a sleep.
 func (s *Sampler) rememberCalm(pid, tid int) {
-	now, _ := readPulse(pid, tid) // then it matches no later pulse
+	now := readPulse(pid, tid)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.calm) >= maxRemembered {

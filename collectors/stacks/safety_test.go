@@ -2,8 +2,8 @@ package stacks
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -134,24 +134,59 @@ func TestASleeperIsReadWholeWithoutBeingWoken(t *testing.T) {
 	}
 }
 
-func TestALongWriteIsNeverCutShort(t *testing.T) {
-	s, sampler := start(t, compile(t, "-O0"), "write"), newSampler()
-	awaitPath(t, sampler, s.pid, "write") // blocked, as nothing reads yet
-	done := make(chan struct{})
-	go func() {
-		_, _ = io.Copy(io.Discard, s.stdout) // the status tells
-		close(done)
-	}()
-	for over := false; !over; {
-		select {
-		case <-done:
-			over = true
-		default:
-			sampler.Sample(t.Context(), s.pid)
+// crowd confines the main threads of processes to one processor.
+func crowd(t *testing.T, pids ...int) {
+	t.Helper()
+	var allowed, one unix.CPUSet
+	err := unix.SchedGetaffinity(0, &allowed)
+	for cpu := 0; err == nil && one.Count() == 0; cpu++ {
+		if allowed.IsSet(cpu) {
+			one.Set(cpu)
 		}
 	}
-	if err := s.Wait(); err != nil {
-		t.Errorf("a write was short: %v", err)
+	for _, pid := range pids {
+		err = errors.Join(err, unix.SchedSetaffinity(pid, &one))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestALongWriteIsNeverCutShort(t *testing.T) {
+	program := compile(t, "-O0")
+	// A reader that shares the writer's processor can keep it from ever sleeping.
+	for name, place := range map[string]func(t *testing.T, writer, reader int){
+		"anywhere":          func(*testing.T, int, int) {},
+		"beside its reader": func(t *testing.T, writer, reader int) { crowd(t, writer, reader) },
+		"in a crowd":        func(t *testing.T, writer, reader int) { crowd(t, writer, reader, start(t, program, "spin").pid) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, sampler := start(t, program, "write"), newSampler()
+			awaitPath(t, sampler, s.pid, "write") // blocked, as nothing reads yet
+			reader := exec.Command("cat")
+			reader.Stdin = s.stdout
+			if err := reader.Start(); err != nil {
+				t.Fatal(err)
+			}
+			place(t, s.pid, reader.Process.Pid)
+			for sampler.Sample(t.Context(), s.pid).Missing != wire.StackExited {
+				continue
+			}
+			if err := errors.Join(reader.Wait(), s.Wait()); err != nil {
+				t.Errorf("a write was short: %v", err)
+			}
+		})
+	}
+}
+
+func TestARankThatGivesWayToABusyOneHasAStack(t *testing.T) {
+	program := compile(t, "-O2")
+	s := start(t, program, "yield")
+	crowd(t, s.pid, start(t, program, "spin").pid)
+	for range 5 {
+		if got := newSampler().Sample(t.Context(), s.pid); len(got.Threads) == 0 || !strings.Contains(path(got.Threads[0]), "main > give_way") {
+			t.Fatalf("got %+v", got)
+		}
 	}
 }
 

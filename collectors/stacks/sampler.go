@@ -210,11 +210,14 @@ func whyForbidden(pid int) string {
 // isZombie reports whether the main thread has ended, which its process may outlive.
 func isZombie(pid int) bool { return strings.HasPrefix(statusField(pid, "State"), "Z") }
 
-func statusField(pid int, name string) string { return taskField(pid, pid, name) }
+func statusField(pid int, name string) string {
+	value, _, _ := strings.Cut(taskStatusFrom(pid, pid, name), "\n")
+	return value
+}
 
-func taskField(pid, tid int, name string) string {
+// taskStatusFrom returns a thread's status file from the value of one field on.
+func taskStatusFrom(pid, tid int, name string) string {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/status", pid, tid))
 	_, rest, _ := strings.Cut(string(status), "\n"+name+":\t")
-	value, _, _ := strings.Cut(rest, "\n")
-	return value
+	return rest
 }

@@ -45,7 +45,7 @@ type threadReader struct {
 // read never stops a thread that is asleep: the kernel tells its stack pointer and
 // its instruction. See calm.go for one that runs.
 func (r *threadReader) read(tid int) (Thread, error) {
-	var since pulse
+	var watch vigil
 	for {
 		stat, err := proc.ReadThread(r.pid, tid)
 		if err != nil {
@@ -55,17 +55,15 @@ func (r *threadReader) read(tid int) (Thread, error) {
 		if stat.State == wire.ProcStopped || stat.State.Gone() {
 			return r.readHeld(thread)
 		}
-		now, _ := readPulse(r.pid, tid) // the next round finds that it has gone
-		if since.at.IsZero() || now.sleeps != since.sleeps {
-			since = now
-		}
+		now := readPulse(r.pid, tid)
+		calm := watch.calm(now) || r.sampler.stillCalm(tid, now)
 		nap, asleep, err := readSleep(r.pid, tid)
 		switch {
 		case err != nil:
 			return thread, err
 		case asleep && r.readAsleep(&thread, nap):
 			return thread, nil
-		case !asleep && (now.computed > since.computed || r.sampler.stillCalm(tid, now)):
+		case !asleep && calm:
 			return r.readHeld(thread)
 		case time.Now().After(r.patience):
 			return thread, errInSystemCalls

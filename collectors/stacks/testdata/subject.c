@@ -2,6 +2,7 @@
    once it is about to, and ends when its stdin closes. */
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,6 +27,11 @@ FRAME void tell_time(void) { /* mostly in the vDSO, and now and then in the PLT 
     struct timespec now;
     ready();
     for (;;) clock_gettime(CLOCK_MONOTONIC, &now);
+}
+
+FRAME void give_way(void) { /* as MPI waits on an oversubscribed node */
+    ready();
+    for (;;) sched_yield();
 }
 
 FRAME void recurse(int depth) {
@@ -122,6 +128,7 @@ int main(int argc, char **argv) {
     pthread_create(&thread, NULL, await_end, NULL);
     printf("not flushed yet");
     if (!strcmp(mode, "time")) tell_time();
+    if (!strcmp(mode, "yield")) give_way();
     if (!strcmp(mode, "deep")) recurse(1000);
     if (!strcmp(mode, "large")) large_frame();
     if (!strcmp(mode, "fault")) fault();
