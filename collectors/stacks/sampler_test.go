@@ -105,6 +105,26 @@ func TestStacksReachMain(t *testing.T) {
 	}
 }
 
+func TestAThreadAsleepInASignalHandlerShowsWhatItInterrupted(t *testing.T) {
+	for _, flags := range []string{"-O0 -g", "-O2 -fomit-frame-pointer", "-O2 -fno-omit-frame-pointer", "-O0 -static"} {
+		t.Run(flags, func(t *testing.T) {
+			pid, sampler := start(t, compile(t, strings.Fields(flags)...), "parked").pid, newSampler()
+			var thread Thread
+			eventually(t, "the handler to sleep", func() (bool, any) {
+				sample := sampler.Sample(t.Context(), pid)
+				if len(sample.Threads) > 0 {
+					thread = sample.Threads[0]
+				}
+				return thread.Held == 0 && strings.Contains(path(thread), "pause"), sample
+			})
+			want := "main > fault > " + wire.SignalFrame + " > sleeping_handler"
+			if !thread.Whole || !strings.Contains(path(thread), want) {
+				t.Errorf("got %s, want %s", path(thread), want)
+			}
+		})
+	}
+}
+
 func TestEveryInstructionUnwinds(t *testing.T) {
 	pid, sampler := start(t, compile(t, "-O2"), "time").pid, newSampler()
 	for range 200 {

@@ -57,10 +57,10 @@ FRAME void handler(int signal) {
     sink += signal;
 }
 
-FRAME void fault(void) {
+FRAME void fault(void (*on_fault)(int)) {
     static char other_stack[1 << 16];
     sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
-    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault, .sa_flags = SA_ONSTACK}, NULL);
     *(volatile int *)sink = 1;
     sink++;
 }
@@ -79,6 +79,12 @@ FRAME void variable_frame(int size) {
     array[0] = 1;
     await_events();
     sink += array[0];
+}
+
+/* As a crash handler that waits for a debugger. No call instruction leads here. */
+FRAME void sleeping_handler(int signal) {
+    ready();
+    sink += pause() + signal;
 }
 
 /* Writes of 8 MiB to stdout, which a stop would cut short. */
@@ -131,7 +137,8 @@ int main(int argc, char **argv) {
     if (!strcmp(mode, "yield")) give_way();
     if (!strcmp(mode, "deep")) recurse(1000);
     if (!strcmp(mode, "large")) large_frame();
-    if (!strcmp(mode, "fault")) fault();
+    if (!strcmp(mode, "fault")) fault(handler);
+    if (!strcmp(mode, "parked")) fault(sleeping_handler);
     if (!strcmp(mode, "variable")) variable_frame(4000 + argc);
     if (!strcmp(mode, "write")) write_much();
     if (!strcmp(mode, "signals")) signal_self();

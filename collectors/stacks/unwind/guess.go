@@ -80,7 +80,7 @@ const (
 	noCall callee = iota
 	toIt          // the function whose caller is sought
 	toOther
-	toUnknown // through a pointer or the PLT
+	toUnknown // through a pointer or the PLT, or by the kernel as a signal's handler
 )
 
 func (u *Unwinder) callBefore(code Code, address uint64, sought *Frame) callee {
@@ -103,6 +103,9 @@ func (u *Unwinder) callBefore(code Code, address uint64, sought *Frame) callee {
 		}
 	}
 	if direct || indirect {
+		return toUnknown
+	}
+	if frame, _ := u.locate(code, Registers{PC: address}, false); frame.Signal {
 		return toUnknown
 	}
 	return noCall
