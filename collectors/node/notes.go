@@ -73,10 +73,7 @@ func (l *launch) outputNote() string {
 			}
 		}
 		for _, route := range slices.Sorted(maps.Keys(byRoute)) {
-			who := "rank " + rankset.Of(byRoute[route]...).Brief(rangesShown)
-			if len(byRoute[route]) > 1 {
-				who = strings.Replace(who, " ", "s ", 1)
-			}
+			who := rankset.Of(byRoute[route]...).Named(rangesShown)
 			notes = append(notes, fmt.Sprintf("The %s of %s goes to %s, and is not captured.", stream, who, whyUncaptured[route]))
 		}
 	}

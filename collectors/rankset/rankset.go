@@ -193,6 +193,14 @@ func (s Set) Brief(ranges int) string {
 	return fmt.Sprintf("%s and %d more", Set{s.spans[:ranges]}, Set{s.spans[ranges:]}.Len())
 }
 
+// Named is Brief after its noun: "rank 2" or "ranks 0-1,3".
+func (s Set) Named(ranges int) string {
+	if s.Len() == 1 {
+		return "rank " + s.String()
+	}
+	return "ranks " + s.Brief(ranges)
+}
+
 // MarshalText writes the set as ranges.
 func (s Set) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 

@@ -33,9 +33,7 @@ func capital(text string) string {
 }
 
 // named is "rank 2" or "ranks 0-1,3".
-func named(ranks rankset.Set) string {
-	return pick(several(ranks), "ranks ", "rank ") + ranks.Brief(rangesShown)
-}
+func named(ranks rankset.Set) string { return ranks.Named(rangesShown) }
 
 // everyRank is "all 4 ranks".
 func everyRank(size int) string {

@@ -49,12 +49,7 @@ func (p *printer) line(format string, args ...any) {
 	p.WriteByte('\n')
 }
 
-func named(ranks rankset.Set) string {
-	if ranks.Len() == 1 {
-		return "rank " + ranks.String()
-	}
-	return "ranks " + ranks.Brief(rangesShown)
-}
+func named(ranks rankset.Set) string { return ranks.Named(rangesShown) }
 
 // branches indents only where ranks part ways, so that deep stacks stay narrow.
 func (p *printer) branches(branches []*Branch, indent string) {

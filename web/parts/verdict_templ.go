@@ -286,7 +286,7 @@ func keyFacts(v diagnose.Verdict, wastedCoreHours float64, link RankLink) templ.
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = linked(v.Culprits, Capital(ranksIn(v.Culprits, 2)), link).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = linked(v.Culprits, Capital(v.Culprits.Named(2)), link).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -75,14 +75,7 @@ func Hours(h float64) string {
 func Ranges(ranks rankset.Set) string { return ranks.Brief(rangesShown) }
 
 // Ranks is "rank 2" or "ranks 0-1,3".
-func Ranks(ranks rankset.Set) string { return ranksIn(ranks, rangesShown) }
-
-func ranksIn(ranks rankset.Set, ranges int) string {
-	if ranks.Len() == 1 {
-		return "rank " + ranks.String()
-	}
-	return "ranks " + ranks.Brief(ranges)
-}
+func Ranks(ranks rankset.Set) string { return ranks.Named(rangesShown) }
 
 // Names lists the first few names and counts the rest.
 func Names(names []string, most int) string {
