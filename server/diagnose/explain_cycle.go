@@ -46,7 +46,7 @@ func (h *holdup) explainCycle() Verdict {
 	}
 	inCycles := h.ranksAmong(h.endVertices())
 	v.HeldSeconds = h.shortestQuiet(v.Culprits, h.longestStill(inCycles)).Seconds()
-	v.Summary = fmt.Sprintf("%s: %s.%s%s", pick(h.strict, "Deadlock", "Likely deadlock"), strings.Join(clauses, "; "),
+	v.Summary = fmt.Sprintf("%s: %s.%s%s", pick(h.strict(), "Deadlock", "Likely deadlock"), strings.Join(clauses, "; "),
 		omission, h.behind(told.Union(v.Culprits)))
 	if len(h.ends) > 1 {
 		v.Summary += fmt.Sprintf(" There are %d such cycles.", len(h.ends))

@@ -52,7 +52,7 @@ func (w *waits) linkCollective(l *link, r *rank) {
 		l.certain = g.aligned
 		return
 	}
-	if !w.strict || !g.aligned || !c.whole() {
+	if !w.strict() || !g.aligned || !c.whole() {
 		return
 	}
 	// The call need not wait for those who are absent, but it has not returned. So it
@@ -119,7 +119,7 @@ func (w *waits) someMember(c *comm) vertex {
 // isBehind is true without a view only as a guess, unless MPI never started.
 func (w *waits) isBehind(m member, position uint64) bool {
 	r := &w.ranks[m.rank]
-	return m.position < position && (!w.strict || m.view != nil || r.Rank != nil && r.phase <= wire.Initializing)
+	return m.position < position && (!w.strict() || m.view != nil || r.Rank != nil && r.phase <= wire.Initializing)
 }
 
 // reachesOut reports whether a collective also needs ranks outside its communicator.
@@ -204,7 +204,7 @@ func (w *waits) phaseGate(phase wire.Phase) vertex {
 		}
 		switch {
 		case len(w.from) > edges:
-		case w.strict:
+		case w.strict():
 			w.free[v] = true
 		default:
 			w.connect(v, w.allInPhase(phase))

@@ -269,7 +269,7 @@ func (l *link) sortSend(sends tags, outstanding uint64, weight uint32) {
 // match. If the peer is in MPI too, nobody's code is at fault.
 func (w *waits) linkUnderWay(l *link) {
 	l.weight = underWay
-	if peer := l.to; !w.strict && w.ranks[peer].waits && !w.ranks[peer].left {
+	if peer := l.to; !w.strict() && w.ranks[peer].waits && !w.ranks[peer].left {
 		transfer := w.transfer()
 		l.to = w.add(someOf)
 		w.connect(l.to, peer)

@@ -59,8 +59,6 @@ type waits struct {
 	*scene
 	graph
 	purpose purpose
-	// strict admits only what is certain, so that what stays held is proved.
-	strict bool
 	// vague is set once a wait is for some member of a collective.
 	vague     bool
 	free      []bool
@@ -83,8 +81,7 @@ type sharedKey struct {
 }
 
 func newWaits(s *scene, purpose purpose) *waits {
-	strict := purpose != suspecting
-	w := &waits{scene: s, purpose: purpose, strict: strict, gates: map[wire.CommID]*gates{}, shared: map[sharedKey]vertex{}}
+	w := &waits{scene: s, purpose: purpose, gates: map[wire.CommID]*gates{}, shared: map[sharedKey]vertex{}}
 	// There is room for some junctions too.
 	marks := func() []bool { return make([]bool, len(s.ranks), len(s.ranks)*9/8) }
 	w.needsAny, w.free, w.repeated = marks(), marks(), marks()
@@ -92,7 +89,7 @@ func newWaits(s *scene, purpose purpose) *waits {
 	w.links = make([]link, 0, len(s.ranks))
 	w.from, w.to = make([]vertex, 0, 3*len(s.ranks)), make([]vertex, 0, 3*len(s.ranks))
 	for r := range s.runs() {
-		if strict && !s.certain[r.first] || !strict && s.live(r.rank) {
+		if w.strict() && !s.certain[r.first] || !w.strict() && s.live(r.rank) {
 			fill(w.free, r, true)
 			continue
 		}
@@ -128,6 +125,9 @@ func (r *rank) threadsInMPI() (count int) {
 	return count
 }
 
+// strict reports whether only what is certain is admitted, so that what stays held is proved.
+func (w *waits) strict() bool { return w.purpose != suspecting }
+
 func (w *waits) isFree(v vertex) bool { return w.free[v] }
 
 func (w *waits) isRank(v vertex) bool { return int(v) < len(w.ranks) }
@@ -157,7 +157,7 @@ func (w *waits) share(key sharedKey, fill func(vertex)) vertex {
 // addLeaver adds a rank that is done with MPI. Waits end at it, even though in
 // MPI_Finalize it waits too, so that wait gets a link but no edge.
 func (w *waits) addLeaver(v vertex, r *rank) {
-	if !w.strict && r.waits {
+	if !w.strict() && r.waits {
 		w.links = append(w.links, link{from: v, to: w.phaseGate(wire.Finalizing)})
 		w.starts = append(w.starts, v)
 	}
@@ -168,7 +168,7 @@ func (w *waits) addWaiter(v vertex, r *rank) {
 	w.addLinks(v, r)
 	links := w.links[first:]
 	w.needsAny[v] = r.activity.Kind == wire.WaitAny
-	if w.strict {
+	if w.strict() {
 		links = w.keepCertain(v, links)
 	} else {
 		links = w.keepLikeliest(v, links, r.opsCut)
