@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"time"
-
-	"github.com/rankwatch/rankwatch/collectors/proc"
 )
 
 // Stopping a thread makes a system call that it is in return early, or start
@@ -39,11 +37,17 @@ type pulse struct {
 	at       time.Time
 }
 
-// readPulse gives zeros for a thread that has gone.
-func readPulse(pid, tid int) pulse {
-	stat, _ := proc.ReadThread(pid, tid)
-	now := pulse{computed: stat.UserCPU, at: time.Now()}
+// readSwitches fills in a pulse's sleeps and turns, which are 0 for a thread that has gone.
+func readSwitches(pid, tid int) pulse {
+	now := pulse{at: time.Now()}
 	_, _ = fmt.Sscanf(taskStatusFrom(pid, tid, "voluntary_ctxt_switches"), "%d\nnonvoluntary_ctxt_switches: %d", &now.sleeps, &now.turns)
+	return now
+}
+
+// readPulse takes the user time that was read just before.
+func readPulse(pid, tid int, computed time.Duration) pulse {
+	now := readSwitches(pid, tid)
+	now.computed = computed
 	schedstat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/schedstat", pid, tid))
 	_, _ = fmt.Sscan(string(schedstat), &now.ran)
 	return now
@@ -74,7 +78,7 @@ func (v *vigil) calm(now pulse) bool {
 
 // rememberCalm is called while the thread is held, which counts as a sleep.
 func (s *Sampler) rememberCalm(pid, tid int) {
-	now := readPulse(pid, tid)
+	now := readSwitches(pid, tid)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.calm) >= maxRemembered {

@@ -55,7 +55,7 @@ func (r *threadReader) read(tid int) (Thread, error) {
 		if stat.State == wire.ProcStopped || stat.State.Gone() {
 			return r.readHeld(thread)
 		}
-		now := readPulse(r.pid, tid)
+		now := readPulse(r.pid, tid, stat.UserCPU)
 		calm := watch.calm(now) || r.sampler.stillCalm(tid, now)
 		nap, asleep, err := readSleep(r.pid, tid)
 		switch {
