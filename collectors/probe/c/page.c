@@ -60,8 +60,7 @@ static bool is_own_page(const char *path)
 // expects to be killed removes the names early; the forwarder still has it open.
 struct page *open_page(const char *path, long forwarder)
 {
-	struct text held = proc_path(forwarder, "fd/");
-	append_number(&held, FD_PAGE);
+	struct text held = fd_path(forwarder, FD_PAGE);
 	int fd = is_own_page(path) ? open_file(path, O_RDWR) : -1;
 	if (fd < 0 && is_own_page(held.chars))
 		fd = open_file(held.chars, O_RDWR);

@@ -16,6 +16,13 @@ struct text proc_path(long pid, const char *name)
 	return path;
 }
 
+struct text fd_path(long pid, int fd)
+{
+	struct text path = proc_path(pid, "fd/");
+	append_number(&path, fd);
+	return path;
+}
+
 // pid_space names the namespace of this process's pid. It is 0 if /proc is
 // another's, and so would say what is false of the pids that we know.
 uint64_t pid_space(void)

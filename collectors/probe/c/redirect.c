@@ -58,9 +58,7 @@ static struct channel open_pipe(void)
 
 static int reopen(long pid, int fd, int flags)
 {
-	struct text path = proc_path(pid, "fd/");
-	append_number(&path, fd);
-	return open_file(path.chars, flags);
+	return open_file(fd_path(pid, fd).chars, flags);
 }
 
 // open_for_reading_back fails for a file that the rank starts in the middle of.
@@ -242,8 +240,7 @@ void drain_neighbours(const struct claim *claim)
 	struct listing processes;
 	open_listing(&processes, "/proc");
 	for (long pid; (pid = next_number(&processes)) && now_ms() < until;) {
-		struct text held = proc_path(pid, "fd/"), name = {0};
-		append_number(&held, FD_PAGE);
+		struct text held = fd_path(pid, FD_PAGE), name = {0};
 		sys(readlinkat, AT_FDCWD, held.chars, name.chars, sizeof name.chars - 1);
 		struct page *page = is_in_folder(claim, name.chars) ? open_page(held.chars, 0) : NULL;
 		if (page && page->header.forwarder.pid == pid)
