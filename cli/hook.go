@@ -142,9 +142,12 @@ inside the container. TASK_PROLOG is the hook's path, as slurm.conf has it.`,
 		Example: "  rankwatch hook enroot /etc/slurm/rankwatch-task-prolog >/etc/enroot/mounts.d/rankwatch.fstab",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			mounts, err := hook.Mounts(args[0])
-			fmt.Fprint(cmd.OutOrStdout(), mounts)
-			return err
+			settings, err := hook.ReadSettings(args[0])
+			if err != nil {
+				return err
+			}
+			fmt.Fprint(cmd.OutOrStdout(), hook.Mounts(args[0], settings))
+			return nil
 		},
 	}
 }

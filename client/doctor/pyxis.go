@@ -40,8 +40,7 @@ func checkPyxis(ctx context.Context, env identity.Env, prolog string) []Finding 
 		text, _ := os.ReadFile(file) // then enroot cannot read it either
 		mounted += "\n" + string(text)
 	}
-	needed, _ := hook.Mounts(prolog) // it has just been read
-	for line := range strings.Lines(needed) {
+	for line := range strings.Lines(hook.Mounts(prolog, settings)) {
 		if fields := strings.Fields(line); fields[0] != "#" && !strings.Contains(mounted, "\n"+fields[0]+" "+fields[1]+" ") {
 			return []Finding{t.fail("Run `rankwatch hook enroot "+prolog+" >"+folder+"/rankwatch.fstab` on each node.",
 				"containers do not get %s, so their tasks fail or run unwatched", fields[1])}

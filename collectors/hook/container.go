@@ -27,12 +27,8 @@ import (
 const scriptSuffix = ".rankwatch"
 
 // Mounts returns, as an fstab for enroot, what each container needs for the Slurm
-// hook that is installed at prolog.
-func Mounts(prolog string) (string, error) {
-	settings, err := ReadSettings(prolog)
-	if err != nil {
-		return "", err
-	}
+// hook that is installed at prolog, and has these settings.
+func Mounts(prolog string, settings Settings) string {
 	defaults := identity.Parse(append(settings.Defaults, settings.Endpoint...))
 	var fstab strings.Builder
 	mount := func(source, target, options string) {
@@ -59,7 +55,7 @@ func Mounts(prolog string) (string, error) {
 			break
 		}
 	}
-	return fstab.String(), nil
+	return fstab.String()
 }
 
 // StandsInForProlog reports whether a program of this name is the prolog of a container.
