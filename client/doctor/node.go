@@ -25,7 +25,7 @@ const pageRoom = 32 << 20
 func checkNode(ctx context.Context, env identity.Env) []Finding {
 	findings := []Finding{checkProbe(ctx, env), checkLimits(ctx, env), checkMemory(env), checkSpool(env), checkTracing()}
 	if env.OptedOut() {
-		findings = append(findings, topic("opt-out").fail("Unset it.", "%s is set, so jobs started from here are not watched", probe.EnvDisable))
+		findings = append(findings, topic("opt-out").fail("Unset it.", "%s is set, so jobs started from here are not watched", env.OptOutVariable()))
 	}
 	return findings
 }

@@ -1,7 +1,6 @@
 package identity
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -12,8 +11,16 @@ import (
 
 // OptedOut reports whether the user has asked not to be watched.
 func (e Env) OptedOut() bool {
-	value := cmp.Or(e[VarDisable], e[VarSlurmDisable])
+	value := e[e.OptOutVariable()]
 	return value != "" && value != "0"
+}
+
+// OptOutVariable names the variable that OptedOut goes by.
+func (e Env) OptOutVariable() string {
+	if e[VarDisable] == "" {
+		return VarSlurmDisable
+	}
+	return VarDisable
 }
 
 // ParseProgress reads the pattern that finds a step's number in a line of

@@ -24,7 +24,7 @@ func TestEnvironment(t *testing.T) {
 	if next := Environment(env, paths); next[probe.EnvDir] == got[probe.EnvDir] {
 		t.Error("two jobs have one folder")
 	}
-	env[probe.EnvDisable] = "1"
+	env[identity.VarDisable] = "1"
 	if Environment(env, paths) != nil || Environment(identity.Env{}, paths) != nil {
 		t.Error("there are variables for a user who opted out, or outside any job")
 	}

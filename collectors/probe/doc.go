@@ -26,12 +26,11 @@ const (
 	CollectorMiB = layout.CollectorMiB
 )
 
-// The variables that the probe reads.
+// The probe's own variables. It reads package identity's opt-out too.
 const (
-	EnvDir     = "RANKWATCH_DIR"     // the job's node-local folder; made if missing
-	EnvBin     = "RANKWATCH_BIN"     // absolute path of the rankwatch that collects
-	EnvDisable = "RANKWATCH_DISABLE" // anything but "" and "0" turns the probe off
-	EnvOutput  = "RANKWATCH_OUTPUT"  // "off" leaves stdout and stderr alone
+	EnvDir    = "RANKWATCH_DIR"    // the job's node-local folder; made if missing
+	EnvBin    = "RANKWATCH_BIN"    // absolute path of the rankwatch that collects
+	EnvOutput = "RANKWATCH_OUTPUT" // "off" leaves stdout and stderr alone
 	// EnvDirOf is the raw id of the job that EnvDir is for. Any other that inherits
 	// them takes a folder of its own.
 	EnvDirOf = "RANKWATCH_DIR_OF"
