@@ -1,0 +1,27 @@
+package browser_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/server/store"
+)
+
+func TestPagesSayWhatIsLeftOut(t *testing.T) {
+	// The loop stands in for a launcher that gives its ranks one file.
+	const launcher = `export PMI_SIZE=2 RANKWATCH_HUNG_AFTER=soon
+		for rank in 0 1; do PMI_RANK=$rank sleep 600 >>"$0" 2>&1 & ranks="$ranks $!"; done
+		trap 'kill $ranks' TERM INT; wait`
+	server := rig.Serve(t)
+	server.Run(t, "one file", "sh", "-c", launcher, filepath.Join(t.TempDir(), "log"))
+	job := server.AwaitJob(t, "one file", func(job store.Job) bool { return job.LaunchID != 0 })
+	page := fmt.Sprintf("%s/jobs/%d", server.URL, job.ID)
+
+	tab := signedIn(t, server)
+	tab.Go(page)
+	tab.Sees("main", "RANKWATCH_HUNG_AFTER is ignored")
+	tab.Go(page + "/output")
+	tab.Sees("main", "The stdout of ranks 0-1 goes to a file that other ranks write to as well, and is not captured.")
+}
