@@ -14,9 +14,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/collectors/attach"
+	"github.com/rankwatch/rankwatch/web/report"
 )
 
 // ranksMissing is attach's exit status when it cannot show every rank.
@@ -31,8 +33,10 @@ type attachment struct {
 	pick       string
 	stallAfter time.Duration
 	reportFile string
-	once       bool
-	json, full bool
+	// reportFormat, if set, has a report printed in place of the verdict and the tree.
+	reportFormat report.Format
+	once         bool
+	json, full   bool
 
 	out, notes io.Writer
 	session    *attach.Session
@@ -50,29 +54,32 @@ func attachCommand() *cobra.Command {
 			"The nodes must have this program at the same path.",
 		Example: "  rankwatch attach --slurm 1234\n  rankwatch attach --sge 5678 --once --report ticket.html\n  rankwatch attach --pid 4242",
 		Args:    cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-			defer stop()
-			a.out, a.notes = command.OutOrStdout(), command.ErrOrStderr()
-			return a.run(ctx)
-		},
+		RunE:    func(command *cobra.Command, _ []string) error { return a.execute(command) },
 	}
 	flags := command.Flags()
+	a.addFlags(flags)
+	flags.StringSliceVar(&a.nodes, "nodes", nil, "more nodes to look on, where mpirun's own cannot all be found")
+	flags.StringVar(&a.shell, "rsh", "", "reach the nodes with this command, such as \"ssh -p 2222\"")
+	flags.StringVar(&a.reportFile, "report", "", "save a report in this .html or .md file")
+	flags.BoolVar(&a.once, "once", false, "print the verdict and the tree and leave, without a server")
+	return command
+}
+
+// addFlags adds those that inspect has too.
+func (a *attachment) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.slurm, "slurm", "", "the id of a Slurm job")
 	flags.StringVar(&a.sge, "sge", "", "the id of a Grid Engine job")
 	flags.IntVar(&a.pid, "pid", 0, "the pid of an mpirun on this machine")
 	flags.StringVar(&a.pick, "pick", "", "which of several launches, by its number or name in the list")
-	flags.StringSliceVar(&a.nodes, "nodes", nil, "more nodes to look on, where mpirun's own cannot all be found")
-	flags.StringVar(&a.shell, "rsh", "", "reach the nodes with this command, such as \"ssh -p 2222\"")
 	flags.DurationVar(&a.stallAfter, "stall-after", 0, "how long ranks must be held up to count (default: 10s here, and the server's own there)")
-	flags.StringVar(&a.reportFile, "report", "", "save a report in this .html or .md file")
-	flags.BoolVar(&a.once, "once", false, "print the verdict and the tree and leave, without a server")
-	flags.BoolVar(&a.json, "json", false, "print them as JSON")
+	flags.BoolVar(&a.json, "json", false, "print the verdict and the tree as JSON")
 	flags.BoolVar(&a.full, "full", false, "show MPI's inner frames and all threads")
-	return command
 }
 
-func (a *attachment) run(ctx context.Context) error {
+func (a *attachment) execute(command *cobra.Command) error {
+	ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	a.out, a.notes = command.OutOrStdout(), command.ErrOrStderr()
 	if a.stallAfter < 0 {
 		return errors.New("--stall-after cannot be negative")
 	}

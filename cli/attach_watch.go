@@ -56,7 +56,7 @@ func (a *attachment) watch(ctx context.Context) error {
 	}()
 
 	s := a.observe(ctx)
-	err := errors.Join(a.print(s), a.save(context.WithoutCancel(ctx), s))
+	err := errors.Join(a.print(context.WithoutCancel(ctx), s), a.save(context.WithoutCancel(ctx), s))
 	if link != nil && ctx.Err() == nil && !a.session.Over() {
 		a.note("still reporting to the server; Ctrl-C stops that and leaves the job running")
 	}
@@ -73,8 +73,11 @@ func (a *attachment) joinServer(ctx context.Context) *uplink.Link {
 		a.note("this launch has the probe, so status and stacks know more; nothing is sent to a server")
 		return nil
 	}
+	if a.once {
+		return nil
+	}
 	server, err := endpoint.Resolve()
-	if a.once || errors.Is(err, endpoint.ErrNoServer) {
+	if errors.Is(err, endpoint.ErrNoServer) {
 		return nil
 	}
 	if err != nil {
@@ -166,7 +169,10 @@ func (a *attachment) judge(stallAfter time.Duration) sight {
 	return s
 }
 
-func (a *attachment) print(s sight) error {
+func (a *attachment) print(ctx context.Context, s sight) error {
+	if a.reportFormat != "" {
+		return a.report(s).Write(ctx, a.out, a.reportFormat)
+	}
 	if a.json {
 		return terminal.JSON(a.out, s)
 	}
@@ -182,22 +188,25 @@ func (a *attachment) print(s sight) error {
 	return err
 }
 
-func (a *attachment) save(ctx context.Context, s sight) error {
-	if a.reportFile == "" {
-		return nil
-	}
-	format, _ := report.ParseFormat(strings.TrimPrefix(filepath.Ext(a.reportFile), ".")) // empty for any other
+func (a *attachment) report(s sight) report.Report {
 	job := a.launch.Job
 	facts := []report.Fact{{Label: "User", Value: job.User}, {Label: "Found", Value: describeLaunch(a.launch)}}
 	if job.SchedulerID != "" {
 		facts = append(facts, report.Fact{Label: "Job", Value: fmt.Sprintf("%s %s", job.Scheduler, job.SchedulerID)})
 	}
-	whole := report.Report{
+	return report.Report{
 		Name: a.name(), Facts: facts, At: s.Stacks.TakenAt, Verdict: s.Verdict, States: s.states, Nodes: s.nodes, Stacks: s.Stacks,
 		OutputNote: "The job was launched without rankwatch, so its output was not captured.",
 	}
+}
+
+func (a *attachment) save(ctx context.Context, s sight) error {
+	if a.reportFile == "" {
+		return nil
+	}
+	format, _ := report.ParseFormat(strings.TrimPrefix(filepath.Ext(a.reportFile), ".")) // empty for any other
 	var content bytes.Buffer
-	if err := whole.Write(ctx, &content, cmp.Or(format, report.HTML)); err != nil {
+	if err := a.report(s).Write(ctx, &content, cmp.Or(format, report.HTML)); err != nil {
 		return fmt.Errorf("write the report: %w", err)
 	}
 	// It holds the job's unflushed output, which is not for everyone.

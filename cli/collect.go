@@ -42,18 +42,21 @@ func collectCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return node.New(config, collectorLink(ctx, env)).Run(ctx)
+			var link *uplink.Link // nil if there is no server to report to
+			if server, err := endpoint.Resolve(); err == nil {
+				link, config.OutputOff = collectorLink(ctx, server, env), server.Output == endpoint.Off
+			}
+			return node.New(config, link).Run(ctx)
 		},
 	}
 }
 
-// collectorLink returns nil if there is no server to report to.
-func collectorLink(ctx context.Context, env identity.Env) *uplink.Link {
+// collectorLink returns nil outside a job.
+func collectorLink(ctx context.Context, server endpoint.Endpoint, env identity.Env) *uplink.Link {
 	maps.Copy(env, launch.Identify(ctx, env))
-	server, err := endpoint.Resolve()
 	env[identity.VarCluster] = server.Cluster
 	job, inJob := env.Job()
-	if err != nil || !inJob {
+	if !inJob {
 		return nil
 	}
 	job.Ignored = env.Ignored()

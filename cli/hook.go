@@ -46,8 +46,9 @@ func hookScriptCommand(scheduler wire.Scheduler, kind, advice string) *cobra.Com
 		Short: "Print a " + kind,
 		Long: "Print a " + kind + ` that has every job watched, and on stderr how to install it.
 
-The server, cluster, CA and config file that flags or variables name now become
-the jobs' defaults. A token never does.`,
+The server, fingerprint, cluster, CA and config file that flags or variables name
+now become the jobs' defaults. A token never does. If output is off here, it is
+off for every job.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if settings.Binary == "" {
@@ -55,12 +56,16 @@ the jobs' defaults. A token never does.`,
 					return fmt.Errorf("find rankwatch's own path: %w; give it with --binary", err)
 				}
 			}
-			if settings.Defaults, err = hookDefaults(); err != nil {
+			server, err := endpoint.Settings()
+			if err != nil {
 				return err
 			}
-			server, unresolved := endpoint.Resolve()
+			if settings.Defaults, err = hookDefaults(server); err != nil {
+				return err
+			}
 			settings.Endpoint = pairsOf(identity.Env{
-				endpoint.ServerVariable: server.URL, endpoint.ClusterVariable: server.Cluster, endpoint.CAFileVariable: server.CAFile,
+				endpoint.ServerVariable: server.URL, endpoint.ClusterVariable: server.Cluster,
+				endpoint.CAFileVariable: server.CAFile, endpoint.FingerprintVariable: server.Fingerprint,
 			})
 			script, err := hook.Script(scheduler, settings)
 			if err != nil {
@@ -68,7 +73,7 @@ the jobs' defaults. A token never does.`,
 			}
 			fmt.Fprint(cmd.OutOrStdout(), script)
 			cmd.PrintErrln("Save this at one PATH on every node, executable by all. Then " + advice)
-			if errors.Is(unresolved, endpoint.ErrNoServer) {
+			if server.URL == "" {
 				cmd.PrintErrln("Jobs must also find the server: name it in each node's config file, or repeat this with --server.")
 			}
 			return nil
@@ -89,14 +94,16 @@ func pairsOf(variables identity.Env) (pairs []string) {
 	return pairs
 }
 
-func hookDefaults() ([]string, error) {
-	if err := (endpoint.Endpoint{URL: os.Getenv(endpoint.ServerVariable)}).Validate(); err != nil {
-		return nil, err
-	}
-	pairs := pairsOf(identity.Env{
-		endpoint.ServerVariable: os.Getenv(endpoint.ServerVariable), endpoint.ClusterVariable: os.Getenv(endpoint.ClusterVariable),
+func hookDefaults(server endpoint.Endpoint) ([]string, error) {
+	variables := identity.Env{
+		endpoint.ClusterVariable: os.Getenv(endpoint.ClusterVariable), endpoint.OutputVariable: server.Output,
 		command.ToolsVariable: command.Tools(),
-	})
+	}
+	// A fingerprint is of one server, so the two go together.
+	if os.Getenv(endpoint.ServerVariable) != "" || os.Getenv(endpoint.FingerprintVariable) != "" {
+		variables[endpoint.ServerVariable], variables[endpoint.FingerprintVariable] = server.URL, server.Fingerprint
+	}
+	pairs := pairsOf(variables)
 	for _, name := range []string{
 		endpoint.CAFileVariable, configfile.Variable, munge.SocketVariable,
 		launch.VarProbeDir, launch.VarShm, node.VarSpool,

@@ -48,9 +48,9 @@ func newRoot() *cobra.Command {
 		},
 	}
 	root.AddCommand(
-		runCommand(), execCommand(), attachCommand(),
-		statusCommand(), logsCommand(), stacksCommand(), reportCommand(), checkCommand(), alertsCommand(),
-		serveCommand(), tokenCommand(), hookCommand(), pollCommand(), doctorCommand(),
+		runCommand(), execCommand(), attachCommand(), inspectCommand(),
+		statusCommand(), logsCommand(), deleteOutputCommand(), stacksCommand(), reportCommand(), checkCommand(), alertsCommand(),
+		serveCommand(), signInCommand(), tokenCommand(), hookCommand(), pollCommand(), doctorCommand(),
 		collectCommand(), attachAgentCommand(),
 	)
 	describeVariables(root)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -29,8 +27,9 @@ func serveCommand() *cobra.Command {
 
 With no database URL it runs a private Postgres in the data folder. With no
 RANKWATCH_ADMIN_TOKEN it makes one on first start, keeps it in the data folder,
-and prints it as a sign-in link. A flag wins over its variable, and a variable
-over the config file.`,
+and prints a link that signs one browser in. Beyond the loopback it serves HTTPS,
+with a certificate of its own if it is given none. A flag wins over its variable,
+and a variable over the config file.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := settings.load(cmd); err != nil {
@@ -69,14 +68,23 @@ func serve(cmd *cobra.Command, settings *serveSettings) (err error) {
 
 	withdraw := func() {}
 	defer func() { withdraw() }()
-	err = server.Run(ctx, config, log, func(url string) {
-		local.URL = url
+	err = server.Run(ctx, config, log, func(s *server.Server, at server.Address) {
+		local.URL, local.Fingerprint, local.OtherURLs = at.URL, at.Fingerprint, append(at.Direct, at.Public)
 		if undo, err := endpoint.Advertise(local); err == nil {
 			withdraw = undo
 		} else {
 			log.Info("other commands will need "+endpoint.ServerVariable, "reason", err)
 		}
-		greet(cmd.OutOrStdout(), config, local)
+		greet(cmd.OutOrStdout(), at)
+		// Whoever configures the admin token keeps the way in out of the log too.
+		if local.TokenFile == "" {
+			return
+		}
+		if path, err := s.Auth.NewAdminLink(ctx); err == nil {
+			invite(cmd.OutOrStdout(), at.Public+path)
+		} else {
+			log.Warn("cannot make a sign-in link", "error", err)
+		}
 	})
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return nil
@@ -92,13 +100,15 @@ func stopSignals() []os.Signal {
 	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }
 
-// greet prints the admin token only if the server made it: one that was
-// configured is known already, and stays out of logs.
-func greet(out io.Writer, config server.Config, local endpoint.Local) {
-	address := cmp.Or(strings.TrimRight(config.PublicURL, "/"), local.URL)
-	fmt.Fprintf(out, "rankwatch is serving %s\n", address)
-	if local.TokenFile != "" {
-		fmt.Fprintf(out, "Sign in:      %s\n", auth.SignInLink(address, config.Auth.AdminToken))
-		fmt.Fprintln(out, "Watch a job:  rankwatch run -- mpirun -n 4 ./app")
+func greet(out io.Writer, at server.Address) {
+	fmt.Fprintf(out, "rankwatch is serving %s\n", at.Public)
+	if at.Fingerprint != "" {
+		fmt.Fprintf(out, "Elsewhere:    export %s=%s %s=%s\n", endpoint.ServerVariable, at.Public, endpoint.FingerprintVariable, at.Fingerprint)
 	}
+}
+
+func invite(out io.Writer, link string) {
+	fmt.Fprintf(out, "Sign in:      %s\n", link)
+	fmt.Fprintf(out, "              It %s; `rankwatch signin` prints another.\n", linkTerms())
+	fmt.Fprintln(out, "Watch a job:  rankwatch run -- mpirun -n 4 ./app")
 }

@@ -39,6 +39,7 @@ func (s *serveSettings) addFlags(flags *pflag.FlagSet) {
 	flags.Var((*duration)(&s.HungAfter), "hung-after", "call a stalled job hung after this long, even with no proof")
 	flags.BoolVar(&s.Auth.Munge, "munge", true, "let users prove who they are with MUNGE, where this host has it")
 	flags.StringVar(&s.Auth.MungeSocket, "munge-socket", "", "munged's socket, if it is not at its usual `path`")
+	flags.StringSliceVar(&s.Auth.MungeUsers, "munge-users", nil, "let these `users`, or all, in with MUNGE (default: you; all for root or a system account)")
 	flags.TextVar(&s.LogLevel, "log-level", slog.LevelInfo, "log at this `level` and above: debug, info, warn or error")
 }
 
@@ -53,8 +54,8 @@ func defaultDataFolder() string {
 
 // load reads the config file, and then puts back what flags and variables said.
 func (s *serveSettings) load(cmd *cobra.Command) error {
-	given := map[*pflag.Flag]string{}
-	cmd.Flags().Visit(func(flag *pflag.Flag) { given[flag] = flag.Value.String() })
+	var given []func() error
+	cmd.Flags().Visit(func(flag *pflag.Flag) { given = append(given, restorer(flag.Value)) })
 	if err := configfile.Load(configfile.Server, s); err != nil {
 		return err
 	}
@@ -69,12 +70,22 @@ func (s *serveSettings) load(cmd *cobra.Command) error {
 		}
 		*secret = cmp.Or(value, *secret)
 	}
-	for flag, value := range given {
-		if err := flag.Value.Set(value); err != nil {
+	for _, restore := range given {
+		if err := restore(); err != nil {
 			return err
 		}
 	}
 	return s.Validate()
+}
+
+// restorer returns what gives a flag its present value again.
+func restorer(value pflag.Value) func() error {
+	if list, ok := value.(pflag.SliceValue); ok {
+		items := list.GetSlice()
+		return func() error { return list.Replace(items) }
+	}
+	text := value.String()
+	return func() error { return value.Set(text) }
 }
 
 // Validate reports a setting that the server could not start with.

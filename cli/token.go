@@ -2,11 +2,13 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rankwatch/rankwatch/client/configfile"
 	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/server/api"
 	"github.com/rankwatch/rankwatch/server/auth"
@@ -25,39 +27,74 @@ func tokenCommand() *cobra.Command {
 
 func tokenCreateCommand() *cobra.Command {
 	var request api.TokenRequest
-	var life duration
+	var expires string
 	var link bool
 	cmd := &cobra.Command{
 		Use:   "create NAME",
 		Short: "Make a token, and print it this once",
-		Example: `  rankwatch token create laptop --user alice --expires 90d
+		Long:  "Make a token, and print it this once. A file that it is printed to is first made private.",
+		Example: `  rankwatch token create laptop --user alice --expires 30d
   rankwatch token create slurmctld --role scheduler > /etc/rankwatch/scheduler-token`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect()
-			if err != nil {
-				return err
+			request.Name, request.Forever = args[0], expires == "never"
+			if expires != "" && !request.Forever {
+				life, err := configfile.ParseDuration(expires)
+				if err != nil {
+					return fmt.Errorf("--expires: %w", err)
+				}
+				// Rounded up, because 0 asks for the default.
+				request.ExpiresInS = int64((life + time.Second - 1) / time.Second)
 			}
-			request.Name = args[0]
-			// Rounded up, because 0 means that it never expires.
-			request.ExpiresInS = int64((time.Duration(life) + time.Second - 1) / time.Second)
-			token, err := c.CreateToken(cmd.Context(), request)
-			if err != nil {
-				return err
-			}
-			if link {
-				token.Secret = auth.SignInLink(c.Endpoint.URL, token.Secret)
-			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "Made token %d with the role %s. It cannot be shown again.\n", token.ID, token.Role)
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), token.Secret)
-			return err
+			return createToken(cmd, request, link)
 		},
 	}
-	cmd.Flags().StringVar((*string)(&request.Role), "role", string(auth.RoleUser), "the `role`: admin, viewer, scheduler or user")
+	cmd.Flags().StringVar((*string)(&request.Role), "role", string(auth.RoleUser), "the `role`: admin, viewer, scheduler, metrics or user")
 	cmd.Flags().StringVar(&request.User, "user", "", "the `user` it belongs to, if not you")
-	cmd.Flags().Var(&life, "expires", "end it after this long, such as 12h or 90d")
-	cmd.Flags().BoolVar(&link, "link", false, "print it as a link that signs a browser in")
+	cmd.Flags().StringVar(&expires, "expires", "", "end it after this `long`, such as 12h, or never (default: 90d; never for scheduler and metrics)")
+	cmd.Flags().BoolVar(&link, "link", false, "print, in its place, a link that signs one browser in with it")
 	return cmd
+}
+
+func createToken(cmd *cobra.Command, request api.TokenRequest, link bool) error {
+	c, err := connect()
+	if err != nil {
+		return err
+	}
+	if err := keepStdoutPrivate(cmd); err != nil {
+		return err
+	}
+	token, err := c.CreateToken(cmd.Context(), request)
+	if err != nil {
+		return err
+	}
+	cmd.PrintErrf("Made token %d with the role %s. It expires: %s. It cannot be shown again.\n", token.ID, token.Role, when(token.ExpiresAt))
+	if link {
+		c.Endpoint.Token = token.Secret
+		return printLink(cmd, c)
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), token.Secret)
+	return err
+}
+
+// keepStdoutPrivate is for `> file`, which a shell makes readable by all.
+func keepStdoutPrivate(cmd *cobra.Command) error {
+	info, err := os.Stdout.Stat()
+	if err != nil || !info.Mode().IsRegular() || info.Mode().Perm()&0o077 == 0 {
+		return err
+	}
+	if err := os.Stdout.Chmod(info.Mode().Perm() &^ 0o077); err != nil {
+		return fmt.Errorf("others may read the file that the secret would go to, and that cannot be changed: %w", err)
+	}
+	cmd.PrintErrln("Only its owner can now read the file. If a service needs it, chown it to that service's user.")
+	return nil
+}
+
+func when(at *time.Time) string {
+	if at == nil {
+		return "never"
+	}
+	return at.Local().Format("2006-01-02 15:04")
 }
 
 func tokenListCommand() *cobra.Command {
@@ -87,12 +124,6 @@ func tokenListCommand() *cobra.Command {
 }
 
 func tokenTable(tokens []auth.Token) string {
-	when := func(at *time.Time) string {
-		if at == nil {
-			return "never"
-		}
-		return at.Local().Format("2006-01-02 15:04")
-	}
 	rows := [][]string{{"ID", "NAME", "ROLE", "USER", "MADE BY", "EXPIRES", "LAST USED"}}
 	for _, t := range tokens {
 		rows = append(rows, []string{strconv.FormatInt(t.ID, 10), t.Name, string(t.Role), t.User, t.CreatedBy, when(t.ExpiresAt), when(t.LastUsedAt)})
@@ -103,7 +134,7 @@ func tokenTable(tokens []auth.Token) string {
 func tokenRevokeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "revoke ID",
-		Short: "End a token, and sign out the browsers that used it",
+		Short: "End a token and those that it made, and sign their browsers out",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id, err := strconv.ParseInt(args[0], 10, 64)

@@ -76,6 +76,7 @@ func addGlobalFlags(root *cobra.Command) {
 	add("server", "the server's `URL`")
 	add("token-file", "a `file` that holds the token, in place of "+endpoint.TokenVariable)
 	add("ca-file", "a `file` of certificates to trust, such as the site's CA")
+	add("fingerprint", "trust only the certificate with this `hash`, which the server prints")
 	add("cluster", "the cluster's `name`, where one server has several")
 }
 

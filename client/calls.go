@@ -130,7 +130,19 @@ func (c *Client) CreateToken(ctx context.Context, request api.TokenRequest) (tok
 	return token, err
 }
 
-// RevokeToken ends a token.
+// RevokeToken ends a token, and those that it made.
 func (c *Client) RevokeToken(ctx context.Context, id int64) error {
 	return c.Do(ctx, http.MethodDelete, fmt.Sprintf("/tokens/%d", id), nil, nil)
+}
+
+// SignInLink returns an address that signs a browser in as the caller. It works once, and not for long.
+func (c *Client) SignInLink(ctx context.Context) (string, error) {
+	var link api.SignInLink
+	err := c.Do(ctx, http.MethodPost, "/sign-in-links", nil, &link)
+	return c.Endpoint.URL + link.Path, err
+}
+
+// DeleteOutput deletes what a job has written, and has the server store no more of it.
+func (c *Client) DeleteOutput(ctx context.Context, jobID int64) error {
+	return c.Do(ctx, http.MethodDelete, fmt.Sprintf("/jobs/%d/output", jobID), nil, nil)
 }

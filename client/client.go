@@ -61,7 +61,7 @@ func (c *Client) Header(ctx context.Context) http.Header {
 	header := http.Header{}
 	if c.Endpoint.Token != "" {
 		header.Set("Authorization", "Bearer "+c.Endpoint.Token)
-	} else if credential, err := munge.Encode(ctx, os.Getenv(munge.SocketVariable)); err == nil {
+	} else if credential, err := munge.Encode(ctx, os.Getenv(munge.SocketVariable), c.Endpoint.Audience()); err == nil {
 		header.Set("Authorization", wire.MungeScheme+" "+credential)
 	}
 	return header
@@ -113,7 +113,7 @@ func (c *Client) Open(ctx context.Context, method, path, accept string, body []b
 		err = failed.Err
 	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		err = fmt.Errorf("%w; name the site's CA with --ca-file", err)
+		err = fmt.Errorf("%w; give the --fingerprint that the server printed, or name the site's CA with --ca-file", err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reach the server at %s: %w", c.Endpoint.URL, err)
@@ -134,6 +134,9 @@ func (c *Client) ReadError(response *http.Response) error {
 	err := json.NewDecoder(io.LimitReader(response.Body, maxProblem)).Decode(&problem)
 	if err != nil || problem.Detail == "" {
 		problem.Detail = fmt.Sprintf("%s answered %s", c.Endpoint.URL, response.Status)
+	}
+	if err != nil && response.StatusCode == http.StatusBadRequest && response.TLS == nil {
+		problem.Detail += "; if it serves HTTPS, use the settings that it printed at its start"
 	}
 	if response.StatusCode == http.StatusUnauthorized && c.Endpoint.Token == "" {
 		advice := fmt.Sprintf("%s needs a token: set %s", c.Endpoint.URL, endpoint.TokenVariable)

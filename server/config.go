@@ -45,3 +45,10 @@ func (c Config) Validate() error {
 	}
 	return nil
 }
+
+// asksForPlainHTTP reports whether the public URL says so, or a proxy is in front: one
+// that signs people in, or one that shows in a URL with a prefix or another port.
+func (c Config) asksForPlainHTTP(port string) bool {
+	public, err := auth.ParseWebURL(c.PublicURL)
+	return c.Auth.Proxy.UserHeader != "" || err == nil && (public.Scheme == "http" || public.Path != "" || auth.Port(public) != port)
+}

@@ -8,13 +8,15 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"slices"
 	"strconv"
-	"sync"
+	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/server/connlimit"
 )
 
@@ -24,30 +26,64 @@ const shutdownGrace = 5 * time.Second
 // socket is the server's one listening address.
 type socket struct {
 	net.Listener
-	url string // reaches it from this machine
+	Address
 }
 
-func listen(config Config) (*socket, error) {
-	listener, err := net.Listen("tcp", config.Listen)
-	if err != nil {
-		return nil, fmt.Errorf("%w: choose another address with --listen", err)
-	}
-	address := listener.Addr().(*net.TCPAddr)
+// Address says how a server is reached.
+type Address struct {
+	URL    string   // from this machine
+	Public string   // from others
+	Direct []string // under each name of this machine that it listens on
+	// Fingerprint is set if the server made its certificate itself.
+	Fingerprint string
+}
+
+// newSocket puts TLS on the listener, where it is to have it.
+func newSocket(ctx context.Context, listener net.Listener, config Config, db *pgxpool.Pool) (*socket, error) {
+	bound := listener.Addr().(*net.TCPAddr)
 	host, _, _ := net.SplitHostPort(config.Listen) // Listen has accepted it
-	if address.IP.IsUnspecified() {
-		host = "127.0.0.1"
+	here, elsewhere, names := host, host, []string{host, bound.IP.String()}
+	if bound.IP.IsUnspecified() {
+		names = machineNames()
+		here, elsewhere = "127.0.0.1", names[0]
+	} else if bound.IP.IsLoopback() {
+		names = append(names, "localhost")
 	}
-	hostPort := net.JoinHostPort(host, strconv.Itoa(address.Port))
-	if config.TLSCert == "" {
-		return &socket{listener, "http://" + hostPort}, nil
+
+	s, scheme, port := &socket{Listener: listener}, "http", strconv.Itoa(bound.Port)
+	if config.TLSCert != "" || !bound.IP.IsLoopback() && !config.asksForPlainHTTP(port) {
+		certificate, err := certificateOf(ctx, config, db, names)
+		if err != nil {
+			return nil, err
+		}
+		if config.TLSCert == "" {
+			s.Fingerprint = endpoint.Fingerprint(certificate.Leaf)
+		} else {
+			names = append(names, certificate.Leaf.DNSNames...)
+		}
+		s.Listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12})
+		scheme = "https"
 	}
-	certificate, err := tls.LoadX509KeyPair(config.TLSCert, config.TLSKey)
-	if err != nil {
-		listener.Close()
-		return nil, fmt.Errorf("load the TLS certificate %s and its key %s: %w", config.TLSCert, config.TLSKey, err)
+	urlOf := func(name string) string { return scheme + "://" + net.JoinHostPort(name, port) }
+	s.URL, s.Public = urlOf(here), cmp.Or(strings.TrimRight(config.PublicURL, "/"), urlOf(elsewhere))
+	for _, name := range names {
+		s.Direct = append(s.Direct, urlOf(name))
 	}
-	secure := tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12})
-	return &socket{secure, "https://" + hostPort}, nil
+	return s, nil
+}
+
+// machineNames starts with the host's name.
+func machineNames() []string {
+	host, _ := os.Hostname()
+	short, _, _ := strings.Cut(host, ".")
+	names := slices.Compact([]string{cmp.Or(host, "localhost"), cmp.Or(short, "localhost"), "localhost"})
+	addresses, _ := net.InterfaceAddrs() // it is then known by its names alone
+	for _, address := range addresses {
+		if network, ok := address.(*net.IPNet); ok {
+			names = append(names, network.IP.String())
+		}
+	}
+	return names
 }
 
 func (s *socket) serve(ctx context.Context, handler http.Handler, maxConnections int, log *slog.Logger) error {
@@ -65,7 +101,7 @@ func (s *socket) serve(ctx context.Context, handler http.Handler, maxConnections
 	go func() { failed <- server.Serve(s) }()
 	select {
 	case err := <-failed:
-		return fmt.Errorf("serve %s: %w", s.url, err)
+		return fmt.Errorf("serve %s: %w", s.URL, err)
 	case <-ctx.Done():
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
@@ -74,38 +110,4 @@ func (s *socket) serve(ctx context.Context, handler http.Handler, maxConnections
 		return server.Close()
 	}
 	return nil
-}
-
-// healthz tries a new connection, since a Postgres that takes none can still
-// answer on those that it has. Anyone may ask, so one answer serves for a second.
-func healthz(db *pgxpool.Pool) http.HandlerFunc {
-	var mutex sync.Mutex
-	var lastRefusal error
-	var triedAt time.Time
-	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), 5*time.Second)
-		defer cancel()
-		mutex.Lock()
-		if time.Since(triedAt) >= time.Second {
-			lastRefusal, triedAt = tryConnection(ctx, db), time.Now()
-		}
-		refusal := lastRefusal
-		mutex.Unlock()
-		switch {
-		case db.Ping(ctx) != nil:
-			http.Error(w, "Postgres does not answer", http.StatusServiceUnavailable)
-		case refusal != nil:
-			http.Error(w, "Postgres takes no new connection", http.StatusServiceUnavailable)
-		default:
-			fmt.Fprintln(w, "ok")
-		}
-	}
-}
-
-func tryConnection(ctx context.Context, db *pgxpool.Pool) error {
-	conn, err := pgx.ConnectConfig(ctx, db.Config().ConnConfig)
-	if err != nil {
-		return err
-	}
-	return conn.Close(ctx)
 }

@@ -2,9 +2,10 @@
 package server
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 
 	"github.com/go-chi/chi/v5"
@@ -27,14 +28,13 @@ import (
 	"github.com/rankwatch/rankwatch/web"
 )
 
-// Run serves until ctx ends. It calls ready with the URL that reaches the server
-// from this machine, once requests to it will be answered.
-func Run(ctx context.Context, config Config, log *slog.Logger, ready func(url string)) error {
-	socket, err := listen(config)
+// Run serves until ctx ends. It calls ready once requests will be answered.
+func Run(ctx context.Context, config Config, log *slog.Logger, ready func(*Server, Address)) error {
+	listener, err := net.Listen("tcp", config.Listen)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: choose another address with --listen", err)
 	}
-	defer socket.Close()
+	defer listener.Close()
 
 	if config.DatabaseURL == "" {
 		private, err := postgres.StartPrivate(ctx, config.Data)
@@ -50,14 +50,19 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(url st
 	}
 	defer db.Close()
 
-	s, err := New(ctx, db, config, cmp.Or(config.PublicURL, socket.url), log)
+	socket, err := newSocket(ctx, listener, config, db)
+	if err != nil {
+		return err
+	}
+	config.Auth.DirectURLs, config.Auth.Fingerprint = socket.Direct, socket.Fingerprint
+	s, err := New(ctx, db, config, socket.Public, log)
 	if err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.Run(ctx) })
 	group.Go(func() error { return socket.serve(ctx, s.Handler, config.MaxConnections, log) })
-	ready(socket.url)
+	ready(s, socket.Address)
 	return group.Wait()
 }
 
@@ -65,6 +70,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(url st
 type Server struct {
 	Handler http.Handler
 	Router  chi.Router // Handler's routes, for listing
+	Auth    *auth.Authenticator
 	workers []func(context.Context) error
 }
 
@@ -106,11 +112,12 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	workers := []func(context.Context) error{
 		listener.Run, intake.Run, verdicts.Run, notifier.Run, hangs.Run, stackService.Run,
 		retention.New(db, config.Retention, log).Run,
+		func(ctx context.Context) error { return guard.Run(ctx, listener) },
 	}
 	for _, scheduler := range config.Poll {
 		workers = append(workers, poll.New(scheduler, hangs.Desk("serve"), log).Run)
 	}
-	return &Server{Handler: problem.Linger(guard.StripPrefix(router)), Router: router, workers: workers}, auth.CheckRoutes(router)
+	return &Server{Handler: problem.Linger(guard.StripPrefix(router)), Router: router, Auth: guard, workers: workers}, auth.CheckRoutes(router)
 }
 
 // Run does the work behind the routes until ctx ends.

@@ -12,7 +12,9 @@ import (
 	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/retention"
 	"github.com/rankwatch/rankwatch/server/store"
 	"github.com/rankwatch/rankwatch/web/parts"
 )
@@ -33,6 +35,7 @@ type logView struct {
 	incomplete rankset.Set
 	note       string
 	uncaptured string
+	removed    string
 }
 
 func (p *Pages) output(w http.ResponseWriter, r *http.Request, s *scene) error {
@@ -62,10 +65,8 @@ func (p *Pages) output(w http.ResponseWriter, r *http.Request, s *scene) error {
 	if err != nil {
 		return err
 	}
-	if expired, err := output.Expired(ctx, p.db, s.job.ID); err != nil {
+	if log.removed, err = output.Removed(ctx, p.db, s.job.ID); err != nil {
 		return err
-	} else if expired {
-		log.note = expiredNote
 	}
 	if log.uncaptured, err = store.OutputNote(ctx, p.db, s.launch.ID); err != nil {
 		return err
@@ -76,7 +77,14 @@ func (p *Pages) output(w http.ResponseWriter, r *http.Request, s *scene) error {
 	return render(w, r, http.StatusOK, outputPage(s, log, refresh))
 }
 
-const expiredNote = "This job's output has been deleted because of its age."
+func (p *Pages) deleteOutput(w http.ResponseWriter, r *http.Request, s *scene) error {
+	ctx := r.Context()
+	if err := retention.RemoveOutput(ctx, p.db, s.job.ID, output.Removal{Cause: output.Request, By: auth.From(ctx).Name()}); err != nil {
+		return err
+	}
+	http.Redirect(w, r, s.link(ctx, "/output"), http.StatusSeeOther)
+	return nil
+}
 
 func outputFilter(ctx context.Context, s *scene) (output.Filter, error) {
 	filter := output.Filter{LaunchID: s.launch.ID}
@@ -177,8 +185,12 @@ func around(text, search string) (before, match, after string) {
 // rank, each line starts with its rank.
 func (p *Pages) download(w http.ResponseWriter, r *http.Request, s *scene) error {
 	filter, err := outputFilter(r.Context(), s)
-	if err = cmp.Or(s.needLaunch(), err); err != nil {
+	removed, unread := output.Removed(r.Context(), p.db, s.job.ID)
+	if err = cmp.Or(s.needLaunch(), err, unread); err != nil {
 		return err
+	}
+	if removed != "" {
+		return refuse(http.StatusGone, "%s", removed)
 	}
 	name := fmt.Sprintf("job-%d-output.txt", s.job.ID)
 	if filter.Rank != nil {

@@ -46,10 +46,10 @@ func (p *Pages) readReport(ctx context.Context, s *scene) (content report.Report
 		Verdict: s.view.Verdict, WastedCoreHours: s.job.WastedCoreHours, States: s.view.States,
 	}
 	log, err1 := p.fold(ctx, s, output.Filter{LaunchID: s.launch.ID}, reportLines)
-	expired, err2 := output.Expired(ctx, p.db, s.job.ID)
+	removed, err2 := output.Removed(ctx, p.db, s.job.ID)
 	content.Output, content.OutputNote = log.folded, log.note
-	if expired {
-		content.OutputNote = expiredNote
+	if removed != "" {
+		content.OutputNote = removed
 	} else if len(log.folded) == 0 {
 		content.OutputNote = "No output is stored."
 	}

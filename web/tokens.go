@@ -30,15 +30,16 @@ func (p *Pages) showTokens(w http.ResponseWriter, r *http.Request, status int, v
 
 func (p *Pages) createToken(w http.ResponseWriter, r *http.Request) error {
 	const mostDays = 36500
+	forever := r.PostFormValue("days") == "never"
 	days, err := whole("days", r.PostFormValue("days"))
-	if err != nil {
+	if err != nil && !forever {
 		return err
 	}
 	request := auth.TokenRequest{
 		Name: strings.TrimSpace(r.PostFormValue("name")),
 		Role: auth.Role(r.PostFormValue("role")),
 		User: strings.TrimSpace(r.PostFormValue("user")),
-		Life: time.Duration(min(days, mostDays)) * 24 * time.Hour,
+		Life: time.Duration(min(days, mostDays)) * 24 * time.Hour, Forever: forever,
 	}
 	_, secret, err := p.auth.CreateToken(r.Context(), auth.From(r.Context()), request)
 	if refusal, ok := errors.AsType[*auth.Refusal](err); ok {

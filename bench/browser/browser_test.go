@@ -26,7 +26,6 @@ import (
 	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
 	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -41,7 +40,7 @@ func BenchmarkJobPage(b *testing.B) {
 	server := rig.Serve(b)
 	page := simulate(b, server)
 	tab := chromium.Open(b)
-	tab.Go(auth.SignInLink(server.URL, server.Token))
+	tab.Go(server.SignInLink(b))
 	chromium.Call(tab, network.Enable, network.EnableParams{})
 	// The thread's own clock leaves out the time that other processes had the core.
 	chromium.Call(tab, performance.Enable, performance.EnableParams{TimeDomain: performance.EnableTimeDomainThreadTicks})

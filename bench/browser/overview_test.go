@@ -6,7 +6,6 @@ import (
 
 	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/auth"
 )
 
 // madeUpJobs are 100,000 finished jobs and 2,000 running ones, of which one in
@@ -49,7 +48,7 @@ func BenchmarkOverview(b *testing.B) {
 	}
 
 	tab := chromium.Open(b)
-	tab.Go(auth.SignInLink(server.URL, server.Token))
+	tab.Go(server.SignInLink(b))
 	tab.Go(server.URL)
 	tab.Sees("#counts", "Hung 40", "OK 1,960")
 	b.ReportMetric(chromium.Value[float64](tab, `performance.getEntriesByType("navigation")[0].loadEventEnd`), "load-ms")

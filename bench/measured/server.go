@@ -87,7 +87,7 @@ func serve(encoded string) error {
 			}
 		}
 	}()
-	return server.Run(ctx, settings.config(), log, func(url string) { fmt.Println(url) })
+	return server.Run(ctx, settings.config(), log, func(_ *server.Server, at server.Address) { fmt.Println(at.URL) })
 }
 
 // Start runs a server on the loopback, and returns once it answers.

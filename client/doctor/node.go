@@ -109,7 +109,7 @@ func checkTracing() Finding {
 	case "", "0":
 		return t.ok("ranks can be traced")
 	case "1":
-		return t.warn("For attach, set kernel.yama.ptrace_scope to 0.", "Yama lets only ranks with the probe be traced")
+		return t.warn("For the rest, set kernel.yama.ptrace_scope to 0.", "Yama lets a rank be traced only once its MPI allows that, as Open MPI and UCX do")
 	default:
 		return t.warn("Set kernel.yama.ptrace_scope to 1 or 0.", "ptrace_scope is %s, so there will be no stacks", scope)
 	}

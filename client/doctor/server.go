@@ -26,7 +26,8 @@ func checkServer(ctx context.Context, env identity.Env) []Finding {
 	}
 	status, date, err := ping(ctx, e)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return []Finding{t.fail("Set "+endpoint.CAFileVariable+" to the site's CA, and use the name that is on the certificate.", "%v", err)}
+		return []Finding{t.fail("Set "+endpoint.FingerprintVariable+" as the server printed it. Or set "+endpoint.CAFileVariable+
+			" to the site's CA, and use the name that is on the certificate.", "%v", err)}
 	}
 	if err != nil {
 		return []Finding{t.fail("Check the address, that the server listens on it, and any firewall.", "%v", err)}
@@ -77,7 +78,7 @@ func checkSignIn(ctx context.Context, e endpoint.Endpoint, env identity.Env) Fin
 	proof := "the token"
 	if e.Token == "" {
 		proof = "MUNGE"
-		if _, err := munge.Encode(ctx, env[munge.SocketVariable]); err != nil {
+		if _, err := munge.Encode(ctx, env[munge.SocketVariable], e.Audience()); err != nil {
 			return t.fail(getToken+", or start munged; "+munge.SocketVariable+" names its socket.", "there is no token, and %v", err)
 		}
 	}

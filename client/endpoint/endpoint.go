@@ -6,7 +6,6 @@ package endpoint
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -23,10 +22,12 @@ import (
 // The variables that Resolve reads. The token may also be in the file that
 // RANKWATCH_TOKEN_FILE names.
 const (
-	ServerVariable  = "RANKWATCH_SERVER"
-	TokenVariable   = "RANKWATCH_TOKEN"
-	ClusterVariable = "RANKWATCH_CLUSTER"
-	CAFileVariable  = "RANKWATCH_CA_FILE"
+	ServerVariable      = "RANKWATCH_SERVER"
+	TokenVariable       = "RANKWATCH_TOKEN"
+	ClusterVariable     = "RANKWATCH_CLUSTER"
+	CAFileVariable      = "RANKWATCH_CA_FILE"
+	FingerprintVariable = "RANKWATCH_FINGERPRINT"
+	OutputVariable      = "RANKWATCH_OUTPUT"
 )
 
 const connectTimeout = 10 * time.Second
@@ -44,8 +45,13 @@ type Endpoint struct {
 	Cluster string `yaml:"cluster"`
 	// CAFile holds certificates to trust beside the system's.
 	CAFile string `yaml:"ca_file"`
+	// Fingerprint is that of a certificate that the server made itself. With one,
+	// no other is trusted.
+	Fingerprint string `yaml:"fingerprint"`
+	// Output is "off" if jobs' stdout and stderr must not be sent.
+	Output string `yaml:"output"`
 
-	// HTTP and TLS trust CAFile. HTTP has no overall timeout, follows no redirect,
+	// HTTP and TLS trust CAFile or Fingerprint. HTTP has no overall timeout, follows no redirect,
 	// and ignores http_proxy, which on clusters leads outside.
 	HTTP *http.Client `yaml:"-"`
 	TLS  *tls.Config  `yaml:"-"`
@@ -53,6 +59,18 @@ type Endpoint struct {
 
 // Resolve finds the endpoint. It sends nothing.
 func Resolve() (Endpoint, error) {
+	e, err := Settings()
+	if err == nil && e.URL == "" {
+		err = ErrNoServer
+	}
+	if err != nil {
+		return Endpoint{}, err
+	}
+	return e.Connect()
+}
+
+// Settings is Resolve for one who will not connect, and can do without a server.
+func Settings() (Endpoint, error) {
 	var e Endpoint
 	if err := configfile.Load(configfile.Client, &e); err != nil {
 		return Endpoint{}, err
@@ -61,25 +79,50 @@ func Resolve() (Endpoint, error) {
 	if err != nil {
 		return Endpoint{}, err
 	}
-	e.URL = strings.TrimRight(cmp.Or(os.Getenv(ServerVariable), e.URL), "/")
+	filed := strings.TrimRight(e.URL, "/")
+	if e.URL = cmp.Or(strings.TrimRight(os.Getenv(ServerVariable), "/"), filed); filed != "" && e.URL != filed {
+		e.Fingerprint = "" // it is another server's
+	}
+	e.Fingerprint = cmp.Or(os.Getenv(FingerprintVariable), e.Fingerprint)
+	if IsOff(os.Getenv(OutputVariable)) {
+		e.Output = Off
+	}
 	e.Token = cmp.Or(token, e.Token)
 	e.Cluster = cmp.Or(os.Getenv(ClusterVariable), e.Cluster)
 	e.CAFile = cmp.Or(os.Getenv(CAFileVariable), e.CAFile)
 
 	// The local server's token goes to that server and no other.
 	if local, ok := findLocal(e.URL); ok {
-		e.URL = local.URL
+		e.URL = cmp.Or(e.URL, local.URL)
+		e.Fingerprint = local.Fingerprint
 		e.Token = cmp.Or(e.Token, local.token())
 		e.CAFile = cmp.Or(e.CAFile, local.CAFile)
 	}
-	if e.URL == "" {
-		return Endpoint{}, ErrNoServer
-	}
-	return e.Connect()
+	return e, e.Validate()
 }
 
-// Validate reports a URL or a token that cannot work.
+// Off is the setting of Output that keeps it on the nodes.
+const Off = "off"
+
+// IsOff reads OutputVariable as the probe does: a mistyped "off" must not leak.
+func IsOff(value string) bool { return value != "" && value != "on" }
+
+// Audience names the server in a MUNGE credential, by what the connection proves of it.
+func (e Endpoint) Audience() string {
+	if e.Fingerprint != "" && strings.HasPrefix(e.URL, "https://") {
+		return e.Fingerprint
+	}
+	return e.URL
+}
+
+// Validate reports a setting that cannot work.
 func (e Endpoint) Validate() error {
+	if e.Output != Off && IsOff(e.Output) {
+		return fmt.Errorf("output is %q, and must be on or off", e.Output)
+	}
+	if e.Fingerprint != "" && !fingerprintForm.MatchString(e.Fingerprint) {
+		return fmt.Errorf("fingerprint %q is not one such as the server prints: sha256// and 44 characters", e.Fingerprint)
+	}
 	if strings.ContainsFunc(e.Token, unicode.IsControl) {
 		return errors.New("token has a line break or another control character in it, so it is not a token")
 	}
@@ -99,7 +142,9 @@ func (e Endpoint) Connect() (Endpoint, error) {
 		return Endpoint{}, err
 	}
 	e.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
-	if e.CAFile != "" {
+	if e.Fingerprint != "" {
+		e.TLS.InsecureSkipVerify, e.TLS.VerifyConnection = true, e.checkFingerprint
+	} else if e.CAFile != "" {
 		roots, err := trust(e.CAFile)
 		if err != nil {
 			return Endpoint{}, err
@@ -116,19 +161,4 @@ func (e Endpoint) Connect() (Endpoint, error) {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return e, nil
-}
-
-func trust(path string) (*x509.CertPool, error) {
-	certificates, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("read the site's CA: %w", err)
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	if !roots.AppendCertsFromPEM(certificates) {
-		return nil, fmt.Errorf("read the site's CA: %s holds no PEM certificate", path)
-	}
-	return roots, nil
 }

@@ -15,10 +15,14 @@ import (
 
 // Local is the note by which a server lets its user's other commands find it.
 type Local struct {
-	URL       string    `json:"url"`
-	TokenFile string    `json:"token_file,omitempty"`
-	CAFile    string    `json:"ca_file,omitempty"`
-	Since     time.Time `json:"since"`
+	URL       string `json:"url"`
+	TokenFile string `json:"token_file,omitempty"`
+	CAFile    string `json:"ca_file,omitempty"`
+	// Fingerprint is that of a certificate that the server made. It is then known
+	// by its OtherURLs too, as nothing else could answer there.
+	Fingerprint string    `json:"fingerprint,omitempty"`
+	OtherURLs   []string  `json:"other_urls,omitempty"`
+	Since       time.Time `json:"since"`
 }
 
 // notesFolder holds a note for each server, named by its pid. It has the host in
@@ -61,7 +65,9 @@ func writeNote(pid int, local Local) (path string, err error) {
 
 // findLocal returns the user's server at that URL, or with no URL their newest.
 func findLocal(url string) (Local, bool) {
-	notes := slices.DeleteFunc(liveNotes(), func(l Local) bool { return url != "" && l.URL != url })
+	notes := slices.DeleteFunc(liveNotes(), func(l Local) bool {
+		return url != "" && l.URL != url && (l.Fingerprint == "" || !slices.Contains(l.OtherURLs, url))
+	})
 	if len(notes) == 0 {
 		return Local{}, false
 	}

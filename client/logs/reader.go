@@ -103,7 +103,7 @@ func (r *reader) format(line output.Line) string {
 
 func (r *reader) remark(page api.OutputPage) {
 	if page.Expired {
-		r.note("the output of job %d is older than the server keeps", r.jobID)
+		r.note("%s", page.Removed)
 	}
 	if page.Uncaptured != "" {
 		r.note("%s", page.Uncaptured)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/redact"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
@@ -138,7 +139,7 @@ func userName(uid int) string {
 // sight describes one node's ranks of a launch.
 func sight(ranks []candidate) sighting {
 	first := ranks[0]
-	command := strings.Join(first.command, " ")
+	command := redact.Command(first.command)
 	s := sighting{Probed: first.probed, Roster: wire.Roster{
 		Launch: first.place.Launch, Size: int(first.place.Size), Command: command[:min(len(command), 200)],
 		Source: wire.FromStacks, Library: first.library, Settings: first.env.Settings(),

@@ -3,6 +3,7 @@ package attach
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -104,13 +105,18 @@ func (r *relay) sendFrame(ctx context.Context, node Node) error {
 }
 
 // answer sends the stacks at hand, which the agents have compared over several samples.
+// Unflushed output stays here: with no probe, it cannot be told from data that is piped on.
 func (r *relay) answer(ctx context.Context, order wire.Order) {
 	var group errgroup.Group
 	group.SetLimit(requestsAtOnce)
 	for _, node := range r.session.Nodes() {
 		if order.Launch == r.launch && !node.Lost(time.Now()) {
 			group.Go(func() error {
-				stacks.Send(ctx, r.link, wire.StackReport{Order: order.ID, Node: node.Name, Stacks: node.Stacks})
+				report := wire.StackReport{Order: order.ID, Node: node.Name, Stacks: slices.Clone(node.Stacks)}
+				for i := range report.Stacks {
+					report.Stacks[i].Stdout, report.Stacks[i].Stderr = nil, nil
+				}
+				stacks.Send(ctx, r.link, report)
 				return nil
 			})
 		}

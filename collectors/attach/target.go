@@ -102,5 +102,5 @@ func mayTrace(uid int) error {
 }
 
 func notYours(owner string) error {
-	return fmt.Errorf("the job belongs to %s: attach as that user, with sudo -u %s rankwatch attach", owner, owner)
+	return fmt.Errorf("the job belongs to %s: look at it as that user, with sudo -u %s rankwatch inspect", owner, owner)
 }

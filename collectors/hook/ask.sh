@@ -8,9 +8,11 @@ collector_mib=@collector_mib
 # tell REASON says to the server why the job runs unwatched. It does so with curl,
 # because rankwatch itself cannot start within every limit.
 tell() (
-	local pair name id attempt scheduler cluster credential token=$RANKWATCH_TOKEN
+	local pair name id attempt scheduler cluster credential host audience trust=() token=$RANKWATCH_TOKEN
 	for pair in "${defaults[@]}" "${endpoint[@]}"; do
 		name=${pair%%=*}
+		# The fingerprint is of the site's server, not of one that the job names.
+		[[ $name != RANKWATCH_FINGERPRINT || -z $RANKWATCH_SERVER || " ${endpoint[*]} " == *"=${RANKWATCH_SERVER%/} "* ]] || continue
 		[[ -n ${!name} ]] || export "${pair?}"
 	done
 	unset LD_PRELOAD
@@ -27,16 +29,24 @@ tell() (
 		[[ $SGE_TASK_ID != [0-9]* ]] || id+=_$SGE_TASK_ID
 	fi
 
+	audience=${RANKWATCH_SERVER%/}
+	[[ -z $RANKWATCH_CA_FILE ]] || trust=(--cacert "$RANKWATCH_CA_FILE")
+	[[ -z $RANKWATCH_FINGERPRINT || $audience != https://* ]] || audience=$RANKWATCH_FINGERPRINT trust=(--insecure --pinnedpubkey "$RANKWATCH_FINGERPRINT")
+
 	[[ -n $token || ! -r $RANKWATCH_TOKEN_FILE ]] || read -r token <"$RANKWATCH_TOKEN_FILE"
 	name=${RANKWATCH_CONFIG:-${XDG_CONFIG_HOME:-$HOME/.config}/rankwatch/config.yaml}
-	[[ -n $token || ! -r $name || ! $(<"$name") =~ [[:space:]]token:[[:blank:]]*[\"\']?([^[:space:]\"\']+) ]] || token=${BASH_REMATCH[1]}
+	if [[ -z $token && -r $name && $(<"$name") =~ [[:space:]]token(_file)?:[[:blank:]]*[\"\']?([^[:space:]\"\']+) ]]; then
+		token=${BASH_REMATCH[2]}
+		[[ -z ${BASH_REMATCH[1]} ]] || token=$(cd "${name%/*}" && cat "$token")
+	fi
+	read -r host </proc/sys/kernel/hostname
 	credential="Bearer $token"
-	[[ -n $token ]] || credential="Munge $(timeout 1 munge --string @purpose ${RANKWATCH_MUNGE_SOCKET:+--socket "$RANKWATCH_MUNGE_SOCKET"})"
+	[[ -n $token ]] || credential="Munge $(timeout 1 munge --string @purpose" $audience $host" ${RANKWATCH_MUNGE_SOCKET:+--socket "$RANKWATCH_MUNGE_SOCKET"})"
 
 	set -- "${RANKWATCH_CLUSTER:-${cluster:-default}}" "$scheduler" "$id" "$attempt" "${SLURM_JOB_USER:-$USER}" "${SLURM_JOB_NAME:-$JOB_NAME}" "$1"
 	printf -v pair '{"job":{"cluster":"%s","scheduler":"%s","scheduler_id":"%s","attempt":%d,"user":"%s","name":"%s","unwatched":"%s"}}' \
 		"${@//[\"\\[:cntrl:]]/}"
-	exec curl -q --silent --output /dev/null --max-time 2 --noproxy '*' ${RANKWATCH_CA_FILE:+--cacert "$RANKWATCH_CA_FILE"} \
+	exec curl -q --silent --output /dev/null --max-time 2 --noproxy '*' "${trust[@]}" \
 		--config - --header 'Content-Type: application/json' --data "$pair" --url "${RANKWATCH_SERVER%/}"@hello \
 		<<<"header = \"Authorization: $credential\""
 ) </dev/null >/dev/null 2>&1

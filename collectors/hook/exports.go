@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/launch"
 	"github.com/rankwatch/rankwatch/collectors/probe"
@@ -18,6 +19,9 @@ import (
 // Defaults are NAME=value pairs for what the task has not set, and earlier is
 // what the site's own prolog printed.
 func Exports(ctx context.Context, task identity.Env, defaults []string, earlier string) (string, error) {
+	if server, _ := endpoint.Settings(); server.Output == endpoint.Off { // after an error, the collector reports to nobody
+		defaults = append(defaults, endpoint.OutputVariable+"="+endpoint.Off)
+	}
 	// The job's script asks, once for all of its tasks.
 	if task["SLURM_STEP_ID"] == "" {
 		for name, value := range launch.Identify(ctx, task) {
@@ -29,9 +33,12 @@ func Exports(ctx context.Context, task identity.Env, defaults []string, earlier 
 }
 
 func exports(task identity.Env, defaults []string, earlier string, locate func(identity.Env) (launch.Paths, error)) (string, error) {
-	env, exports := maps.Clone(task), identity.Env{}
-	for name, value := range identity.Parse(defaults) {
-		if env[name] == "" {
+	env, exports, site := maps.Clone(task), identity.Env{}, identity.Parse(defaults)
+	if own := env[endpoint.ServerVariable]; own != "" && strings.TrimRight(own, "/") != site[endpoint.ServerVariable] {
+		delete(site, endpoint.FingerprintVariable)
+	}
+	for name, value := range site {
+		if env[name] == "" || name == endpoint.OutputVariable && endpoint.IsOff(value) {
 			env[name] = value
 		}
 	}
@@ -39,7 +46,7 @@ func exports(task identity.Env, defaults []string, earlier string, locate func(i
 	if _, inJob := env.Job(); !inJob || env.OptedOut() {
 		return "", nil
 	}
-	for name := range identity.Parse(defaults) {
+	for name := range site {
 		exports[name] = env[name]
 	}
 	paths, err := locate(env)

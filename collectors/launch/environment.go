@@ -60,13 +60,17 @@ func Environment(env identity.Env, paths Paths) identity.Env {
 	if !ok || env.OptedOut() {
 		return nil
 	}
-	return identity.Env{
+	variables := identity.Env{
 		varPreload:     preload(env[varPreload], probe.Preload(paths.Library)),
 		probe.EnvBin:   paths.Binary,
 		probe.EnvDir:   Folder(env, job),
 		probe.EnvDirOf: env.RawID(),
 		varASan:        allowPreload(env[varASan]),
 	}
+	if env.Unwitnessed() {
+		variables[identity.VarStdout] = string(identity.Unseen)
+	}
+	return variables
 }
 
 // Folder is where the job's pages are, on each node.

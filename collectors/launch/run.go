@@ -123,6 +123,10 @@ func (w *watch) prepare(ctx context.Context) (identity.Env, error) {
 		return nil, err
 	}
 	exports := w.settings(server)
+	// The probe in the command then looks. Inside a rank, the launcher has.
+	if _, inRank := w.env.Place(nil); !inRank {
+		exports[identity.VarStdout], exports[identity.VarStderr] = string(identity.Unseen), string(identity.Unseen)
+	}
 	maps.Copy(exports, Identify(ctx, w.env))
 	maps.Copy(w.env, exports)
 	maps.Copy(exports, Environment(w.env, paths))
@@ -150,15 +154,17 @@ func (w *watch) prepare(ctx context.Context) (identity.Env, error) {
 // settings are the variables that tell collectors about this run.
 func (w *watch) settings(server endpoint.Endpoint) identity.Env {
 	settings := identity.Env{
-		identity.VarKey:          strings.ToLower(rand.Text()),
-		identity.VarProgram:      programOf(w.options.Command),
-		identity.VarName:         w.options.Name,
-		identity.VarProgress:     w.options.Progress,
-		identity.VarStallAfter:   threshold(w.options.StallAfter),
-		identity.VarHungAfter:    threshold(w.options.HungAfter),
-		command.ToolsVariable:    command.Tools(),
-		endpoint.ServerVariable:  server.URL,
-		endpoint.ClusterVariable: server.Cluster,
+		identity.VarKey:              strings.ToLower(rand.Text()),
+		identity.VarProgram:          programOf(w.options.Command),
+		identity.VarName:             w.options.Name,
+		identity.VarProgress:         w.options.Progress,
+		identity.VarStallAfter:       threshold(w.options.StallAfter),
+		identity.VarHungAfter:        threshold(w.options.HungAfter),
+		command.ToolsVariable:        command.Tools(),
+		endpoint.ServerVariable:      server.URL,
+		endpoint.ClusterVariable:     server.Cluster,
+		endpoint.FingerprintVariable: server.Fingerprint,
+		endpoint.OutputVariable:      server.Output,
 	}
 	// A collector starts in the root folder.
 	for _, name := range []string{endpoint.CAFileVariable, endpoint.TokenVariable + "_FILE", "RANKWATCH_CONFIG"} {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,9 +24,9 @@ import (
 const SocketVariable = "RANKWATCH_MUNGE_SOCKET"
 
 const (
-	// Purpose is the payload, so that a credential made for another service is
-	// of no use here.
-	Purpose       = "rankwatch hello"
+	// Purpose starts the payload, so that a credential made for another service is
+	// of no use here. The audience and the maker's host follow, each after a space.
+	Purpose       = "rankwatch for"
 	maxCredential = 1024
 	patience      = 10 * time.Second
 )
@@ -46,12 +47,15 @@ func Installed(socket string) bool {
 	return found || err == nil
 }
 
-// Encode returns a credential for the calling user. It is good once, so make a
-// new one for each try. An empty socket means munged's usual one.
-func Encode(ctx context.Context, socket string) (string, error) {
-	encode := func() (string, error) { return run(ctx, "munge", socket, Purpose) }
+// Encode returns a credential for the calling user that only the audience takes, so
+// that whoever receives it cannot pass it on. It is good once, so make a new one for
+// each try. An empty socket means munged's usual one.
+func Encode(ctx context.Context, socket, audience string) (string, error) {
+	host, _ := os.Hostname() // it matters only to a server on the loopback, which then refuses
+	payload := Purpose + " " + audience + " " + host
+	encode := func() (string, error) { return run(ctx, "munge", socket, payload) }
 	if _, found := command.Find("munge"); !found {
-		encode = func() (string, error) { return askDaemon(ctx, Socket(socket)) }
+		encode = func() (string, error) { return askDaemon(ctx, Socket(socket), payload) }
 	}
 	out, err := encode()
 	if err != nil {
@@ -61,29 +65,38 @@ func Encode(ctx context.Context, socket string) (string, error) {
 }
 
 // decoded matches unmunge's answer: "UID: name (1000)", a blank line, the payload.
-var decoded = regexp.MustCompile(`(?s)\AUID: +([^\n]+) \((\d+)\)\n\n(.*)\z`)
+var decoded = regexp.MustCompile(`\AUID: +(.+) \((\d+)\)\n\n` + Purpose + ` (\S+) (\S*)\z`)
 
-// Decode returns the name of the user who made the credential, or the number
-// if this host has no name for it.
-func Decode(ctx context.Context, socket, credential string) (string, error) {
+// Claim is what a credential says.
+type Claim struct {
+	User     string // the number, if this host has no name for it
+	UID      int
+	Audience string // the server that it was made for
+	Host     string // on which it was made
+}
+
+// Decode checks a credential. The caller must check its audience.
+func Decode(ctx context.Context, socket, credential string) (Claim, error) {
 	if len(credential) > maxCredential || !strings.HasPrefix(credential, "MUNGE:") {
-		return "", fmt.Errorf("%w: it is not in MUNGE's format", ErrRefused)
+		return Claim{}, fmt.Errorf("%w: it is not in MUNGE's format", ErrRefused)
 	}
 	out, err := run(ctx, "unmunge", socket, credential, "--keys=UID")
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() >= firstCredentialError {
-		return "", fmt.Errorf("%w: %w", ErrRefused, err)
+		return Claim{}, fmt.Errorf("%w: %w", ErrRefused, err)
 	}
 	if err != nil {
-		return "", fmt.Errorf("check a MUNGE credential: %w", err)
+		return Claim{}, fmt.Errorf("check a MUNGE credential: %w", err)
 	}
 	match := decoded.FindStringSubmatch(out)
-	if match == nil || match[3] != Purpose {
-		return "", fmt.Errorf("%w: it was not made for rankwatch", ErrRefused)
+	if match == nil {
+		return Claim{}, fmt.Errorf("%w: it names no server, so it was made for another service, or by a rankwatch that must be upgraded", ErrRefused)
 	}
-	if match[1] == "???" {
-		return match[2], nil
+	claim := Claim{User: match[1], Audience: match[3], Host: match[4]}
+	if claim.User == "???" {
+		claim.User = match[2]
 	}
-	return match[1], nil
+	claim.UID, err = strconv.Atoi(match[2])
+	return claim, err
 }
 
 // firstCredentialError is EMUNGE_BAD_CRED. unmunge exits with libmunge's error

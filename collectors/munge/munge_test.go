@@ -1,7 +1,6 @@
 package munge
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"os"
@@ -12,6 +11,8 @@ import (
 	"testing"
 	"time"
 )
+
+const audience = "https://head:8080"
 
 // daemon starts a real munged with a new key, and returns its socket.
 func daemon(t *testing.T) string {
@@ -32,7 +33,7 @@ func daemon(t *testing.T) string {
 	}
 	t.Cleanup(func() { _ = cmd.Wait() }) // it is killed
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		if _, err = Encode(t.Context(), socket); err == nil {
+		if _, err = Encode(t.Context(), socket, audience); err == nil {
 			return socket
 		}
 		if time.Now().After(deadline) {
@@ -53,16 +54,18 @@ func TestCredentials(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	good := made(Encode(t.Context(), site))
-	if name, err := Decode(t.Context(), site, good); err != nil || name != me.Username {
-		t.Fatalf("got %q, %v; want %s", name, err, me.Username)
+	good := made(Encode(t.Context(), site, audience))
+	host, _ := os.Hostname()
+	if claim, err := Decode(t.Context(), site, good); err != nil || claim != (Claim{me.Username, os.Geteuid(), audience, host}) {
+		t.Fatalf("got %+v, %v; want %s", claim, err, me.Username)
 	}
 	for cause, credential := range map[string]string{
-		"used before":            good,
-		"key is not":             made(Encode(t.Context(), stranger)),
-		"not made for rankwatch": made(run(t.Context(), "munge", site, "for another service")),
-		"not in MUNGE's format":  "--help",
-		"decode":                 "MUNGE:xx:",
+		"used before":           good,
+		"key is not":            made(Encode(t.Context(), stranger, audience)),
+		"must be upgraded":      made(run(t.Context(), "munge", site, "rankwatch hello")),
+		"another service":       made(run(t.Context(), "munge", site, "for another service")),
+		"not in MUNGE's format": "--help",
+		"decode":                "MUNGE:xx:",
 	} {
 		if _, err := Decode(t.Context(), site, credential); !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), cause) {
 			t.Errorf("got %v; want a refusal about %q", err, cause)
@@ -80,13 +83,16 @@ func TestATaskWithNoPathOrNoCommandGetsACredential(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", "")
-	for name, encode := range map[string]func(context.Context, string) (string, error){"command": Encode, "socket": askDaemon} {
-		credential, err := encode(t.Context(), socket)
+	for name, encode := range map[string]func() (string, error){
+		"command": func() (string, error) { return Encode(t.Context(), socket, audience) },
+		"socket":  func() (string, error) { return askDaemon(t.Context(), socket, Purpose+" "+audience+" host") },
+	} {
+		credential, err := encode()
 		if err != nil {
 			t.Fatalf("by the %s: %v", name, err)
 		}
-		if got, err := Decode(t.Context(), socket, credential); got != me.Username {
-			t.Errorf("by the %s it proves %q: %v", name, got, err)
+		if got, err := Decode(t.Context(), socket, credential); got.User != me.Username || got.Audience != audience {
+			t.Errorf("by the %s it proves %+v: %v", name, got, err)
 		}
 	}
 }

@@ -28,7 +28,7 @@ type encodeRequest struct {
 }
 
 // askDaemon is Encode for a container, which has munged's socket and not its command.
-func askDaemon(ctx context.Context, socket string) (string, error) {
+func askDaemon(ctx context.Context, socket, payload string) (string, error) {
 	const magic, version, encode, byDefault, anyone = 0x00606d4b, 4, 2, 1, math.MaxUint32
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -39,10 +39,10 @@ func askDaemon(ctx context.Context, socket string) (string, error) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
-	request := encodeRequest{byDefault, byDefault, byDefault, 0, 0, anyone, anyone, uint32(len(Purpose))}
-	message, _ := binary.Append(nil, binary.BigEndian, header{magic, version, encode, 0, uint32(binary.Size(request) + len(Purpose))})
+	request := encodeRequest{byDefault, byDefault, byDefault, 0, 0, anyone, anyone, uint32(len(payload))}
+	message, _ := binary.Append(nil, binary.BigEndian, header{magic, version, encode, 0, uint32(binary.Size(request) + len(payload))})
 	message, _ = binary.Append(message, binary.BigEndian, request) // both have a fixed size
-	if _, err := conn.Write(append(message, Purpose...)); err != nil {
+	if _, err := conn.Write(append(message, payload...)); err != nil {
 		return "", err
 	}
 	var reply header

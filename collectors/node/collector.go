@@ -22,10 +22,8 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/spool"
-	"github.com/rankwatch/rankwatch/collectors/stacks"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
-	"github.com/rankwatch/rankwatch/collectors/wire"
 )
 
 const (
@@ -96,7 +94,7 @@ func (c *Collector) Run(ctx context.Context) error {
 		workers.Go(func() { c.spool.Discard(background) })
 	} else {
 		workers.Go(func() { c.spool.Deliver(background, c.link) })
-		workers.Go(func() { stacks.NewSampler(c.symbols).Serve(background, c.link, c.config.Spool.Node, c.Members) })
+		workers.Go(func() { c.serveStacks(background) })
 	}
 	workers.Go(func() {
 		sweep(c.config.Dir)
@@ -195,11 +193,4 @@ func (c *Collector) idle(now time.Duration) bool {
 	c.census.due = now
 	c.findRanks(now)
 	return len(c.launches) == 0 && !c.folder.pending && !c.census.pending
-}
-
-// Members lists a launch's ranks on this node, with pid 0 for those that have gone.
-func (c *Collector) Members(launch string) []wire.Member {
-	value, _ := c.members.Load(launch)
-	members, _ := value.([]wire.Member)
-	return members
 }

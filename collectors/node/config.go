@@ -29,6 +29,8 @@ type Config struct {
 	Spool    spool.Config
 	// KilledWithRanks says that a scheduler may kill the collector with its ranks.
 	KilledWithRanks bool
+	// OutputOff keeps all output on the node, whatever the ranks' variables say.
+	OutputOff bool
 }
 
 // Configure reads a collector's settings from the environment of the rank that started it.

@@ -148,6 +148,7 @@ func (c *Collector) join(place identity.Place, env identity.Env, command []strin
 		c.launches = append(c.launches, l)
 	}
 	r.given, r.number = place.Rank, place.Rank
+	r.withhold(env, c.config.OutputOff)
 	l.add(r, now)
 	c.hurry(now)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/redact"
 	"github.com/rankwatch/rankwatch/collectors/spool"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
@@ -45,7 +46,7 @@ type launch struct {
 }
 
 func newLaunch(place identity.Place, env identity.Env, command []string, now time.Duration) *launch {
-	line := strings.Join(command, " ")
+	line := redact.Command(command)
 	// `run` has refused a bad pattern; under a site's hook the job's page names it.
 	progress, _ := identity.ParseProgress(env[identity.VarProgress])
 	return &launch{
@@ -100,13 +101,10 @@ func (c *Collector) beat(l *launch, now, interval time.Duration) {
 		return r.disowned
 	})
 	l.settleNumbers()
-	alive := make([]wire.Member, len(l.ranks))
+	alive := make([]member, len(l.ranks))
 	for i, r := range l.ranks {
 		frame.Ranks = append(frame.Ranks, r.beat)
-		alive[i].Rank = r.number
-		if !r.beat.State.Gone() {
-			alive[i].PID = int32(r.vitals.PID())
-		}
+		alive[i] = r.member()
 	}
 	c.members.Store(l.key, alive)
 	l.schedule(now, interval)

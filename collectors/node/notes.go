@@ -62,19 +62,32 @@ var whyUncaptured = map[probe.Route]string{
 	probe.Terminal:   "the user's terminal",
 }
 
-// outputNote says which of the launch's streams are not captured.
+// note says what is not stored of a stream, to follow "The stdout of rank 2".
+func (s *stream) note() string {
+	switch route := whyUncaptured[s.ring.Route]; {
+	case route != "":
+		return "goes to " + route + ", and is not captured."
+	case s.withheld != "":
+		return s.withheld
+	case s.binaryParts:
+		return hasBinaryParts
+	default:
+		return ""
+	}
+}
+
+// outputNote says which of the launch's streams are not stored.
 func (l *launch) outputNote() string {
 	var notes []string
 	for i, stream := range []wire.Stream{wire.Stdout, wire.Stderr} {
-		byRoute := map[probe.Route][]int32{}
+		byNote := map[string][]int32{}
 		for _, r := range l.ranks {
-			if route := r.streams[i].ring.Route; whyUncaptured[route] != "" {
-				byRoute[route] = append(byRoute[route], r.number)
+			if note := r.streams[i].note(); note != "" {
+				byNote[note] = append(byNote[note], r.number)
 			}
 		}
-		for _, route := range slices.Sorted(maps.Keys(byRoute)) {
-			who := rankset.Of(byRoute[route]...).Named(rangesShown)
-			notes = append(notes, fmt.Sprintf("The %s of %s goes to %s, and is not captured.", stream, who, whyUncaptured[route]))
+		for _, note := range slices.Sorted(maps.Keys(byNote)) {
+			notes = append(notes, fmt.Sprintf("The %s of %s %s", stream, rankset.Of(byNote[note]...).Named(rangesShown), note))
 		}
 	}
 	return strings.Join(notes, " ")

@@ -22,6 +22,10 @@ type stream struct {
 	base     int64 // what earlier holders of the rank wrote
 	lastSent bool
 	line     []byte // the start of a line that has no end yet, for steps
+
+	withheld    string // why none of it is sent, if so
+	binaryParts bool
+	sent        bool // some of it has been
 }
 
 func (s *stream) drained() bool {
@@ -76,12 +80,20 @@ func (c *Collector) sendOutput(now time.Duration) {
 				}
 			}
 		}
-		if len(copied.chunks) > 0 {
+		part := wire.Batch{Output: copied.chunks}
+		// The launch's last frame may have gone already.
+		if copied.noted {
+			l.roster.OutputNote = l.outputNote()
+			part.Rosters = []wire.Roster{l.roster}
+		}
+		if len(part.Output)+len(part.Rosters) > 0 {
 			l.unsafe.Add(1)
-			c.spool.Add(wire.Batch{Output: copied.chunks}, func() {
+			c.spool.Add(part, func() {
 				copied.commit()
 				l.unsafe.Add(-1)
 			})
+		} else {
+			copied.commit()
 		}
 	}
 }
@@ -90,6 +102,7 @@ func (c *Collector) sendOutput(now time.Duration) {
 type copying struct {
 	chunks []wire.Chunk
 	marks  []mark
+	noted  bool // some was found to be binary
 }
 
 // mark is how far a ring may be freed once the output is safe.
@@ -115,10 +128,12 @@ func (c *copying) from(l *launch, r *rank, which wire.Stream, room int64, now ti
 	if l.progress != nil {
 		s.line = r.steps.scan(l.progress, s.line, data, now)
 	}
-	c.chunks = append(c.chunks, wire.Chunk{
+	note := s.note()
+	c.chunks = append(c.chunks, r.sendable(wire.Chunk{
 		Launch: l.key, Rank: r.number, Stream: which,
 		Offset: s.base + start, At: spool.Now(), Data: data, Last: s.lastSent,
-	})
+	})...)
+	c.noted = c.noted || s.note() != note
 	c.marks = append(c.marks, mark{r.page, which, s.next})
 	return int64(len(data))
 }

@@ -26,6 +26,8 @@ type Ring struct {
 	Closed bool
 	// Route says how the stream is recorded, or why it is not.
 	Route Route
+	// Binary says that the probe, or a collector, has found the stream not to be text.
+	Binary bool
 }
 
 // Route is where a rank's stream leads, as far as that matters to recording it.
@@ -44,14 +46,14 @@ const (
 // Rings returns the state of stdout and stderr.
 func (p *Page) Rings() (stdout, stderr Ring, err error) {
 	rings, err := p.rings()
-	var routes [2]Route
+	var annex layout.Annex
 	if err == nil {
-		err = read(p.file, layout.AnnexOffset+int64(unsafe.Offsetof(layout.Annex{}.Routes)), routes[:])
+		err = read(p.file, layout.AnnexOffset, unsafe.Slice(&annex, 1))
 	}
 	if err != nil {
 		return Ring{}, Ring{}, fmt.Errorf("read rings of %s: %w", p.path, err)
 	}
-	return ringOf(rings[0], routes[0]), ringOf(rings[1], routes[1]), nil
+	return ringOf(rings[0], &annex, 0), ringOf(rings[1], &annex, 1), nil
 }
 
 // ReadOutput copies the stream's bytes from offset on into buffer. They start at
@@ -70,6 +72,14 @@ func (p *Page) Commit(stream wire.Stream, offset int64) error {
 	at := ringsOffset + ringIndex(stream)*int64(unsafe.Sizeof(layout.Ring{})) + int64(unsafe.Offsetof(layout.Ring{}.Committed))
 	if _, err := p.file.WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(offset)), at); err != nil {
 		return fmt.Errorf("commit %s of %s: %w", stream, p.path, err)
+	}
+	return nil
+}
+
+// MarkBinary sets Binary, for the next collector too.
+func (p *Page) MarkBinary(stream wire.Stream) error {
+	if _, err := p.file.WriteAt([]byte{1}, layout.AnnexOffset+int64(unsafe.Offsetof(layout.Annex{}.Binary))+ringIndex(stream)); err != nil {
+		return fmt.Errorf("mark %s of %s: %w", stream, p.path, err)
 	}
 	return nil
 }
@@ -114,9 +124,10 @@ func (p *Page) rings() (rings [2]layout.Ring, err error) {
 	return rings, nil
 }
 
-func ringOf(ring layout.Ring, route Route) Ring {
+func ringOf(ring layout.Ring, annex *layout.Annex, index int) Ring {
 	return Ring{
-		Route:     route,
+		Route:     Route(annex.Routes[index]),
+		Binary:    annex.Binary[index] != 0,
 		Captured:  ring.State != layout.RingOff,
 		Written:   int64(ring.Head),
 		Committed: int64(min(ring.Committed, ring.Head)),

@@ -26,7 +26,7 @@ func ReadFiles(pid int) Files {
 	fds, _ := numbered(path(pid, "fd")) // none, if they cannot be seen
 	for _, fd := range fds[:min(len(fds), maxDescriptors)] {
 		switch {
-		case fd == unix.Stdin || !isFile(descriptorTarget(pid, fd)):
+		case fd == unix.Stdin || !isFile(DescriptorTarget(pid, fd)):
 		case fd == unix.Stdout || fd == unix.Stderr:
 			files.Redirected += position(pid, fd)
 		default:

@@ -75,15 +75,15 @@ func descriptorName(pid, fd int) string {
 	case unix.Stderr:
 		return "stderr"
 	}
-	target := descriptorTarget(pid, fd)
+	target := DescriptorTarget(pid, fd)
 	if kind, _, ok := strings.Cut(target, ":["); ok && !strings.HasPrefix(target, "/") {
 		return kind // "pipe:[1234]", "socket:[1234]"
 	}
 	return printable(target)
 }
 
-// descriptorTarget does not touch the file, so a hung file system cannot block it.
-func descriptorTarget(pid, fd int) string {
+// DescriptorTarget does not touch the file, so a hung file system cannot block it.
+func DescriptorTarget(pid, fd int) string {
 	target, _ := os.Readlink(path(pid, "fd/"+strconv.Itoa(fd)))
 	return target
 }

@@ -20,19 +20,9 @@ const (
 	ordersAtOnce = 3
 )
 
-// Serve takes stacks whenever the server asks for them, until ctx ends. The
-// node opens no port: the order is the answer to a request that is held open.
-// members lists a launch's ranks on this node, with PID 0 for those that have gone.
-func (s *Sampler) Serve(ctx context.Context, link *uplink.Link, node string, members func(launch string) []wire.Member) {
-	EachOrder(ctx, link, func(order wire.Order) {
-		if ranks := members(order.Launch); len(ranks) > 0 {
-			Send(ctx, link, wire.StackReport{Order: order.ID, Node: node, Stacks: s.Take(ctx, ranks, order.Samples, order.Gap)})
-		}
-	})
-}
-
 // EachOrder calls obey once for each of a job's orders, until ctx ends. A few
 // run at once, so that someone who asks does not wait for an incident's samples.
+// The node opens no port: an order is the answer to a request that is held open.
 func EachOrder(ctx context.Context, link *uplink.Link, obey func(wire.Order)) {
 	var running sync.WaitGroup
 	defer running.Wait()

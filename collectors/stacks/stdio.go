@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"io"
 
+	"github.com/rankwatch/rankwatch/collectors/redact"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
@@ -18,7 +19,7 @@ type glibcFile struct {
 	BufferBase, BufferEnd      uint64
 }
 
-// unflushed returns the end of what stdio holds for "stdout" or "stderr".
+// unflushed returns the end of what stdio holds for "stdout" or "stderr", if that is text.
 func unflushed(process *symbols.Process, stream string) []byte {
 	const magic = 0xfbad
 	address, found := process.Variable("_IO_2_1_"+stream+"_", symbols.IsCLibrary)
@@ -35,6 +36,9 @@ func unflushed(process *symbols.Process, stream string) []byte {
 	}
 	text := make([]byte, min(file.WritePtr-file.WriteBase, wire.MaxUnflushed))
 	if _, err := process.ReadAt(text, int64(file.WritePtr)-int64(len(text))); err != nil {
+		return nil
+	}
+	if _, to := redact.Binary(text); to > 0 || redact.StartsBinary(text) {
 		return nil
 	}
 	return text

@@ -83,7 +83,7 @@ func (l *Link) credential(ctx context.Context) (string, error) {
 	if !munge.Installed(os.Getenv(munge.SocketVariable)) {
 		return "", errors.New("there is no token and no MUNGE: set " + endpoint.TokenVariable)
 	}
-	credential, err := munge.Encode(ctx, os.Getenv(munge.SocketVariable))
+	credential, err := munge.Encode(ctx, os.Getenv(munge.SocketVariable), l.server.Audience())
 	if err != nil {
 		return "", fmt.Errorf("%s is not set, and %w", endpoint.TokenVariable, err)
 	}

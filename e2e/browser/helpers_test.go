@@ -11,7 +11,6 @@ import (
 
 	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -48,7 +47,7 @@ func (s *solver) hang(t *testing.T) {
 func signedIn(t *testing.T, server *rig.Server) *chromium.Tab {
 	t.Helper()
 	tab := chromium.Open(t)
-	tab.Go(auth.SignInLink(server.URL, server.Token))
+	tab.Go(server.SignInLink(t))
 	return tab
 }
 

@@ -10,10 +10,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -24,6 +26,8 @@ type Server struct {
 	URL   string
 	Token string // the admin's
 	Data  string
+	// Fingerprint is that of a certificate that the server made.
+	Fingerprint string
 	// Env points clients and jobs at this server.
 	Env []string
 
@@ -45,7 +49,7 @@ func ServeOn(t testing.TB, host string, flags ...string) *Server {
 	clean := CleanEnv(t)
 	s.env = append(slices.Clone(clean), "RANKWATCH_ADMIN_TOKEN="+s.Token)
 	s.Env = slices.Clip(append(clean, "RANKWATCH_SERVER="+s.URL, "RANKWATCH_TOKEN="+s.Token))
-	s.command = append([]string{Binary(t), "serve", "--listen", address, "--data", s.Data}, flags...)
+	s.command = append([]string{Binary(t), "serve", "--listen", address, "--public-url", s.URL, "--data", s.Data}, flags...)
 	s.Start(t)
 	return s
 }
@@ -112,16 +116,31 @@ func (s *Server) DB(t testing.TB) *pgxpool.Pool {
 	return db
 }
 
+// SignInLink returns a link that signs one browser in as the admin.
+func (s *Server) SignInLink(t testing.TB) string {
+	t.Helper()
+	command := s.Command(t, "signin")
+	if command.Wait() != 0 {
+		t.Fatal(command.Stderr())
+	}
+	return strings.TrimSpace(command.Stdout())
+}
+
 // Fetch gets a path as the admin. Any status but 200 is an error.
 func (s *Server) Fetch(path, accept string) ([]byte, error) {
 	request, err := http.NewRequest(http.MethodGet, s.URL+path, nil)
 	if err != nil {
 		return nil, err
 	}
+	request.Close = true
 	request.Header.Set("Authorization", "Bearer "+s.Token)
 	request.Header.Set("Accept", accept)
-	direct := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
-	reply, err := direct.Do(request)
+	direct, err := endpoint.Endpoint{Fingerprint: s.Fingerprint}.Connect()
+	if err != nil {
+		return nil, err
+	}
+	direct.HTTP.Timeout, direct.HTTP.CheckRedirect = Patience, nil
+	reply, err := direct.HTTP.Do(request)
 	if err != nil {
 		return nil, err
 	}

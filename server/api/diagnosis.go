@@ -73,7 +73,7 @@ func (s *API) getDiagnosis(ctx context.Context, in *DiagnosisRequest) (*reply[Di
 	if view.Verdict.Waiting == nil {
 		view.Verdict.Waiting = map[string]rankset.Set{}
 	}
-	return answer(Diagnosis{seen, view.Verdict}, err)
+	return answer(Diagnosis{seen, quotable(ctx, view.Verdict)}, err)
 }
 
 // Grid is the state of every rank of a launch.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"reflect"
@@ -55,17 +54,17 @@ func (s *API) getOutput(ctx context.Context, in *getOutputInput) (*huma.StreamRe
 	if err != nil {
 		return nil, err
 	}
-	expired, err := output.Expired(ctx, s.db, in.ID)
+	removed, err := output.Removed(ctx, s.db, in.ID)
 	if err != nil {
 		return nil, err
 	}
 	if negotiation.SelectQValueFast(in.Accept, []string{jsonType, textType}) != textType {
 		page, err := s.outputPage(ctx, filter, in)
-		page.Expired = expired
+		page.Expired, page.Removed = removed != "", removed
 		return s.stream(jsonType, nil, func(w io.Writer) error { return json.NewEncoder(w).Encode(page) }), err
 	}
-	if expired {
-		return nil, huma.Error410Gone(fmt.Sprintf("the output of job %d is older than the server keeps", in.ID))
+	if removed != "" {
+		return nil, huma.Error410Gone(removed)
 	}
 	return s.download(ctx, filter)
 }

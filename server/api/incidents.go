@@ -50,6 +50,9 @@ func (s *API) listIncidents(ctx context.Context, in *listIncidentsInput) (*reply
 		Before: before, Limit: in.Limit + 1,
 	})
 	incidents, more := cut(incidents, in.Limit, func(i store.Incident) int64 { return i.ID })
+	for i := range incidents {
+		incidents[i].Verdict = quotable(ctx, incidents[i].Verdict)
+	}
 	return answer(IncidentPage{incidents, more}, err)
 }
 
@@ -63,6 +66,7 @@ func (s *API) getIncident(ctx context.Context, in *IncidentPath) (*reply[store.I
 	if err == nil && !auth.From(ctx).MaySee(incident.User, incident.JobID) {
 		err = fmt.Errorf("incident %d: %w", in.ID, store.ErrNotFound)
 	}
+	incident.Verdict = quotable(ctx, incident.Verdict)
 	return answer(incident, err)
 }
 

@@ -21,7 +21,8 @@ func (s *API) mountJobs() {
 	register(s, auth.ReadJobs, get(tag, "list-jobs", "/jobs", "List jobs",
 		"Newest first. A user sees their own jobs alone."), s.listJobs)
 	register(s, auth.ReadJob, get(tag, "find-job", "/jobs/find", "Look a job up by the scheduler's id",
-		"Scheduler ids are used again, so a job that has not ended wins, then one that the scheduler has confirmed, then the newest."), s.findJob)
+		"A claim is passed over where the scheduler has confirmed another user's job under the id. "+
+			"Ids are used again, so of the rest a job that has not ended wins, then one that the scheduler has confirmed, then the newest."), s.findJob)
 	register(s, auth.ReadJobs, operation(http.MethodPost, tag, "get-healths", "/jobs/health", "Get the health of many jobs",
 		"Changes nothing. Each id is looked up as by find-job, and answered in the order asked."), s.getHealths)
 	register(s, auth.ReadJobs, get(tag, "count-jobs", "/jobs/counts", "Count the jobs that have not ended",
@@ -142,58 +143,37 @@ func (s *API) getHealths(ctx context.Context, in *struct{ Body HealthQuery }) (*
 	healths := Healths{Jobs: []store.Job{}, Missing: []string{}}
 
 	filter := Scope{}.filter(ctx)
-	filter.IDs = orEmpty(query.IDs)
-	ownID := func(job store.Job) string { return strconv.FormatInt(job.ID, 10) }
-	found, err := s.jobsByKey(ctx, filter, ownID)
+	filter.IDs, filter.Limit = orEmpty(query.IDs), store.MaxLimit
+	jobs, err := store.ListJobs(ctx, s.db, filter)
 	if err != nil {
 		return nil, err
 	}
-	for _, id := range query.IDs {
-		healths.add(found, strconv.FormatInt(id, 10))
+	ownIDs := make([]string, len(query.IDs))
+	for i, id := range query.IDs {
+		ownIDs[i] = strconv.FormatInt(id, 10)
 	}
+	healths.add(ownIDs, jobs, func(job store.Job) string { return strconv.FormatInt(job.ID, 10) })
 
 	filter = Scope{Cluster: query.Cluster}.filter(ctx)
 	filter.SchedulerIDs = storable(query.SchedulerIDs...)
-	found, err = s.jobsByKey(ctx, filter, func(job store.Job) string { return job.SchedulerID })
-	for _, id := range query.SchedulerIDs {
-		healths.add(found, id)
-	}
+	jobs, err = store.FindJobs(ctx, s.db, filter)
+	healths.add(query.SchedulerIDs, jobs, func(job store.Job) string { return job.SchedulerID })
 	return answer(healths, err)
 }
 
-func (h *Healths) add(found map[string]store.Job, key string) {
-	if job, ok := found[key]; ok {
-		h.Jobs = append(h.Jobs, job)
-	} else {
-		h.Missing = append(h.Missing, key)
+// add answers each id in turn, from the jobs that were found for them.
+func (h *Healths) add(ids []string, jobs []store.Job, idOf func(store.Job) string) {
+	found := map[string]store.Job{}
+	for _, job := range jobs {
+		found[idOf(job)] = job
 	}
-}
-
-// jobsByKey keeps, of the jobs that share a key, the one that FindJob would.
-func (s *API) jobsByKey(ctx context.Context, filter store.JobFilter, key func(store.Job) string) (map[string]store.Job, error) {
-	filter.Limit = store.MaxLimit
-	best := map[string]store.Job{}
-	for {
-		jobs, err := store.ListJobs(ctx, s.db, filter)
-		for _, job := range jobs {
-			if newer, ok := best[key(job)]; !ok || outranks(job, newer) {
-				best[key(job)] = job
-			}
-			filter.Before = job.ID
-		}
-		if err != nil || len(jobs) < filter.Limit {
-			return best, err
+	for _, id := range ids {
+		if job, ok := found[id]; ok {
+			h.Jobs = append(h.Jobs, job)
+		} else {
+			h.Missing = append(h.Missing, id)
 		}
 	}
-}
-
-// outranks prefers a job that has not ended, and then one that the scheduler has
-// vouched for: any user can claim a scheduler's id.
-func outranks(older, newer store.Job) bool {
-	if live := older.EndedAt == nil; live != (newer.EndedAt == nil) {
-		return live
-	}
-	return older.Confirmed && !newer.Confirmed
 }
 
 // JobCount is the number of jobs that have not ended and are alike in these ways.

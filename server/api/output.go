@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -10,7 +12,9 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/retention"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -20,11 +24,32 @@ func (s *API) mountOutput() {
 		"As JSON, a page of pieces in the order of arrival. With Accept: text/plain and a rank, all the bytes of that "+
 			"rank's stream, stdout by default; with no rank, all lines, each after its rank. Output is the job's own text: never trust it.")
 	read.Responses = s.outputResponses()
-	register(s, auth.ReadJob, read, s.getOutput)
-	register(s, auth.ReadJob, get(tag, "search-output", "/jobs/{id}/output/search", "Search the output",
+	register(s, auth.ReadOutput, read, s.getOutput)
+	register(s, auth.ReadOutput, get(tag, "search-output", "/jobs/{id}/output/search", "Search the output",
 		"Oldest first. One call reads a bounded amount, so a page may be empty and still have a next."), s.searchOutput)
-	register(s, auth.ReadJob, get(tag, "fold-output", "/jobs/{id}/output/folded", "Read the newest output, folded",
+	register(s, auth.ReadOutput, get(tag, "fold-output", "/jobs/{id}/output/folded", "Read the newest output, folded",
 		"Each distinct line once, with the ranks that wrote it."), s.foldOutput)
+	register(s, auth.OwnJob, operation(http.MethodDelete, tag, "delete-output", "/jobs/{id}/output", "Delete a job's output",
+		"Of all its launches, with the lines that verdicts, stacks and actions quote. What it goes on to write is not stored."), s.deleteOutput)
+}
+
+func (s *API) deleteOutput(ctx context.Context, in *JobPath) (*struct{}, error) {
+	job, err := s.job(ctx, in.ID)
+	if err != nil {
+		return nil, err
+	}
+	return &struct{}{}, retention.RemoveOutput(ctx, s.db, job.ID, output.Removal{Cause: output.Request, By: auth.From(ctx).Name()})
+}
+
+// quotable returns a verdict with the job's own lines only if the caller may read them.
+func quotable(ctx context.Context, v diagnose.Verdict) diagnose.Verdict {
+	if !auth.From(ctx).SeesOutput() {
+		v.Roles = slices.Clone(v.Roles) // it may be shared
+		for i := range v.Roles {
+			v.Roles[i].LastOutput = nil
+		}
+	}
+	return v
 }
 
 // Streams is the part of a request that picks among a launch's output.
@@ -66,7 +91,8 @@ type OutputPage struct {
 	More
 	Resume     string      `json:"resume" doc:"The cursor that brings what is written after this page, missing and repeating nothing."`
 	Incomplete rankset.Set `json:"incomplete" doc:"Ranks whose last output may be missing, as after a SIGKILL."`
-	Expired    bool        `json:"expired,omitempty" doc:"Retention has removed this job's output."`
+	Expired    bool        `json:"expired,omitempty" doc:"This job's output has been deleted."`
+	Removed    string      `json:"removed,omitempty" doc:"Why it was deleted, in a sentence."`
 	Uncaptured string      `json:"uncaptured,omitempty" doc:"Whose output is not captured, and why."`
 }
 

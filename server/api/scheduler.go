@@ -103,5 +103,8 @@ func (s schedulerRoutes) listActions(ctx context.Context, in *listActionsInput) 
 		Owner: auth.From(ctx).Owner(), JobID: in.Job, Before: before, Limit: in.Limit + 1,
 	})
 	actions, more := cut(actions, in.Limit, func(a policy.Action) int64 { return a.ID })
+	for i := range actions {
+		actions[i].Evidence = quotable(ctx, actions[i].Evidence)
+	}
 	return answer(ActionPage{actions, more}, err)
 }

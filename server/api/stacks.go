@@ -15,15 +15,15 @@ import (
 
 func (s *API) mountStacks(service *stacks.Service) {
 	const tag = "Stacks"
-	register(s, auth.Act, operation(http.MethodPost, tag, "take-stacks", "/jobs/{id}/stacks", "Take a job's stacks",
+	register(s, auth.OwnJob, operation(http.MethodPost, tag, "take-stacks", "/jobs/{id}/stacks", "Take a job's stacks",
 		"Asks every node, and answers with one merged tree. A node that is slow to answer is waited for for 10 s. "+
 			"409 if no launch is running."),
 		func(ctx context.Context, in *LaunchPath) (*reply[*stacktree.Tree], error) {
 			return answer(s.takeStacks(ctx, service, *in))
 		})
-	register(s, auth.ReadJob, get(tag, "get-stacks", "/jobs/{id}/stacks", "Get a job's last stacks",
+	register(s, auth.ReadOutput, get(tag, "get-stacks", "/jobs/{id}/stacks", "Get a job's last stacks",
 		"The tree that was taken last, on request or when an incident opened. 404 if there is none."), s.getStacks)
-	register(s, auth.ReadJob, get(tag, "get-incident-stacks", "/incidents/{id}/stacks", "Get an incident's stacks",
+	register(s, auth.ReadOutput, get(tag, "get-incident-stacks", "/incidents/{id}/stacks", "Get an incident's stacks",
 		"The tree that was taken when the incident opened. 404 until it has been."), s.getIncidentStacks)
 }
 

@@ -19,7 +19,13 @@ func (s *API) mountTokens() {
 	create.DefaultStatus = http.StatusCreated
 	register(s, auth.KeepTokens, create, s.createToken)
 	register(s, auth.KeepTokens, operation(http.MethodDelete, tag, "revoke-token", "/tokens/{id}", "Revoke a token",
-		"It stops working on every server at once, and browsers that used it are signed out."), s.revokeToken)
+		"It stops working on every server at once, with the tokens and the jobs' tokens that it made. Browsers that used any of them are signed out."), s.revokeToken)
+	link := operation(http.MethodPost, tag, "create-sign-in-link", "/sign-in-links", "Make a link that signs a browser in as the caller",
+		"It works once, within 10 minutes.")
+	link.DefaultStatus = http.StatusCreated
+	register(s, auth.ReadJobs, link, s.createLink)
+	register(s, auth.Administer, operation(http.MethodDelete, tag, "free-oidc-name", "/oidc-names/{name}", "Free a name from its OIDC account",
+		"For when a person is renamed, or a name passes to another. The next sign-in ties it anew."), s.freeName)
 	register(s, auth.Administer, get(tag, "list-routes", "/routes", "List every route with its rule",
 		"Pages, the feed and the collectors' routes too."), s.listRoutes)
 }
@@ -55,9 +61,10 @@ func (s *API) listTokens(ctx context.Context, in *Paging) (*reply[TokenPage], er
 // TokenRequest describes a token to make.
 type TokenRequest struct {
 	Name       string    `json:"name" doc:"What it is for."`
-	Role       auth.Role `json:"role,omitempty" enum:"admin,viewer,scheduler,user" default:"user"`
+	Role       auth.Role `json:"role,omitempty" enum:"admin,viewer,scheduler,metrics,user" default:"user"`
 	User       string    `json:"user,omitempty" doc:"Whose it is. For the role user, the caller if left out."`
-	ExpiresInS int64     `json:"expires_in_s,omitempty" minimum:"0" maximum:"3155760000" doc:"Left out or 0, it does not expire."`
+	ExpiresInS int64     `json:"expires_in_s,omitempty" minimum:"0" maximum:"3155760000" doc:"Left out or 0, 90 days, or for ever for the roles scheduler and metrics. Over 365 days, only for an admin."`
+	Forever    bool      `json:"forever,omitempty" doc:"It does not expire. Only for an admin."`
 }
 
 // NewToken is a token with its secret, which is shown this once.
@@ -68,7 +75,8 @@ type NewToken struct {
 
 func (s *API) createToken(ctx context.Context, in *struct{ Body TokenRequest }) (*reply[NewToken], error) {
 	token, secret, err := s.auth.CreateToken(ctx, auth.From(ctx), auth.TokenRequest{
-		Name: in.Body.Name, Role: in.Body.Role, User: in.Body.User, Life: time.Duration(in.Body.ExpiresInS) * time.Second,
+		Name: in.Body.Name, Role: in.Body.Role, User: in.Body.User,
+		Life: time.Duration(in.Body.ExpiresInS) * time.Second, Forever: in.Body.Forever,
 	})
 	return answer(NewToken{token, secret}, err)
 }
@@ -79,6 +87,24 @@ type tokenPath struct {
 
 func (s *API) revokeToken(ctx context.Context, in *tokenPath) (*struct{}, error) {
 	return &struct{}{}, s.auth.RevokeToken(ctx, auth.From(ctx), in.ID)
+}
+
+// SignInLink signs one browser in.
+type SignInLink struct {
+	Path string `json:"path" doc:"What follows the server's address."`
+}
+
+func (s *API) createLink(ctx context.Context, _ *struct{}) (*reply[SignInLink], error) {
+	path, err := s.auth.NewLink(ctx, auth.From(ctx))
+	return answer(SignInLink{path}, err)
+}
+
+type namePath struct {
+	Name string `path:"name" doc:"The user's name on the cluster."`
+}
+
+func (s *API) freeName(ctx context.Context, in *namePath) (*struct{}, error) {
+	return &struct{}{}, s.auth.FreeName(ctx, auth.From(ctx), in.Name)
 }
 
 // Routes are all the routes of the server.

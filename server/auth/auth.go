@@ -4,7 +4,7 @@
 // credential, a session cookie, or a header from a listed proxy. Every route is
 // mounted behind Require with a Rule. Tokens and sessions are looked up in
 // Postgres each time, so that a revocation holds on every server at once; job
-// tokens, which carry nearly all the traffic, cost one HMAC and no query.
+// tokens, which carry nearly all the traffic, cost one HMAC and seldom a query.
 package auth
 
 import (
@@ -18,6 +18,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -36,8 +37,9 @@ type Authenticator struct {
 	adminMark []byte   // the admin token's signature; nil if there is none
 	public    *url.URL // empty if no public URL is set
 	origins   *http.CrossOriginProtection
-	// recheck is how often an open websocket's credential is checked again.
+	// recheck is the longest that an epoch lasts.
 	recheck time.Duration
+	epoch   atomic.Pointer[epoch]
 	// unmunging bounds the processes that check MUNGE credentials; the rest wait.
 	unmunging *semaphore.Weighted
 }
@@ -52,6 +54,7 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, log *slog.Logger)
 		db: db, config: config, log: log,
 		origins: http.NewCrossOriginProtection(), recheck: 30 * time.Second, unmunging: semaphore.NewWeighted(maxUnmunging),
 	}
+	a.epoch.Store(newEpoch())
 	if err := a.setPublicURL(config.PublicURL); err != nil {
 		return nil, fmt.Errorf("read the public URL: %w", err)
 	}

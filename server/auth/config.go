@@ -20,11 +20,19 @@ type Config struct {
 	// PublicURL is where browsers reach the server, with any path prefix. It
 	// may be empty when they reach it directly.
 	PublicURL string `yaml:"-"`
+	// DirectURLs reach the server with no proxy, and Fingerprint is that of the
+	// certificate that it made, if any. A MUNGE credential may name any of them.
+	DirectURLs  []string `yaml:"-"`
+	Fingerprint string   `yaml:"-"`
 	// SessionLife is how long a browser stays signed in; a week if zero.
 	SessionLife time.Duration `yaml:"session_life"`
 	// Munge accepts MUNGE credentials, as the user who made them.
 	Munge       bool   `yaml:"munge"`
 	MungeSocket string `yaml:"munge_socket"`
+	// MungeUsers are let in beside the server's own user; see admits.
+	MungeUsers []string `yaml:"munge_users"`
+	// MungeURLs are further addresses of the server, such as a load balancer's.
+	MungeURLs []string `yaml:"munge_urls"`
 
 	// Admins and Viewers raise people who come through OIDC or the proxy above
 	// the role of user.
@@ -105,10 +113,15 @@ func (n *Network) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Validate reports an admin token that is too short to be safe.
+// Validate reports an admin token that is too short to be safe, or an address that is none.
 func (c Config) Validate() error {
 	if c.AdminToken != "" && len(c.AdminToken) < minAdminToken {
 		return fmt.Errorf("admin_token has %d characters and needs %d; `openssl rand -hex 24` makes one", len(c.AdminToken), minAdminToken)
+	}
+	for _, text := range c.MungeURLs {
+		if _, err := ParseWebURL(text); err != nil {
+			return fmt.Errorf("munge_urls: %w", err)
+		}
 	}
 	return nil
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -112,46 +114,79 @@ func (s *signIn) finishFlow(r *http.Request, flow url.Values) (Principal, error)
 	if answer.Has("error") {
 		return Principal{}, refuse(http.StatusForbidden, "the site's sign-in refused: %s", cmp.Or(answer.Get("error_description"), answer.Get("error")))
 	}
-	claims, err := s.redeem(r, answer.Get("code"), flow)
+	subject, claims, err := s.redeem(r, answer.Get("code"), flow)
 	if err != nil {
 		return Principal{}, err
 	}
-	user, groups, err := s.provider.config.readClaims(claims)
+	claimed, groups, err := s.provider.config.readClaims(claims)
+	if err != nil {
+		return Principal{}, err
+	}
+	user, err := s.tiedName(r.Context(), subject, claimed)
 	if err != nil {
 		return Principal{}, err
 	}
 	return s.person(user, groups)
 }
 
-// redeem trades the code for an ID token, and returns its claims once verified.
-func (s *signIn) redeem(r *http.Request, code string, flow url.Values) (map[string]any, error) {
-	ctx := providerContext(r)
+// redeem trades the code for the provider's id of the account, and its verified claims.
+func (s *signIn) redeem(r *http.Request, code string, flow url.Values) (subject string, claims map[string]any, err error) {
+	ctx, config := providerContext(r), s.provider.config
 	found, err := s.provider.find(ctx)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	token, err := s.oauth(r, found).Exchange(ctx, code, oauth2.VerifierOption(flow.Get("verifier")))
 	if err != nil {
-		return nil, fmt.Errorf("redeem an OIDC code: %w", err)
+		return "", nil, fmt.Errorf("redeem an OIDC code: %w", err)
 	}
 	raw, _ := token.Extra("id_token").(string)
-	id, err := found.Verifier(&oidc.Config{ClientID: s.provider.config.ClientID}).Verify(ctx, raw)
+	id, err := found.Verifier(&oidc.Config{ClientID: config.ClientID}).Verify(ctx, raw)
 	if err != nil {
-		return nil, fmt.Errorf("verify an OIDC ID token: %w", err)
+		return "", nil, fmt.Errorf("verify an OIDC ID token: %w", err)
 	}
 	if id.Nonce != flow.Get("nonce") {
-		return nil, refuse(http.StatusBadRequest, "the provider's answer belongs to another sign-in; try again")
+		return "", nil, refuse(http.StatusBadRequest, "the provider's answer belongs to another sign-in; try again")
 	}
-	var claims map[string]any
 	if err := id.Claims(&claims); err != nil {
-		return nil, fmt.Errorf("read an OIDC ID token: %w", err)
+		return "", nil, fmt.Errorf("read an OIDC ID token: %w", err)
+	}
+	named := claims[config.userClaim()] != nil
+	if named && claims[config.groupsClaim()] != nil || found.UserInfoEndpoint() == "" {
+		return id.Subject, claims, nil
+	}
+	switch more, err := userInfo(ctx, found, token, id.Subject); {
+	case err == nil:
+		maps.Copy(more, claims)
+		claims = more
+	case named: // to do without groups gives no right
+		s.log.Warn("signing in with no groups", "error", err)
+	default:
+		return "", nil, err
+	}
+	return id.Subject, claims, nil
+}
+
+func userInfo(ctx context.Context, found *oidc.Provider, token *oauth2.Token, subject string) (claims map[string]any, err error) {
+	info, err := found.UserInfo(ctx, oauth2.StaticTokenSource(token))
+	if err == nil {
+		err = info.Claims(&claims)
+	}
+	if err == nil && (info.Subject != subject || subject == "") {
+		err = errors.New("it is about another account than the ID token")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the OIDC provider's UserInfo: %w", err)
 	}
 	return claims, nil
 }
 
+func (c OIDCConfig) userClaim() string   { return cmp.Or(c.UserClaim, "preferred_username") }
+func (c OIDCConfig) groupsClaim() string { return cmp.Or(c.GroupsClaim, "groups") }
+
 // readClaims finds the cluster's name for the person, and their groups.
 func (c OIDCConfig) readClaims(claims map[string]any) (user string, groups []string, err error) {
-	userClaim := cmp.Or(c.UserClaim, "preferred_username")
+	userClaim := c.userClaim()
 	claimed, _ := claims[userClaim].(string)
 	user, ours := strings.CutSuffix(claimed, c.UserSuffix)
 	switch {
@@ -159,10 +194,10 @@ func (c OIDCConfig) readClaims(claims map[string]any) (user string, groups []str
 		return "", nil, refuse(http.StatusForbidden, "the provider sent no claim %q; an admin can change scopes or user_claim", userClaim)
 	case !ours:
 		return "", nil, refuse(http.StatusForbidden, "%q does not end in %q", claimed, c.UserSuffix)
-	case userClaim == "email" && claims["email_verified"] == false:
+	case userClaim == "email" && fmt.Sprint(claims["email_verified"]) == "false": // some send a string
 		return "", nil, refuse(http.StatusForbidden, "the provider has not verified the address %q", claimed)
 	}
-	switch value := claims[cmp.Or(c.GroupsClaim, "groups")].(type) {
+	switch value := claims[c.groupsClaim()].(type) {
 	case string:
 		groups = []string{value}
 	case []any:

@@ -1,10 +1,12 @@
 package auth
 
 import (
+	"encoding/json"
 	"net/url"
 	"strings"
 	"testing"
 
+	"github.com/golang-jwt/jwt/v5"
 	"github.com/oauth2-proxy/mockoidc"
 )
 
@@ -86,4 +88,44 @@ func TestClaimsNameTheClusterUser(t *testing.T) {
 			t.Errorf("%v: got %q, %v; want %q", claims, got, err, want)
 		}
 	}
+}
+
+// terse is an account of a provider that, like Authelia, keeps all but the subject for UserInfo.
+type terse struct {
+	subject string
+	info    map[string]any
+}
+
+func (u terse) ID() string                                                          { return u.subject }
+func (u terse) Userinfo([]string) ([]byte, error)                                   { return json.Marshal(u.info) }
+func (u terse) Claims(_ []string, base *mockoidc.IDTokenClaims) (jwt.Claims, error) { return base, nil }
+
+func TestOIDCReadsUserInfo(t *testing.T) {
+	provider, config := startProvider(t)
+	s := newSite(t, Config{OIDC: config, Viewers: People{Groups: []string{"support"}}})
+	provider.QueueUser(terse{"1", map[string]any{"sub": "1", "preferred_username": "ann", "groups": []string{"support"}}})
+	newVisitor(t).get(s.url+pathOIDC).want(200, "viewer ann")
+	provider.QueueUser(terse{"2", map[string]any{"sub": "3", "preferred_username": "bob"}})
+	newVisitor(t).get(s.url+pathOIDC).want(503, "its log says why")
+}
+
+func TestEditingAProfileDoesNotMakeAnotherUser(t *testing.T) {
+	provider, config := startProvider(t)
+	s := newSite(t, Config{OIDC: config, Admins: People{Users: []string{"ann", "carol"}}})
+	signIn := func(browser visitor, subject, name string) answer {
+		provider.QueueUser(&mockoidc.MockUser{Subject: subject, PreferredUsername: name})
+		return browser.get(s.url + pathOIDC)
+	}
+	anns := newVisitor(t)
+	signIn(anns, "1", "ann").want(200, "admin ann")
+	signIn(newVisitor(t), "2", "bob").want(200, "user bob")
+	signIn(newVisitor(t), "2", "ann").want(200, "user bob")
+	signIn(newVisitor(t), "2", "carol").want(200, "user bob")
+	signIn(newVisitor(t), "3", "ann").want(403, "another account")
+
+	if err := s.FreeName(t.Context(), admin, "ann"); err != nil {
+		t.Fatal(err)
+	}
+	anns.get(s.url+"/").want(401, "sign in again")
+	signIn(newVisitor(t), "3", "ann").want(200, "admin ann")
 }

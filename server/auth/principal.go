@@ -12,7 +12,8 @@ type Role string
 const (
 	RoleAdmin     Role = "admin"     // everything
 	RoleViewer    Role = "viewer"    // reads every job, changes none
-	RoleScheduler Role = "scheduler" // reads every job, announces jobs, handles incidents
+	RoleScheduler Role = "scheduler" // reads every job less its output and stacks, announces jobs, handles incidents
+	RoleMetrics   Role = "metrics"   // reads /metrics
 	RoleUser      Role = "user"      // watches, reads and handles that user's own jobs
 	RoleJob       Role = "job"       // reports on, and reads, one job
 )
@@ -20,19 +21,23 @@ const (
 // Principal is who made a request. The zero value is nobody, and sees nothing.
 type Principal struct {
 	Role  Role
-	User  string // may be empty for an admin, viewer or scheduler token
+	User  string // may be empty, but for RoleUser and RoleJob
 	JobID int64  // set for RoleJob alone
 
 	tokenID   int64 // the stored token behind the request, if any
 	tokenName string
 	adminMark []byte     // set if the server's admin token is behind the request
 	expiresAt *time.Time // of that stored token
+	inBrowser bool       // a session is behind the request
 }
 
 // SeesAll reports whether the principal may read every user's jobs.
 func (p Principal) SeesAll() bool {
 	return p.Role == RoleAdmin || p.Role == RoleViewer || p.Role == RoleScheduler
 }
+
+// SeesOutput reports whether the jobs that the principal may read include what they wrote.
+func (p Principal) SeesOutput() bool { return ReadOutput.Allows(p.Role) }
 
 // Owner is the user to whose jobs a list must be limited, or "" for no limit.
 func (p Principal) Owner() string {

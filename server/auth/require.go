@@ -2,11 +2,9 @@ package auth
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/server/problem"
@@ -28,6 +26,7 @@ type guard struct {
 }
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	admitted := g.auth.epoch.Load()
 	p, err := g.admit(r)
 	if err != nil {
 		g.auth.turnAway(w, r, err)
@@ -41,7 +40,7 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithCancel(ctx)
 			defer cancel()
-			go g.auth.cancelWhenWithdrawn(r.Clone(ctx), cancel)
+			go g.auth.cancelWhenWithdrawn(r.Clone(ctx), admitted, cancel)
 		}
 	}
 	g.next.ServeHTTP(w, r.WithContext(ctx))
@@ -108,22 +107,4 @@ func (a *Authenticator) turnAway(w http.ResponseWriter, r *http.Request, err err
 func wantsPage(r *http.Request) bool {
 	_, hasToken := bearer(r)
 	return r.Method == http.MethodGet && !hasToken && strings.Contains(r.Header.Get("Accept"), "text/html")
-}
-
-// cancelWhenWithdrawn checks the request's credential until its context ends.
-// An outage of the database withdraws nothing.
-func (a *Authenticator) cancelWhenWithdrawn(r *http.Request, cancel context.CancelFunc) {
-	ticker := time.NewTicker(a.recheck)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-r.Context().Done():
-			return
-		case <-ticker.C:
-		}
-		_, err := a.identify(r)
-		if _, refused := errors.AsType[*Refusal](err); refused {
-			cancel()
-		}
-	}
 }

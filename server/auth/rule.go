@@ -18,8 +18,11 @@ const (
 	Public     Rule = "public"      // needs no credential, and has no principal
 	ReadJob    Rule = "read-job"    // reads one job; a job's own token will do
 	ReadJobs   Rule = "read-jobs"   // reads lists of jobs, limited by Principal.Owner
-	ReadSite   Rule = "read-site"   // reads what spans users: nodes, metrics
-	Act        Rule = "act"         // acknowledges, mutes, samples stacks
+	ReadOutput Rule = "read-output" // reads one job's output and stacks, or a page that shows them
+	ReadSite   Rule = "read-site"   // reads what spans users: nodes
+	Scrape     Rule = "scrape"      // reads /metrics
+	Act        Rule = "act"         // acknowledges and mutes
+	OwnJob     Rule = "own-job"     // takes a job's stacks, or deletes its output
 	Announce   Rule = "announce"    // speaks for the scheduler
 	OpenJob    Rule = "open-job"    // trades a user's credential for a job's token
 	Report     Rule = "report"      // writes to the job of the token
@@ -34,13 +37,17 @@ func (r Rule) Roles() []Role {
 		return []Role{RoleAdmin, RoleViewer, RoleScheduler, RoleUser, RoleJob}
 	case ReadJobs:
 		return []Role{RoleAdmin, RoleViewer, RoleScheduler, RoleUser}
+	case ReadOutput:
+		return []Role{RoleAdmin, RoleViewer, RoleUser, RoleJob}
+	case Scrape:
+		return []Role{RoleAdmin, RoleViewer, RoleScheduler, RoleMetrics}
 	case ReadSite:
 		return []Role{RoleAdmin, RoleViewer, RoleScheduler}
 	case Act:
 		return []Role{RoleAdmin, RoleScheduler, RoleUser}
 	case Announce:
 		return []Role{RoleAdmin, RoleScheduler}
-	case OpenJob, KeepTokens:
+	case OpenJob, OwnJob, KeepTokens:
 		return []Role{RoleAdmin, RoleUser}
 	case Report:
 		return []Role{RoleJob}

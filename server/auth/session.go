@@ -34,43 +34,67 @@ func (a *Authenticator) setCookie(w http.ResponseWriter, r *http.Request, kind, 
 	})
 }
 
-func (a *Authenticator) startSession(w http.ResponseWriter, r *http.Request, p Principal) error {
-	secret := rand.Text()
-	_, err := a.db.Exec(r.Context(), `
-		WITH swept AS (DELETE FROM sessions WHERE expires_at < now())
-		INSERT INTO sessions (hash, role, owner, token_id, admin_mark, expires_at)
+// grants is a table whose rows stand for a principal, each under a secret and for a time.
+type grants string
+
+const (
+	sessions grants = "sessions"
+	links    grants = "sign_in_links"
+)
+
+func (a *Authenticator) grant(ctx context.Context, table grants, secret string, p Principal, life time.Duration) error {
+	_, err := a.db.Exec(ctx, `
+		WITH swept AS (DELETE FROM `+string(table)+` WHERE expires_at < now())
+		INSERT INTO `+string(table)+` (hash, role, owner, token_id, admin_mark, expires_at)
 		VALUES ($1, $2, $3, nullif($4::bigint, 0), $5, now() + $6::interval)`,
-		digest(secret), p.Role, p.User, p.tokenID, p.adminMark, a.config.SessionLife)
+		digest(secret), p.Role, p.User, p.tokenID, p.adminMark, life)
 	if err != nil {
-		return fmt.Errorf("store the session of %s: %w", p.Name(), err)
+		return fmt.Errorf("sign %s in: %w", p.Name(), err)
+	}
+	return nil
+}
+
+// granted returns the principal of the row that a statement gives for a secret. If
+// there is none that still holds, it refuses with that reason.
+func (a *Authenticator) granted(ctx context.Context, statement, secret, reason string) (p Principal, err error) {
+	err = a.db.QueryRow(ctx, `
+		WITH g AS (`+statement+`)
+		SELECT g.role, g.owner, g.admin_mark, coalesce(t.id, 0), coalesce(t.name, ''), t.expires_at
+		FROM g LEFT JOIN tokens t ON t.id = g.token_id
+		WHERE least(g.expires_at, t.expires_at) > now() AND (g.admin_mark IS NULL OR g.admin_mark = $2)`, digest(secret), a.adminMark,
+	).Scan(&p.Role, &p.User, &p.adminMark, &p.tokenID, &p.tokenName, &p.expiresAt)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return Principal{}, refuse(http.StatusUnauthorized, "%s", reason)
+	}
+	if err != nil {
+		return Principal{}, fmt.Errorf("look up a sign-in: %w", err)
+	}
+	p.inBrowser = true
+	return p, nil
+}
+
+// startSession replaces any that the browser has.
+func (a *Authenticator) startSession(w http.ResponseWriter, r *http.Request, p Principal) error {
+	if err := a.endSession(r); err != nil {
+		return err
+	}
+	secret := rand.Text()
+	if err := a.grant(r.Context(), sessions, secret, p, a.config.SessionLife); err != nil {
+		return err
 	}
 	a.setCookie(w, r, sessionCookie, secret, a.config.SessionLife)
 	return nil
 }
 
 func (a *Authenticator) checkSession(ctx context.Context, secret string) (Principal, error) {
-	var p Principal
-	err := a.db.QueryRow(ctx, `
-		SELECT s.role, s.owner, coalesce(t.name, ''), t.expires_at
-		FROM sessions s LEFT JOIN tokens t ON t.id = s.token_id
-		WHERE s.hash = $1 AND least(s.expires_at, t.expires_at) > now()
-		  AND (s.admin_mark IS NULL OR s.admin_mark = $2)`, digest(secret), a.adminMark,
-	).Scan(&p.Role, &p.User, &p.tokenName, &p.expiresAt)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return Principal{}, refuse(http.StatusUnauthorized, "the session has ended; sign in again")
-	}
-	if err != nil {
-		return Principal{}, fmt.Errorf("look up a session: %w", err)
-	}
-	return p, nil
+	return a.granted(ctx, `SELECT * FROM sessions WHERE hash = $1`, secret, "the session has ended; sign in again")
 }
 
-func (a *Authenticator) endSession(w http.ResponseWriter, r *http.Request) error {
+func (a *Authenticator) endSession(r *http.Request) error {
 	for _, cookie := range r.CookiesNamed(a.cookieName(sessionCookie)) {
-		if _, err := a.db.Exec(r.Context(), `DELETE FROM sessions WHERE hash = $1`, digest(cookie.Value)); err != nil {
+		if _, err := a.withdraw(r.Context(), `DELETE FROM sessions WHERE hash = $1`, digest(cookie.Value)); err != nil {
 			return fmt.Errorf("end a session: %w", err)
 		}
 	}
-	a.setCookie(w, r, sessionCookie, "", -time.Second)
 	return nil
 }

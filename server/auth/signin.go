@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/go-chi/chi/v5"
@@ -27,6 +28,8 @@ type SignInPage struct {
 	Next    string // the hidden field's value
 	OIDC    string // link to the site's sign-in; empty if there is none
 	Problem string // why the last try failed; may be empty
+	// Onward leads to Next, for a browser whose try failed and whose earlier session holds.
+	Onward string
 }
 
 // signIn serves the routes that start and end sessions.
@@ -50,31 +53,36 @@ func (a *Authenticator) MountSignIn(router chi.Router, draw func(http.ResponseWr
 	}
 }
 
-// SignInLink is the address that signs a browser in with the token.
-func SignInLink(serverURL, token string) string {
-	return strings.TrimRight(serverURL, "/") + PathSignIn + "?token=" + url.QueryEscape(token)
-}
-
 func (s *signIn) followLink(w http.ResponseWriter, r *http.Request) {
-	token, next := r.URL.Query().Get("token"), r.URL.Query().Get("next")
-	// A link on another site could sign a visitor in as someone else unawares,
-	// so it only fills the form in.
-	if token == "" || strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site") {
-		s.show(w, r, SignInPage{Status: http.StatusOK, Token: token, Next: next})
-		return
+	code, next := r.URL.Query().Get("code"), r.URL.Query().Get("next")
+	switch {
+	case r.URL.Query().Has("token"):
+		s.fail(w, r, next, refuse(http.StatusBadRequest, "a token is not taken from an address, which gets logged; `rankwatch signin` prints a link"))
+	case !strings.HasPrefix(code, codePrefix):
+		s.show(w, r, SignInPage{Status: http.StatusOK, Next: next})
+	case strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site"):
+		// A link on another site could sign a visitor in as someone else unawares,
+		// so it only fills the form in.
+		s.show(w, r, SignInPage{Status: http.StatusOK, Token: code, Next: next})
+	default:
+		s.withSecret(w, r, code, next)
 	}
-	s.withToken(w, r, token, next)
 }
 
 func (s *signIn) submit(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxSignInForm)
-	s.withToken(w, r, strings.TrimSpace(r.PostFormValue("token")), r.PostFormValue("next"))
+	s.withSecret(w, r, strings.TrimSpace(r.PostFormValue("token")), r.PostFormValue("next"))
 }
 
-func (s *signIn) withToken(w http.ResponseWriter, r *http.Request, token, next string) {
-	p, err := s.checkToken(r.Context(), token)
-	if err == nil && p.Role == RoleJob {
-		err = refuse(http.StatusForbidden, "a job's token cannot sign a browser in")
+// withSecret takes a token, or a link's code.
+func (s *signIn) withSecret(w http.ResponseWriter, r *http.Request, secret, next string) {
+	check := s.checkToken
+	if strings.HasPrefix(secret, codePrefix) {
+		check = s.spendLink
+	}
+	p, err := check(r.Context(), secret)
+	if err == nil && !ReadJobs.Allows(p.Role) {
+		err = refuse(http.StatusForbidden, "a token of the role %s cannot sign a browser in", p.Role)
 	}
 	if err != nil {
 		s.fail(w, r, next, err)
@@ -93,16 +101,21 @@ func (s *signIn) welcome(w http.ResponseWriter, r *http.Request, p Principal, ne
 }
 
 func (s *signIn) signOut(w http.ResponseWriter, r *http.Request) {
-	if err := s.endSession(w, r); err != nil {
+	if err := s.endSession(r); err != nil {
 		s.fail(w, r, "", err)
 		return
 	}
+	s.setCookie(w, r, sessionCookie, "", -time.Second)
 	http.Redirect(w, r, s.Prefix()+PathSignIn, http.StatusSeeOther)
 }
 
 func (s *signIn) fail(w http.ResponseWriter, r *http.Request, next string, err error) {
 	refusal := s.explain(r, err)
-	s.show(w, r, SignInPage{Status: refusal.Status, Next: next, Problem: refusal.Reason})
+	page := SignInPage{Status: refusal.Status, Next: next, Problem: refusal.Reason}
+	if _, err := s.identify(r); err == nil {
+		page.Onward = s.Prefix() + localPath(next)
+	}
+	s.show(w, r, page)
 }
 
 func (s *signIn) show(w http.ResponseWriter, r *http.Request, page SignInPage) {

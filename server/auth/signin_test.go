@@ -11,10 +11,19 @@ import (
 	"github.com/coder/websocket"
 )
 
+func (s *site) link(token string) string {
+	s.t.Helper()
+	path, err := s.NewLink(s.t.Context(), s.holder(token))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return s.url + path
+}
+
 func (s *site) signedIn(token string) visitor {
 	s.t.Helper()
 	browser := newVisitor(s.t)
-	if landed := browser.get(SignInLink(s.url, token)).want(200, ""); landed.url != s.url+"/" {
+	if landed := browser.get(s.link(token)).want(200, ""); landed.url != s.url+"/" {
 		s.t.Fatalf("the sign-in link led to %s", landed.url)
 	}
 	return browser
@@ -27,6 +36,7 @@ func TestSessionEndsWithWhatStartedIt(t *testing.T) {
 		"token expired":   func(visitor) { s.exec(`UPDATE tokens SET expires_at = now()`) },
 		"session expired": func(visitor) { s.exec(`UPDATE sessions SET expires_at = now()`) },
 		"signed out":      func(v visitor) { v.send("POST", s.url+PathSignOut, "") },
+		"signed in again": func(v visitor) { v.get(s.link(adminToken)) },
 	} {
 		_, secret := s.token(admin, TokenRequest{User: "ann"})
 		browser := s.signedIn(secret)
@@ -49,7 +59,7 @@ func TestAdminSessionHoldsOnReplicasUntilTheTokenChanges(t *testing.T) {
 
 func TestCookieIsGuarded(t *testing.T) {
 	s := newSite(t, Config{PublicURL: "https://hpc.example.org/rankwatch/"})
-	got := newVisitor(t).stay().get(SignInLink(s.url, adminToken))
+	got := newVisitor(t).stay().get(s.link(adminToken))
 	cookie, err := http.ParseSetCookie(got.header.Get("Set-Cookie"))
 	if err != nil {
 		t.Fatal(err)
@@ -64,16 +74,19 @@ func TestSignInsThatAreRefused(t *testing.T) {
 	s := newSite(t, Config{})
 	browser := newVisitor(t)
 	browser.send("POST", s.url+PathSignIn, "token=wrong").want(401, "not known")
-	browser.send("POST", s.url+PathSignIn, "token="+s.MintJobToken(1, "ann")).want(403, "job's token")
+	browser.send("POST", s.url+PathSignIn, "token="+s.MintJobToken(admin, 1, "ann")).want(403, "role job cannot")
 	browser.send("POST", s.url+PathSignIn, "token="+adminToken, "Sec-Fetch-Site", "cross-site").want(403, "another site")
-	browser.get(SignInLink(s.url, adminToken), "Sec-Fetch-Site", "cross-site").want(200, `"Token":"`+adminToken)
+	browser.get(s.link(adminToken), "Sec-Fetch-Site", "cross-site").want(200, `"Token":"`+codePrefix)
+	if got := browser.get(s.url+PathSignIn+"?token="+adminToken).want(400, "not taken from an address"); strings.Contains(got.body, adminToken) {
+		t.Error("the page repeats the token")
+	}
 	browser.get(s.url+"/").want(401, "token is needed")
 }
 
 func TestSignInLeadsNowhereElse(t *testing.T) {
 	s := newSite(t, Config{})
 	for _, next := range []string{"//example.org", "https://example.org", `/\example.org`, "/\t/example.org", "example.org", "/.//example.org", "/a/..//example.org"} {
-		got := newVisitor(t).stay().get(SignInLink(s.url, adminToken) + "&next=" + url.QueryEscape(next))
+		got := newVisitor(t).stay().get(s.link(adminToken) + "&next=" + url.QueryEscape(next))
 		if location := got.header.Get("Location"); location != "/" && location != "/example.org" {
 			t.Errorf("next=%q leads to %q", next, location)
 		}
@@ -129,22 +142,55 @@ func TestWebsocketChecksItsOrigin(t *testing.T) {
 	}
 }
 
-func TestWebsocketEndsWhenItsTokenIsRevoked(t *testing.T) {
+// The sites' own beat is an hour, so only word of the withdrawal can close these.
+func TestWebsocketEndsAtOnceOnEveryServer(t *testing.T) {
+	one := newSite(t, Config{})
+	two := newSiteOn(t, one.db, Config{})
+	two.holdSockets()
+	maker, secret := one.token(admin, TokenRequest{Role: RoleAdmin})
+	_, made := one.token(one.holder(secret), TokenRequest{Role: RoleViewer})
+	for i, end := range []func(visitor){
+		func(v visitor) { v.get(one.link(adminToken)).want(200, "admin") },
+		func(v visitor) { v.send("POST", one.url+PathSignOut, "") },
+		func(visitor) { _ = one.RevokeToken(t.Context(), admin, maker.ID) },
+	} {
+		browser := one.signedIn(made)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		conn, _, err := websocket.Dial(ctx, two.url+"/socket", &websocket.DialOptions{HTTPClient: browser.Client}) //nolint:bodyclose // Dial closes it.
+		if err != nil {
+			t.Fatal(err)
+		}
+		end(browser)
+		if _, _, err := conn.Read(ctx); websocket.CloseStatus(err) != websocket.StatusPolicyViolation {
+			t.Errorf("case %d: got %v", i, err)
+		}
+	}
+}
+
+func TestLinkWorksOnceAndNotForLong(t *testing.T) {
 	s := newSite(t, Config{})
-	s.recheck = 10 * time.Millisecond
-	s.holdSockets()
-	_, secret := s.token(admin, TokenRequest{Role: RoleViewer})
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	options := &websocket.DialOptions{HTTPHeader: http.Header{"Authorization": {"Bearer " + secret}}}
-	conn, _, err := websocket.Dial(ctx, s.url+"/socket", options) //nolint:bodyclose // Dial closes it.
-	if err != nil {
+	token, secret := s.token(admin, TokenRequest{User: "ann"})
+	link, browser := s.link(secret), newVisitor(t)
+	if strings.Contains(link, strings.TrimPrefix(secret, tokenPrefix)) {
+		t.Errorf("%s holds the token", link)
+	}
+	_, code, _ := strings.Cut(link, "=")
+	s.as(code).want(401, "not known")
+	browser.get(link, "Sec-Fetch-Site", "cross-site").want(200, code)
+	browser.send("POST", s.url+PathSignIn, "token="+code).want(200, "user ann")
+	newVisitor(t).get(link).want(401, `has been used`).want(401, `"Onward":""`)
+	browser.get(link).want(401, `"Onward":"/"`)
+	browser.get(s.url+"/").want(200, "user ann")
+
+	link = s.link(secret)
+	s.exec(`UPDATE sign_in_links SET expires_at = expires_at - interval '10 minutes'`)
+	newVisitor(t).get(link).want(401, "expired")
+	link = s.link(secret)
+	if err := s.RevokeToken(t.Context(), admin, token.ID); err != nil {
 		t.Fatal(err)
 	}
-	s.exec(`DELETE FROM tokens`)
-	if _, _, err := conn.Read(ctx); websocket.CloseStatus(err) != websocket.StatusPolicyViolation {
-		t.Errorf("got %v", err)
-	}
+	newVisitor(t).get(link).want(401, "expired")
 }
 
 func TestProxyHeaderCountsOnlyFromAListedAddress(t *testing.T) {

@@ -9,11 +9,14 @@ import (
 	"net/http/cookiejar"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
 )
 
@@ -47,6 +50,12 @@ func newSiteOn(t testing.TB, db *pgxpool.Pool, config Config) *site {
 	if s.Authenticator, err = New(t.Context(), db, config, slog.New(slog.DiscardHandler)); err != nil {
 		t.Fatal(err)
 	}
+	s.recheck = time.Hour
+	listener := postgres.NewListener(db)
+	var running sync.WaitGroup
+	running.Go(func() { _ = listener.Run(t.Context()) })
+	running.Go(func() { _ = s.Run(t.Context(), listener) })
+	t.Cleanup(running.Wait)
 	s.MountSignIn(s.router, func(w http.ResponseWriter, _ *http.Request, page SignInPage) {
 		w.WriteHeader(page.Status)
 		_ = json.NewEncoder(w).Encode(page)
@@ -72,6 +81,15 @@ func (s *site) token(by Principal, request TokenRequest) (Token, string) {
 		s.t.Fatal(err)
 	}
 	return token, secret
+}
+
+func (s *site) holder(token string) Principal {
+	s.t.Helper()
+	p, err := s.checkToken(s.t.Context(), token)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return p
 }
 
 func (s *site) exec(sql string) {

@@ -18,28 +18,44 @@ import (
 const (
 	tokenPrefix = "rw_"
 	maxName     = 100
+
+	// personalLife is that of a person's token, unless another is asked for.
+	personalLife = 90 * 24 * time.Hour
+	// longestOwnLife bounds the tokens that users make for themselves.
+	longestOwnLife = 365 * 24 * time.Hour
 )
 
 // Token is what is kept of a token: all but its secret.
 type Token struct {
 	ID         int64      `json:"id"`
 	Name       string     `json:"name"`
-	Role       Role       `json:"role" enum:"admin,viewer,scheduler,user"`
+	Role       Role       `json:"role" enum:"admin,viewer,scheduler,metrics,user"`
 	User       string     `json:"user"`
 	CreatedBy  string     `json:"created_by"`
+	MakerID    *int64     `json:"maker_id,omitempty" doc:"The token that made it, and takes it along when revoked."`
 	CreatedAt  time.Time  `json:"created_at"`
 	ExpiresAt  *time.Time `json:"expires_at,omitempty"`
 	LastUsedAt *time.Time `json:"last_used_at,omitempty" doc:"To within a minute."`
 }
 
-const tokenColumns = `id, name, role, owner, created_by, created_at, expires_at, last_used_at`
+const tokenColumns = `id, name, role, owner, created_by, maker_id, created_at, expires_at, last_used_at`
 
 // TokenRequest describes a token to make.
 type TokenRequest struct {
 	Name string
-	Role Role          // RoleUser if empty
-	User string        // for RoleUser, the maker if empty
-	Life time.Duration // for ever if zero
+	Role Role   // RoleUser if empty
+	User string // for RoleUser, the maker if empty
+	// Life is, if zero, 90 days for a person and for ever for a service.
+	Life    time.Duration
+	Forever bool
+}
+
+// life is zero for a token that does not expire.
+func (r TokenRequest) life() time.Duration {
+	if r.Life == 0 && !r.Forever && r.Role != RoleScheduler && r.Role != RoleMetrics {
+		return personalLife
+	}
+	return r.Life
 }
 
 // NewSecret returns a random token that is not stored anywhere.
@@ -60,10 +76,10 @@ func (a *Authenticator) CreateToken(ctx context.Context, by Principal, request T
 	}
 	secret := NewSecret()
 	rows, _ := a.db.Query(ctx, `
-		INSERT INTO tokens (hash, name, role, owner, created_by, expires_at)
-		VALUES ($1, $2, $3, $4, $5, least(now() + nullif($6::interval, '0'), $7))
+		INSERT INTO tokens (hash, name, role, owner, created_by, expires_at, maker_id)
+		VALUES ($1, $2, $3, $4, $5, least(now() + nullif($6::interval, '0'), $7), nullif($8::bigint, 0))
 		RETURNING `+tokenColumns,
-		digest(secret), request.Name, request.Role, request.User, by.Name(), request.Life, by.expiresAt)
+		digest(secret), request.Name, request.Role, request.User, by.Name(), request.life(), by.expiresAt, by.tokenID)
 	token, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[Token])
 	if err != nil {
 		return Token{}, "", fmt.Errorf("store token %q: %w", request.Name, err)
@@ -76,8 +92,8 @@ func (r TokenRequest) check(by Principal) error {
 	const invalid = http.StatusUnprocessableEntity
 	own := by.Role == RoleUser && r.Role == RoleUser && r.User == by.User
 	switch {
-	case !ReadJobs.Allows(r.Role):
-		return refuse(invalid, "%q is not a role; choose admin, viewer, scheduler or user", r.Role)
+	case r.Role != RoleUser && !Scrape.Allows(r.Role):
+		return refuse(invalid, "%q is not a role; choose admin, viewer, scheduler, metrics or user", r.Role)
 	case by.Role != RoleAdmin && !own:
 		return refuse(http.StatusForbidden, "only an admin may make a token for another user or role")
 	case r.Role == RoleUser && r.User == "":
@@ -88,6 +104,10 @@ func (r TokenRequest) check(by Principal) error {
 		return refuse(invalid, "a token needs a name of 1 to %d printable characters, saying what it is for", maxName)
 	case r.Life < 0:
 		return refuse(invalid, "a token cannot expire in the past")
+	case r.Forever && r.Life != 0:
+		return refuse(invalid, "a token cannot both expire and last for ever")
+	case by.Role != RoleAdmin && (r.Forever || r.Life > longestOwnLife):
+		return refuse(http.StatusForbidden, "only an admin may make a token that lasts over 365 days")
 	}
 	return nil
 }
@@ -113,15 +133,15 @@ func (a *Authenticator) ListTokens(ctx context.Context, by Principal) ([]Token, 
 	return tokens, nil
 }
 
-// RevokeToken ends a token that ListTokens would show, and signs out the
-// browsers that used it. Any other id gives a *Refusal.
+// RevokeToken ends a token that ListTokens would show, and all that came of it:
+// tokens, links, sessions and job tokens. Any other id gives a *Refusal.
 func (a *Authenticator) RevokeToken(ctx context.Context, by Principal, id int64) error {
-	tag, err := a.db.Exec(ctx, `DELETE FROM tokens WHERE id = $1 AND ($2 OR (role = 'user' AND owner = $3))`,
+	found, err := a.withdraw(ctx, `DELETE FROM tokens WHERE id = $1 AND ($2 OR (role = 'user' AND owner = $3))`,
 		id, by.Role == RoleAdmin, by.User)
 	if err != nil {
 		return fmt.Errorf("revoke token %d: %w", id, err)
 	}
-	if tag.RowsAffected() == 0 {
+	if !found {
 		return refuse(http.StatusNotFound, "there is no token %d", id)
 	}
 	a.log.Info("token revoked", "id", id, "by", by.Name())
@@ -130,7 +150,7 @@ func (a *Authenticator) RevokeToken(ctx context.Context, by Principal, id int64)
 
 func (a *Authenticator) checkToken(ctx context.Context, secret string) (Principal, error) {
 	if sealed, ok := strings.CutPrefix(secret, jobTokenPrefix); ok {
-		return a.checkJobToken(sealed)
+		return a.checkJobToken(ctx, sealed)
 	}
 	if hmac.Equal(a.sign("admin", secret), a.adminMark) {
 		return Principal{Role: RoleAdmin, adminMark: a.adminMark}, nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -54,6 +55,58 @@ func TestTokenExpiresAndCannotMakeOneThatOutlivesIt(t *testing.T) {
 	s.as(secret).want(401, "expired at")
 }
 
+func TestPeoplesTokensExpireByDefault(t *testing.T) {
+	s := newSite(t, Config{})
+	for role, days := range map[Role]int{RoleUser: 90, RoleViewer: 90, RoleAdmin: 90, RoleScheduler: 0, RoleMetrics: 0} {
+		token, _ := s.token(admin, TokenRequest{Role: role, User: "ann"})
+		got := 0
+		if token.ExpiresAt != nil {
+			got = int(token.ExpiresAt.Sub(token.CreatedAt).Round(24*time.Hour) / (24 * time.Hour))
+		}
+		if got != days {
+			t.Errorf("a token of the role %s lasts %d days, want %d", role, got, days)
+		}
+	}
+	if token, _ := s.token(admin, TokenRequest{User: "ann", Forever: true}); token.ExpiresAt != nil {
+		t.Errorf("one that an admin made for ever expires at %s", token.ExpiresAt)
+	}
+}
+
+func TestRevokingATokenRevokesAllThatCameOfIt(t *testing.T) {
+	s := newSite(t, Config{})
+	root, secret := s.token(admin, TokenRequest{User: "ann"})
+	_, unrelated := s.token(admin, TokenRequest{User: "ann"})
+	_, child := s.token(s.holder(secret), TokenRequest{})
+	address, _ := url.Parse(s.url)
+	inBrowser, err := s.checkSession(t.Context(), s.signedIn(child).Jar.Cookies(address)[0].Value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := s.NewLink(t.Context(), inBrowser); err == nil {
+		t.Error("a session can renew itself")
+	}
+	_, grandchild := s.token(inBrowser, TokenRequest{})
+	family := []string{secret, child, grandchild, s.MintJobToken(s.holder(grandchild), 7, "ann")}
+	for _, token := range family {
+		s.as(token).want(200, "ann")
+	}
+	if err := s.RevokeToken(t.Context(), admin, root.ID); err != nil {
+		t.Fatal(err)
+	}
+	for _, token := range family {
+		s.as(token).want(401, "revoked")
+	}
+	s.as(unrelated).want(200, "ann")
+}
+
+func TestJobGoesOnWhenItsUsersTokenExpires(t *testing.T) {
+	s := newSite(t, Config{})
+	_, secret := s.token(admin, TokenRequest{User: "ann"})
+	job := s.MintJobToken(s.holder(secret), 7, "ann")
+	s.exec(`UPDATE tokens SET expires_at = now()`)
+	s.as(job).want(200, "job ann")
+}
+
 func TestTokenRequestsThatAreRefused(t *testing.T) {
 	s := newSite(t, Config{})
 	ann := Principal{Role: RoleUser, User: "ann"}
@@ -71,6 +124,9 @@ func TestTokenRequestsThatAreRefused(t *testing.T) {
 		{ann, TokenRequest{Name: " "}, "needs a name"},
 		{ann, TokenRequest{Name: "\x00\x1b[2J"}, "needs a name"},
 		{ann, TokenRequest{Name: "x", Life: -time.Hour}, "in the past"},
+		{ann, TokenRequest{Name: "x", Forever: true}, "only an admin"},
+		{ann, TokenRequest{Name: "x", Life: 366 * 24 * time.Hour}, "over 365 days"},
+		{admin, TokenRequest{Name: "x", User: "ann", Forever: true, Life: time.Hour}, "cannot both"},
 	} {
 		_, _, err := s.CreateToken(t.Context(), c.by, c.request)
 		if refusal, ok := errors.AsType[*Refusal](err); !ok || !strings.Contains(refusal.Reason, c.want) {
@@ -97,21 +153,21 @@ func TestUserKeepsOnlyTheirOwnTokens(t *testing.T) {
 
 func TestJobTokenIsGoodForOneJobOnOneDatabase(t *testing.T) {
 	s := newSite(t, Config{})
-	token := s.MintJobToken(7, "ann")
+	token := s.MintJobToken(admin, 7, "ann")
 	replica := newSiteOn(t, s.db, Config{})
 	newSite(t, Config{}).as(token).want(401, "not made by this server")
 
-	s.db.Close() // Checking one takes no query.
+	s.db.Close() // Checking one that no stored token asked for takes no query.
 	p, err := replica.checkToken(t.Context(), token)
 	if err != nil || p.Role != RoleJob || p.User != "ann" || !p.MaySee("ann", 7) || p.MaySee("ann", 8) {
 		t.Errorf("got %+v, %v", p, err)
 	}
-	claim, _, _ := strings.Cut(s.MintJobToken(8, "ann"), ".")
+	claim, _, _ := strings.Cut(s.MintJobToken(admin, 8, "ann"), ".")
 	_, signature, _ := strings.Cut(token, ".")
 	for _, altered := range []string{claim + "." + signature, claim, claim + ".", token + "A", jobTokenPrefix + s.seal(flowCookie, "7:ann")} {
 		s.as(altered).want(401, "not made by this server")
 	}
-	s.as(s.mintJobToken(7, "ann", time.Now())).want(401, "has expired")
+	s.as(s.mintJobToken(admin, 7, "ann", time.Now())).want(401, "has expired")
 	// An outage must not read as a bad token, which would make a client give up.
 	s.as(NewSecret()).want(503, "cannot check credentials")
 }
@@ -134,7 +190,7 @@ func BenchmarkRequireWithJobToken(b *testing.B) {
 	passed := 0
 	handler := s.Require(Report)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { passed++ }))
 	request, recorder := httptest.NewRequestWithContext(b.Context(), "POST", "/", nil), httptest.NewRecorder()
-	request.Header.Set("Authorization", "Bearer "+s.MintJobToken(123456, "ann"))
+	request.Header.Set("Authorization", "Bearer "+s.MintJobToken(admin, 123456, "ann"))
 	for b.Loop() {
 		handler.ServeHTTP(recorder, request)
 	}

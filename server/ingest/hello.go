@@ -40,7 +40,7 @@ func (in *Ingest) hello(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, blameSender(err)
 	}
-	return wire.Welcome{JobID: id, Token: in.auth.MintJobToken(id, owner)}, nil
+	return wire.Welcome{JobID: id, Token: in.auth.MintJobToken(principal, id, owner)}, nil
 }
 
 // end records how the command under `rankwatch run` finished.

@@ -38,6 +38,7 @@ func (j *Judge) record(ctx context.Context, rulings []*ruling) error {
 			queueMarks(&batch, r)
 		}
 		queueJobs(&batch, ours)
+		queueForgetting(&batch, rulings)
 		if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
 			return err
 		}
@@ -154,4 +155,15 @@ func queueJobs(batch *pgx.Batch, jobIDs []int64) {
 		               CASE WHEN ended_at IS NULL THEN array_position('{ok,unknown,stalled,hung}'::text[], health) END DESC,
 		               ended_at DESC, id DESC) l
 		WHERE j.id = l.job_id AND (j.launch_id, j.size, j.health) IS DISTINCT FROM (l.id, l.size, l.health)`, jobIDs)
+}
+
+// queueForgetting is for the lines that we remember of a job whose output has been removed.
+func queueForgetting(batch *pgx.Batch, rulings []*ruling) {
+	for _, r := range rulings {
+		if r.evidence || r.resolution == endedHeld {
+			const removed = ` AND EXISTS (SELECT FROM output_usage WHERE job_id = $2 AND expired)`
+			batch.Queue(`UPDATE launches SET verdict = without_output(verdict) WHERE id = $1`+removed, r.launchID, r.jobID)
+			batch.Queue(`UPDATE incidents SET verdict = without_output(verdict) WHERE launch_id = $1`+removed, r.launchID, r.jobID)
+		}
+	}
 }

@@ -55,7 +55,7 @@ func (m *Metrics) Add(collectors ...prometheus.Collector) { m.registry.MustRegis
 
 // Mount adds /metrics.
 func (m *Metrics) Mount(router chi.Router, guard *auth.Authenticator) {
-	router.With(guard.Require(auth.ReadSite)).Get("/metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{}).ServeHTTP)
+	router.With(guard.Require(auth.Scrape)).Get("/metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{}).ServeHTTP)
 }
 
 // Observe is middleware that counts and times requests by their route's pattern.

@@ -68,8 +68,9 @@ type Writer struct {
 // knownJob is good while the job's row of usage still has its stamp, which each
 // commit of any writer replaces.
 type knownJob struct {
-	stamp int64
-	heads map[streamKey]head
+	stamp    int64
+	heads    map[streamKey]head
+	unwanted bool // its output was removed on request
 }
 
 // NewWriter returns a Writer.
@@ -121,13 +122,14 @@ func (w *Writer) lockJobs(ctx context.Context, tx pgx.Tx, chunks []Chunk, stamp 
 	rows, _ := tx.Query(ctx, `
 		INSERT INTO output_usage AS u (job_id) SELECT DISTINCT unnest($1::bigint[]) ORDER BY 1
 		ON CONFLICT (job_id) DO UPDATE SET bytes = u.bytes
-		RETURNING job_id, stamp`, ids)
+		RETURNING job_id, stamp, removed_for = 'request'`, ids)
 	var id, stored int64
-	_, err := pgx.ForEachRow(rows, []any{&id, &stored}, func() error {
+	var unwanted bool
+	_, err := pgx.ForEachRow(rows, []any{&id, &stored, &unwanted}, func() error {
 		if job := w.jobs[id]; job == nil || job.stamp != stored {
 			w.jobs[id] = &knownJob{heads: map[streamKey]head{}}
 		}
-		w.jobs[id].stamp = stamp
+		w.jobs[id].stamp, w.jobs[id].unwanted = stamp, unwanted
 		return nil
 	})
 	return err
@@ -178,7 +180,7 @@ func (w *Writer) newRows(chunks []Chunk) (rows copyRows, used map[int64]int64) {
 		heads := w.jobs[c.JobID].heads
 		used[c.JobID] += 0 // a job with nothing new is stamped too
 		h, end := heads[c.key()], c.Offset+int64(len(c.Data))
-		if end < h.end || end == h.end && (h.last || !c.Last) {
+		if w.jobs[c.JobID].unwanted || end < h.end || end == h.end && (h.last || !c.Last) {
 			continue
 		}
 		heads[c.key()] = head{end, c.Last}

@@ -28,25 +28,35 @@ func Trim(ctx context.Context, db *pgxpool.Pool, quota int64) error {
 	}
 	var failures []error
 	for _, id := range ids {
-		err := pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error { return trimJob(ctx, tx, id, quota/4*3) })
-		if err != nil {
-			failures = append(failures, fmt.Errorf("trim the output of job %d: %w", id, err))
-		}
+		_, err := Shorten(ctx, db, id, quota/4*3)
+		failures = append(failures, err)
 	}
 	return errors.Join(failures...)
 }
 
+// Shorten cuts one job's output to about target bytes, as Trim does, and returns how many it freed.
+func Shorten(ctx context.Context, db *pgxpool.Pool, jobID, target int64) (freed int64, err error) {
+	err = pgx.BeginFunc(ctx, db, func(tx pgx.Tx) (err error) {
+		freed, err = trimJob(ctx, tx, jobID, target)
+		return err
+	})
+	if err != nil {
+		return 0, fmt.Errorf("trim the output of job %d: %w", jobID, err)
+	}
+	return freed, nil
+}
+
 // trimJob leaves the job's row of usage alone until its last statement, so that
 // new output does not wait for it.
-func trimJob(ctx context.Context, tx pgx.Tx, jobID, target int64) error {
+func trimJob(ctx context.Context, tx pgx.Tx, jobID, target int64) (freed int64, err error) {
 	var ours bool
-	err := tx.QueryRow(ctx, `SELECT pg_try_advisory_xact_lock(hashtextextended('trim ' || $1::bigint, 0))`, jobID).Scan(&ours)
+	err = tx.QueryRow(ctx, `SELECT pg_try_advisory_xact_lock(hashtextextended('trim ' || $1::bigint, 0))`, jobID).Scan(&ours)
 	if err != nil || !ours {
-		return err
+		return 0, err
 	}
 	streams, lastID, err := measure(ctx, tx, jobID)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	var sizes []int64
 	var total int64
@@ -55,21 +65,20 @@ func trimJob(ctx context.Context, tx pgx.Tx, jobID, target int64) error {
 	}
 	ids, err := middles(ctx, tx, jobID, lastID, streams, fairShare(sizes, target))
 	if err != nil {
-		return err
+		return 0, err
 	}
-	var freed int64
 	for some := range slices.Chunk(ids, deleteStep) {
 		var cost int64
 		err := indexed.SQL(`
 			WITH deleted AS (DELETE FROM output WHERE job_id = $1 AND id = ANY($2) RETURNING length(data) + $3 AS cost)
 			SELECT coalesce(sum(cost), 0) FROM deleted`, jobID, some, rowOverhead).Scan(ctx, tx, &cost)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		freed += cost
 	}
 	_, err = tx.Exec(ctx, `UPDATE output_usage SET bytes = bytes - $2, trimmed = $3 WHERE job_id = $1`, jobID, freed, total-freed)
-	return err
+	return freed, err
 }
 
 // extent is the cost of a stream's rows, and of those that a scan has passed.
@@ -119,23 +128,4 @@ func fairShare(sizes []int64, target int64) int64 {
 		left -= size
 	}
 	return target
-}
-
-// Expire deletes all of a job's output, in steps that hold no lock for long.
-func Expire(ctx context.Context, db *pgxpool.Pool, jobID int64) error {
-	for deleted := deleteStep; deleted == deleteStep; {
-		err := indexed.SQL(`
-			WITH deleted AS (
-				DELETE FROM output WHERE job_id = $1 AND id = ANY(ARRAY(SELECT id FROM output WHERE job_id = $1 ORDER BY id LIMIT $2))
-				RETURNING length(data) + $3 AS cost
-			), counted AS (
-				UPDATE output_usage SET expired = true, trimmed = 0, bytes = bytes - (SELECT coalesce(sum(cost), 0) FROM deleted)
-				WHERE job_id = $1
-			)
-			SELECT count(*) FROM deleted`, jobID, deleteStep, rowOverhead).Scan(ctx, db, &deleted)
-		if err != nil {
-			return fmt.Errorf("delete the output of job %d: %w", jobID, err)
-		}
-	}
-	return nil
 }

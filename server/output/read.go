@@ -113,12 +113,3 @@ func LastLines(ctx context.Context, q postgres.Querier, launchID int64, rank int
 	}
 	return texts[max(0, len(texts)-n):], err
 }
-
-// Expired reports whether retention has removed a job's output.
-func Expired(ctx context.Context, q postgres.Querier, jobID int64) (expired bool, err error) {
-	err = q.QueryRow(ctx, `SELECT EXISTS (SELECT FROM output_usage WHERE job_id = $1 AND expired)`, jobID).Scan(&expired)
-	if err != nil {
-		return false, fmt.Errorf("read whether the output of job %d is kept: %w", jobID, err)
-	}
-	return expired, nil
-}

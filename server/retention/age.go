@@ -69,9 +69,17 @@ func (k *Keeper) forgetRanks(ctx context.Context, before time.Time) error {
 	return nil
 }
 
+// holdsOutput is true of a job j, with its row u of usage if it has one, that may have
+// output or copies of it. One that never flushed a line can have some in its stacks.
+const holdsOutput = `coalesce(u.bytes > 0 OR NOT u.cleared, EXISTS (
+	SELECT FROM launches l JOIN stack_requests r ON r.launch_id = l.id WHERE l.job_id = j.id))`
+
 func (k *Keeper) expireOutput(ctx context.Context, before time.Time) error {
-	const old = `SELECT id FROM jobs JOIN output_usage ON job_id = id WHERE ended_at < $1 AND bytes > 0 LIMIT $2`
-	if err := k.forEach(ctx, old, before, func(id int64) error { return output.Expire(ctx, k.db, id) }); err != nil {
+	const old = `
+		SELECT id FROM jobs j LEFT JOIN output_usage u ON job_id = id
+		WHERE (ended_at < $1 OR u.expired AND NOT u.cleared) AND ` + holdsOutput + ` ORDER BY ended_at LIMIT $2`
+	remove := func(id int64) error { return RemoveOutput(ctx, k.db, id, output.Removal{Cause: output.Age}) }
+	if err := k.forEach(ctx, old, before, remove); err != nil {
 		return fmt.Errorf("delete old output: %w", err)
 	}
 	return nil
@@ -79,9 +87,7 @@ func (k *Keeper) expireOutput(ctx context.Context, before time.Time) error {
 
 // deleteJobs leaves a job that still has output: no constraint would take that along.
 func (k *Keeper) deleteJobs(ctx context.Context, before time.Time) error {
-	const old = `
-		SELECT id FROM jobs
-		WHERE ended_at < $1 AND NOT EXISTS (SELECT FROM output_usage WHERE job_id = id AND bytes > 0) LIMIT $2`
+	const old = `SELECT id FROM jobs j LEFT JOIN output_usage u ON job_id = id WHERE ended_at < $1 AND NOT ` + holdsOutput + ` LIMIT $2`
 	err := k.forEach(ctx, old, before, func(id int64) error {
 		_, err := k.db.Exec(ctx, `DELETE FROM jobs WHERE id = $1`, id)
 		return err

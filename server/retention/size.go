@@ -1,11 +1,14 @@
 package retention
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/server/bytesize"
 	"github.com/rankwatch/rankwatch/server/frames"
@@ -16,12 +19,8 @@ import (
 type holding struct {
 	name  string
 	bytes int64
-	spare []portion // what may be deleted, oldest first
-}
-
-type portion struct {
-	bytes  int64
-	delete func() error
+	// shrink deletes the next part, and returns its size: 0 if there is none to spare.
+	shrink func() (int64, error)
 }
 
 // sweepBySize makes the largest holding give way, again and again, so that a
@@ -37,18 +36,18 @@ func (k *Keeper) sweepBySize(ctx context.Context, now time.Time) error {
 	}
 	freed := map[string]bytesize.Size{}
 	for total > int64(k.config.MaxSize) {
-		h := largest(holdings)
-		if h == nil {
-			k.log.Warn("running jobs alone pass retention.max_size: raise it, or ingest.beat_interval, or lower ingest.output_quota",
+		if len(holdings) == 0 {
+			k.log.Warn("running jobs alone pass retention.max_size: raise it, or ingest.beat_interval",
 				"size", bytesize.Size(total), "max_size", k.config.MaxSize)
 			break
 		}
-		oldest := h.spare[0]
-		if err := oldest.delete(); err != nil {
+		name, size, err := shrinkLargest(&holdings)
+		if err != nil {
 			return err
 		}
-		h.spare, h.bytes, total = h.spare[1:], h.bytes-oldest.bytes, total-oldest.bytes
-		freed[h.name] += bytesize.Size(oldest.bytes)
+		if total -= size; size > 0 {
+			freed[name] += bytesize.Size(size)
+		}
 	}
 	for name, size := range freed {
 		k.log.Info("deleted early to stay within retention.max_size", "from", name, "size", size)
@@ -56,14 +55,14 @@ func (k *Keeper) sweepBySize(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-// largest returns nil if none has anything to spare.
-func largest(holdings []*holding) (found *holding) {
-	for _, h := range holdings {
-		if len(h.spare) > 0 && (found == nil || h.bytes > found.bytes) {
-			found = h
-		}
+// shrinkLargest drops that holding from the list if it has nothing to spare.
+func shrinkLargest(holdings *[]*holding) (name string, freed int64, err error) {
+	h := slices.MaxFunc(*holdings, func(a, b *holding) int { return cmp.Compare(a.bytes, b.bytes) })
+	freed, err = h.shrink()
+	if h.bytes -= freed; freed == 0 {
+		*holdings = slices.DeleteFunc(*holdings, func(other *holding) bool { return other == h })
 	}
-	return found
+	return h.name, freed, err
 }
 
 func (k *Keeper) holdings(ctx context.Context, now time.Time) ([]*holding, error) {
@@ -76,9 +75,12 @@ func (k *Keeper) holdings(ctx context.Context, now time.Time) ([]*holding, error
 		h := &holding{name: string(tier)}
 		for _, p := range partitions {
 			h.bytes += p.Bytes
-			if !p.To().After(now) {
-				h.spare = append(h.spare, portion{p.Bytes, func() error { return p.Drop(ctx, k.db) }})
+		}
+		h.shrink = func() (freed int64, err error) {
+			for ; freed == 0 && err == nil && len(partitions) > 0 && !partitions[0].To().After(now); partitions = partitions[1:] {
+				freed, err = partitions[0].Bytes, partitions[0].Drop(ctx, k.db)
 			}
+			return freed, err
 		}
 		holdings = append(holdings, h)
 	}
@@ -86,25 +88,63 @@ func (k *Keeper) holdings(ctx context.Context, now time.Time) ([]*holding, error
 	return append(holdings, h), err
 }
 
-// outputHolding goes by the jobs' accounts: the table's own size does not fall
-// when rows are deleted, though their room is used again.
+// outputHolding goes by the jobs' accounts: the table's own size does not fall when
+// rows are deleted, though their room is used again. Within it, the user who holds the
+// most gives way, so nobody loses any while another is further over an equal share.
 func (k *Keeper) outputHolding(ctx context.Context) (*holding, error) {
 	h := &holding{name: "output"}
 	if err := k.db.QueryRow(ctx, `SELECT coalesce(sum(bytes), 0) FROM output_usage`).Scan(&h.bytes); err != nil {
 		return nil, fmt.Errorf("measure the stored output: %w", err)
 	}
-	rows, _ := k.db.Query(ctx, `
-		SELECT id, bytes FROM jobs JOIN output_usage ON job_id = id
-		WHERE ended_at IS NOT NULL AND bytes > 0 ORDER BY ended_at LIMIT $1`, perSweep)
-	var err error
-	h.spare, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (p portion, err error) {
-		var id int64
-		err = row.Scan(&id, &p.bytes)
-		p.delete = func() error { return output.Expire(ctx, k.db, id) }
-		return p, err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("list the output of ended jobs: %w", err)
+	var users []*holding
+	h.shrink = func() (freed int64, err error) {
+		if users == nil {
+			users, err = k.usersOutput(ctx)
+		}
+		for err == nil && freed == 0 && len(users) > 0 {
+			_, freed, err = shrinkLargest(&users)
+		}
+		return freed, err
 	}
 	return h, nil
+}
+
+func (k *Keeper) usersOutput(ctx context.Context) ([]*holding, error) {
+	rows, _ := k.db.Query(ctx, `
+		SELECT owner, sum(bytes)::bigint,
+		       array_agg(id ORDER BY ended_at, bytes DESC), array_agg(bytes ORDER BY ended_at, bytes DESC), count(ended_at)
+		FROM jobs JOIN output_usage ON job_id = id WHERE bytes > 0 GROUP BY owner`)
+	users, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*holding, error) {
+		jobs := &usersJobs{}
+		h := &holding{shrink: func() (int64, error) { return jobs.shrink(ctx, k.db) }}
+		return h, row.Scan(&h.name, &h.bytes, &jobs.ids, &jobs.sizes, &jobs.ended)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list each user's output: %w", err)
+	}
+	return users, nil
+}
+
+// usersJobs are one user's jobs that have output: first those that have ended, oldest first.
+type usersJobs struct {
+	ids, sizes []int64
+	ended      int
+}
+
+// shrink removes an ended job's output. With none left, it halves the largest running
+// job's, which keeps its start and its latest lines.
+func (j *usersJobs) shrink(ctx context.Context, db *pgxpool.Pool) (freed int64, err error) {
+	if j.ended > 0 {
+		id, size := j.ids[0], j.sizes[0]
+		j.ids, j.sizes, j.ended = j.ids[1:], j.sizes[1:], j.ended-1
+		return size, RemoveOutput(ctx, db, id, output.Removal{Cause: output.Space})
+	}
+	for err == nil && freed == 0 && len(j.ids) > 0 {
+		i := slices.Index(j.sizes, slices.Max(j.sizes))
+		freed, err = output.Shorten(ctx, db, j.ids[i], j.sizes[i]/2)
+		if j.sizes[i] -= freed; freed == 0 {
+			j.ids, j.sizes = slices.Delete(j.ids, i, i+1), slices.Delete(j.sizes, i, i+1)
+		}
+	}
+	return freed, err
 }

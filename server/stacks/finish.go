@@ -57,7 +57,10 @@ func (s *Service) finishRequests(ctx context.Context) error {
 
 func finish(ctx context.Context, tx pgx.Tx, r request) error {
 	var now time.Time
-	err := tx.QueryRow(ctx, `SELECT now() FROM stack_requests WHERE id = $1 AND finished_at IS NULL FOR UPDATE`, r.ID).Scan(&now)
+	var outputRemoved bool
+	err := tx.QueryRow(ctx, `
+		SELECT now(), EXISTS (SELECT FROM launches l JOIN output_usage u USING (job_id) WHERE l.id = launch_id AND u.expired)
+		FROM stack_requests WHERE id = $1 AND finished_at IS NULL FOR UPDATE`, r.ID).Scan(&now, &outputRemoved)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil // another server was first
 	}
@@ -76,7 +79,11 @@ func finish(ctx context.Context, tx pgx.Tx, r request) error {
 	for _, node := range latest[r.LaunchID] {
 		nodes = append(nodes, withAnswer(node, answers[node.Name], now))
 	}
-	return save(ctx, tx, r, stacktree.Merge(r.Size, nodes, r.CreatedAt))
+	tree := stacktree.Merge(r.Size, nodes, r.CreatedAt)
+	if outputRemoved {
+		tree.Unflushed = nil
+	}
+	return save(ctx, tx, r, tree)
 }
 
 // takeReports removes a request's answers, and returns their stacks by node.

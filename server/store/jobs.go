@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -115,27 +113,6 @@ func GetJob(ctx context.Context, q postgres.Querier, id int64) (Job, error) {
 	rows, _ := q.Query(ctx, fmt.Sprintf(selectJobs, "SELECT * FROM jobs WHERE id = $1"), id)
 	job, err := pgx.CollectOneRow(rows, scanJob)
 	return job, describe(err, "job %d", id)
-}
-
-// FindJob returns the job that a person means by ref, among those that pass the
-// filter: rankwatch's id or the scheduler's. If both fit, a job that has not
-// ended wins, and then the scheduler's id. Anyone can claim a scheduler's id, so
-// a job that the scheduler has confirmed comes before one that it has not.
-// A ref such as "id:12", "slurm:12" or "sge:12" fits only that kind of id.
-func FindJob(ctx context.Context, q postgres.Querier, ref string, filter JobFilter) (Job, error) {
-	where := filter.conditions()
-	kind, number, named := strings.Cut(ref, ":")
-	if !named {
-		kind, number = "", ref
-	}
-	id, _ := strconv.ParseInt(number, 10, 64) // 0, which no job has, if it is not a number
-	where.add("(id = @own_id AND @kind IN ('', 'id') OR scheduler_id = @ref AND @ref <> '' AND @kind IN ('', scheduler))",
-		pgx.NamedArgs{"own_id": id, "ref": number, "kind": kind})
-	inner := "SELECT * FROM jobs " + where.String() + `
-		ORDER BY ended_at IS NULL DESC, scheduler_id = @ref DESC, confirmed_at IS NOT NULL DESC, id DESC LIMIT 1`
-	rows, _ := q.Query(ctx, fmt.Sprintf(selectJobs, inner), where.args)
-	job, err := pgx.CollectOneRow(rows, scanJob)
-	return job, describe(err, "job %q", ref)
 }
 
 // ListJobs returns the jobs that pass the filter, newest first, or else by need

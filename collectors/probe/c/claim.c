@@ -7,8 +7,6 @@
 // and "IDENTITY" below a launcher, where IDENTITY is a hash of the rank variables.
 #include "rank.h"
 
-#include <sys/prctl.h>
-
 #define LAUNCH_VARIABLES \
 	"SLURM_JOB_ID\0SLURM_STEP_ID\0SLURM_PROCID\0PMIX_NAMESPACE\0PALS_APID\0MPI_LOCALRANKID\0RANKWATCH_LAUNCH\0"
 
@@ -111,14 +109,6 @@ static enum relation relate(struct claim *claim)
 	return *mark && parse_number(mark) == identity ? DESCENDANT : UNRELATED;
 }
 
-// allow_tracing lets the collector take stacks under Yama. Naming its pid would
-// not outlast its restart, and would undo the same call by MPI's shared-memory
-// transports. The kernel still admits only the same user.
-static void allow_tracing(void)
-{
-	sys(prctl, PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-}
-
 // switch_off holds for all that this process starts, too.
 static void switch_off(struct claim *claim)
 {
@@ -140,11 +130,6 @@ static bool has_room(struct claim *claim, bool speaks)
 	if (lack.size)
 		go_unwatched(claim, lack.chars, speaks);
 	return !lack.size;
-}
-
-static void nap(void)
-{
-	sys(nanosleep, &(struct timespec){.tv_nsec = 2000000}, NULL);
 }
 
 // withdraw_if_crowded is for a rank whose script has lowered its limits since the
@@ -173,7 +158,6 @@ static void claim_anew(struct claim *claim, uint32_t phase)
 	int fd = create_page(claim, identity_of(claim->env));
 	if (fd >= 0) {
 		claim->page->header.phase = phase;
-		allow_tracing();
 		start_forwarder(claim, fd);
 		sys(close, fd);
 	}
@@ -203,6 +187,9 @@ static void become_launcher(struct claim *claim, const char *program)
 	let_go(claim);
 	if (is_named(program, MPIRUNS))
 		name_launch(claim);
+	// An srun that starts mpirun's daemons carries none of the ranks' output.
+	if (is_named(program, MPIRUNS) || (is_named(program, "srun\0prun\0") && !is_named(status_of(sys(getppid)).name, MPIRUNS)))
+		tell_fates(claim, true);
 	// Its ranks may not load the probe; the collector then finds them in /proc.
 	if (is_named(program, MPIRUNS DAEMONS) && has_room(claim, true))
 		start_collector_once(claim);
@@ -243,6 +230,8 @@ bool claim_at_start(struct claim *claim, const char *program)
 		become_launcher(claim, program);
 	else if (!is_named(program, "rankwatch\0") && (*given_rank(claim->env) || *variable(claim->env, "RANKWATCH_CLAIM")))
 		join_rank(claim);
+	else
+		tell_fates(claim, false); // for a launcher that we do not know
 	return claim->folder.size > 0;
 }
 
@@ -278,7 +267,6 @@ static bool take_over(struct claim *claim)
 	if (!is_self(header->holder)) {
 		header->holder = identify(sys(getpid));
 		STORE(header->exit, 0);
-		allow_tracing();
 		poke(header->forwarder);
 		touch(claim->path.chars);
 	}
@@ -299,6 +287,8 @@ bool claim_for_mpi(struct claim *claim)
 	if (take_over(claim))
 		return true;
 	let_go(claim);
+	if (!*given_rank(claim->env))
+		tell_fates(claim, true);
 	claim_anew(claim, PHASE_BEFORE_INIT);
 	return claim->page;
 }

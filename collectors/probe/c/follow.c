@@ -50,7 +50,7 @@ static void read_back(struct relay *relay, int stream, uint64_t size)
 		long got = sys(pread64, FD_SOURCES + stream, bytes, size - *offset < PIECE ? size - *offset : PIECE, *offset);
 		if (got <= 0)
 			return;
-		ring_append(ring, stream, bytes, got);
+		ring_append(relay->page, stream, bytes, got);
 		*offset += got;
 	}
 }

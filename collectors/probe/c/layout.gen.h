@@ -172,7 +172,8 @@ struct annex {
 	uint32_t ending;
 	uint32_t veil;
 	uint32_t escapes;
-	char _[4];
+	char binary[2];
+	char _[2];
 };
 _Static_assert(sizeof(struct annex) == 64, "as in Go");
 

@@ -67,6 +67,10 @@ bool claim_for_mpi(struct claim *claim);
 void veil(struct claim *claim, uint32_t why);
 void end_claim(struct claim *claim, int status);
 
+// piped.c
+
+void tell_fates(struct claim *claim, bool anew);
+
 // limits.c
 
 struct text task_shortage(void);
@@ -129,7 +133,7 @@ _Noreturn void forward(char **env, const char *path, char *title);
 enum { TRIM_UNIT = 64 << 10 }; // a whole number of pages everywhere
 
 void ring_skip(struct ring *ring, uint64_t size);
-size_t ring_append(struct ring *ring, int stream, const char *data, size_t size);
+size_t ring_append(struct page *page, int stream, const char *data, size_t size);
 void ring_trim(struct ring *ring, int stream, uint64_t *trimmed);
 
 // keeper.c

@@ -159,7 +159,8 @@ void start_forwarder(struct claim *claim, int page_fd)
 	struct channel channels[STREAMS] = {{-1, -1}, {-1, -1}};
 	// Streams that lead to one place share a channel, which keeps their order.
 	bool joined = file_id(1) && file_id(1) == file_id(2);
-	for (int i = 0; i < (joined ? 1 : STREAMS) && !equal(variable(claim->env, "RANKWATCH_OUTPUT"), "off"); i++) {
+	const char *output = variable(claim->env, "RANKWATCH_OUTPUT");
+	for (int i = 0; i < (joined ? 1 : STREAMS) && (!*output || equal(output, "on")); i++) {
 		page->annex.routes[i] = open_channel(&channels[i], 1 + i);
 		page->annex.channels[i] = file_id(channels[i].rank_end);
 		page->header.rings[i].state = channels[i].forwarder_end < 0 ? RING_OFF : RING_OPEN;

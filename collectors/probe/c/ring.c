@@ -29,10 +29,21 @@ void ring_skip(struct ring *ring, uint64_t size)
 	STORE(ring->head, ring->head + size);
 }
 
-// ring_append returns how much of the data it could keep.
-size_t ring_append(struct ring *ring, int stream, const char *data, size_t size)
+// A tar archive can overrun the ring before the collector has seen its header, and
+// the files in it may be text.
+static bool starts_archive(const char *data, size_t size)
 {
+	enum { MAGIC_AT = 257, HEADER = 512 };
+	return size >= HEADER && !data[MAGIC_AT - 1] && after_prefix(data + MAGIC_AT, "ustar");
+}
+
+// ring_append returns how much of the data it could keep.
+size_t ring_append(struct page *page, int stream, const char *data, size_t size)
+{
+	struct ring *ring = &page->header.rings[stream];
 	uint64_t start = ring->head, head = start, end = head + size;
+	if (starts_archive(data, size))
+		page->annex.binary[stream] = 1;
 	if (end > RING_SIZE)
 		raise_floor(ring, end - RING_SIZE);
 	while (head < end) {

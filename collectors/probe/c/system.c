@@ -179,6 +179,11 @@ long next_number(struct listing *listing)
 	}
 }
 
+void nap(void)
+{
+	sys(nanosleep, &(struct timespec){.tv_nsec = 2000000}, NULL);
+}
+
 void quit(int status)
 {
 	for (;;)

@@ -46,6 +46,7 @@ void wait_for(long child);
 void unbind(void);
 uint64_t set_signal_mask(uint64_t mask);
 int64_t now_ms(void);
+void nap(void);
 struct timespec time_until(int64_t ms);
 _Noreturn void quit(int status);
 

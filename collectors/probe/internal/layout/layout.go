@@ -157,7 +157,8 @@ type Annex struct {
 	Ending   uint32 // the claimer is exiting
 	Veil     uint32
 	Escapes  uint32
-	_        [4]byte
+	Binary   [2]uint8 // set for a stream that is found not to be text, here or by the collector
+	_        [2]byte
 }
 
 // Process names a process for good: ids are reused, but not with the same start.

@@ -1,0 +1,23 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+func deleteOutputCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "delete-output JOB",
+		Short: "Delete a job's output from the server",
+		Long: `Delete a job's output from the server, with the lines that verdicts and stacks
+quote. What the job goes on to write is not stored. Its own files stay.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, id, err := connectToJob(cmd.Context(), args[0])
+			if err == nil {
+				err = c.DeleteOutput(cmd.Context(), id)
+			}
+			if err == nil {
+				cmd.PrintErrf("Deleted the output of job id:%d.\n", id)
+			}
+			return err
+		},
+	}
+}

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rankwatch/rankwatch/web/report"
+)
+
+// inspectCommand is run through sudo by people who must get no more of the job's owner
+// than its stacks. So it must never gain an option that names a program, a host, a file
+// or a server.
+func inspectCommand() *cobra.Command {
+	a := attachment{once: true}
+	var format string
+	command := &cobra.Command{
+		Use:   "inspect (--slurm JOBID | --sge JOBID | --pid MPIRUN_PID)",
+		Short: "Print a running job's verdict and stacks, in a way that is safe to grant with sudo",
+		Long: "As `attach --once`, for support staff. It runs no command of the caller's choice, reads and\n" +
+			"writes no file of theirs, and talks to no server.",
+		Example: "  sudo -u ann rankwatch inspect --slurm 1234 --format html > ticket.html",
+		Args:    cobra.NoArgs,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
+			command.InheritedFlags().VisitAll(func(flag *pflag.Flag) {
+				if flag.Changed {
+					err = errors.New("inspect does not take --" + flag.Name)
+				}
+			})
+			return errors.Join(err, readVariables(command))
+		},
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if format != "" {
+				if a.reportFormat, err = report.ParseFormat(format); err != nil {
+					return err
+				}
+			}
+			return a.execute(command)
+		},
+	}
+	a.addFlags(command.Flags())
+	command.Flags().StringVar(&format, "format", "", "print a report, as html or markdown")
+	return command
+}

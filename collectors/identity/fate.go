@@ -1,0 +1,30 @@
+package identity
+
+import "github.com/rankwatch/rankwatch/collectors/wire"
+
+// Fate is what becomes of a stream once it has left the launcher, as the probe sees it there.
+type Fate string
+
+// The fates. With none, the stream is taken for a log.
+const (
+	Log    Fate = "log"    // it goes to a terminal or a file
+	Piped  Fate = "piped"  // another program reads it
+	Unseen Fate = "unseen" // the probe is not in the launcher, as in a login node's srun
+)
+
+// The variables that hold a Fate.
+const (
+	VarStdout = "RANKWATCH_STDOUT"
+	VarStderr = "RANKWATCH_STDERR"
+)
+
+// Fate returns that of one of a rank's streams.
+func (e Env) Fate(stream wire.Stream) Fate {
+	if stream == wire.Stderr {
+		return Fate(e[VarStderr])
+	}
+	return Fate(e[VarStdout])
+}
+
+// Unwitnessed reports whether an srun with no probe started the process.
+func (e Env) Unwitnessed() bool { return e.inStep() && e[VarStdout] == "" }

@@ -1,0 +1,79 @@
+// Package redact finds, on the node, what must not be sent from it: the secrets in a
+// command line, and output that is not text.
+package redact
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+const mask = "***"
+
+const (
+	// secretName ends as the name of a secret does, so --api-key fits, and --key-file and --max-tokens do not.
+	secretName = `(?i:[\w.-]*(?:pass(?:word|wd|phrase)?|pwd|secret|token|key|credentials?|auth(?:orization)?|cookie|signature|webhook|dsn)|(?:[\w.-]*[_.-])?(?:pw|pat|sig))`
+	// value is one word of a script.
+	value = `(?:"[^"]*"?|'[^']*'?|[^\s"';&|])+`
+	// argument is one that is not a long option.
+	argument = `-?(?:"[^"]*"?|'[^']*'?|[^\s"';&|-])(?:` + value + `)?`
+)
+
+var (
+	secretOption     = regexp.MustCompile(`^-+` + secretName + `$`)
+	secretAssignment = regexp.MustCompile(`^(` + secretName + `)=`)
+	scriptOption     = regexp.MustCompile(`^-[a-z]?c$`)
+	assignment       = regexp.MustCompile(`^(\w+)=`)
+	// tuning names the variables that say how a job runs, which a reader needs.
+	tuning = regexp.MustCompile(`^(?:(?:LD_\w+|\w*PATH|\w+_NUM_THREADS|\w+_VISIBLE_DEVICES)$|(?:OMP|KMP|OMPI|MPICH|MPIR|I_MPI|UCX|FI|NCCL)_)`)
+
+	header = regexp.MustCompile(`(?i)(\b(?:authorization|cookie|x-[\w-]*(?:key|token)):\s*)[^"'\n]+`)
+
+	// variables finds them in a script, where only capitals tell one from an argument.
+	variables = regexp.MustCompile(`(?:^|[\s;&|(,])[A-Z_][A-Z0-9_]*=` + value)
+	// inText are secrets within a word, which may be a script. The group is kept.
+	inText = []*regexp.Regexp{
+		regexp.MustCompile(`((?:^|\s)-+` + secretName + `\s+)` + argument),
+		regexp.MustCompile(`(\b` + secretName + `(?:=|["']\s*[:=]\s*))` + value),
+		regexp.MustCompile(`(\b(?:curl\s[^;&|]*?(?:-u|--user)[\s=]*[^\s:]*:|sshpass\s+-p\s*|(?:mysql|mariadb)\w*\s(?:[^;&|]*?\s)?-p))` + value),
+		regexp.MustCompile(`\b((?:rw[jl]?|hf|gh[pousr]|github_pat|glpat|sk|xox[a-z])[_-]|AKIA|eyJ)[\w.-]*[A-Za-z0-9]{16}[\w.-]*`),
+	}
+	// userInfo is a URL's password, or a lone user name, which is often a token.
+	userInfo = regexp.MustCompile(`(://[^\s:/@]*:)(?:[^\s/]*|\d*[^\s/\d]\S*)@|(://)[^\s:/@]+@`)
+)
+
+// Command returns a command as one line, with what looks like a secret masked. It errs
+// towards masking.
+func Command(words []string) string {
+	masked := make([]string, len(words))
+	exporting := false // the words so far are env's
+	for i, word := range words {
+		name, secret := assignment.FindStringSubmatch(word), secretAssignment.FindString(word)
+		switch script := i > 0 && scriptOption.MatchString(words[i-1]); {
+		case i > 0 && secretOption.MatchString(words[i-1]) && !strings.HasPrefix(word, "--"):
+			masked[i] = mask
+		case !script && secret != "":
+			masked[i] = secret + mask
+		case !script && name != nil && (exporting || name[1] == strings.ToUpper(name[1])) && !tuning.MatchString(name[1]):
+			masked[i] = name[0] + mask
+		default:
+			masked[i] = header.ReplaceAllString(word, "${1}"+mask)
+		}
+		exporting = filepath.Base(word) == "env" || exporting && (name != nil || strings.HasPrefix(word, "-"))
+	}
+	return text(strings.Join(masked, " "))
+}
+
+func text(line string) string {
+	line = userInfo.ReplaceAllString(line, "${1}${2}"+mask+"@")
+	for _, pattern := range inText {
+		line = pattern.ReplaceAllString(line, "${1}"+mask)
+	}
+	return variables.ReplaceAllStringFunc(line, func(found string) string {
+		name, _, _ := strings.Cut(found, "=")
+		if tuning.MatchString(strings.TrimLeft(name, " \t\n;&|(,")) {
+			return found
+		}
+		return name + "=" + mask
+	})
+}
