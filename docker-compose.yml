@@ -1,5 +1,5 @@
-# The server and Postgres. There is no default password: put both of these in .env,
-# for example from `openssl rand -hex 24`.
+# The server and Postgres. There is no default password: put both of these in .env, with
+# mode 600, for example from `openssl rand -hex 24`.
 #   POSTGRES_PASSWORD=...
 #   RANKWATCH_ADMIN_TOKEN=...
 # Compute nodes must reach the server, so a site also sets RANKWATCH_BIND to an address of this host.

@@ -4,10 +4,12 @@
 
 client:
   # server: https://rankwatch.example.org:8080
+  # fingerprint: sha256//...   # as the server prints it, if it has no tls_cert
+  # output: off                # store no job's stdout or stderr
   # ca_file: /etc/rankwatch/site-ca.pem
 
 server:
-  # Compute nodes must reach this address.
+  # Compute nodes must reach this address. Beyond the loopback, the server speaks HTTPS.
   listen: 127.0.0.1:8080
   stall_after: 30s
   hung_after: 10m

@@ -35,6 +35,17 @@ func TestExports(t *testing.T) {
 	}
 }
 
+func TestASitesSettingsHoldOrGiveWay(t *testing.T) {
+	defaults := []string{"RANKWATCH_SERVER=https://site", "RANKWATCH_FINGERPRINT=sites", "RANKWATCH_OUTPUT=off"}
+	for server, pinned := range map[string]bool{"": true, "https://site/": true, "https://mine": false} {
+		task := identity.Env{"SLURM_JOB_ID": "7", "RANKWATCH_SERVER": server, "RANKWATCH_OUTPUT": "on", launch.VarProbeDir: t.TempDir()}
+		lines, err := Exports(t.Context(), task, defaults, "")
+		if !strings.Contains(lines, "export RANKWATCH_OUTPUT=off\n") || strings.Contains(lines, "FINGERPRINT=sites") != pinned {
+			t.Errorf("a job with the server %q gets %q, %v", server, lines, err)
+		}
+	}
+}
+
 // program writes a shell script under a name that needs quoting.
 func program(t *testing.T, body string) string {
 	t.Helper()

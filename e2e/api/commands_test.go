@@ -200,7 +200,9 @@ func TestTokensFromTheCommandLine(t *testing.T) {
 
 	contains(t, s.run(0, "token", "list", "--token-file", file), "laptop", "ann")
 	contains(t, s.run(1, "token", "create", "more", "--role", "admin", "--token-file", file), "only an admin")
-	contains(t, s.run(0, "token", "create", "browser", "--link", "--token-file", file), s.url+"/signin?token=rw_")
+	contains(t, s.run(0, "token", "create", "browser", "--link", "--token-file", file), s.url+"/signin?code=rwl_")
+	contains(t, s.run(1, "token", "create", "more", "--expires", "never", "--token-file", file), "only an admin")
+	contains(t, s.run(0, "token", "create", "screen", "--role", "viewer", "--expires", "never"), "It expires: never")
 	s.run(0, "token", "revoke", "1")
 	contains(t, s.run(1, "status", "--token-file", file), "revoked")
 	contains(t, s.run(1, "token", "revoke", "1"), "no token 1")

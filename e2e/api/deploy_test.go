@@ -23,6 +23,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/server"
+	"github.com/rankwatch/rankwatch/server/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
 )
@@ -89,8 +90,19 @@ func TestServeThenRunWithNothingToConfigure(t *testing.T) {
 
 	first.Stop()
 	contains(t, finish(t, start("status"), 1), "no server is known")
-	_, again := serve()
-	same(t, "the token after a restart", again.RawQuery, link.RawQuery)
+	token, err := os.ReadFile(filepath.Join(data, "admin-token"))
+	must(t, err)
+	second, again := serve()
+	if log := first.Stdout() + first.Stderr() + second.Stdout() + second.Stderr(); strings.Contains(log, strings.TrimSpace(string(token))) {
+		t.Errorf("the admin token is in the log:\n%s", log)
+	}
+	s := &site{t: t, url: "http://" + again.Host}
+	same(t, "the first link, again", s.send("", "GET", link.RequestURI(), nil).status, http.StatusUnauthorized)
+	same(t, "the token after a restart", s.send(strings.TrimSpace(string(token)), "GET", "/api/v1/me", nil).status, http.StatusOK)
+	another := start("signin")
+	finish(t, another, 0)
+	_, page = browse(t, newBrowser(), strings.TrimSpace(another.Stdout()))
+	contains(t, page, "greeter")
 }
 
 // issueCertificate makes a CA in dir, as ca.pem, and has it sign cert.pem for key.pem.
@@ -183,7 +195,8 @@ func TestTwoServersUnderAPrefixBehindAProxy(t *testing.T) {
 	browser.Transport = proxy.Client().Transport
 	landed, _ := browse(t, browser, public+"/jobs/1")
 	same(t, "before signing in", landed, public+"/signin?next=%2Fjobs%2F1")
-	for _, path := range []string{"/signin?next=/jobs/1&token=" + ann, "/api/v1/docs", "/tokens"} {
+	link := call[api.SignInLink](s, ann, "POST", "/api/v1/sign-in-links", nil).Path
+	for _, path := range []string{link + "&next=/jobs/1", "/api/v1/docs", "/tokens"} {
 		landed, page := browse(t, browser, public+path)
 		if strings.Contains(landed, "signin") {
 			t.Fatalf("%s led to %s", path, landed)
@@ -234,4 +247,16 @@ func TestMungeProvesAUserWhoHasNoToken(t *testing.T) {
 	contains(t, finish(t, start(s, theirs, "status"), 1), "MUNGE key is not the server's")
 	contains(t, finish(t, start(s, ours+"-absent", "status"), 1), "needs a token: set RANKWATCH_TOKEN")
 	contains(t, finish(t, start(newSiteOn(t, s.db, server.Config{}), ours, "status"), 1), "does not accept MUNGE")
+
+	// Whoever is given a credential cannot use it at another server.
+	given := make(chan string, 1)
+	thief := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		given <- r.Header.Get("Authorization")
+		w.WriteHeader(http.StatusTeapot)
+	}))
+	defer thief.Close()
+	finish(t, start(&site{url: thief.URL}, ours, "token", "list"), 1)
+	replayed := s.send("", "POST", "/api/v1/tokens", map[string]string{"name": "stolen"}, "Authorization", <-given)
+	same(t, "a replay", replayed.status, http.StatusUnauthorized)
+	contains(t, replayed.body, thief.URL, "munge_urls")
 }

@@ -16,8 +16,12 @@ import (
 	"github.com/rankwatch/rankwatch/server/auth"
 )
 
-// private is in the name and the output of ann's job, and nowhere else.
-const private = "seen-by-ann-alone"
+const (
+	// private is in the name and the output of ann's job, and nowhere else.
+	private = "seen-by-ann-alone"
+	// printed is in its output alone.
+	printed = "what-ann-printed"
+)
 
 // caller is someone who tries every route.
 type caller struct {
@@ -33,6 +37,9 @@ func mayPass(rule auth.Rule, role auth.Role) bool {
 	roles := map[auth.Rule]string{
 		auth.ReadJob:    "admin viewer scheduler user job",
 		auth.ReadJobs:   "admin viewer scheduler user",
+		auth.ReadOutput: "admin viewer user job",
+		auth.Scrape:     "admin viewer scheduler metrics",
+		auth.OwnJob:     "admin user",
 		auth.ReadSite:   "admin viewer scheduler",
 		auth.Act:        "admin scheduler user",
 		auth.Announce:   "admin scheduler",
@@ -52,18 +59,19 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 	ann, bob := s.token(auth.RoleUser, "ann"), s.token(auth.RoleUser, "bob")
 	anns := s.open(ann, "ann", "11", private)
 	anns.write(1, wire.Stdout, 0, private+"\n")
-	anns.stall(time.Minute)
+	anns.spreadOutput()
 	callers := []caller{
 		{name: "nobody", outsider: true},
 		{name: "a wrong token", token: "wrong", outsider: true},
 		{name: "the admin", role: auth.RoleAdmin, token: adminToken},
 		{name: "a viewer", role: auth.RoleViewer, token: s.token(auth.RoleViewer, "")},
 		{name: "the scheduler", role: auth.RoleScheduler, token: s.token(auth.RoleScheduler, "")},
+		{name: "Prometheus", role: auth.RoleMetrics, token: s.token(auth.RoleMetrics, ""), outsider: true},
 		{name: "ann", role: auth.RoleUser, token: ann},
 		{name: "her job", role: auth.RoleJob, token: anns.Token},
 		{name: "her other job", role: auth.RoleJob, token: s.open(ann, "ann", "12", "other").Token, outsider: true},
 		{name: "bob", role: auth.RoleUser, token: bob, outsider: true},
-		{name: "bob's browser", role: auth.RoleUser, cookie: s.send("", "GET", "/signin?token="+bob, nil).header.Get("Set-Cookie"), outsider: true},
+		{name: "bob's browser", role: auth.RoleUser, cookie: s.signIn(bob), outsider: true},
 		{name: "bob's job", role: auth.RoleJob, token: s.open(bob, "bob", "13", "other").Token, outsider: true},
 	}
 
@@ -77,21 +85,29 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 		if route.Rule == "" || (route.Rule == auth.Public) != open.MatchString(route.Pattern) {
 			t.Errorf("%s %s has the rule %q", route.Method, route.Pattern, route.Rule)
 		}
-		changes := route.Method != http.MethodGet && route.Pattern != "/api/v1/jobs/health"
+		changes := route.Method != http.MethodGet && route.Pattern != "/api/v1/jobs/health" && route.Pattern != "/api/v1/sign-in-links"
 		if changes && mayPass(route.Rule, auth.RoleViewer) {
 			t.Errorf("a viewer may %s %s", route.Method, route.Pattern)
 		}
 	}
-	for _, c := range callers {
-		walks.Go(func() {
-			for _, route := range routes {
-				if route.Rule != auth.Public {
-					s.checkRoute(route, c)
+	// Deleting comes last, or there would be no output left to leak.
+	for _, deleting := range []bool{false, true} {
+		for _, c := range callers {
+			walks.Go(func() {
+				for _, route := range routes {
+					if route.Rule != auth.Public && deleting == (route.Rule == auth.OwnJob && strings.Contains(route.Pattern, "output")) {
+						s.checkRoute(route, c)
+					}
 				}
-			}
-		})
+			})
+		}
+		walks.Wait()
 	}
-	walks.Wait()
+}
+
+// signIn returns the cookie of a browser that has pasted the token.
+func (s *site) signIn(token string) string {
+	return s.send("", "POST", "/signin", []byte("token="+token), "Content-Type", "application/x-www-form-urlencoded").header.Get("Set-Cookie")
 }
 
 func (s *site) checkRoute(route auth.Route, c caller) {
@@ -119,7 +135,7 @@ func (s *site) checkRoute(route auth.Route, c caller) {
 	default:
 		wrong = got.status == http.StatusUnauthorized || got.status == http.StatusForbidden || got.status == http.StatusInternalServerError
 	}
-	if wrong || c.outsider && strings.Contains(got.body, private) {
+	if wrong || c.outsider && strings.Contains(got.body, private) || c.role == auth.RoleScheduler && strings.Contains(got.body, printed) {
 		s.t.Errorf("%s %s (%s) gave %s %d, %v: %.300s", route.Method, path, route.Rule, c.name, got.status, err, got.body)
 	}
 }

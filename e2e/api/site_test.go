@@ -46,11 +46,14 @@ func newSiteOn(t *testing.T, db *pgxpool.Pool, config server.Config) *site {
 	config.StallAfter, config.HungAfter = 30*time.Second, time.Hour
 	ctx, stop := context.WithCancel(context.Background())
 	t.Cleanup(stop)
+	listener := httptest.NewUnstartedServer(nil)
+	config.Auth.DirectURLs = []string{"http://" + listener.Listener.Addr().String()}
 	whole, err := server.New(ctx, db, config, "http://rankwatch.test", slog.New(slog.NewTextHandler(t.Output(), nil)))
 	must(t, err)
 	stopped := make(chan error)
 	go func() { stopped <- whole.Run(ctx) }()
-	listener := httptest.NewServer(whole.Handler)
+	listener.Config.Handler = whole.Handler
+	listener.Start()
 	t.Cleanup(func() {
 		stop()
 		listener.CloseClientConnections()
@@ -182,9 +185,10 @@ func awaitOutput(t testing.TB, p *rig.Process, text string) {
 type simulated struct {
 	*site
 	wire.Welcome
-	launch  string
-	seq     uint64
-	written map[string]int64
+	launch    string
+	seq       uint64
+	written   map[string]int64
+	lastOrder int64
 }
 
 // open says hello for a Slurm job, as whoever the token is.

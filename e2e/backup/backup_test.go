@@ -22,7 +22,7 @@ var record = flag.String("record", "", "also save the dump as testdata/`NAME`.du
 func manual(t *testing.T, dir, program string, env ...string) {
 	t.Helper()
 	text, err := os.ReadFile(rig.Path("docs", "backup.md"))
-	line := regexp.MustCompile(`(?m)^` + program + ` .*$`).Find(text)
+	line := regexp.MustCompile(`(?m)^(umask 077 && )?` + program + ` .*$`).Find(text)
 	if line == nil {
 		t.Fatalf("the manual does not run %s: %v", program, err)
 	}
@@ -93,6 +93,9 @@ func TestBackupAndRestore(t *testing.T) {
 
 	outside := pgtest.URL(t)
 	manual(t, backup, "pg_dump", "OLD="+s.DatabaseURL(t))
+	if dump, err := os.Stat(filepath.Join(backup, "rankwatch.dump")); err != nil || dump.Mode().Perm() != 0o600 {
+		t.Errorf("others can read the dump: %v", err)
+	}
 	manual(t, backup, "pg_restore", "NEW="+outside)
 	wantWhole(t, serveForGood(t, "--database-url", outside))
 	if *record != "" {

@@ -80,7 +80,7 @@ func (s *site) behindTLS(t *testing.T) (address, ca string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	listener, err := net.Listen("tcp", s.Head+":0")
+	listener, err := net.Listen("tcp", s.front)
 	if err != nil {
 		t.Fatal(err)
 	}

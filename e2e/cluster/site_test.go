@@ -29,6 +29,7 @@ import (
 type site struct {
 	*testbed.Bed
 	server *rig.Server
+	front  string // where a proxy may be put
 	// userEnv is all that one user needs for `rankwatch run`.
 	userEnv      []string
 	hang, ticker map[rig.MPI]string
@@ -37,6 +38,8 @@ type site struct {
 const siteConfig = `
 server:
   stall_after: 2m
+  auth:
+    munge_urls: [https://%s]
   poll:
     - scheduler: slurm
       interval: 1s
@@ -51,10 +54,11 @@ func newSite(t *testing.T, action wire.Action, settings ...string) *site {
 	t.Helper()
 	s := &site{Bed: testbed.Up(t, testbed.Both(), settings...), hang: map[rig.MPI]string{}, ticker: map[rig.MPI]string{}}
 	address := strings.TrimSuffix(s.Head, "1") + "2:8080" // ctl
+	s.front = rig.FreeAddress(t, s.Head)
 	s.server = &rig.Server{URL: "http://" + address, Token: rand.Text()}
 	serve := rig.Start(t, append(s.Env, "RANKWATCH_ADMIN_TOKEN="+s.server.Token), s.AsRoot("ctl",
-		s.Binary, "serve", "--listen", address, "--data", "/var/tmp/rankwatch", "--munge-socket", s.MungeSocket,
-		"--config", s.Write(t, "config.yaml", fmt.Sprintf(siteConfig, action)))...)
+		s.Binary, "serve", "--listen", address, "--public-url", s.server.URL, "--data", "/var/tmp/rankwatch", "--munge-socket", s.MungeSocket,
+		"--config", s.Write(t, "config.yaml", fmt.Sprintf(siteConfig, s.front, action)))...)
 	for _, mpi := range rig.Both() {
 		s.hang[mpi] = s.Compile(t, mpi, rig.Case(t, "skipped-allreduce"), "hang")
 		s.ticker[mpi] = s.Compile(t, mpi, "testdata/ticker.c", "ticker")

@@ -14,6 +14,7 @@ import (
 )
 
 type service struct {
+	Entrypoint  []string
 	Command     []string
 	User        string
 	Environment map[string]string
@@ -48,28 +49,32 @@ func TestComposeHasNoDefaultPassword(t *testing.T) {
 // No container runs here. The file's server command does, with the file's
 // variables, against a Postgres that it did not start.
 func TestComposeCommandRunsAgainstAnOutsidePostgres(t *testing.T) {
-	const token = "an-admin-token-for-tests"
-	out, err := composeConfig(t, "POSTGRES_PASSWORD=x", "RANKWATCH_ADMIN_TOKEN="+token)
-	var file struct{ Services map[string]service }
-	if err != nil || yaml.Unmarshal(out, &file) != nil || len(file.Services["postgres"].Volumes) == 0 {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	for name, s := range file.Services {
-		if s.User == "" || s.User == "root" || len(s.Healthcheck.Test) == 0 {
-			t.Errorf("%s runs as %q with the health check %q", name, s.User, s.Healthcheck.Test)
+	for bind, want := range map[string]string{"": "http://127.0.0.1:PORT\n", "192.0.2.7": "RANKWATCH_SERVER=https://192.0.2.7:PORT RANKWATCH_FINGERPRINT="} {
+		out, err := composeConfig(t, "POSTGRES_PASSWORD=x", "RANKWATCH_ADMIN_TOKEN="+adminToken, "RANKWATCH_BIND="+bind)
+		port := freePort(t)
+		var file struct{ Services map[string]service }
+		if err != nil || yaml.Unmarshal([]byte(strings.NewReplacer("$$", "$", "8080", port).Replace(string(out))), &file) != nil || len(file.Services["postgres"].Volumes) == 0 {
+			t.Fatalf("%v\n%s", err, out)
 		}
-	}
+		for name, s := range file.Services {
+			if s.User == "" || s.User == "root" || len(s.Healthcheck.Test) == 0 {
+				t.Errorf("%s runs as %q with the health check %q", name, s.User, s.Healthcheck.Test)
+			}
+		}
 
-	server, address := file.Services["server"], rig.FreeAddress(t, "127.0.0.1")
-	server.Environment["RANKWATCH_DATABASE_URL"] = pgtest.URL(t)
-	env := []string{"HOME=/dev/null"} // the container can write nowhere
-	for name, value := range server.Environment {
-		env = append(env, name+"="+value)
+		server := file.Services["server"]
+		server.Environment["RANKWATCH_DATABASE_URL"] = pgtest.URL(t)
+		env := []string{"HOME=/dev/null", "PATH=" + filepath.Dir(rig.Binary(t))} // the container can write nowhere
+		for name, value := range server.Environment {
+			env = append(env, name+"="+value)
+		}
+		p := rig.Start(t, env, append(server.Entrypoint, server.Command...)...)
+		rig.Eventually(t, want, func() (bool, any) {
+			return strings.Contains(p.Stdout(), strings.Replace(want, "PORT", port, 1)), p.Stdout() + p.Stderr()
+		})
+		if check := rig.Start(t, []string{"PATH=" + os.Getenv("PATH")}, "sh", "-c", server.Healthcheck.Test[1]); check.Wait() != 0 {
+			t.Errorf("bound to %q, the health check fails", bind)
+		}
+		p.Stop()
 	}
-	command := strings.Fields(strings.Replace(strings.Join(server.Command, " "), "0.0.0.0:8080", address, 1))
-	s := rig.Server{Process: rig.Start(t, env, append([]string{rig.Binary(t)}, command...)...), URL: "http://" + address, Token: token}
-	rig.Eventually(t, "the server to list its jobs", func() (bool, any) {
-		body, err := s.Fetch("/api/v1/jobs", "application/json")
-		return strings.Contains(string(body), `"jobs":[]`), err
-	})
 }

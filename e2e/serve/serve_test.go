@@ -69,6 +69,10 @@ func TestTheDemo(t *testing.T) {
 	} {
 		rig.Eventually(t, line, func() (bool, any) { return regexp.MustCompile(line).MatchString(demo.Stdout()), demo.Stdout() })
 	}
+	link := regexp.MustCompile(`Sign in: +(\S+)`).FindStringSubmatch(demo.Stdout())[1]
+	if click := rig.Start(t, nil, "curl", "--noproxy", "*", "--location", "--cookie-jar", "cookies", link); click.Wait() != 0 || !strings.Contains(click.Stdout(), "heat-leaves-early") {
+		t.Errorf("the link leads to %s", click.Stdout())
+	}
 	if err := demo.Cmd.Process.Signal(syscall.SIGINT); err != nil {
 		t.Fatal(err)
 	}

@@ -3,6 +3,7 @@ package stacks
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -34,6 +35,31 @@ func TestAttachWithNoServerPrintsAndSaves(t *testing.T) {
 	wantText(t, attach.Stdout(), "stalled: Rank 1", "await_halo at pending.c:11", "about to wait for the halo", "ranks 0-1: unavailable")
 	report, _ := os.ReadFile(file)
 	wantText(t, string(report), "<html", "await_halo", "MPI_Recv")
+
+	inspect := []string{rig.Binary(t), "inspect", "--pid", strconv.Itoa(launcher.Cmd.Process.Pid), "--stall-after", "2s"}
+	support := rig.Start(t, append(rig.CleanEnv(t), "RANKWATCH_REPORT=written", "RANKWATCH_RSH=false"), append(inspect, "--format", "markdown")...)
+	status := support.Wait()
+	if files, _ := os.ReadDir(support.Cmd.Dir); status != 0 || len(files) > 0 {
+		t.Errorf("inspect ended with %d, and wrote %v", status, files)
+	}
+	wantText(t, support.Stdout(), "# ", "await_halo", "MPI_Recv")
+}
+
+// Each of these would let support staff run a program, or use a file or a credential, as the job's owner.
+func TestInspectTakesNothingOfTheCallers(t *testing.T) {
+	for _, flag := range []string{"--rsh", "--nodes", "--report", "--server", "--config", "--token-file", "--ca-file"} {
+		inspect := rig.Start(t, rig.CleanEnv(t), rig.Binary(t), "inspect", "--slurm", "1", flag, "x")
+		if status := inspect.Wait(); status != 1 {
+			t.Errorf("%s: status %d", flag, status)
+		}
+		wantText(t, inspect.Stderr(), flag)
+	}
+	help := rig.Start(t, rig.CleanEnv(t), rig.Binary(t), "inspect", "--help")
+	help.Wait()
+	own, _, _ := strings.Cut(help.Stdout()[strings.Index(help.Stdout(), "Flags:"):], "Global Flags:")
+	if flags := strings.Join(regexp.MustCompile(`--[a-z-]+`).FindAllString(own, -1), " "); flags != "--format --full --help --json --pick --pid --sge --slurm --stall-after" {
+		t.Errorf("inspect has the flags %s; is each of them safe under sudo?", flags)
+	}
 }
 
 func TestAttachTellsAFastLoopFromAHang(t *testing.T) {

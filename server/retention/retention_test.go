@@ -125,3 +125,39 @@ func TestContradictoryTimesAreRefused(t *testing.T) {
 		t.Errorf("the defaults do not follow a short time for jobs: %v", err)
 	}
 }
+
+func (s site) own(owner string, jobs ...string) {
+	_, err := s.db.Exec(s.t.Context(), `UPDATE jobs SET owner = $1 WHERE name = ANY($2)`, owner, jobs)
+	s.check(err)
+}
+
+func TestOutputIsEvictedFromThoseOverTheirShare(t *testing.T) {
+	const mb = 1 << 20
+	s := site{t, pgtest.New(t)}
+	s.job("modest", 5*time.Hour, 1, mb)
+	s.job("flood", 2*time.Hour, 1, 6*mb)
+	s.job("again", time.Hour, 1, 6*mb)
+	s.own("bob", "flood", "again")
+	s.sweep(Config{MaxSize: 10 * mb})
+	s.wantIn("output", byLaunch, "modest again")
+
+	// Jobs that still run are cut, before another user loses any.
+	s.job("live", 0, 1, 12*mb)
+	s.own("bob", "live")
+	s.sweep(Config{MaxSize: 10 * mb})
+	s.wantIn("output", byLaunch, "modest live")
+	var total, first, last int64
+	s.check(s.db.QueryRow(t.Context(), `
+		SELECT (SELECT sum(bytes) FROM output_usage), min(start), max(start + length(data)) FROM output WHERE job_id = 4`).Scan(&total, &first, &last))
+	if total > 10*mb || first != 0 || last != 12*mb {
+		t.Errorf("%d bytes are left, and the live job's go from %d to %d", total, first, last)
+	}
+
+	// It is not said to be for its age, even once it is old.
+	s.sweep(Config{Output: time.Minute})
+	for job, want := range map[int64]string{1: "its age", 2: "short of room"} {
+		if why, err := output.Removed(t.Context(), s.db, job); !strings.Contains(why, want) {
+			t.Errorf("of job %d it is said: %q, %v", job, why, err)
+		}
+	}
+}
