@@ -29,7 +29,7 @@ func reportCommand() *cobra.Command {
 		Short: "Write a job's verdict and evidence as one file for a support ticket",
 		Long: "Write one self-contained file with a job's verdict, rank groups, last output, stacks,\n" +
 			"MPI versions and settings. JOB is rankwatch's id or the scheduler's.",
-		Example: "  rankwatch report 1234 > report.html\n  rankwatch report 1234 --format markdown\n  rankwatch report 1234 -o ticket.md",
+		Example: "  rankwatch report 1234 -o report.html\n  rankwatch report 1234 --format markdown\n  rankwatch report 1234 -o ticket.md",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			content, err := fetchReport(command.Context(), args[0], options)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -80,10 +81,8 @@ func serve(cmd *cobra.Command, settings *serveSettings) (err error) {
 		if local.TokenFile == "" {
 			return
 		}
-		if path, err := s.Auth.NewAdminLink(ctx); err == nil {
-			invite(cmd.OutOrStdout(), at.Public+path)
-		} else {
-			log.Warn("cannot make a sign-in link", "error", err)
+		if err := invite(ctx, cmd.OutOrStdout(), s.Auth, at); err != nil {
+			log.Warn("no sign-in link is printed; `rankwatch signin` prints one", "reason", err)
 		}
 	})
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
@@ -107,8 +106,16 @@ func greet(out io.Writer, at server.Address) {
 	}
 }
 
-func invite(out io.Writer, link string) {
-	fmt.Fprintf(out, "Sign in:      %s\n", link)
+func invite(ctx context.Context, out io.Writer, guard *auth.Authenticator, at server.Address) error {
+	if _, err := keepStdoutPrivate(); err != nil {
+		return err
+	}
+	path, err := guard.NewAdminLink(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "Sign in:      %s\n", at.Public+path)
 	fmt.Fprintf(out, "              It %s; `rankwatch signin` prints another.\n", linkTerms())
 	fmt.Fprintln(out, "Watch a job:  rankwatch run -- mpirun -n 4 ./app")
+	return nil
 }

@@ -19,7 +19,7 @@ func signInCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := keepStdoutPrivate(cmd); err != nil {
+			if _, err := keepStdoutPrivate(); err != nil {
 				return err
 			}
 			return printLink(cmd, c)

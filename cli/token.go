@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"strconv"
 	"time"
 
@@ -61,8 +60,10 @@ func createToken(cmd *cobra.Command, request api.TokenRequest, link bool) error 
 	if err != nil {
 		return err
 	}
-	if err := keepStdoutPrivate(cmd); err != nil {
+	if changed, err := keepStdoutPrivate(); err != nil {
 		return err
+	} else if changed {
+		cmd.PrintErrln("Only its owner can now read the file. If a service needs it, chown it to that service's user.")
 	}
 	token, err := c.CreateToken(cmd.Context(), request)
 	if err != nil {
@@ -75,19 +76,6 @@ func createToken(cmd *cobra.Command, request api.TokenRequest, link bool) error 
 	}
 	_, err = fmt.Fprintln(cmd.OutOrStdout(), token.Secret)
 	return err
-}
-
-// keepStdoutPrivate is for `> file`, which a shell makes readable by all.
-func keepStdoutPrivate(cmd *cobra.Command) error {
-	info, err := os.Stdout.Stat()
-	if err != nil || !info.Mode().IsRegular() || info.Mode().Perm()&0o077 == 0 {
-		return err
-	}
-	if err := os.Stdout.Chmod(info.Mode().Perm() &^ 0o077); err != nil {
-		return fmt.Errorf("others may read the file that the secret would go to, and that cannot be changed: %w", err)
-	}
-	cmd.PrintErrln("Only its owner can now read the file. If a service needs it, chown it to that service's user.")
-	return nil
 }
 
 func when(at *time.Time) string {

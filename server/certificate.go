@@ -10,7 +10,9 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"log/slog"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -18,16 +20,37 @@ import (
 	"github.com/rankwatch/rankwatch/server/auth"
 )
 
-// certificateOf returns the site's certificate, or else the one that the database's
-// first server made for its names.
-func certificateOf(ctx context.Context, config Config, db *pgxpool.Pool, names []string) (tls.Certificate, error) {
-	if config.TLSCert != "" {
-		certificate, err := tls.LoadX509KeyPair(config.TLSCert, config.TLSKey)
-		if err != nil {
-			return certificate, fmt.Errorf("load the TLS certificate %s and its key %s: %w", config.TLSCert, config.TLSKey, err)
-		}
-		return certificate, nil
+// siteCertificate is the pair of files that a site gave, which it may renew while we run.
+type siteCertificate struct {
+	certFile, keyFile string
+	log               *slog.Logger
+
+	mutex   sync.Mutex
+	current *tls.Certificate
+	readAt  time.Time
+}
+
+// at keeps the last good certificate while the files do not make one, as in the middle of a renewal.
+func (c *siteCertificate) at(now time.Time) (*tls.Certificate, error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if now.Sub(c.readAt) < time.Minute {
+		return c.current, nil
 	}
+	c.readAt = now
+	switch certificate, err := tls.LoadX509KeyPair(c.certFile, c.keyFile); {
+	case err == nil:
+		c.current = &certificate
+	case c.current == nil:
+		return nil, fmt.Errorf("load the TLS certificate %s and its key %s: %w", c.certFile, c.keyFile, err)
+	default:
+		c.log.Warn("keeping the earlier TLS certificate", "error", err)
+	}
+	return c.current, nil
+}
+
+// ownCertificate returns the one that the database's first server made for its names.
+func ownCertificate(ctx context.Context, config Config, db *pgxpool.Pool, names []string) (tls.Certificate, error) {
 	if public, err := auth.ParseWebURL(config.PublicURL); err == nil {
 		names = append([]string{public.Hostname()}, names...)
 	}

@@ -39,7 +39,7 @@ type Address struct {
 }
 
 // newSocket puts TLS on the listener, where it is to have it.
-func newSocket(ctx context.Context, listener net.Listener, config Config, db *pgxpool.Pool) (*socket, error) {
+func newSocket(ctx context.Context, listener net.Listener, config Config, db *pgxpool.Pool, log *slog.Logger) (*socket, error) {
 	bound := listener.Addr().(*net.TCPAddr)
 	host, _, _ := net.SplitHostPort(config.Listen) // Listen has accepted it
 	here, elsewhere, names := host, host, []string{host, bound.IP.String()}
@@ -50,19 +50,26 @@ func newSocket(ctx context.Context, listener net.Listener, config Config, db *pg
 		names = append(names, "localhost")
 	}
 
-	s, scheme, port := &socket{Listener: listener}, "http", strconv.Itoa(bound.Port)
-	if config.TLSCert != "" || !bound.IP.IsLoopback() && !config.asksForPlainHTTP(port) {
-		certificate, err := certificateOf(ctx, config, db, names)
+	s, scheme, port := &socket{Listener: listener}, "https", strconv.Itoa(bound.Port)
+	secure := &tls.Config{MinVersion: tls.VersionTLS12}
+	switch {
+	case config.TLSCert != "":
+		site := &siteCertificate{certFile: config.TLSCert, keyFile: config.TLSKey, log: log}
+		certificate, err := site.at(time.Now())
 		if err != nil {
 			return nil, err
 		}
-		if config.TLSCert == "" {
-			s.Fingerprint = endpoint.Fingerprint(certificate.Leaf)
-		} else {
-			names = append(names, certificate.Leaf.DNSNames...)
+		secure.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return site.at(time.Now()) }
+		s.Listener, names = tls.NewListener(listener, secure), append(names, certificate.Leaf.DNSNames...)
+	case bound.IP.IsLoopback() || config.asksForPlainHTTP(port):
+		scheme = "http"
+	default:
+		certificate, err := ownCertificate(ctx, config, db, names)
+		if err != nil {
+			return nil, err
 		}
-		s.Listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12})
-		scheme = "https"
+		secure.Certificates = []tls.Certificate{certificate}
+		s.Listener, s.Fingerprint = tls.NewListener(listener, secure), endpoint.Fingerprint(certificate.Leaf)
 	}
 	urlOf := func(name string) string { return scheme + "://" + net.JoinHostPort(name, port) }
 	s.URL, s.Public = urlOf(here), cmp.Or(strings.TrimRight(config.PublicURL, "/"), urlOf(elsewhere))

@@ -50,7 +50,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(*Serve
 	}
 	defer db.Close()
 
-	socket, err := newSocket(ctx, listener, config, db)
+	socket, err := newSocket(ctx, listener, config, db, log)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/redact"
 	"github.com/rankwatch/rankwatch/collectors/spool"
 	"github.com/rankwatch/rankwatch/collectors/wire"
 )
@@ -24,6 +25,7 @@ type stream struct {
 	line     []byte // the start of a line that has no end yet, for steps
 
 	withheld    string // why none of it is sent, if so
+	scanner     redact.Scanner
 	binaryParts bool
 	sent        bool // some of it has been
 }

@@ -47,7 +47,7 @@ func (r *rank) sendable(chunk wire.Chunk) []wire.Chunk {
 	from, to := 0, len(chunk.Data)
 	switch {
 	case s.withheld == "":
-		from, to = redact.Binary(chunk.Data)
+		from, to = s.scanner.Binary(chunk.Data)
 		s.binaryParts = s.binaryParts || to > 0
 	case !s.sent || !chunk.Last:
 		return nil

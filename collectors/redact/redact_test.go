@@ -59,7 +59,7 @@ func TestLogsAreText(t *testing.T) {
 		"unset strings": strings.Repeat(" name: "+strings.Repeat("\x00", 80)+" unit: \x00\x00\x00\n", 50),
 		"about tar":     "the format is ustar\n",
 	} {
-		if _, to := Binary([]byte(log)); to > 0 || StartsBinary([]byte(log)) || HasArchive([]byte(log)) {
+		if !IsText([]byte(log)) || StartsBinary([]byte(log)) || HasArchive([]byte(log)) {
 			t.Errorf("%s is taken for binary", name)
 		}
 	}
@@ -85,8 +85,13 @@ func TestFilesAreBinary(t *testing.T) {
 	if !HasArchive(append([]byte("packing\n"), archive.Bytes()...)) {
 		t.Error("an archive after a line is missed")
 	}
-	log := "before\n" + string(numbers) + "\nafter\n"
-	if from, to := Binary([]byte(log)); log[:from]+log[to:] != "before\nafter\n" {
-		t.Errorf("%q and %q are left", log[:from], log[to:])
+	var scanner Scanner
+	left := ""
+	for _, piece := range []string{"before\n" + string(numbers), "more", "\nafter\n"} {
+		from, to := scanner.Binary([]byte(piece))
+		left += piece[:from] + piece[to:]
+	}
+	if left != "before\nafter\n" {
+		t.Errorf("%q is left", left)
 	}
 }

@@ -38,7 +38,7 @@ func unflushed(process *symbols.Process, stream string) []byte {
 	if _, err := process.ReadAt(text, int64(file.WritePtr)-int64(len(text))); err != nil {
 		return nil
 	}
-	if _, to := redact.Binary(text); to > 0 || redact.StartsBinary(text) {
+	if !redact.IsText(text) || redact.StartsBinary(text) {
 		return nil
 	}
 	return text

@@ -56,8 +56,8 @@ func TestExamplesOfTheAPIGiveTheAnswersShown(t *testing.T) {
 	job.write(2, wire.Stdout, 0, "step 6 done\n")
 	job.stall(time.Minute)
 	job.become(diagnose.Stalled, time.Minute)
-	env := append(rig.CleanEnv(t), "RANKWATCH_SERVER="+s.url, "RANKWATCH_TOKEN="+s.token(auth.RoleScheduler, ""),
-		"PATH="+filepath.Dir(rig.Binary(t))+":"+os.Getenv("PATH"), "no_proxy=*")
+	scheduler, owner := s.token(auth.RoleScheduler, ""), s.token(auth.RoleUser, "ann")
+	env := append(rig.CleanEnv(t), "RANKWATCH_SERVER="+s.url, "PATH="+filepath.Dir(rig.Binary(t))+":"+os.Getenv("PATH"), "no_proxy=*")
 
 	blocks := blocksOf(t, rig.Path("docs", "api.md"))
 	if len(blocks) < 20 || len(blocks)%2 != 1 {
@@ -66,7 +66,11 @@ func TestExamplesOfTheAPIGiveTheAnswersShown(t *testing.T) {
 	for i := 1; i < len(blocks); i += 2 {
 		command, shown := blocks[i], blocks[i+1]
 		job.beat(time.Minute)
-		shell := rig.Start(t, env, "bash", "-ec", blocks[0].text+command.text)
+		token := scheduler
+		if strings.Contains(command.text, "/output") {
+			token = owner
+		}
+		shell := rig.Start(t, append(env, "RANKWATCH_TOKEN="+token), "bash", "-ec", blocks[0].text+command.text)
 		finish(t, shell, 0)
 		var got, want any = shell.Stdout(), shown.text
 		if shown.language == "json" {

@@ -128,7 +128,7 @@ func (s *site) checkRoute(route auth.Route, c caller) {
 		wrong = !errors.Is(err, context.DeadlineExceeded) || patience == rig.Patience
 	case c.role == "":
 		wrong = got.status != http.StatusUnauthorized
-	case !allowed:
+	case !allowed, c.cookie != "" && route.Pattern == "/api/v1/sign-in-links":
 		wrong = got.status != http.StatusForbidden
 	case c.outsider && aboutAnns:
 		wrong = got.status != http.StatusNotFound

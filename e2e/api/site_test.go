@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -52,7 +53,7 @@ func newSiteOn(t *testing.T, db *pgxpool.Pool, config server.Config) *site {
 	must(t, err)
 	stopped := make(chan error)
 	go func() { stopped <- whole.Run(ctx) }()
-	listener.Config.Handler = whole.Handler
+	listener.Config.Handler, listener.Config.BaseContext = whole.Handler, func(net.Listener) context.Context { return ctx }
 	listener.Start()
 	t.Cleanup(func() {
 		stop()

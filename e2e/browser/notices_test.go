@@ -46,6 +46,7 @@ func TestOwnerDeletesOutputAndRevocationSignsOut(t *testing.T) {
 
 	tab.Go(page)
 	tab.Sees("#heading", "talker")
+	tab.Expect("status of 401", "WebSocket connection to")
 	server.Command(t, "token", "revoke", "1").Wait()
 	tab.Sees("#offline", "You are signed out")
 }
