@@ -21,14 +21,14 @@ func inspectCommand() *cobra.Command {
 		Long: "As `attach --once`, for support staff. It runs no command of the caller's choice, reads and\n" +
 			"writes no file of theirs, and talks to no server.",
 		Example: "  sudo -u ann rankwatch inspect --slurm 1234 --format html > ticket.html",
-		Args:    cobra.NoArgs,
-		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
+		Args: func(command *cobra.Command, args []string) error {
+			err := cobra.NoArgs(command, args)
 			command.InheritedFlags().VisitAll(func(flag *pflag.Flag) {
 				if flag.Changed {
 					err = errors.New("inspect does not take --" + flag.Name)
 				}
 			})
-			return errors.Join(err, readVariables(command))
+			return err
 		},
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if format != "" {

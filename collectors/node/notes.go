@@ -87,7 +87,12 @@ func (l *launch) outputNote() string {
 			}
 		}
 		for _, note := range slices.Sorted(maps.Keys(byNote)) {
-			notes = append(notes, fmt.Sprintf("The %s of %s %s", stream, rankset.Of(byNote[note]...).Named(rangesShown), note))
+			who := rankset.Of(byNote[note]...).Named(rangesShown)
+			// These are the launcher's doing, so every node says the same, and the page says it once.
+			if len(byNote[note]) == len(l.ranks) && (note == whyOff || note == whyPiped || note == whyUnseen) {
+				who = "this launch"
+			}
+			notes = append(notes, fmt.Sprintf("The %s of %s %s", stream, who, note))
 		}
 	}
 	return strings.Join(notes, " ")

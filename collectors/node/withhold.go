@@ -15,7 +15,7 @@ import (
 const (
 	whyOff    = "is left out, as output is turned off."
 	whyPiped  = "is piped on to another program, so it is taken for data, and left out."
-	whyUnseen = "is left out: its launcher is not watched, and may be piping it on. To have it stored, start that with `rankwatch run --`."
+	whyUnseen = "is left out: its launcher is not watched, and may be piping it on. To have it stored, start that with rankwatch run."
 	whyBinary = "is binary, and is left out."
 
 	hasBinaryParts = "has binary parts, which are left out."

@@ -132,6 +132,6 @@ func (s *site) wantOutput(t *testing.T, name, stored, note string) {
 		var page api.OutputPage
 		s.server.Get(t, fmt.Sprintf("/jobs/%d/output?rank=1", job.ID), &page)
 		got := s.server.Output(t, job.ID, 1, "stdout")
-		return got == stored && strings.Contains(page.Uncaptured, note) && (note != "" || page.Uncaptured == ""), []string{got, page.Uncaptured}
+		return got == stored && strings.Contains(page.Uncaptured, note) && (note != "" || page.Uncaptured == "") && strings.Count(page.Uncaptured, "this launch") <= 1, []string{got, page.Uncaptured}
 	})
 }

@@ -38,7 +38,7 @@ func (j *job) stored() (text, note string) {
 func TestOnlyLogsAreStored(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	const piped, python = "The stdout of rank 0 is piped on", `python3 -c 'import subprocess, sys; subprocess.check_output(sys.argv[1:])'`
+	const piped, python = "The stdout of this launch is piped on", `python3 -c 'import subprocess, sys; subprocess.check_output(sys.argv[1:])'`
 	for name, c := range map[string]struct{ line, stored, note string }{
 		"to a file":           {`RUN MPIRUN cat key >log`, "secret\n", ""},
 		"through tee":         {`RUN MPIRUN cat key 2>&1 | tee log`, "secret\n", ""},
@@ -46,7 +46,7 @@ func TestOnlyLogsAreStored(t *testing.T) {
 		"to what started run": {python + ` RUN MPIRUN cat key`, "secret\n", ""},
 		"piped":               {`RUN MPIRUN sh -c 'cat key; echo warning >&2' | md5sum`, "warning\n", piped},
 		"piped in the job":    {`RUN sh -c 'MPIRUN cat key | md5sum'`, "", piped},
-		"piped with stderr":   {`RUN MPIRUN sh -c 'cat key >&2' 2>&1 | md5sum`, "", "The stderr of rank 0 is piped on"},
+		"piped with stderr":   {`RUN MPIRUN sh -c 'cat key >&2' 2>&1 | md5sum`, "", "The stderr of this launch is piped on"},
 		"piped past tee":      {`RUN MPIRUN cat key | tee log | md5sum`, "", piped},
 		"piped to a loop":     {`RUN MPIRUN cat key | while read -r _; do :; done`, "", piped},
 		"a named pipe":        {`mkfifo fifo; md5sum fifo & RUN MPIRUN cat key >fifo`, "", piped},

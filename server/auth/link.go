@@ -30,6 +30,5 @@ func (a *Authenticator) NewAdminLink(ctx context.Context) (string, error) {
 }
 
 func (a *Authenticator) spendLink(ctx context.Context, code string) (Principal, error) {
-	return a.granted(ctx, `DELETE FROM sign_in_links WHERE hash = $1 RETURNING *`, code,
-		"this link has been used, or has expired; `rankwatch signin` prints another")
+	return a.granted(ctx, `DELETE FROM sign_in_links WHERE hash = $1 RETURNING *`, code, "this link has been used, or has expired")
 }

@@ -57,7 +57,7 @@ func (s *signIn) followLink(w http.ResponseWriter, r *http.Request) {
 	code, next := r.URL.Query().Get("code"), r.URL.Query().Get("next")
 	switch {
 	case r.URL.Query().Has("token"):
-		s.fail(w, r, next, refuse(http.StatusBadRequest, "a token is not taken from an address, which gets logged; `rankwatch signin` prints a link"))
+		s.fail(w, r, next, refuse(http.StatusBadRequest, "a token is not taken from an address, which gets logged"))
 	case !strings.HasPrefix(code, codePrefix):
 		s.show(w, r, SignInPage{Status: http.StatusOK, Next: next})
 	case strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site"):

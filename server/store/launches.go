@@ -62,7 +62,7 @@ func OutputNote(ctx context.Context, q postgres.Querier, launchID int64) (note s
 	var more int
 	err = q.QueryRow(ctx, `
 		SELECT coalesce(array_to_string((array_agg(output_note ORDER BY length(node), node))[:$2], ' '), ''), count(*) - $2
-		FROM launch_nodes WHERE launch_id = $1 AND output_note <> ''`, launchID, nodesShown).Scan(&note, &more)
+		FROM (SELECT output_note, min(node) AS node FROM launch_nodes WHERE launch_id = $1 AND output_note <> '' GROUP BY 1) n`, launchID, nodesShown).Scan(&note, &more)
 	if more > 0 {
 		note += fmt.Sprintf(" So it is for some ranks on %d more nodes.", more)
 	}
