@@ -81,7 +81,7 @@ func Settings() (Endpoint, error) {
 	}
 	filed := strings.TrimRight(e.URL, "/")
 	if e.URL = cmp.Or(strings.TrimRight(os.Getenv(ServerVariable), "/"), filed); filed != "" && e.URL != filed {
-		e.Fingerprint = "" // it is another server's
+		e.Token, e.Fingerprint = "", "" // they are another server's, and this one could use the token there
 	}
 	e.Fingerprint = cmp.Or(os.Getenv(FingerprintVariable), e.Fingerprint)
 	if IsOff(os.Getenv(OutputVariable)) {

@@ -21,7 +21,7 @@ func setUp(t *testing.T, config string) (file func(name, text string) string) {
 		}
 		return path
 	}
-	for _, name := range []string{ServerVariable, TokenVariable, TokenVariable + "_FILE", ClusterVariable, CAFileVariable} {
+	for _, name := range []string{ServerVariable, TokenVariable, TokenVariable + "_FILE", ClusterVariable, CAFileVariable, FingerprintVariable} {
 		t.Setenv(name, "")
 	}
 	t.Setenv("XDG_CACHE_HOME", dir)
@@ -45,6 +45,17 @@ func TestVariablesWinOverTheFile(t *testing.T) {
 	t.Setenv(TokenVariable, "from-variable")
 	t.Setenv(ServerVariable, "http://127.0.0.1:1")
 	want(t, "http://127.0.0.1:1", "from-variable")
+}
+
+func TestAFilesTokenAndFingerprintAreForItsServer(t *testing.T) {
+	fingerprint := "sha256//" + strings.Repeat("A", 43) + "="
+	setUp(t, "client: {server: 'https://site/', token: sites, fingerprint: '"+fingerprint+"'}")
+	for server, given := range map[string][2]string{"https://site": {"sites", fingerprint}, "https://colleague": {"", "https://colleague"}} {
+		t.Setenv(ServerVariable, server)
+		if e, err := Resolve(); err != nil || given != [2]string{e.Token, e.Audience()} {
+			t.Errorf("%s gets the token %q, or a credential for %q: %v", server, e.Token, e.Audience(), err)
+		}
+	}
 }
 
 func TestLocalServersTokenGoesOnlyToIt(t *testing.T) {

@@ -8,12 +8,12 @@ collector_mib=@collector_mib
 # tell REASON says to the server why the job runs unwatched. It does so with curl,
 # because rankwatch itself cannot start within every limit.
 tell() (
-	local pair name id attempt scheduler cluster credential host audience trust=() token=$RANKWATCH_TOKEN
+	local pair name id attempt scheduler cluster credential host audience own_server trust=() token=$RANKWATCH_TOKEN
+	# The site's fingerprint, and a token in a config file, are not for a server that the job names.
+	[[ -z $RANKWATCH_SERVER || ${endpoint[*]} != *_SERVER=* || "${endpoint[*]} " == *"=${RANKWATCH_SERVER%/} "* ]] || own_server=1
 	for pair in "${defaults[@]}" "${endpoint[@]}"; do
 		name=${pair%%=*}
-		# The fingerprint is of the site's server, not of one that the job names.
-		[[ $name != RANKWATCH_FINGERPRINT || -z $RANKWATCH_SERVER || " ${endpoint[*]} " == *"=${RANKWATCH_SERVER%/} "* ]] || continue
-		[[ -n ${!name} ]] || export "${pair?}"
+		[[ -n ${!name} || -n $own_server && $name == RANKWATCH_FINGERPRINT ]] || export "${pair?}"
 	done
 	unset LD_PRELOAD
 	export PATH=$RANKWATCH_TOOLS:/usr/local/bin:/usr/bin:/bin
@@ -35,7 +35,7 @@ tell() (
 
 	[[ -n $token || ! -r $RANKWATCH_TOKEN_FILE ]] || read -r token <"$RANKWATCH_TOKEN_FILE"
 	name=${RANKWATCH_CONFIG:-${XDG_CONFIG_HOME:-$HOME/.config}/rankwatch/config.yaml}
-	if [[ -z $token && -r $name && $(<"$name") =~ [[:space:]]token(_file)?:[[:blank:]]*[\"\']?([^[:space:]\"\']+) ]]; then
+	if [[ -z $token$own_server && -r $name && $(<"$name") =~ [[:space:]]token(_file)?:[[:blank:]]*[\"\']?([^[:space:]\"\']+) ]]; then
 		token=${BASH_REMATCH[2]}
 		[[ -z ${BASH_REMATCH[1]} ]] || token=$(cd "${name%/*}" && cat "$token")
 	fi

@@ -110,6 +110,15 @@ func TestStacksHoldNoOutputThatIsLeftOut(t *testing.T) {
 	}
 }
 
+func TestAHookCarriesTheSitesOutputSetting(t *testing.T) {
+	t.Parallel()
+	const script = `echo 'client: {output: off}' >site; "$0" --config site hook slurm >hook; rm site; SLURM_JOB_ID=7 RANKWATCH_OUTPUT=on bash hook`
+	prolog := rig.Start(t, rig.CleanEnv(t), "sh", "-ec", script, rig.Binary(t))
+	if prolog.Wait() != 0 || !strings.Contains(prolog.Stdout(), "export RANKWATCH_OUTPUT=off\n") {
+		t.Errorf("the prolog printed %q", prolog.Stdout())
+	}
+}
+
 func TestCommandsAreMaskedBeforeTheyAreSent(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
