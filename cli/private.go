@@ -12,7 +12,7 @@ func keepStdoutPrivate() (changed bool, err error) {
 		return false, err
 	}
 	if err := os.Stdout.Chmod(info.Mode().Perm() &^ 0o077); err != nil {
-		return false, fmt.Errorf("others may read the file that a secret would go to, and that cannot be changed: %w", err)
+		return false, fmt.Errorf("others may read the file that a secret would go to, so make it under `umask 077`: %w", err)
 	}
 	return true, nil
 }

@@ -89,7 +89,7 @@ func TestSetUpFromTheDocs(t *testing.T) {
 	t.Run("a personal server", func(t *testing.T) {
 		const own = "export HOME=/tmp/own RANKWATCH_CONFIG=/dev/null; "
 		serve := rig.Start(t, s.Env, s.AsUser("n1", shell(own+"exec rankwatch serve --listen 0.0.0.0:8080")...)...)
-		rig.Eventually(t, "its settings", func() (bool, any) { return strings.Contains(serve.Stdout(), "Sign in"), serve.Stderr() })
+		rig.Eventually(t, "its settings", func() (bool, any) { return strings.Contains(serve.Stdout(), "export "), serve.Stderr() })
 		status := shell(regexp.MustCompile(`export .*`).FindString(serve.Stdout()) + "; rankwatch status")
 		s.Run(t, s.AsUser("n2", status...)...)
 		if _, err := s.Try(nil, s.AsRoot("n2", status...)...); err == nil || !strings.Contains(err.Error(), "--munge-users") {
@@ -100,6 +100,9 @@ func TestSetUpFromTheDocs(t *testing.T) {
 	link := asUser("rankwatch signin")
 	if page := asUser("curl --silent --location --cookie '' --insecure --pinnedpubkey " + printed[2] + " " + link); !strings.Contains(page, "archive") {
 		t.Errorf("%s leads to:\n%s", link, page)
+	}
+	if log := asRoot("ctl", "cat "+journal); strings.Contains(log, "code=") {
+		t.Errorf("the admin's link is in a log that all can read:\n%s", log)
 	}
 	secrets := strings.Fields(asRoot("ctl", "cat "+data+"/admin-token /etc/rankwatch/scheduler-token /etc/prometheus/rankwatch-token"))
 	if len(secrets) != 3 || strings.Contains(link, "rw_") {
