@@ -5,9 +5,8 @@ import "github.com/rankwatch/rankwatch/collectors/wire"
 // Fate is what becomes of a stream once it has left the launcher, as the probe sees it there.
 type Fate string
 
-// The fates. With none, the stream is taken for a log.
+// The fates that keep a stream on the node. With any other, or none, it is a log.
 const (
-	Log    Fate = "log"    // it goes to a terminal or a file
 	Piped  Fate = "piped"  // another program reads it
 	Unseen Fate = "unseen" // the probe is not in the launcher, as in a login node's srun
 )

@@ -26,11 +26,11 @@ const (
 	CollectorMiB = layout.CollectorMiB
 )
 
-// The probe's own variables. It reads package identity's opt-out too.
+// The probe's own variables. It reads package identity's opt-out, and package
+// endpoint's OutputVariable, too.
 const (
-	EnvDir    = "RANKWATCH_DIR"    // the job's node-local folder; made if missing
-	EnvBin    = "RANKWATCH_BIN"    // absolute path of the rankwatch that collects
-	EnvOutput = "RANKWATCH_OUTPUT" // "off" leaves stdout and stderr alone
+	EnvDir = "RANKWATCH_DIR" // the job's node-local folder; made if missing
+	EnvBin = "RANKWATCH_BIN" // absolute path of the rankwatch that collects
 	// EnvDirOf is the raw id of the job that EnvDir is for. Any other that inherits
 	// them takes a folder of its own.
 	EnvDirOf = "RANKWATCH_DIR_OF"

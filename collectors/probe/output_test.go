@@ -15,6 +15,7 @@ import (
 
 	"github.com/creack/pty"
 
+	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/wire"
@@ -215,7 +216,7 @@ func TestKilledHelpersLoseAndRepeatNothing(t *testing.T) {
 }
 
 func TestOutputOff(t *testing.T) {
-	j := newRank(t, "echo ready; read; echo done").with(probe.EnvOutput + "=off")
+	j := newRank(t, "echo ready; read; echo done").with(endpoint.OutputVariable + "=off")
 	stdin := j.feed()
 	page := j.start().page()
 	j.until("it is ready", func() bool { return j.stdout.String() != "" })

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 const mask = "***"
@@ -20,27 +21,32 @@ const (
 )
 
 var (
-	secretOption     = regexp.MustCompile(`^-+` + secretName + `$`)
-	secretAssignment = regexp.MustCompile(`^(` + secretName + `)=`)
-	scriptOption     = regexp.MustCompile(`^-[a-z]?c$`)
-	assignment       = regexp.MustCompile(`^(\w+)=`)
+	secretOption     = lazy(`^-+` + secretName + `$`)
+	secretAssignment = lazy(`^(` + secretName + `)=`)
+	scriptOption     = lazy(`^-[a-z]?c$`)
+	assignment       = lazy(`^(\w+)=`)
 	// tuning names the variables that say how a job runs, which a reader needs.
-	tuning = regexp.MustCompile(`^(?:(?:LD_\w+|\w*PATH|\w+_NUM_THREADS|\w+_VISIBLE_DEVICES)$|(?:OMP|KMP|OMPI|MPICH|MPIR|I_MPI|UCX|FI|NCCL)_)`)
+	tuning = lazy(`^(?:(?:LD_\w+|\w*PATH|\w+_NUM_THREADS|\w+_VISIBLE_DEVICES)$|(?:OMP|KMP|OMPI|MPICH|MPIR|I_MPI|UCX|FI|NCCL)_)`)
 
-	header = regexp.MustCompile(`(?i)(\b(?:authorization|cookie|x-[\w-]*(?:key|token)):\s*)[^"'\n]+`)
+	header = lazy(`(?i)(\b(?:authorization|cookie|x-[\w-]*(?:key|token)):\s*)[^"'\n]+`)
 
 	// variables finds them in a script, where only capitals tell one from an argument.
-	variables = regexp.MustCompile(`(?:^|[\s;&|(,])[A-Z_][A-Z0-9_]*=` + value)
+	variables = lazy(`(?:^|[\s;&|(,])[A-Z_][A-Z0-9_]*=` + value)
 	// inText are secrets within a word, which may be a script. The group is kept.
-	inText = []*regexp.Regexp{
-		regexp.MustCompile(`((?:^|\s)-+` + secretName + `\s+)` + argument),
-		regexp.MustCompile(`(\b` + secretName + `(?:=|["']\s*[:=]\s*))` + value),
-		regexp.MustCompile(`(\b(?:curl\s[^;&|]*?(?:-u|--user)[\s=]*[^\s:]*:|sshpass\s+-p\s*|(?:mysql|mariadb)\w*\s(?:[^;&|]*?\s)?-p))` + value),
-		regexp.MustCompile(`\b((?:rw[jl]?|hf|gh[pousr]|github_pat|glpat|sk|xox[a-z])[_-]|AKIA|eyJ)[\w.-]*[A-Za-z0-9]{16}[\w.-]*`),
+	inText = []func() *regexp.Regexp{
+		lazy(`((?:^|\s)-+` + secretName + `\s+)` + argument),
+		lazy(`(\b` + secretName + `(?:=|["']\s*[:=]\s*))` + value),
+		lazy(`(\b(?:curl\s[^;&|]*?(?:-u|--user)[\s=]*[^\s:]*:|sshpass\s+-p\s*|(?:mysql|mariadb)\w*\s(?:[^;&|]*?\s)?-p))` + value),
+		lazy(`\b((?:rw[jl]?|hf|gh[pousr]|github_pat|glpat|sk|xox[a-z])[_-]|AKIA|eyJ)[\w.-]*[A-Za-z0-9]{16}[\w.-]*`),
 	}
 	// userInfo is a URL's password, or a lone user name, which is often a token.
-	userInfo = regexp.MustCompile(`(://[^\s:/@]*:)(?:[^\s/]*|\d*[^\s/\d]\S*)@|(://)[^\s:/@]+@`)
+	userInfo = lazy(`(://[^\s:/@]*:)(?:[^\s/]*|\d*[^\s/\d]\S*)@|(://)[^\s:/@]+@`)
 )
+
+// lazy keeps compiling out of the program's start, which a hook pays for in every task.
+func lazy(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
 
 // Command returns a command as one line, with what looks like a secret masked. It errs
 // towards masking.
@@ -48,16 +54,16 @@ func Command(words []string) string {
 	masked := make([]string, len(words))
 	exporting := false // the words so far are env's
 	for i, word := range words {
-		name, secret := assignment.FindStringSubmatch(word), secretAssignment.FindString(word)
-		switch script := i > 0 && scriptOption.MatchString(words[i-1]); {
-		case i > 0 && secretOption.MatchString(words[i-1]) && !strings.HasPrefix(word, "--"):
+		name, secret := assignment().FindStringSubmatch(word), secretAssignment().FindString(word)
+		switch script := i > 0 && scriptOption().MatchString(words[i-1]); {
+		case i > 0 && secretOption().MatchString(words[i-1]) && !strings.HasPrefix(word, "--"):
 			masked[i] = mask
 		case !script && secret != "":
 			masked[i] = secret + mask
-		case !script && name != nil && (exporting || name[1] == strings.ToUpper(name[1])) && !tuning.MatchString(name[1]):
+		case !script && name != nil && (exporting || name[1] == strings.ToUpper(name[1])) && !tuning().MatchString(name[1]):
 			masked[i] = name[0] + mask
 		default:
-			masked[i] = header.ReplaceAllString(word, "${1}"+mask)
+			masked[i] = header().ReplaceAllString(word, "${1}"+mask)
 		}
 		exporting = filepath.Base(word) == "env" || exporting && (name != nil || strings.HasPrefix(word, "-"))
 	}
@@ -65,13 +71,13 @@ func Command(words []string) string {
 }
 
 func text(line string) string {
-	line = userInfo.ReplaceAllString(line, "${1}${2}"+mask+"@")
+	line = userInfo().ReplaceAllString(line, "${1}${2}"+mask+"@")
 	for _, pattern := range inText {
-		line = pattern.ReplaceAllString(line, "${1}"+mask)
+		line = pattern().ReplaceAllString(line, "${1}"+mask)
 	}
-	return variables.ReplaceAllStringFunc(line, func(found string) string {
+	return variables().ReplaceAllStringFunc(line, func(found string) string {
 		name, _, _ := strings.Cut(found, "=")
-		if tuning.MatchString(strings.TrimLeft(name, " \t\n;&|(,")) {
+		if tuning().MatchString(strings.TrimLeft(name, " \t\n;&|(,")) {
 			return found
 		}
 		return name + "=" + mask

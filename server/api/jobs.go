@@ -21,7 +21,7 @@ func (s *API) mountJobs() {
 	register(s, auth.ReadJobs, get(tag, "list-jobs", "/jobs", "List jobs",
 		"Newest first. A user sees their own jobs alone."), s.listJobs)
 	register(s, auth.ReadJob, get(tag, "find-job", "/jobs/find", "Look a job up by the scheduler's id",
-		"A claim is passed over where the scheduler has confirmed another user's job under the id. "+
+		"A claim is passed over where the scheduler has reported another user's job under the id. "+
 			"Ids are used again, so of the rest a job that has not ended wins, then one that the scheduler has confirmed, then the newest."), s.findJob)
 	register(s, auth.ReadJobs, operation(http.MethodPost, tag, "get-healths", "/jobs/health", "Get the health of many jobs",
 		"Changes nothing. Each id is looked up as by find-job, and answered in the order asked."), s.getHealths)

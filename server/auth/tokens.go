@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -92,7 +93,7 @@ func (r TokenRequest) check(by Principal) error {
 	const invalid = http.StatusUnprocessableEntity
 	own := by.Role == RoleUser && r.Role == RoleUser && r.User == by.User
 	switch {
-	case r.Role != RoleUser && !Scrape.Allows(r.Role):
+	case !slices.Contains([]Role{RoleAdmin, RoleViewer, RoleScheduler, RoleMetrics, RoleUser}, r.Role):
 		return refuse(invalid, "%q is not a role; choose admin, viewer, scheduler, metrics or user", r.Role)
 	case by.Role != RoleAdmin && !own:
 		return refuse(http.StatusForbidden, "only an admin may make a token for another user or role")

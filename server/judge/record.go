@@ -159,11 +159,16 @@ func queueJobs(batch *pgx.Batch, jobIDs []int64) {
 
 // queueForgetting is for the lines that we remember of a job whose output has been removed.
 func queueForgetting(batch *pgx.Batch, rulings []*ruling) {
+	var quoting []int64
 	for _, r := range rulings {
 		if r.evidence || r.resolution == endedHeld {
-			const removed = ` AND EXISTS (SELECT FROM output_usage WHERE job_id = $2 AND expired)`
-			batch.Queue(`UPDATE launches SET verdict = without_output(verdict) WHERE id = $1`+removed, r.launchID, r.jobID)
-			batch.Queue(`UPDATE incidents SET verdict = without_output(verdict) WHERE launch_id = $1`+removed, r.launchID, r.jobID)
+			quoting = append(quoting, r.launchID)
 		}
 	}
+	if len(quoting) == 0 {
+		return
+	}
+	const removed = ` AND EXISTS (SELECT FROM output_usage u WHERE u.job_id = t.job_id AND expired)`
+	batch.Queue(`UPDATE launches t SET verdict = without_output(verdict) WHERE id = ANY($1)`+removed, quoting)
+	batch.Queue(`UPDATE incidents t SET verdict = without_output(verdict) WHERE launch_id = ANY($1)`+removed, quoting)
 }

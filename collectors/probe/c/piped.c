@@ -17,14 +17,6 @@
 
 enum { LONGEST_PIPELINE = 8, DEEPEST_FAMILY = 64, PIPELINE_MS = 1000 };
 
-// link_at does not touch the file, so a hung file system cannot block it.
-static struct text link_at(const char *path)
-{
-	struct text target = {0};
-	sys(readlinkat, AT_FDCWD, path, target.chars, sizeof target.chars - 1);
-	return target;
-}
-
 static bool leads_to(const struct text *pipe, long pid, int fd)
 {
 	return equal(link_at(fd_path(pid, fd).chars).chars, pipe->chars);

@@ -112,7 +112,7 @@ bool unpack(char **env, const char **library)
 	const char *fd = after_prefix(*library, CARRIED);
 	if (!fd)
 		return false;
-	sys(readlinkat, AT_FDCWD, *library, name.chars, sizeof name.chars - 1);
+	name = link_at(*library);
 	rename_probe(env, *library, is_there(name.chars) ? name.chars : "");
 	sys(close, parse_number(fd));
 	*library = name.chars;

@@ -23,6 +23,14 @@ struct text fd_path(long pid, int fd)
 	return path;
 }
 
+// link_at does not touch the file, so a hung file system cannot block it.
+struct text link_at(const char *path)
+{
+	struct text target = {0};
+	sys(readlinkat, AT_FDCWD, path, target.chars, sizeof target.chars - 1);
+	return target;
+}
+
 // pid_space names the namespace of this process's pid. It is 0 if /proc is
 // another's, and so would say what is false of the pids that we know.
 uint64_t pid_space(void)

@@ -23,6 +23,7 @@ enum { STOPPED_CHECKS = 3 };
 
 struct text proc_path(long pid, const char *name);
 struct text fd_path(long pid, int fd);
+struct text link_at(const char *path);
 uint64_t pid_space(void);
 struct status status_of(long pid);
 struct process identify(long pid);

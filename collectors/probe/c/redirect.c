@@ -241,8 +241,7 @@ void drain_neighbours(const struct claim *claim)
 	struct listing processes;
 	open_listing(&processes, "/proc");
 	for (long pid; (pid = next_number(&processes)) && now_ms() < until;) {
-		struct text held = fd_path(pid, FD_PAGE), name = {0};
-		sys(readlinkat, AT_FDCWD, held.chars, name.chars, sizeof name.chars - 1);
+		struct text held = fd_path(pid, FD_PAGE), name = link_at(held.chars);
 		struct page *page = is_in_folder(claim, name.chars) ? open_page(held.chars, 0) : NULL;
 		if (page && page->header.forwarder.pid == pid)
 			drain(page, until);
