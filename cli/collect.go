@@ -42,7 +42,9 @@ func collectCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var link *uplink.Link // nil if there is no server to report to
+			// That is the setting of the rank that started us. Each rank's own is read from it.
+			_ = os.Unsetenv(endpoint.OutputVariable) // never fails on Linux
+			var link *uplink.Link                    // nil if there is no server to report to
 			if server, err := endpoint.Resolve(); err == nil {
 				link, config.OutputOff = collectorLink(ctx, server, env), server.Output == endpoint.Off
 			}

@@ -47,8 +47,8 @@ func hookScriptCommand(scheduler wire.Scheduler, kind, advice string) *cobra.Com
 		Long: "Print a " + kind + ` that has every job watched, and on stderr how to install it.
 
 The server, fingerprint, cluster, CA and config file that flags or variables name
-now become the jobs' defaults. A token never does. If output is off here, it is
-off for every job.`,
+now become the jobs' defaults. A token never does. If output is off here, every
+job starts with it off.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if settings.Binary == "" {

@@ -27,12 +27,18 @@ func (s *site) script(t *testing.T, mpi rig.MPI, line string) *job {
 func (j *job) stored() (text, note string) {
 	j.t.Helper()
 	j.finish(0) // and so has its collector
-	var page api.OutputPage
-	j.site.Get(j.t, fmt.Sprintf("/jobs/%d/output", j.await(launched).ID), &page)
-	for _, piece := range page.Pieces {
-		text += piece.Text
+	id := j.await(launched).ID
+	var all struct{ Launches []store.Launch }
+	j.site.Get(j.t, fmt.Sprintf("/jobs/%d/launches", id), &all)
+	for _, launch := range all.Launches {
+		var page api.OutputPage
+		j.site.Get(j.t, fmt.Sprintf("/jobs/%d/output?launch=%d", id, launch.ID), &page)
+		for _, piece := range page.Pieces {
+			text += piece.Text
+		}
+		note += page.Uncaptured
 	}
-	return text, page.Uncaptured
+	return text, note
 }
 
 func TestOnlyLogsAreStored(t *testing.T) {
@@ -49,6 +55,7 @@ func TestOnlyLogsAreStored(t *testing.T) {
 		"piped with stderr":   {`RUN MPIRUN sh -c 'cat key >&2' 2>&1 | md5sum`, "", "The stderr of this launch is piped on"},
 		"piped past tee":      {`RUN MPIRUN cat key | tee log | md5sum`, "", piped},
 		"piped to a loop":     {`RUN MPIRUN cat key | while read -r _; do :; done`, "", piped},
+		"piped by ksh":        {`RUN ksh -c 'MPIRUN cat key | md5sum'`, "", piped},
 		"a named pipe":        {`mkfifo fifo; md5sum fifo & RUN MPIRUN cat key >fifo`, "", piped},
 		"a variable's value":  {`key=$(RUN MPIRUN cat key)`, "", piped},
 		"read by the job":     {`RUN ` + python + ` MPIRUN cat key`, "", piped},
@@ -59,6 +66,10 @@ func TestOnlyLogsAreStored(t *testing.T) {
 		"a binary part":       {`RUN MPIRUN sh -c 'seq 100; seq 9 | tr "\n" "\0"; echo; echo end' >log`, numbers(100) + "end\n", "has binary parts"},
 		"off, misspelt":       {`RANKWATCH_OUTPUT=0 RUN MPIRUN cat key >log`, "", "output is turned off"},
 		"off for the site":    {`echo 'client: {output: off}' >site; RANKWATCH_CONFIG=site RANKWATCH_OUTPUT=on RUN MPIRUN cat key >log`, "", "output is turned off"},
+		"off for another launch": {
+			`mkfifo begun end; RUN sh -c 'RANKWATCH_OUTPUT=off MPIRUN sh -c "cat key; : >begun; cat end" & cat begun; MPIRUN echo kept; : >end; wait' >log`,
+			"kept\n", "output is turned off",
+		},
 	} {
 		for _, mpi := range rig.Both() {
 			t.Run(name+" "+string(mpi), func(t *testing.T) {

@@ -91,12 +91,15 @@ static const char *fate_of(const struct claim *claim, int fd, const char *inheri
 	bool outside = false;
 	for (int hops = 0; hops < LONGEST_PIPELINE; hops++, fd = 1) {
 		struct text pipe = link_at(fd_path(writer, fd).chars);
-		if (!is_pipe(&pipe, writer, fd))
+		bool is_socket = after_prefix(pipe.chars, "socket:");
+		if (!is_socket && !is_pipe(&pipe, writer, fd))
 			return LOG;
 		long maker = maker_of(&pipe, writer, claim, &outside);
 		struct status made_by = status_of(maker);
 		if (has_any_prefix(made_by.name, CARRIERS) || is_named(made_by.name, MPIRUNS DAEMONS))
 			return *inherited ? inherited : UNSEEN;
+		if (is_socket) // as ksh93's pipelines are; /proc does not show the other end
+			return is_shell(maker) ? PIPED : LOG;
 		while (is_shell(maker) && is_being_built(maker) && now_ms() < until)
 			nap();
 		// With no such reader the maker collects it: as a value, unless it only runs rankwatch.
