@@ -20,7 +20,7 @@ func inspectCommand() *cobra.Command {
 		Short: "Print a running job's verdict and stacks, in a way that is safe to grant with sudo",
 		Long: "As `attach --once`, for support staff. It runs no command of the caller's choice, reads and\n" +
 			"writes no file of theirs, and talks to no server.",
-		Example: "  sudo -u ann rankwatch inspect --slurm 1234 --format html > ticket.html",
+		Example: "  (umask 077; sudo -u ann rankwatch inspect --slurm 1234 --format html >ticket.html)",
 		Args: func(command *cobra.Command, args []string) error {
 			err := cobra.NoArgs(command, args)
 			command.InheritedFlags().VisitAll(func(flag *pflag.Flag) {

@@ -102,7 +102,7 @@ func (r *reader) format(line output.Line) string {
 }
 
 func (r *reader) remark(page api.OutputPage) {
-	if page.Expired {
+	if page.Removed != "" {
 		r.note("%s", page.Removed)
 	}
 	if page.Uncaptured != "" {

@@ -42,7 +42,7 @@ func TestSetUpFromTheDocs(t *testing.T) {
 	asUser := func(script string) string { return s.Run(t, s.AsUser("ctl", shell(script)...)...) }
 	const asService = "exec setpriv --reuid rankwatch --regid rankwatch --clear-groups env HOME=" + data + " "
 
-	asRoot("ctl", `useradd --system --user-group rankwatch; useradd --system --user-group prometheus
+	asRoot("ctl", `for name in rankwatch prometheus; do id "$name" || useradd --system --user-group "$name"; done
 		install -d -o rankwatch -m 700 `+data+`; mkdir -p /etc/rankwatch /etc/prometheus; rankwatch hook install-probe
 		echo 'server: {listen: "0.0.0.0:8080"}' >/etc/rankwatch/config.yaml; : >`+journal)
 	rig.Start(t, s.Env, s.AsRoot("ctl", shell(asService+"rankwatch serve --data "+data+" >>"+journal+" 2>&1")...)...)

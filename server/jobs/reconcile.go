@@ -19,6 +19,9 @@ const (
 	maxRefusals  = 10
 )
 
+// MereClaim is the SQL that is true of a job that is known only from its owner.
+const MereClaim = `(confirmed_at IS NULL AND (watched OR unwatched_reason <> ''))`
+
 // stored is a live row, in the terms of a record.
 type stored struct {
 	id      int64
@@ -71,8 +74,7 @@ func liveRows(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (map[
 		       scheduler_id, attempt, owner, name, account, partition, state, nodes, cores,
 		       coalesce(extract(epoch FROM time_limit), 0)::bigint, started_at
 		FROM jobs
-		WHERE cluster = $1 AND scheduler = $2 AND run_key = '' AND ended_at IS NULL
-		  AND (confirmed_at IS NOT NULL OR NOT watched AND unwatched_reason = '')`,
+		WHERE cluster = $1 AND scheduler = $2 AND run_key = '' AND ended_at IS NULL AND NOT `+MereClaim,
 		listing.Cluster, listing.Scheduler, absenceGrace)
 	live := map[key]stored{}
 	var started *time.Time

@@ -8,11 +8,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
-
-// mereClaim is true of a job that is known only from its owner.
-const mereClaim = `(confirmed_at IS NULL AND (watched OR unwatched_reason <> ''))`
 
 // bySchedulerID selects, of the jobs that pass some conditions, the one that each
 // scheduler's id means. Anyone can claim an id, so a claim is passed over where the
@@ -21,9 +19,9 @@ const mereClaim = `(confirmed_at IS NULL AND (watched OR unwatched_reason <> '')
 func bySchedulerID(where *conditions) string {
 	return `
 		WITH fitting AS (SELECT * FROM jobs ` + where.String() + `),
-		     vouched AS (SELECT DISTINCT ON (scheduler_id) scheduler_id, owner FROM fitting WHERE NOT ` + mereClaim + ` ORDER BY scheduler_id, id DESC)
+		     vouched AS (SELECT DISTINCT ON (scheduler_id) scheduler_id, owner FROM fitting WHERE NOT ` + jobs.MereClaim + ` ORDER BY scheduler_id, id DESC)
 		SELECT DISTINCT ON (f.scheduler_id) f.* FROM fitting f LEFT JOIN vouched v USING (scheduler_id)
-		WHERE NOT ` + mereClaim + ` OR coalesce(v.owner = f.owner, true)
+		WHERE NOT ` + jobs.MereClaim + ` OR coalesce(v.owner = f.owner, true)
 		ORDER BY f.scheduler_id, f.ended_at IS NULL DESC, f.confirmed_at IS NOT NULL DESC, f.id DESC`
 }
 
