@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rankwatch/rankwatch/client"
-	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/internal/terminal"
 )
 
 func alertsCommand() *cobra.Command {

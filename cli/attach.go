@@ -16,8 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/collectors/attach"
+	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/web/report"
 )
 

@@ -13,13 +13,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/client/endpoint"
-	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/collectors/attach"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
+	"github.com/rankwatch/rankwatch/internal/terminal"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/explain"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 	"github.com/rankwatch/rankwatch/web/report"
 )
@@ -34,12 +36,12 @@ const (
 
 // sight is what attach has made of a launch.
 type sight struct {
-	Found   int              `json:"found"`
-	Size    int              `json:"size"`
-	Verdict diagnose.Verdict `json:"verdict"`
-	Stacks  *stacktree.Tree  `json:"stacks"`
+	Found   int             `json:"found"`
+	Size    int             `json:"size"`
+	Verdict api.Verdict     `json:"verdict"`
+	Stacks  *stacktree.Tree `json:"stacks"`
 
-	states []diagnose.RankState
+	states []api.RankState
 	nodes  []diagnose.Node
 }
 
@@ -165,7 +167,7 @@ func (a *attachment) judge(stallAfter time.Duration) sight {
 	s := sight{Found: a.launch.Ranks.Len(), Size: a.launch.Size, Stacks: stacktree.Merge(a.launch.Size, sampled, now), nodes: launch.Nodes}
 	launch.Differences = s.Stacks.Differences
 	// So short a look cannot show that a stall is for good.
-	s.Verdict, s.states = diagnose.Judge(launch, now, diagnose.Limits{StallAfter: stallAfter, HungAfter: 24 * time.Hour})
+	s.Verdict, s.states = explain.Verdict(launch, now, diagnose.Limits{StallAfter: stallAfter, HungAfter: 24 * time.Hour})
 	return s
 }
 

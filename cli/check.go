@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rankwatch/rankwatch/client/terminal"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/terminal"
 )
 
 // The statuses of check. They rise with the trouble; 1 is any command's failure.
@@ -70,11 +70,11 @@ func checkJob(ctx context.Context, ref string, asJSON bool, out io.Writer) error
 		return err
 	}
 	switch diagnosis.Health {
-	case diagnose.OK:
+	case api.OK:
 		return nil
-	case diagnose.Stalled:
+	case api.Stalled:
 		return checkStalled
-	case diagnose.Hung:
+	case api.Hung:
 		return checkHung
 	default:
 		return checkUnknown

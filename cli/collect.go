@@ -11,12 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/launch"
 	"github.com/rankwatch/rankwatch/collectors/node"
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
 )
 
 func collectCommand() *cobra.Command {

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/rankwatch/rankwatch/client"
-	"github.com/rankwatch/rankwatch/client/endpoint"
-	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
+	"github.com/rankwatch/rankwatch/internal/terminal"
 )
 
 // connect returns a client of the server that flags, variables or the config

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rankwatch/rankwatch/client/doctor"
-	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/cli/doctor"
+	"github.com/rankwatch/rankwatch/internal/terminal"
 )
 
 func doctorCommand() *cobra.Command {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/client/configfile"
+	"github.com/rankwatch/rankwatch/internal/configfile"
 )
 
 // duration is a flag that reads lengths of time as the config file does: with

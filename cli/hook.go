@@ -11,16 +11,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rankwatch/rankwatch/client/configfile"
-	"github.com/rankwatch/rankwatch/client/endpoint"
-	"github.com/rankwatch/rankwatch/collectors/command"
 	"github.com/rankwatch/rankwatch/collectors/hook"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/launch"
-	"github.com/rankwatch/rankwatch/collectors/munge"
 	"github.com/rankwatch/rankwatch/collectors/node"
 	"github.com/rankwatch/rankwatch/collectors/probe"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/command"
+	"github.com/rankwatch/rankwatch/internal/configfile"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
+	"github.com/rankwatch/rankwatch/internal/munge"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 func hookCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rankwatch/rankwatch/client/logs"
+	"github.com/rankwatch/rankwatch/cli/logs"
 )
 
 func logsCommand() *cobra.Command {

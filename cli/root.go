@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/collectors/hook"
+	"github.com/rankwatch/rankwatch/internal/terminal"
 )
 
 // version is set by the linker in a release build.

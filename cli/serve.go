@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
 	"github.com/rankwatch/rankwatch/server"
 	"github.com/rankwatch/rankwatch/server/auth"
 )

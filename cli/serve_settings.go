@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rankwatch/rankwatch/client/configfile"
-	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/internal/configfile"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
 	"github.com/rankwatch/rankwatch/server"
 	"github.com/rankwatch/rankwatch/server/auth"
 )

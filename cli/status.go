@@ -15,12 +15,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/cli/status"
 	"github.com/rankwatch/rankwatch/client"
-	"github.com/rankwatch/rankwatch/client/status"
-	"github.com/rankwatch/rankwatch/client/terminal"
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/server/api"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/terminal"
+	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -131,8 +131,8 @@ func (v *statusView) draw(ctx context.Context, screen terminal.Screen) (text str
 // not ended, so that trouble is never below the limit.
 func (v *statusView) listJobs(ctx context.Context) (jobs []store.Job, more bool, err error) {
 	tiers := []url.Values{
-		{"ended": {"false"}, "health": {string(diagnose.Hung)}},
-		{"ended": {"false"}, "health": {string(diagnose.Stalled)}},
+		{"ended": {"false"}, "health": {string(api.Hung)}},
+		{"ended": {"false"}, "health": {string(api.Stalled)}},
 		{"ended": {"false"}, "state": {"running"}},
 		{"ended": {"false"}},
 		{"ended": {"true"}},
@@ -163,7 +163,7 @@ func (v *statusView) listJobs(ctx context.Context) (jobs []store.Job, more bool,
 
 // jobStatus is what `status JOB --json` prints: the diagnosis, with the job and its grid.
 type jobStatus struct {
-	api.Diagnosis
+	rest.Diagnosis
 	Job    store.Job              `json:"job"`
 	Size   int                    `json:"size"`
 	States map[string]rankset.Set `json:"states"`

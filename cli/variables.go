@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
 )
 
 const variablePrefix = "RANKWATCH_"

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rankwatch/rankwatch/client/configfile"
+	"github.com/rankwatch/rankwatch/internal/configfile"
 )
 
 func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {

@@ -7,9 +7,9 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -49,8 +49,8 @@ func ofLaunch(launchID int64) url.Values {
 }
 
 // Jobs returns one page of jobs. The query holds the API's filters.
-func (c *Client) Jobs(ctx context.Context, query url.Values) (api.JobPage, error) {
-	return get[api.JobPage](ctx, c, "/jobs", query)
+func (c *Client) Jobs(ctx context.Context, query url.Values) (rest.JobPage, error) {
+	return get[rest.JobPage](ctx, c, "/jobs", query)
 }
 
 // Job returns the job with rankwatch's own id.
@@ -85,18 +85,18 @@ func (c *Client) Namesake(ctx context.Context, ref string, chosen store.Job) (st
 
 // Launches returns all of a job's launches, oldest first.
 func (c *Client) Launches(ctx context.Context, jobID int64) ([]store.Launch, error) {
-	open := func(page api.LaunchPage) ([]store.Launch, string) { return page.Launches, page.Next }
+	open := func(page rest.LaunchPage) ([]store.Launch, string) { return page.Launches, page.Next }
 	return getAll(ctx, c, fmt.Sprintf("/jobs/%d/launches", jobID), open)
 }
 
 // Diagnosis returns the verdict on a launch, or with 0 on the job.
-func (c *Client) Diagnosis(ctx context.Context, jobID, launchID int64) (api.Diagnosis, error) {
-	return get[api.Diagnosis](ctx, c, fmt.Sprintf("/jobs/%d/diagnosis", jobID), ofLaunch(launchID))
+func (c *Client) Diagnosis(ctx context.Context, jobID, launchID int64) (rest.Diagnosis, error) {
+	return get[rest.Diagnosis](ctx, c, fmt.Sprintf("/jobs/%d/diagnosis", jobID), ofLaunch(launchID))
 }
 
 // Grid returns the state of every rank of a launch, or with 0 of the job.
-func (c *Client) Grid(ctx context.Context, jobID, launchID int64) (api.Grid, error) {
-	return get[api.Grid](ctx, c, fmt.Sprintf("/jobs/%d/grid", jobID), ofLaunch(launchID))
+func (c *Client) Grid(ctx context.Context, jobID, launchID int64) (rest.Grid, error) {
+	return get[rest.Grid](ctx, c, fmt.Sprintf("/jobs/%d/grid", jobID), ofLaunch(launchID))
 }
 
 // OutputQuery asks for a page of a launch's output.
@@ -109,23 +109,23 @@ type OutputQuery struct {
 }
 
 // Output returns a page of output.
-func (c *Client) Output(ctx context.Context, q OutputQuery) (api.OutputPage, error) {
+func (c *Client) Output(ctx context.Context, q OutputQuery) (rest.OutputPage, error) {
 	query := ofLaunch(q.LaunchID)
 	query.Set("rank", strconv.Itoa(q.Rank))
 	query.Set("stream", q.Stream)
 	query.Set("cursor", q.Cursor)
 	query.Set("newest", strconv.FormatBool(q.Newest))
 	query.Set("limit", "5000")
-	return get[api.OutputPage](ctx, c, fmt.Sprintf("/jobs/%d/output", q.JobID), query)
+	return get[rest.OutputPage](ctx, c, fmt.Sprintf("/jobs/%d/output", q.JobID), query)
 }
 
 // Tokens returns all the tokens that the caller may see, newest first.
 func (c *Client) Tokens(ctx context.Context) ([]auth.Token, error) {
-	return getAll(ctx, c, "/tokens", func(page api.TokenPage) ([]auth.Token, string) { return page.Tokens, page.Next })
+	return getAll(ctx, c, "/tokens", func(page rest.TokenPage) ([]auth.Token, string) { return page.Tokens, page.Next })
 }
 
 // CreateToken makes a token.
-func (c *Client) CreateToken(ctx context.Context, request api.TokenRequest) (token api.NewToken, err error) {
+func (c *Client) CreateToken(ctx context.Context, request rest.TokenRequest) (token rest.NewToken, err error) {
 	err = c.Do(ctx, http.MethodPost, "/tokens", request, &token)
 	return token, err
 }
@@ -137,7 +137,7 @@ func (c *Client) RevokeToken(ctx context.Context, id int64) error {
 
 // SignInLink returns an address that signs a browser in as the caller. It works once, and not for long.
 func (c *Client) SignInLink(ctx context.Context) (string, error) {
-	var link api.SignInLink
+	var link rest.SignInLink
 	err := c.Do(ctx, http.MethodPost, "/sign-in-links", nil, &link)
 	return c.Endpoint.URL + link.Path, err
 }

@@ -16,10 +16,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/client/endpoint"
-	"github.com/rankwatch/rankwatch/collectors/munge"
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/api"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
+	"github.com/rankwatch/rankwatch/internal/munge"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const (

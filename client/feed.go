@@ -15,7 +15,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/gorilla/websocket"
 
-	"github.com/rankwatch/rankwatch/server/api"
+	"github.com/rankwatch/rankwatch/api"
 )
 
 // feedSilence is how long a feed may say nothing, not even ping, before it counts as lost.

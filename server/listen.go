@@ -16,7 +16,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
 	"github.com/rankwatch/rankwatch/server/connlimit"
 )
 

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rankwatch/rankwatch/collectors/poll"
-	"github.com/rankwatch/rankwatch/server/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/feed"
 	"github.com/rankwatch/rankwatch/server/ingest"
@@ -23,6 +22,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/policy"
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/problem"
+	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/retention"
 	"github.com/rankwatch/rankwatch/server/stacks"
 	"github.com/rankwatch/rankwatch/web"
@@ -107,7 +107,7 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	stackService.Mount(router)
 	eventFeed.Mount(router)
 	pages.Mount(router)
-	api.New(api.Parts{DB: db, Auth: guard, Judge: verdicts, Notifier: notifier, Policy: hangs, Stacks: stackService, Log: log}).Mount(router)
+	rest.New(rest.Parts{DB: db, Auth: guard, Judge: verdicts, Notifier: notifier, Policy: hangs, Stacks: stackService, Log: log}).Mount(router)
 
 	workers := []func(context.Context) error{
 		listener.Run, intake.Run, verdicts.Run, notifier.Run, hangs.Run, stackService.Run,

@@ -9,10 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/client/terminal"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/terminal"
+	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/store"
 	"github.com/rankwatch/rankwatch/web/parts"
 )
@@ -23,7 +24,7 @@ const rowsPerPage = 50
 // overview is the front page. Its two lists are paged apart: by page for the
 // jobs that have not ended, and by before for those that have.
 type overview struct {
-	byHealth  map[diagnose.Health]int // of running jobs that are watched
+	byHealth  map[api.Health]int // of running jobs that are watched
 	live      int
 	alarms    []store.Job
 	calm      []store.Job
@@ -78,7 +79,7 @@ func jobFilter(ctx context.Context) (store.JobFilter, error) {
 	filter := store.JobFilter{
 		Owner:  auth.From(ctx).Owner(),
 		Search: value("q"), User: value("user"), Partition: value("partition"), Node: value("node"),
-		State: wire.JobState(value("state")), Health: diagnose.Health(value("health")),
+		State: wire.JobState(value("state")), Health: api.Health(value("health")),
 	}
 	return filter, cmp.Or(oneOf("state", value("state"), jobStates()), oneOf("health", value("health"), healths()))
 }
@@ -95,7 +96,7 @@ func oneOf(name, value string, allowed []string) error {
 func (p *Pages) countJobs(ctx context.Context, o *overview, filter store.JobFilter) error {
 	filter.Health = ""
 	counts, err := store.CountLiveJobs(ctx, p.db, filter)
-	o.byHealth = map[diagnose.Health]int{}
+	o.byHealth = map[api.Health]int{}
 	for _, count := range counts {
 		o.live += count.Jobs
 		if count.Watched && count.State == wire.Running {
@@ -135,7 +136,7 @@ func onePage[T any](rows []T) (page []T, more bool) {
 func (o *overview) empty() bool { return len(o.alarms)+len(o.calm)+len(o.finished) == 0 }
 
 func (o *overview) title() string {
-	if held := o.byHealth[diagnose.Hung] + o.byHealth[diagnose.Stalled]; held > 0 {
+	if held := o.byHealth[api.Hung] + o.byHealth[api.Stalled]; held > 0 {
 		return parts.Count(held, "job") + " held up"
 	}
 	return "Jobs"
@@ -165,9 +166,9 @@ func runTime(job store.Job) string {
 	case job.StartedAt == nil:
 		return ""
 	case job.EndedAt == nil:
-		return parts.Span(time.Since(*job.StartedAt))
+		return units.Span(time.Since(*job.StartedAt))
 	default:
-		return parts.Span(job.EndedAt.Sub(*job.StartedAt))
+		return units.Span(job.EndedAt.Sub(*job.StartedAt))
 	}
 }
 
@@ -179,4 +180,4 @@ func outcome(job store.Job) string {
 	return string(job.State)
 }
 
-func ago(t time.Time) string { return parts.Span(time.Since(t)) + " ago" }
+func ago(t time.Time) string { return units.Span(time.Since(t)) + " ago" }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/rankwatch/rankwatch/client/terminal"
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/terminal"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/output"
 	"github.com/rankwatch/rankwatch/server/stacktree"
@@ -31,7 +31,7 @@ const (
 // panel is all about one rank.
 type panel struct {
 	rank      int32
-	state     diagnose.RankState
+	state     api.RankState
 	host      store.Rank // zero if it never reported
 	sample    *wire.Rank // likewise nil
 	history   []frames.Sample

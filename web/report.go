@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/server/output"
 	"github.com/rankwatch/rankwatch/server/store"
 	"github.com/rankwatch/rankwatch/web/parts"
@@ -95,5 +96,5 @@ func timeLimit(job store.Job) string {
 	if job.TimeLimitS == 0 {
 		return ""
 	}
-	return parts.Seconds(float64(job.TimeLimitS))
+	return units.Span(units.Seconds(float64(job.TimeLimitS)))
 }

@@ -9,8 +9,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/store"
 	"github.com/rankwatch/rankwatch/web/parts"
@@ -109,7 +110,7 @@ func (s *scene) chooseMoment(second int64) {
 		s.past = nil
 	case s.past != nil && s.past.Resolution != "ended":
 		// The judge already shows a launch that ended in an incident as it was just before.
-		s.at = s.past.HeldSince.Add(time.Duration(s.past.Verdict.HeldSeconds * float64(time.Second)))
+		s.at = s.past.HeldSince.Add(units.Seconds(s.past.Verdict.HeldSeconds))
 	}
 }
 
@@ -125,7 +126,7 @@ func (s *scene) lastIncident() *store.Incident {
 // look reads the ranks and the verdict.
 func (p *Pages) look(ctx context.Context, s *scene) (err error) {
 	if !s.launched() {
-		s.view = judge.View{At: time.Now(), Verdict: diagnose.Verdict{Health: diagnose.Unknown, Summary: "No rank has reported."}}
+		s.view = judge.View{At: time.Now(), Verdict: api.Verdict{Health: api.Unknown, Summary: "No rank has reported."}}
 		return nil
 	}
 	if s.view, err = p.judge.View(ctx, s.launch.ID, s.at); err != nil {

@@ -26,6 +26,7 @@ import (
 	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
 	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
 	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -122,7 +123,7 @@ func (s *socket) await(b *testing.B, messages int) {
 func scriptTime(tab *chromium.Tab) time.Duration {
 	for _, metric := range chromium.Call(tab, performance.GetMetrics, cdp.Empty{}).Metrics {
 		if metric.Name == "ScriptDuration" {
-			return time.Duration(metric.Value * float64(time.Second))
+			return units.Seconds(metric.Value)
 		}
 	}
 	return 0

@@ -11,11 +11,11 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
-	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const (
@@ -28,7 +28,7 @@ func BenchmarkCollector(b *testing.B) {
 	server := rig.Serve(b, "--stall-after", "1h")
 	job := server.Run(b, "ranks", rig.MPICH.Launch(ranks, simulatedRank(b))...)
 	rig.Eventually(b, "all ranks to start", func() (bool, any) { return strings.Count(job.Stdout(), "ready") == ranks, nil })
-	server.AwaitVerdict(b, server.AwaitJob(b, "ranks", nil).ID, func(v diagnose.Verdict) bool { return v.Source == wire.FromProbe })
+	server.AwaitVerdict(b, server.AwaitJob(b, "ranks", nil).ID, func(v api.Verdict) bool { return v.Source == wire.FromProbe })
 	collector, forwarders := find(b, job)
 
 	b.ReportMetric(percentOfCore(b, collector), "%core-advancing")

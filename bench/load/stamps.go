@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // stampBits is how many of a node's ranks spell the number of its frame, by
@@ -42,7 +42,7 @@ func (s *stopwatch) stamp(node int, frame *wire.Frame) {
 	s.unseen[node] = append(s.unseen[node], stamped{frame.Seq % (1 << stampBits), time.Now()})
 }
 
-func (s *stopwatch) see(states []diagnose.RankState) {
+func (s *stopwatch) see(states []api.RankState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for node, unseen := range s.unseen {
@@ -58,14 +58,14 @@ func (s *stopwatch) see(states []diagnose.RankState) {
 	}
 }
 
-func readStamp(states []diagnose.RankState) (stamp uint64, ok bool) {
+func readStamp(states []api.RankState) (stamp uint64, ok bool) {
 	if len(states) < stampBits {
 		return 0, false
 	}
 	for bit, state := range states[:stampBits] {
-		if state == diagnose.Starting {
+		if state == api.Starting {
 			stamp |= 1 << bit
-		} else if state != diagnose.Running {
+		} else if state != api.Running {
 			return 0, false
 		}
 	}

@@ -13,12 +13,12 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
 )
 
 // WatchPage follows the websocket of a job's page, as a browser does, until ctx
 // ends. It calls see with the ranks' states each time that they arrive.
-func (s *Server) WatchPage(ctx context.Context, jobID int64, see func([]diagnose.RankState)) error {
+func (s *Server) WatchPage(ctx context.Context, jobID int64, see func([]api.RankState)) error {
 	address := fmt.Sprintf("ws%s/jobs/%d/live", strings.TrimPrefix(s.URL, "http"), jobID)
 	conn, response, err := new(websocket.Dialer).DialContext(ctx, address, http.Header{"Authorization": {"Bearer " + s.Token}})
 	if err == nil {
@@ -28,7 +28,7 @@ func (s *Server) WatchPage(ctx context.Context, jobID int64, see func([]diagnose
 		err = conn.WriteJSON(map[string]string{"mode": "state"})
 	}
 	for err == nil {
-		var states []diagnose.RankState
+		var states []api.RankState
 		if states, err = readGrid(conn); err == nil {
 			see(states)
 		}
@@ -40,7 +40,7 @@ func (s *Server) WatchPage(ctx context.Context, jobID int64, see func([]diagnose
 }
 
 // readGrid undoes web/grid's Encoder, and passes over the header.
-func readGrid(conn *websocket.Conn) ([]diagnose.RankState, error) {
+func readGrid(conn *websocket.Conn) ([]api.RankState, error) {
 	_, message, err := conn.ReadMessage()
 	if err != nil {
 		return nil, err
@@ -49,9 +49,9 @@ func readGrid(conn *websocket.Conn) ([]diagnose.RankState, error) {
 		return nil, errors.New("a message is cut short")
 	}
 	cells, err := io.ReadAll(flate.NewReader(bytes.NewReader(message[4+binary.LittleEndian.Uint32(message):])))
-	states := make([]diagnose.RankState, len(cells))
+	states := make([]api.RankState, len(cells))
 	for rank, cell := range cells {
-		states[rank] = diagnose.RankState(cell & 15)
+		states[rank] = api.RankState(cell & 15)
 	}
 	return states, err
 }

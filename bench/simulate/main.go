@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
-	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
 )
 
 func main() {

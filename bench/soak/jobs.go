@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/bench/measured"
 	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
 type soak struct {
@@ -57,7 +57,7 @@ func (s *soak) runJob(ctx context.Context) error {
 	group, alive := errgroup.WithContext(alive)
 	group.Go(func() error { return job.Run(alive) })
 	if rand.IntN(10) == 0 {
-		group.Go(func() error { return s.server.WatchPage(alive, job.ID, func([]diagnose.RankState) {}) })
+		group.Go(func() error { return s.server.WatchPage(alive, job.ID, func([]api.RankState) {}) })
 	}
 	if err := group.Wait(); err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/spool"
 	"github.com/rankwatch/rankwatch/collectors/stacks"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Interval is the time between an agent's samples.

@@ -16,7 +16,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/redact"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // AgentCommand is the hidden command of rankwatch that runs Agent.

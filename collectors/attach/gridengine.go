@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/command"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/command"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // startTimeout is how long a job that is on its way to its nodes is waited for.

@@ -12,7 +12,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/node"
 	"github.com/rankwatch/rankwatch/collectors/proc"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Launcher finds the job that an mpirun on this machine has started. Its nodes

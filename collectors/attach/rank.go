@@ -4,10 +4,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/calls"
 	"github.com/rankwatch/rankwatch/collectors/stacks"
 	"github.com/rankwatch/rankwatch/collectors/vitals"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/calls"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // reachTimeout is how long one route gets to bring a node's first answer.

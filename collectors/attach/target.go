@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/collectors/command"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/command"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Target is a job to attach to, and the ways to reach its nodes.

@@ -11,12 +11,12 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/client/configfile"
-	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/launch"
-	"github.com/rankwatch/rankwatch/collectors/munge"
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/internal/configfile"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
+	"github.com/rankwatch/rankwatch/internal/munge"
 )
 
 // Under pyxis, Slurm runs the TaskProlog inside the container, and fails the task

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/launch"
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
 )
 
 // Exports returns the lines, in TaskProlog's form, that put a task under watch.

@@ -15,9 +15,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/collectors/munge"
 	"github.com/rankwatch/rankwatch/collectors/probe"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/munge"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 //go:embed *.sh

@@ -1,6 +1,6 @@
 package identity
 
-import "github.com/rankwatch/rankwatch/collectors/wire"
+import "github.com/rankwatch/rankwatch/internal/wire"
 
 // Fate is what becomes of a stream once it has left the launcher, as the probe sees it there.
 type Fate string

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/client/configfile"
+	"github.com/rankwatch/rankwatch/internal/configfile"
 )
 
 // OptedOut reports whether the user has asked not to be watched.

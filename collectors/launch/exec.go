@@ -6,9 +6,9 @@ import (
 	"io"
 	"syscall"
 
-	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/internal/terminal"
 )
 
 // Exec replaces this process, which a launcher started as a rank, with the

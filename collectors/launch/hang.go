@@ -12,10 +12,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rankwatch/rankwatch/client/terminal"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
+	"github.com/rankwatch/rankwatch/internal/terminal"
 )
 
 // StatusHung is the exit status of a run that was ended because it hung.

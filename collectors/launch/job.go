@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/command"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/slurm"
+	"github.com/rankwatch/rankwatch/internal/command"
 )
 
 // askingTakes bounds what a job's start can lose to a busy controller or directory.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/node"
 	"github.com/rankwatch/rankwatch/collectors/probe"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const (

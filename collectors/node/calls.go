@@ -8,7 +8,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
 	"github.com/rankwatch/rankwatch/collectors/vitals"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // A thread has stopped polling when it has not polled for twice as long as it

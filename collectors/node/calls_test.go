@@ -8,7 +8,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // timeline feeds snapshots to a rank's calls, one a second.

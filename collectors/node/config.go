@@ -10,7 +10,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/spool"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // VarSpool names a folder on the node for what the server cannot take yet.

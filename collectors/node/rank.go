@@ -7,7 +7,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
 	"github.com/rankwatch/rankwatch/collectors/vitals"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // rank is all that the collector remembers of one rank.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/stacks"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // member is what the taker of stacks knows of a rank. Its PID is 0 once it has gone.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // maxLineBytes is how much of a line is searched for a step.

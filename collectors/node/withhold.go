@@ -3,11 +3,11 @@ package node
 import (
 	"slices"
 
-	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/redact"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Why a stream stays on the node. Each follows "The stdout of rank 2". A withheld stream

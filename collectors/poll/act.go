@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // obey carries out an order, and reports what came of it.

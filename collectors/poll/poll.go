@@ -12,7 +12,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/sge"
 	"github.com/rankwatch/rankwatch/collectors/slurm"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // DefaultInterval is the pause between two polls.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // maxUnsent bounds the ends kept while the server is away. Beyond it the oldest

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // named returns a shell that goes by a launcher's name.

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // These put another MPI in place of Debian's two; docs/mpi.md has an example.

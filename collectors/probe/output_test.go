@@ -15,10 +15,10 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/proc"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 func rings(t *testing.T, page *probe.Page) (stdout, stderr probe.Ring) {

@@ -17,7 +17,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 var (

@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // pieces is a page's file made of the start of each table, and zeros between.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // The page is rank 0's in the scene "messages", from the first released probe.

@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // RingSize is how far a collector may fall behind on a stream without loss.

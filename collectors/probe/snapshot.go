@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Snapshot is what a rank is doing in MPI.

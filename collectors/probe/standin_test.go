@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // standIn builds a program on testdata's stand-in for an MPI.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // start runs a script whose stdin stays open and empty.

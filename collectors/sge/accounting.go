@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // maxRead bounds one read of the accounting file; the rest waits for the next.

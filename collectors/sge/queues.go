@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/collectors/command"
+	"github.com/rankwatch/rankwatch/internal/command"
 )
 
 // Queue is a cluster queue.

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/command"
 	"github.com/rankwatch/rankwatch/collectors/identity"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/command"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const (

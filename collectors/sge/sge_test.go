@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // recorded is qstat's answer on the test bed, with one job's state replaced.

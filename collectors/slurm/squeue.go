@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/hostlist"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // columns are what is asked of squeue. Unlike its JSON, they keep their shape

@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/client/endpoint"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // receiver stands in for the server, so that a test can choose its answers.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/rankwatch/rankwatch/collectors/stacks/unwind"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // name gives each frame its words. A function with no name is called by its

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/symbols"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 func compile(t testing.TB, flags ...string) string {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/redact"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // glibcFile is the start of glibc's FILE. Macros such as putc_unlocked compile

@@ -8,7 +8,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/stacks/unwind"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // findTailCall is findCall for an MPI function that has jumped to another and so

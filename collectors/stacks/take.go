@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Bounds on what an order may ask for.

@@ -11,7 +11,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/stacks/unwind"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // copiedBytes of a stack are copied while its thread is held. Frames beyond

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 func run(t testing.TB, folder, script string) {

@@ -12,9 +12,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/rankwatch/rankwatch/client/endpoint"
-	"github.com/rankwatch/rankwatch/collectors/munge"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
+	"github.com/rankwatch/rankwatch/internal/munge"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const jsonType = "application/json"

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Thread follows one thread's use of the CPU. The zero value is ready.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // second is what happened between two samples.

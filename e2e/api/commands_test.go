@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"encoding/json"
@@ -12,10 +12,10 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/api"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/rest"
 )
 
 func (s *site) run(status int, args ...string) string {
@@ -23,11 +23,11 @@ func (s *site) run(status int, args ...string) string {
 	return finish(s.t, s.command(adminToken, args...), status)
 }
 
-func (j *simulated) become(health diagnose.Health, wait time.Duration) {
+func (j *simulated) become(health api.Health, wait time.Duration) {
 	j.t.Helper()
 	rig.Eventually(j.t, string(health), func() (bool, any) {
 		j.beat(wait)
-		verdict := get[api.Diagnosis](j.site, "/jobs/%d/diagnosis", j.JobID)
+		verdict := get[rest.Diagnosis](j.site, "/jobs/%d/diagnosis", j.JobID)
 		return verdict.Health == health, verdict
 	})
 }
@@ -36,9 +36,9 @@ func TestCheckHasAStatusForEachHealth(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.open(adminToken, "ann", "101", "unheard")
-	s.open(adminToken, "ann", "102", "healthy").become(diagnose.OK, 0)
-	s.open(adminToken, "ann", "103_4", "stalled").become(diagnose.Stalled, time.Minute)
-	s.open(adminToken, "ann", "104", "hung").become(diagnose.Hung, 2*time.Hour)
+	s.open(adminToken, "ann", "102", "healthy").become(api.OK, 0)
+	s.open(adminToken, "ann", "103_4", "stalled").become(api.Stalled, time.Minute)
+	s.open(adminToken, "ann", "104", "hung").become(api.Hung, 2*time.Hour)
 
 	contains(t, s.run(2, "check", "101"), "unknown: ")
 	contains(t, s.run(0, "check", "102"), "ok: ")
@@ -95,7 +95,7 @@ func TestStatusWatchRedrawsATerminalUntilTheJobEnds(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	job := s.open(adminToken, "ann", "101", "melt")
-	job.become(diagnose.OK, 0)
+	job.become(api.OK, 0)
 	cmd := exec.CommandContext(t.Context(), rig.Binary(t), "status", "--watch", "101")
 	cmd.Env = append(rig.CleanEnv(t), "RANKWATCH_SERVER="+s.url, "RANKWATCH_TOKEN="+adminToken, "TERM=xterm", "NO_COLOR=1")
 	screen, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 40, Cols: 100})
@@ -195,7 +195,7 @@ func TestTokensFromTheCommandLine(t *testing.T) {
 	finish(t, create, 0)
 	file := filepath.Join(t.TempDir(), "token")
 	must(t, os.WriteFile(file, []byte(create.Stdout()), 0o600))
-	expiry := get[api.TokenPage](s, "/tokens").Tokens[0].ExpiresAt
+	expiry := get[rest.TokenPage](s, "/tokens").Tokens[0].ExpiresAt
 	same(t, "its life", time.Until(*expiry).Round(24*time.Hour), 90*24*time.Hour)
 
 	contains(t, s.run(0, "token", "list", "--token-file", file), "laptop", "ann")

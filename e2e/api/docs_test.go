@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"encoding/json"
@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
 // block is a fenced block of a page of the docs.
@@ -55,7 +55,7 @@ func TestExamplesOfTheAPIGiveTheAnswersShown(t *testing.T) {
 	job := s.open(adminToken, "ann", "1234", "melt")
 	job.write(2, wire.Stdout, 0, "step 6 done\n")
 	job.stall(time.Minute)
-	job.become(diagnose.Stalled, time.Minute)
+	job.become(api.Stalled, time.Minute)
 	scheduler, owner := s.token(auth.RoleScheduler, ""), s.token(auth.RoleUser, "ann")
 	env := append(rig.CleanEnv(t), "RANKWATCH_SERVER="+s.url, "PATH="+filepath.Dir(rig.Binary(t))+":"+os.Getenv("PATH"), "no_proxy=*")
 

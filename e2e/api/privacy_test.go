@@ -1,4 +1,4 @@
-package api
+package api_test
 
 import (
 	"fmt"
@@ -12,10 +12,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/retention"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -155,7 +156,7 @@ func TestAClaimDoesNotOutrankTheRealJob(t *testing.T) {
 		t.Helper()
 		same(t, "by scheduler_id", get[store.Job](s, "/jobs/find?scheduler_id=77").User, user)
 		same(t, "as typed", get[store.Job](s, "/jobs/find?job=slurm:77").User, user)
-		same(t, "among many", call[api.Healths](s, adminToken, "POST", "/api/v1/jobs/health", api.HealthQuery{SchedulerIDs: []string{"77"}}).Jobs[0].User, user)
+		same(t, "among many", call[rest.Healths](s, adminToken, "POST", "/api/v1/jobs/health", rest.HealthQuery{SchedulerIDs: []string{"77"}}).Jobs[0].User, user)
 	}
 	announce("ann", "pending")
 	s.open(s.token(auth.RoleUser, "bob"), "bob", "77", "claimed")

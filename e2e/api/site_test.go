@@ -1,6 +1,6 @@
 // Package api tests the REST API, who may use which route, and the commands that
 // people type, against the whole server.
-package api
+package api_test
 
 import (
 	"bytes"
@@ -21,12 +21,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server"
-	"github.com/rankwatch/rankwatch/server/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
+	"github.com/rankwatch/rankwatch/server/rest"
 )
 
 const adminToken = "an-admin-token-for-tests"
@@ -147,7 +148,7 @@ func get[T any](s *site, format string, args ...any) T {
 
 func (s *site) token(role auth.Role, user string) string {
 	s.t.Helper()
-	return call[api.NewToken](s, adminToken, http.MethodPost, "/api/v1/tokens", api.TokenRequest{Name: "test", Role: role, User: user}).Secret
+	return call[rest.NewToken](s, adminToken, http.MethodPost, "/api/v1/tokens", rest.TokenRequest{Name: "test", Role: role, User: user}).Secret
 }
 
 func (s *site) exec(sql string, args ...any) {

@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -96,7 +96,7 @@ func (a app) wantSameResults(t *testing.T, s *rig.Server) {
 	if watched := results(s.Command(t, run...)); len(alone) < 5 || !slices.Equal(alone, watched) {
 		t.Errorf("alone it gives\n%q\nand watched\n%q", alone, watched)
 	}
-	job := s.AwaitJob(t, a.name, func(j store.Job) bool { return j.State == wire.Completed && j.Health == diagnose.OK })
+	job := s.AwaitJob(t, a.name, func(j store.Job) bool { return j.State == wire.Completed && j.Health == api.OK })
 	var page struct{ Incidents []store.Incident }
 	s.Get(t, "/incidents", &page)
 	if i := slices.IndexFunc(page.Incidents, func(in store.Incident) bool { return in.JobID == job.ID }); i >= 0 {
@@ -117,7 +117,7 @@ func (a app) wantStoppedRankNamed(t *testing.T, s *rig.Server) {
 	if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
 		t.Fatal(os.NewSyscallError("stop the rank", err))
 	}
-	v := s.AwaitVerdict(t, job.ID, func(v diagnose.Verdict) bool { return v.Health.Alarming() && v.Culprits.Has(int32(victim)) })
+	v := s.AwaitVerdict(t, job.ID, func(v api.Verdict) bool { return v.Health.Alarming() && v.Culprits.Has(int32(victim)) })
 	t.Logf("rank %d, stopped after %v: %s", victim, delay, v.Summary)
 	if v.Culprits.String() != fmt.Sprint(victim) || v.Proved {
 		t.Errorf("blames %q, proved %t", v.Culprits, v.Proved)

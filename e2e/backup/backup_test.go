@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -74,7 +74,7 @@ func TestBackupAndRestore(t *testing.T) {
 	t.Parallel()
 	s, backup := rig.Serve(t), t.TempDir()
 	hang := s.Run(t, "hang", rig.MPICH.Launch(4, rig.MPICH.Compile(t, rig.Case(t, "skipped-allreduce"))...)...)
-	s.AwaitJob(t, "hang", func(j store.Job) bool { return j.Health == diagnose.Hung })
+	s.AwaitJob(t, "hang", func(j store.Job) bool { return j.Health == api.Hung })
 	rig.Eventually(t, "the incident's stacks", func() (bool, any) {
 		body, err := s.Fetch("/api/v1/jobs/1/stacks", "application/json")
 		return strings.Contains(string(body), `"main"`), err

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
-	"github.com/rankwatch/rankwatch/server/api"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -38,7 +38,7 @@ exec srun --mpi=pmix %[3]s parent.stop"`, prefix, s.hang[rig.OpenMPI], s.ticker[
 
 	s.Write(t, "parent.stop", "")
 	job := s.awaitOne(t, parent, func(j store.Job) bool { return j.State.Over() })
-	var actions api.ActionPage
+	var actions rest.ActionPage
 	s.server.Get(t, fmt.Sprint("/actions?job=", job.ID), &actions)
 	if job.SchedulerID != parent.ID+"_7" || job.State != wire.Completed || job.Size != 1 || len(actions.Actions) > 0 {
 		t.Errorf("the parent is %+v, with the actions %+v", job, actions)
@@ -109,6 +109,6 @@ func (s *site) farm(t *testing.T) {
 				return false
 			}
 		}
-		return j.State == wire.Completed && j.Health != diagnose.Stalled && j.IncidentID == 0 && len(launches) == 8
+		return j.State == wire.Completed && j.Health != api.Stalled && j.IncidentID == 0 && len(launches) == 8
 	})
 }

@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
-	"github.com/rankwatch/rankwatch/server/api"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/policy"
+	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -29,7 +29,7 @@ func (s *site) runImpatiently(t *testing.T, scheduler wire.Scheduler, command st
 func (s *site) suspension(t *testing.T, path testbed.Path, suspend, resume string) {
 	stop := path.Name + ".stop"
 	submitted := s.runImpatiently(t, path.Scheduler, path.Launcher+" "+s.ticker[path.MPI]+" "+stop)
-	s.awaitRanks(t, s.awaitOne(t, submitted, healthy), 4, diagnose.Running)
+	s.awaitRanks(t, s.awaitOne(t, submitted, healthy), 4, api.Running)
 
 	began := time.Now()
 	s.Run(t, append(strings.Fields(suspend), submitted.ID)...)
@@ -65,7 +65,7 @@ func (s *site) unwatched(t *testing.T, scheduler wire.Scheduler, tenMinutes ...s
 func (s *site) awaitSettledAction(t *testing.T, job store.Job) (action policy.Action) {
 	t.Helper()
 	rig.Eventually(t, "the policy", func() (bool, any) {
-		var page api.ActionPage
+		var page rest.ActionPage
 		if s.server.Get(t, fmt.Sprint("/actions?job=", job.ID), &page); len(page.Actions) > 0 {
 			action = page.Actions[0]
 		}
@@ -187,15 +187,15 @@ func (s *site) cutAndHeal(t *testing.T) {
 		Script: s.Binary + " run -- srun --mpi=pmix " + s.ticker[rig.OpenMPI] + " cut.stop",
 	})
 	job := s.awaitOne(t, submitted, healthy)
-	s.awaitRanks(t, job, 3, diagnose.Running)
+	s.awaitRanks(t, job, 3, api.Running)
 
 	s.Do(t, "cut", "n2")
-	verdict := s.server.AwaitVerdict(t, job.ID, finds(diagnose.LostNode, "n2"))
-	if ranks := s.ranks(t, job.ID, job.LaunchID); verdict.Proved || ranks[1].State != diagnose.Lost || ranks[0].State == diagnose.Lost {
+	verdict := s.server.AwaitVerdict(t, job.ID, finds(api.LostNode, "n2"))
+	if ranks := s.ranks(t, job.ID, job.LaunchID); verdict.Proved || ranks[1].State != api.Lost || ranks[0].State == api.Lost {
 		t.Errorf("with n2 cut: %s %+v", verdict.Summary, ranks)
 	}
 	s.Do(t, "heal", "n2")
-	s.awaitRanks(t, job, 3, diagnose.Running)
+	s.awaitRanks(t, job, 3, api.Running)
 
 	s.Write(t, "cut.stop", "")
 	s.awaitOne(t, submitted, inState(wire.Completed))
@@ -221,7 +221,7 @@ func (s *site) cutInAHang(t *testing.T) {
 			Scheduler: wire.Slurm, Name: name, Env: s.userEnv, Options: []string{ranks, "-w", "n2", "-N1"},
 			Script: s.Binary + " run --stall-after 8s -- srun --mpi=pmix " + s.Compile(t, rig.OpenMPI, rig.Case(t, hang), name),
 		})
-		incidents[submitted] = s.awaitOne(t, submitted, func(j store.Job) bool { return j.Kind != diagnose.StuckInInit && j.IncidentID != 0 }).IncidentID
+		incidents[submitted] = s.awaitOne(t, submitted, func(j store.Job) bool { return j.Kind != api.StuckInInit && j.IncidentID != 0 }).IncidentID
 	}
 	s.Do(t, "cut", "n2")
 	time.Sleep(cutFor) // the point is that nothing happens
@@ -229,14 +229,14 @@ func (s *site) cutInAHang(t *testing.T) {
 
 	for submitted, incident := range incidents {
 		job := s.awaitOne(t, submitted, func(j store.Job) bool {
-			return j.Health.Alarming() && !slices.ContainsFunc(s.ranks(t, j.ID, j.LaunchID), func(r api.Rank) bool { return r.State == diagnose.Lost })
+			return j.Health.Alarming() && !slices.ContainsFunc(s.ranks(t, j.ID, j.LaunchID), func(r rest.Rank) bool { return r.State == api.Lost })
 		})
 		if job.IncidentID != incident {
 			t.Errorf("the %s job had incident %d, and now has %d", submitted.Name, incident, job.IncidentID)
 		}
 		s.kill(t, submitted)
 		job = s.awaitOne(t, submitted, func(j store.Job) bool { return j.State == wire.Cancelled && j.IncidentID == 0 })
-		var page api.IncidentPage
+		var page rest.IncidentPage
 		if s.server.Get(t, fmt.Sprint("/incidents?job=", job.ID), &page); page.Incidents[0].ID != incident || !job.Health.Alarming() {
 			t.Errorf("the killed %s job is %s, with the incidents %+v", submitted.Name, job.Health, page.Incidents)
 		}
@@ -251,13 +251,13 @@ func (s *site) deadCollector(t *testing.T) {
 		Scheduler: wire.Slurm, Ranks: 3, Env: s.userEnv, Script: binary + " run -- srun --mpi=pmix " + s.ticker[rig.OpenMPI] + " doomed.stop",
 	})
 	job := s.awaitOne(t, submitted, healthy)
-	s.awaitRanks(t, job, 3, diagnose.Running)
+	s.awaitRanks(t, job, 3, api.Running)
 
 	s.awaitSettled(t, submitted)
 	s.Run(t, "chmod", "-x", binary)
 	pid := s.Run(t, s.AsUser("n2", "pgrep", "-xf", binary+" collect")...)
 	s.Run(t, s.AsUser("n2", "kill", "-KILL", pid)...)
-	if verdict := s.server.AwaitVerdict(t, job.ID, finds(diagnose.NoCollector, "n2")); verdict.Health.Alarming() {
+	if verdict := s.server.AwaitVerdict(t, job.ID, finds(api.NoCollector, "n2")); verdict.Health.Alarming() {
 		t.Errorf("with a dead collector: %s", verdict.Summary)
 	}
 	// The forwarder has tried to start another by now. A folder would outlast a kill.
@@ -265,7 +265,7 @@ func (s *site) deadCollector(t *testing.T) {
 		t.Errorf("%s has come back", left)
 	}
 	s.Run(t, "chmod", "+x", binary)
-	s.awaitRanks(t, job, 3, diagnose.Running)
+	s.awaitRanks(t, job, 3, api.Running)
 	s.Write(t, "doomed.stop", "")
 	s.awaitOne(t, submitted, inState(wire.Completed))
 }
@@ -276,7 +276,7 @@ func (s *site) finalizeHang(t *testing.T) {
 	app := s.Compile(t, rig.MPICH, "testdata/late_finalize.c", "finalize")
 	submitted := s.runImpatiently(t, wire.Slurm, "sh -c 'for try in 1 2 3 4 5 6; do srun --mpi=pmi2 "+app+"; done'")
 	job := s.awaitOne(t, submitted, func(j store.Job) bool {
-		return j.State == wire.Completed || (j.Health.Alarming() && j.Kind == diagnose.StuckInFinalize)
+		return j.State == wire.Completed || (j.Health.Alarming() && j.Kind == api.StuckInFinalize)
 	})
 	t.Logf("the job is %s: %s", job.State, job.Summary)
 	if job.State == wire.Completed {

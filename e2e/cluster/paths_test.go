@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -60,7 +60,7 @@ func (s *site) launchesInTurn(t *testing.T, path testbed.Path) {
 	})
 	for _, launch := range launches {
 		job.LaunchID = launch.ID
-		s.awaitRanks(t, job, 4, diagnose.Exited)
+		s.awaitRanks(t, job, 4, api.Exited)
 		for _, rank := range s.ranks(t, job.ID, launch.ID) {
 			submitted.AwaitOutput(t, fmt.Sprintf("rank %d done on %s pid %d\n", rank.Rank, rank.Host, rank.PID))
 		}
@@ -103,9 +103,9 @@ func (s *site) staticBinary(t *testing.T) {
 	s.Run(t, "gcc", "-static", "-o", "static", rig.Path("e2e", "cluster", "testdata", "static.c"))
 	submitted := s.run(t, wire.Slurm, "srun "+s.Binary+" exec ./static")
 	job := s.awaitOne(t, submitted, healthy)
-	s.awaitRanks(t, job, 4, diagnose.Running)
+	s.awaitRanks(t, job, 4, api.Running)
 	s.awaitOutput(t, job.ID, 3, "alive")
-	s.server.AwaitVerdict(t, job.ID, finds(diagnose.NoMPIDetail, "static"))
+	s.server.AwaitVerdict(t, job.ID, finds(api.NoMPIDetail, "static"))
 }
 
 func (s *site) displacedPreload(t *testing.T) {
@@ -113,17 +113,17 @@ func (s *site) displacedPreload(t *testing.T) {
 	submitted := s.run(t, wire.GridEngine, fmt.Sprintf("sh -c '%s %s displaced.stop; %s %s exec %s'",
 		mpirun, s.ticker[rig.MPICH], mpirun, s.Binary, s.hang[rig.MPICH]))
 	job := s.awaitOne(t, submitted, healthy)
-	s.awaitRanks(t, job, 4, diagnose.Running)
-	s.server.AwaitVerdict(t, job.ID, finds(diagnose.NoMPIDetail, "rankwatch exec"))
+	s.awaitRanks(t, job, 4, api.Running)
+	s.server.AwaitVerdict(t, job.ID, finds(api.NoMPIDetail, "rankwatch exec"))
 	s.Write(t, "displaced.stop", "")
 	if job = s.awaitOne(t, submitted, proved); job.Culprits.String() != "2" {
 		t.Errorf("through exec, the verdict is: %s", job.Summary)
 	}
 }
 
-func finds(kind diagnose.FindingKind, text string) func(diagnose.Verdict) bool {
-	return func(v diagnose.Verdict) bool {
-		return slices.ContainsFunc(v.Findings, func(f diagnose.Finding) bool { return f.Kind == kind && strings.Contains(f.Text, text) })
+func finds(kind api.FindingKind, text string) func(api.Verdict) bool {
+	return func(v api.Verdict) bool {
+		return slices.ContainsFunc(v.Findings, func(f api.Finding) bool { return f.Kind == kind && strings.Contains(f.Text, text) })
 	}
 }
 

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
-	"github.com/rankwatch/rankwatch/server/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -132,7 +132,7 @@ func (s *site) wantOutput(t *testing.T, name, stored, note string) {
 	t.Helper()
 	job := s.server.AwaitJob(t, name, func(j store.Job) bool { return j.State == wire.Completed && j.LaunchID != 0 })
 	rig.Eventually(t, "the output of "+name, func() (bool, any) {
-		var page api.OutputPage
+		var page rest.OutputPage
 		s.server.Get(t, fmt.Sprintf("/jobs/%d/output?rank=1", job.ID), &page)
 		got := s.server.Output(t, job.ID, 1, "stdout")
 		return got == stored && strings.Contains(page.Uncaptured, note) && (note != "" || page.Uncaptured == "") && strings.Count(page.Uncaptured, "this launch") <= 1, []string{got, page.Uncaptured}

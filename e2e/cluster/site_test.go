@@ -14,12 +14,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/collectors/identity"
-	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
-	"github.com/rankwatch/rankwatch/server/api"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -133,29 +133,29 @@ func inState(state wire.JobState) func(store.Job) bool {
 }
 
 func healthy(j store.Job) bool {
-	return j.State == wire.Running && j.Confirmed && j.Health == diagnose.OK
+	return j.State == wire.Running && j.Confirmed && j.Health == api.OK
 }
 func proved(j store.Job) bool { return j.Confirmed && j.Proved }
 
-func (s *site) ranks(t *testing.T, job, launch int64) []api.Rank {
+func (s *site) ranks(t *testing.T, job, launch int64) []rest.Rank {
 	t.Helper()
-	var page api.RankPage
+	var page rest.RankPage
 	s.server.Get(t, fmt.Sprintf("/jobs/%d/ranks?launch=%d", job, launch), &page)
 	return page.Ranks
 }
 
 // awaitRanks waits until that many ranks of a job are all in one state.
-func (s *site) awaitRanks(t *testing.T, job store.Job, count int, state diagnose.RankState) {
+func (s *site) awaitRanks(t *testing.T, job store.Job, count int, state api.RankState) {
 	t.Helper()
 	rig.Eventually(t, fmt.Sprint(count, " ranks to be ", state), func() (bool, any) {
 		ranks := s.ranks(t, job.ID, job.LaunchID)
-		return len(ranks) == count && !slices.ContainsFunc(ranks, func(r api.Rank) bool { return r.State != state }), ranks
+		return len(ranks) == count && !slices.ContainsFunc(ranks, func(r rest.Rank) bool { return r.State != state }), ranks
 	})
 }
 
 func (s *site) launches(t *testing.T, job int64) []store.Launch {
 	t.Helper()
-	var page api.LaunchPage
+	var page rest.LaunchPage
 	s.server.Get(t, fmt.Sprintf("/jobs/%d/launches", job), &page)
 	return page.Launches
 }
@@ -164,7 +164,7 @@ func (s *site) launches(t *testing.T, job int64) []store.Launch {
 // machine may have been slow to start.
 func (s *site) wantNoIncident(t *testing.T, job int64, since time.Time) {
 	t.Helper()
-	var page api.IncidentPage
+	var page rest.IncidentPage
 	s.server.Get(t, fmt.Sprint("/incidents?job=", job), &page)
 	if slices.ContainsFunc(page.Incidents, func(i store.Incident) bool { return i.OpenedAt.After(since) }) {
 		t.Errorf("a healthy job has incidents: %+v", page.Incidents)
@@ -175,7 +175,7 @@ func (s *site) wantNoIncident(t *testing.T, job int64, since time.Time) {
 func (s *site) wantHangDiagnosed(t *testing.T, submitted *testbed.Job) {
 	t.Helper()
 	job := s.awaitOne(t, submitted, proved)
-	if job.Kind != diagnose.MissingRank || job.Culprits.String() != "2" || job.Size != 4 {
+	if job.Kind != api.MissingRank || job.Culprits.String() != "2" || job.Size != 4 {
 		t.Errorf("the verdict is %s on ranks %s of %d: %s", job.Kind, job.Culprits, job.Size, job.Summary)
 	}
 	if job.User != testbed.User || job.Name != submitted.Name || job.Account != "spared" || !slices.Equal(job.Nodes, testbed.Nodes()) {
@@ -184,7 +184,7 @@ func (s *site) wantHangDiagnosed(t *testing.T, submitted *testbed.Job) {
 	if launches := s.launches(t, job.ID); len(launches) != 1 {
 		t.Errorf("the launches are %+v", launches)
 	}
-	var nodes api.JobNodes
+	var nodes rest.JobNodes
 	s.server.Get(t, fmt.Sprintf("/jobs/%d/nodes", job.ID), &nodes)
 	if len(nodes.Nodes) != 3 || slices.ContainsFunc(nodes.Nodes, func(n store.LaunchNode) bool { return !strings.Contains(n.Library, "MPI") }) {
 		t.Errorf("the nodes are %+v", nodes)

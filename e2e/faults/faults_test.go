@@ -14,11 +14,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/collectors/proc"
-	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -48,7 +48,7 @@ func TestFaults(t *testing.T) {
 func (j *job) recovers() {
 	j.t.Helper()
 	j.awaitNews()
-	j.server.AwaitVerdict(j.t, j.id, func(v diagnose.Verdict) bool { return v.Health == diagnose.OK })
+	j.server.AwaitVerdict(j.t, j.id, func(v api.Verdict) bool { return v.Health == api.OK })
 	j.finish(false)
 }
 
@@ -172,8 +172,8 @@ func sharedMemoryFull(t *testing.T) {
 	process := rig.Start(t, append(server.Env, "RANKWATCH_SHM="+shm), command...)
 	j := &job{t: t, server: server, ranks: 2, dir: process.Cmd.Dir, printed: process.Stdout, process: process}
 	id := server.AwaitJob(t, t.Name(), func(job store.Job) bool { return job.Size == 2 }).ID
-	server.AwaitVerdict(t, id, func(v diagnose.Verdict) bool {
-		return slices.ContainsFunc(v.Findings, func(f diagnose.Finding) bool { return strings.Contains(f.Text, "/dev/shm is full") })
+	server.AwaitVerdict(t, id, func(v api.Verdict) bool {
+		return slices.ContainsFunc(v.Findings, func(f api.Finding) bool { return strings.Contains(f.Text, "/dev/shm is full") })
 	})
 	j.end()
 }
@@ -229,8 +229,8 @@ func nodeCut(t *testing.T) {
 	j := &job{t: t, server: server, ranks: 3, dir: bed.Shared, printed: submitted.Output}
 	j.awaitStart("cut")
 	bed.Do(t, "cut", "n3")
-	server.AwaitVerdict(t, j.id, func(v diagnose.Verdict) bool {
-		return slices.ContainsFunc(v.Findings, func(f diagnose.Finding) bool { return slices.Contains(f.Nodes, "n3") })
+	server.AwaitVerdict(t, j.id, func(v api.Verdict) bool {
+		return slices.ContainsFunc(v.Findings, func(f api.Finding) bool { return slices.Contains(f.Nodes, "n3") })
 	})
 	j.printFor(outage)
 	bed.Do(t, "heal", "n3")

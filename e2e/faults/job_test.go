@@ -17,8 +17,8 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/api"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
+	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -185,9 +185,9 @@ func interleaves(whole string, parts []string) bool {
 }
 
 // pieces reads all that is stored of a rank's stdout.
-func (j *job) pieces(rank int) (all []api.Piece, err error) {
+func (j *job) pieces(rank int) (all []rest.Piece, err error) {
 	for cursor := ""; ; {
-		var page api.OutputPage
+		var page rest.OutputPage
 		path := fmt.Sprintf("/api/v1/jobs/%d/output?rank=%d&stream=stdout&limit=5000&cursor=%s", j.id, rank, cursor)
 		body, err := j.server.Fetch(path, "application/json")
 		if err == nil {

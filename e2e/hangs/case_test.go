@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -25,8 +25,8 @@ type hangCase struct {
 	Ranks        int                `json:"ranks"`
 	MPI          []rig.MPI          `json:"mpi"`
 	Outcome      string             `json:"outcome"`
-	Kind         diagnose.Kind      `json:"kind"`
-	AlsoKinds    []diagnose.Kind    `json:"also_kinds"`
+	Kind         api.Kind           `json:"kind"`
+	AlsoKinds    []api.Kind         `json:"also_kinds"`
 	Culprits     []int32            `json:"culprits"`
 	Waiting      map[string][]int32 `json:"waiting"`
 	MaybeOutside []int32            `json:"maybe_outside"`
@@ -73,7 +73,7 @@ func (c hangCase) run(t *testing.T, s *rig.Server, mpi rig.MPI) {
 			c.wantQuiet(t, s, process, job)
 			return
 		}
-		var v diagnose.Verdict
+		var v api.Verdict
 		rig.Eventually(t, "the right verdict", func() (bool, any) {
 			v = s.Verdict(t, job.ID)
 			if v.Proved && c.Proved != nil && !*c.Proved {
@@ -90,14 +90,14 @@ func (c hangCase) run(t *testing.T, s *rig.Server, mpi rig.MPI) {
 }
 
 // mistake says what is wrong with a verdict on a hang, if anything.
-func (c hangCase) mistake(v diagnose.Verdict) string {
+func (c hangCase) mistake(v api.Verdict) string {
 	guilty := rankset.Of(c.Culprits...)
 	fair := !v.Culprits.Empty() && v.Culprits.Minus(guilty).Empty()
 	if guilty.Empty() {
 		fair = v.Culprits.Empty() || v.Culprits.Len() == c.Ranks
 	}
 	switch {
-	case !v.Health.Alarming() || v.Proved != (v.Health == diagnose.Hung) || c.Proved != nil && v.Proved != *c.Proved:
+	case !v.Health.Alarming() || v.Proved != (v.Health == api.Hung) || c.Proved != nil && v.Proved != *c.Proved:
 		return fmt.Sprintf("health is %s and proved is %t", v.Health, v.Proved)
 	case v.Kind != c.Kind && !slices.Contains(c.AlsoKinds, v.Kind):
 		return fmt.Sprintf("kind is %s, not %s", v.Kind, c.Kind)
@@ -123,12 +123,12 @@ func (c hangCase) wantQuiet(t *testing.T, s *rig.Server, process *rig.Process, j
 	if status := process.Wait(); status != 0 {
 		t.Fatalf("the job exited with status %d", status)
 	}
-	job = s.AwaitJob(t, job.Name, func(j store.Job) bool { return j.State == wire.Completed && j.Health == diagnose.OK })
+	job = s.AwaitJob(t, job.Name, func(j store.Job) bool { return j.State == wire.Completed && j.Health == api.OK })
 	if job.Size != c.Ranks {
 		t.Errorf("the job has %d ranks, not %d", job.Size, c.Ranks)
 	}
 	for _, change := range changes(t, s, job.ID) {
-		if change.Health == diagnose.Hung || change.Health == diagnose.Stalled && !c.MayStall {
+		if change.Health == api.Hung || change.Health == api.Stalled && !c.MayStall {
 			t.Errorf("false alarm at %s, %s: %s", change.At.Format(time.TimeOnly), change.Health, change.Summary)
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -42,7 +42,7 @@ func TestIncidentResolvesAndOpensAgainAndOutlivesItsJob(t *testing.T) {
 	s := serve(t)
 	mpi := rig.OpenMPI
 	process := s.Run(t, "steady", mpi.Launch(3, mpi.Compile(t, "testdata/steady.c")...)...)
-	job := s.AwaitJob(t, "steady", func(j store.Job) bool { return j.Health == diagnose.OK })
+	job := s.AwaitJob(t, "steady", func(j store.Job) bool { return j.Health == api.OK })
 	rig.Eventually(t, "the first steps", func() (bool, any) {
 		return strings.Contains(process.Stdout(), "rank 2 step 3") && strings.Contains(process.Stdout(), "rank 1 step 3"), process.Stdout()
 	})
@@ -51,8 +51,8 @@ func TestIncidentResolvesAndOpensAgainAndOutlivesItsJob(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	blames := func(rank string) func(diagnose.Verdict) bool {
-		return func(v diagnose.Verdict) bool { return v.Health == diagnose.Stalled && v.Culprits.String() == rank }
+	blames := func(rank string) func(api.Verdict) bool {
+		return func(v api.Verdict) bool { return v.Health == api.Stalled && v.Culprits.String() == rank }
 	}
 
 	signal(1, syscall.SIGSTOP)
@@ -61,7 +61,7 @@ func TestIncidentResolvesAndOpensAgainAndOutlivesItsJob(t *testing.T) {
 		t.Errorf("the verdict lacks the culprit's last output or a next step: %+v", v)
 	}
 	signal(1, syscall.SIGCONT)
-	s.AwaitVerdict(t, job.ID, func(v diagnose.Verdict) bool { return v.Health == diagnose.OK })
+	s.AwaitVerdict(t, job.ID, func(v api.Verdict) bool { return v.Health == api.OK })
 	signal(2, syscall.SIGSTOP)
 	s.AwaitVerdict(t, job.ID, blames("2"))
 	// SIGKILL, because a launcher that is asked to stop first lets its ranks run on.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
 func TestSlowCases(t *testing.T) { runCases(t, func(c hangCase) bool { return !c.quick() }) }
@@ -17,9 +17,9 @@ func TestStragglerIsAFindingAndNoAlarm(t *testing.T) {
 	mpi := rig.OpenMPI
 	s.Run(t, "uneven", mpi.Launch(3, append(mpi.Compile(t, "testdata/steady.c"), "2")...)...)
 	job := s.AwaitJob(t, "uneven", nil)
-	isStraggler := func(f diagnose.Finding) bool { return f.Kind == diagnose.Straggler }
-	v := s.AwaitVerdict(t, job.ID, func(v diagnose.Verdict) bool { return slices.ContainsFunc(v.Findings, isStraggler) })
-	if f := v.Findings[slices.IndexFunc(v.Findings, isStraggler)]; v.Health != diagnose.OK || f.Ranks.String() != "2" || f.Share < 0.4 {
+	isStraggler := func(f api.Finding) bool { return f.Kind == api.Straggler }
+	v := s.AwaitVerdict(t, job.ID, func(v api.Verdict) bool { return slices.ContainsFunc(v.Findings, isStraggler) })
+	if f := v.Findings[slices.IndexFunc(v.Findings, isStraggler)]; v.Health != api.OK || f.Ranks.String() != "2" || f.Share < 0.4 {
 		t.Errorf("%s, with the finding %+v", v.Health, f)
 	}
 }
@@ -27,8 +27,8 @@ func TestStragglerIsAFindingAndNoAlarm(t *testing.T) {
 func TestProgramWithoutMPIFallsSilent(t *testing.T) {
 	s := serve(t)
 	s.Run(t, "asleep", rig.MPICH.Launch(2, "sleep", "600")...)
-	v := s.AwaitVerdict(t, s.AwaitJob(t, "asleep", nil).ID, func(v diagnose.Verdict) bool { return v.Health.Alarming() })
-	if v.Kind != diagnose.Silence || v.Proved {
+	v := s.AwaitVerdict(t, s.AwaitJob(t, "asleep", nil).ID, func(v api.Verdict) bool { return v.Health.Alarming() })
+	if v.Kind != api.Silence || v.Proved {
 		t.Errorf("%s, proved %t: %s", v.Kind, v.Proved, v.Summary)
 	}
 }

@@ -26,16 +26,16 @@ var rules = []struct {
 	},
 	{tree: "client", banned: []string{"server/ingest", "cli"}, why: "a client shares only the API's types with the server"},
 	{
-		tree: "collectors/wire", banned: []string{"collectors", "client", "net/http"}, except: []string{"collectors/rankset"},
+		tree: "internal/wire", banned: []string{"collectors", "client", "net/http"}, except: []string{"internal/rankset"},
 		why: "both ends import the wire types",
 	},
 	{
 		tree: "server/diagnose", banned: []string{"server", "client", "github.com/jackc", "net/http", "os/exec"}, except: []string{"server/stacktree"},
 		why: "a diagnosis is pure",
 	},
-	{tree: "server/ingest", banned: []string{"server/judge", "server/api", "server/feed", "server/notify", "web"}, why: "ingest only writes"},
-	{tree: "server/judge", banned: []string{"server/ingest", "server/api", "server/feed", "server/notify", "web"}, why: "the judge reads Postgres, and writes to it"},
-	{tree: "server/api", banned: []string{"server/ingest", "cli"}, why: "readers learn of heartbeats through Postgres"},
+	{tree: "server/ingest", banned: []string{"server/judge", "server/rest", "server/feed", "server/notify", "web"}, why: "ingest only writes"},
+	{tree: "server/judge", banned: []string{"server/ingest", "server/rest", "server/feed", "server/notify", "web"}, why: "the judge reads Postgres, and writes to it"},
+	{tree: "server/rest", banned: []string{"server/ingest", "cli"}, why: "readers learn of heartbeats through Postgres"},
 	{tree: "web", banned: []string{"server/ingest", "cli"}, why: "readers learn of heartbeats through Postgres"},
 	{tree: "cli", banned: []string{"e2e", "bench", "testing"}, why: "test code stays out of the binary"},
 }

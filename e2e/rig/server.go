@@ -15,8 +15,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/client/endpoint"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -200,14 +200,14 @@ func (s *Server) AwaitJob(t testing.TB, name string, wanted func(store.Job) bool
 }
 
 // Verdict returns a job's diagnosis.
-func (s *Server) Verdict(t testing.TB, jobID int64) (verdict diagnose.Verdict) {
+func (s *Server) Verdict(t testing.TB, jobID int64) (verdict api.Verdict) {
 	t.Helper()
 	s.Get(t, fmt.Sprintf("/jobs/%d/diagnosis", jobID), &verdict)
 	return verdict
 }
 
 // AwaitVerdict waits for a job's diagnosis to be as wanted.
-func (s *Server) AwaitVerdict(t testing.TB, jobID int64, wanted func(diagnose.Verdict) bool) (verdict diagnose.Verdict) {
+func (s *Server) AwaitVerdict(t testing.TB, jobID int64, wanted func(api.Verdict) bool) (verdict api.Verdict) {
 	t.Helper()
 	Eventually(t, fmt.Sprint("the verdict on job ", jobID), func() (bool, any) {
 		verdict = s.Verdict(t, jobID)

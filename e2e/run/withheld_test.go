@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/api"
+	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -31,7 +31,7 @@ func (j *job) stored() (text, note string) {
 	var all struct{ Launches []store.Launch }
 	j.site.Get(j.t, fmt.Sprintf("/jobs/%d/launches", id), &all)
 	for _, launch := range all.Launches {
-		var page api.OutputPage
+		var page rest.OutputPage
 		j.site.Get(j.t, fmt.Sprintf("/jobs/%d/output?launch=%d", id, launch.ID), &page)
 		for _, piece := range page.Pieces {
 			text += piece.Text

@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
-	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/collectors/stacks"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
-	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // awaitCalls waits until stacks have shown the given ranks in the given calls.

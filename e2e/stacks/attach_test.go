@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
 func attachTo(t *testing.T, launcher *rig.Process, flags ...string) *rig.Process {
@@ -67,7 +67,7 @@ func TestAttachTellsAFastLoopFromAHang(t *testing.T) {
 		t.Run(optimize, func(t *testing.T) {
 			launcher, pids := startUnwatched(t, rig.OpenMPI, 2, rig.OpenMPI.Compile(t, endlessBcast(t), optimize)...)
 			awaitCalls(t, pids, map[string]string{"MPI_Bcast": "0-1"})
-			if got := decode[sight](t, attachTo(t, launcher, "--json", "--stall-after", "20s").Stdout()); got.Verdict.Health != diagnose.OK {
+			if got := decode[sight](t, attachTo(t, launcher, "--json", "--stall-after", "20s").Stdout()); got.Verdict.Health != api.OK {
 				t.Errorf("verdict %+v", got.Verdict)
 			}
 		})

@@ -11,13 +11,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/collectors/stacks"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
-	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -31,7 +31,7 @@ func wantGatherStuck(t *testing.T, tree *stacktree.Tree) {
 	wantText(t, tree.Text(false), "rank 1, stopped", "freeze at main.c:10")
 }
 
-func settled(v diagnose.Verdict) bool {
+func settled(v api.Verdict) bool {
 	return v.Health.Alarming() && v.Culprits.String() == "1" && v.Waiting["MPI_Barrier"].Len() == 4 && v.Waiting["MPI_Gather"].Len() == 2
 }
 
@@ -108,7 +108,7 @@ func TestOnTheTestBed(t *testing.T) {
 				if got.Verdict.Health.Alarming() && got.Verdict.Waiting["MPI_Init"].Empty() {
 					t.Fatalf("a healthy loop got %+v", got.Verdict)
 				}
-				return got.Verdict.Health == diagnose.OK && inCalls(got.Stacks)["MPI_Bcast"] != "", got.Verdict
+				return got.Verdict.Health == api.OK && inCalls(got.Stacks)["MPI_Bcast"] != "", got.Verdict
 			}
 			rig.Eventually(t, "attach to see the loop advance", healthy)
 

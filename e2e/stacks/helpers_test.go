@@ -11,18 +11,18 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/client"
-	"github.com/rankwatch/rankwatch/client/endpoint"
-	"github.com/rankwatch/rankwatch/collectors/rankset"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/internal/endpoint"
+	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
 // sight is what `attach --json` prints.
 type sight struct {
 	Found, Size int
-	Verdict     diagnose.Verdict
+	Verdict     api.Verdict
 	Stacks      *stacktree.Tree
 }
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -21,7 +21,7 @@ func TestWatchedJobs(t *testing.T) {
 		run := s.Run(t, "pending", rig.MPICH.Launch(2, rig.MPICH.Compile(t, "testdata/pending.c")...)...)
 		job := s.AwaitJob(t, "pending", started)
 		id := strconv.FormatInt(job.ID, 10)
-		s.AwaitVerdict(t, job.ID, func(v diagnose.Verdict) bool { return v.Health.Alarming() && v.Waiting["MPI_Recv"].Has(0) })
+		s.AwaitVerdict(t, job.ID, func(v api.Verdict) bool { return v.Health.Alarming() && v.Waiting["MPI_Recv"].Has(0) })
 		rig.Eventually(t, "stacks to be taken by themselves", func() (bool, any) {
 			_, err := s.Fetch(fmt.Sprintf("/api/v1/jobs/%d/stacks", job.ID), "application/json")
 			return err == nil, err
@@ -50,7 +50,7 @@ func TestWatchedJobs(t *testing.T) {
 	t.Run("stacks name the rank that counters cannot", func(t *testing.T) {
 		s.Run(t, "odd", rig.OpenMPI.Launch(3, rig.OpenMPI.Compile(t, "testdata/odd.c")...)...)
 		job := s.AwaitJob(t, "odd", started)
-		verdict := s.AwaitVerdict(t, job.ID, func(v diagnose.Verdict) bool { return strings.Contains(v.Summary, "combine") })
+		verdict := s.AwaitVerdict(t, job.ID, func(v api.Verdict) bool { return strings.Contains(v.Summary, "combine") })
 		if verdict.Culprits.String() != "1" || verdict.Proved {
 			t.Errorf("want rank 1 suspected, got %+v", verdict)
 		}
@@ -63,7 +63,7 @@ func TestWatchedJobs(t *testing.T) {
 		launcher, pids := startUnwatched(t, rig.OpenMPI, 2, rig.OpenMPI.Compile(t, "testdata/pending.c")...)
 		attach := s.Command(t, "attach", "--pid", strconv.Itoa(launcher.Cmd.Process.Pid), "--stall-after", "2s")
 		job := s.AwaitJob(t, "app", started)
-		verdict := s.AwaitVerdict(t, job.ID, func(v diagnose.Verdict) bool { return v.Health.Alarming() && v.Waiting["MPI_Recv"].Has(0) })
+		verdict := s.AwaitVerdict(t, job.ID, func(v api.Verdict) bool { return v.Health.Alarming() && v.Waiting["MPI_Recv"].Has(0) })
 		if verdict.Culprits.String() != "1" || verdict.Proved || verdict.Source != "stacks" {
 			t.Errorf("want rank 1 suspected from stacks, got %+v", verdict)
 		}

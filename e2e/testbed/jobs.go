@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
-	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Path is one way to launch an MPI program under a scheduler.

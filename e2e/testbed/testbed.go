@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
 	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // User owns the jobs.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/collectors/munge"
+	"github.com/rankwatch/rankwatch/internal/munge"
 )
 
 const (

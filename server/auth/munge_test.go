@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/rankwatch/rankwatch/collectors/munge"
+	"github.com/rankwatch/rankwatch/internal/munge"
 )
 
 func TestMungeCredentialMustNameThisServer(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/rankwatch/rankwatch/client/configfile"
+	"github.com/rankwatch/rankwatch/internal/configfile"
 )
 
 // KeepSecret returns the token in a file, first making one that only this user

@@ -6,7 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // simulatedLaunch has teams of 100 ranks, 128 ranks to a node. If it is hung, the
@@ -44,11 +45,11 @@ func simulatedLaunch(size int, hung bool) Launch {
 
 // BenchmarkJudge judges simulated ranks: 100,000 of them are on 1,001 communicators.
 func BenchmarkJudge(b *testing.B) {
-	for _, want := range []Health{OK, Stalled, Hung} {
+	for _, want := range []api.Health{api.OK, api.Stalled, api.Hung} {
 		for _, size := range []int{10_000, 100_000, 1_000_000} {
 			b.Run(fmt.Sprintf("%s/ranks=%d", want, size), func(b *testing.B) {
-				launch := simulatedLaunch(size, want != OK)
-				if want == Stalled {
+				launch := simulatedLaunch(size, want != api.OK)
+				if want == api.Stalled {
 					eachRank(launch, func(r *wire.Rank) { r.Detail.MultiThreaded = true })
 				}
 				judgeAgain(b, launch, want)
@@ -67,10 +68,10 @@ func BenchmarkRings(b *testing.B) {
 		receive := wire.Op{Call: r.Call, Kind: r.Kind, Comm: team.ID, Peer: (team.Rank + 1) % team.Size, Root: wire.None}
 		r.Detail.Threads = []wire.Thread{{Activity: r.Activity, Ops: []wire.Op{receive}}}
 	})
-	judgeAgain(b, launch, Hung)
+	judgeAgain(b, launch, api.Hung)
 }
 
-func judgeAgain(b *testing.B, launch Launch, want Health) {
+func judgeAgain(b *testing.B, launch Launch, want api.Health) {
 	b.Helper()
 	asStored(b, launch)
 	runtime.GC()

@@ -3,8 +3,8 @@ package diagnose
 import (
 	"slices"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // cause is what lies where a wait ends. Of several, the highest is blamed.

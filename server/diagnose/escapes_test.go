@@ -7,7 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // The ways in which a call returns without a peer that it seems to need, or a rank
@@ -155,7 +156,7 @@ func TestProgramsThatFinishAreNeverProvedHung(t *testing.T) {
 				for rank := range int32(len(m.ranks)) {
 					m.add(rank, finalize())
 				}
-				watch(m, random, time.Hour, func(v Verdict) bool {
+				watch(m, random, time.Hour, func(v api.Verdict) bool {
 					if v.Proved {
 						t.Fatalf("seed %d, after %v: %s", seed, m.now, v.Summary)
 					}
@@ -179,25 +180,25 @@ func TestHangsThatLookLikeEscapes(t *testing.T) {
 	check(t, []scenario{
 		{name: "a cancelled receive beside one that nobody answers", programs: programsByRanks{
 			"0": {recv(1, 0).nonBlocking(), cancelLast(), recv(2, 4).nonBlocking(), waitall()}, "1": {compute(forever)}, "2": {}},
-			health: Hung, kind: MissingRank, culprits: "2"},
+			health: api.Hung, kind: api.MissingRank, culprits: "2"},
 		{name: "a root that has left", programs: programsByRanks{"0": {}, "1": {bcast}, "2": {compute(forever)}},
-			health: Hung, kind: MissingRank, culprits: "0"},
+			health: api.Hung, kind: api.MissingRank, culprits: "0"},
 		{name: "a slow root is blamed, and not who waits behind", programs: programsByRanks{"0": {compute(forever)}, "1": {bcast}, "2": {recv(1, 0)}},
-			health: Stalled, kind: MissingRank, culprits: "0"},
+			health: api.Stalled, kind: api.MissingRank, culprits: "0"},
 		{name: "a broadcast that does synchronise", programs: programsByRanks{"0-1": {bcast.sized(4 << 20).taking(forever)}, "2": {recv(1, 0)}},
-			health: Hung, kind: Deadlock, culprits: "1-2"},
+			health: api.Hung, kind: api.Deadlock, culprits: "1-2"},
 		{name: "a root alone with much to send", programs: programsByRanks{"0": {bcast.sized(1 << 40).taking(forever)}, "1-2": {}},
-			health: Hung, kind: MissingRank, culprits: "1-2"},
+			health: api.Hung, kind: api.MissingRank, culprits: "1-2"},
 		{name: "errors return, and nobody has died", programs: programsByRanks{"0": {recv(1, 0)}, "1": {}},
-			change: all(func(d *wire.Detail) { d.Recovers = true }), health: Hung, kind: MissingRank, culprits: "1"},
+			change: all(func(d *wire.Detail) { d.Recovers = true }), health: api.Hung, kind: api.MissingRank, culprits: "1"},
 		{name: "nobody is left to revoke", programs: programsByRanks{"0": {recv(1, 0)}, "1": {recv(0, 0)}},
-			change: revocable, health: Hung, kind: Deadlock, culprits: "0-1"},
+			change: revocable, health: api.Hung, kind: api.Deadlock, culprits: "0-1"},
 		{name: "all members had the same error", programs: programsByRanks{"0": {failedCollective(), barrier()}, "1": {failedCollective()}},
-			health: Hung, kind: MissingRank, culprits: "1"},
+			health: api.Hung, kind: api.MissingRank, culprits: "1"},
 		{name: "a call that the table does not know", programs: programsByRanks{"0": {message("MPIX_Recv", wire.Receive, 1, 0)}, "1": {}},
-			health: Stalled, kind: MissingRank, culprits: "1"},
+			health: api.Stalled, kind: api.MissingRank, culprits: "1"},
 		{name: "a callback that never returns", programs: programsByRanks{"0": {recv(1, 0)}, "1": {compute(forever).inFinalize()}},
-			health: Stalled, kind: MissingRank, culprits: "1", says: "is inside MPI_Finalize, where its clean-up callbacks run"},
+			health: api.Stalled, kind: api.MissingRank, culprits: "1", says: "is inside MPI_Finalize, where its clean-up callbacks run"},
 	})
 }
 

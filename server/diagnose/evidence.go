@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Bounds on the evidence, so that a verdict stays small whatever the job's size.
@@ -45,7 +46,7 @@ const commonGroups = 12
 
 // groupKey is what the ranks of a group share.
 type groupKey struct {
-	state    RankState
+	state    api.RankState
 	exit     uint8
 	call     string
 	comm     wire.CommID
@@ -53,10 +54,10 @@ type groupKey struct {
 	site     wire.Site
 }
 
-func (r *rank) groupKey(state RankState) groupKey {
+func (r *rank) groupKey(state api.RankState) groupKey {
 	key := groupKey{state: state}
 	switch {
-	case state == Missing || state == Lost:
+	case state == api.Missing || state == api.Lost:
 	case r.state.Gone():
 		key.exit = r.Exit
 	case r.inCall():
@@ -70,8 +71,8 @@ func (r *rank) groupKey(state RankState) groupKey {
 }
 
 // groups sorts the ranks by what they are doing: culprits first, then the largest.
-func (s *scene) groups(states []RankState, culprits rankset.Set) []Group {
-	var groups []Group
+func (s *scene) groups(states []api.RankState, culprits rankset.Set) []api.Group {
+	var groups []api.Group
 	var keys []groupKey // by group
 	index := map[groupKey]int{}
 	var previous groupKey
@@ -98,24 +99,24 @@ func (s *scene) groups(states []RankState, culprits rankset.Set) []Group {
 			groups[n].Seconds = max(groups[n].Seconds, r.still.Seconds())
 		}
 	}
-	bystander := func(g Group) int {
+	bystander := func(g api.Group) int {
 		if culprits.Has(g.Ranks.First()) {
 			return 0
 		}
 		return 1
 	}
-	slices.SortStableFunc(groups, func(a, b Group) int {
+	slices.SortStableFunc(groups, func(a, b api.Group) int {
 		return cmp.Or(bystander(a)-bystander(b), b.Ranks.Len()-a.Ranks.Len())
 	})
 	return groups
 }
 
-func (s *scene) newGroup(r *rank, key groupKey) Group {
-	g := Group{State: key.state, Call: key.call, Position: key.position, Site: key.site, Text: key.call}
+func (s *scene) newGroup(r *rank, key groupKey) api.Group {
+	g := api.Group{State: key.state, Call: key.call, Position: key.position, Site: key.site, Text: key.call}
 	switch {
-	case key.state == Missing:
+	case key.state == api.Missing:
 		g.Text = "never reported"
-	case key.state == Lost:
+	case key.state == api.Lost:
 		g.Text = "not heard"
 	case r.state.Gone():
 		g.Text = exitText(r)
@@ -170,12 +171,12 @@ func (h *holdup) nearestFirst(culprits rankset.Set, limit int) []link {
 }
 
 // edges returns the wait-for graph, collapsed by sets of ranks.
-func (h *holdup) edges(links []link) []Edge {
-	edges := make([]Edge, len(links))
+func (h *holdup) edges(links []link) []api.Edge {
+	edges := make([]api.Edge, len(links))
 	byTarget := map[vertex][]int{}
 	for i, l := range links {
 		r := &h.ranks[l.from]
-		edges[i] = Edge{To: h.ranksBehind(l.to), Call: r.activity.Call, AnyOf: h.needsAny[l.from] || !h.isRank(l.to) && h.needsAny[l.to]}
+		edges[i] = api.Edge{To: h.ranksBehind(l.to), Call: r.activity.Call, AnyOf: h.needsAny[l.from] || !h.isRank(l.to) && h.needsAny[l.to]}
 		if l.op != nil {
 			edges[i].Comm = r.commName(l.op.Comm)
 			if (l.op.Kind == wire.Send || l.op.Kind == wire.Receive) && l.op.Tag >= 0 {
@@ -202,7 +203,7 @@ func (h *holdup) edges(links []link) []Edge {
 			edges[i].To = others
 		}
 	}
-	return slices.DeleteFunc(edges, func(e Edge) bool { return e.To.Empty() })
+	return slices.DeleteFunc(edges, func(e api.Edge) bool { return e.To.Empty() })
 }
 
 // ranksBehind returns the held ranks that a vertex stands for.
@@ -221,14 +222,14 @@ func (h *holdup) ranksBehind(v vertex) rankset.Set {
 }
 
 // communicators says who has arrived at the collectives nearest the culprits.
-func (h *holdup) communicators(links []link) []Communicator {
-	var all []Communicator
+func (h *holdup) communicators(links []link) []api.Communicator {
+	var all []api.Communicator
 	for _, l := range links {
 		if l.op == nil || l.op.Position == 0 || h.comm(l.op.Comm) == nil || len(all) == maxCommunicators {
 			continue
 		}
 		c := h.comm(l.op.Comm)
-		one := Communicator{Name: h.ranks[l.from].commName(c.id), Size: c.size, Call: l.op.Call, Position: l.op.Position}
+		one := api.Communicator{Name: h.ranks[l.from].commName(c.id), Size: c.size, Call: l.op.Call, Position: l.op.Position}
 		for _, m := range c.members {
 			if m.position >= l.op.Position {
 				one.Arrived.Add(m.rank)

@@ -6,8 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // How much of a long story is told.
@@ -21,8 +23,8 @@ const (
 const suspectThePlatform = "Suspect the MPI library, the network or the file system, not the order of calls. `rankwatch stacks` shows where inside the call each rank is."
 
 // explain turns a holdup into a verdict, all but its health.
-func (h *holdup) explain() Verdict {
-	var v Verdict
+func (h *holdup) explain() api.Verdict {
+	var v api.Verdict
 	switch h.cause {
 	case cycle:
 		v = h.explainCycle()
@@ -112,7 +114,7 @@ func (h *holdup) behind(told rankset.Set) string {
 }
 
 // roles groups culprits by what they are doing, the most common first.
-func (s *scene) roles(culprits rankset.Set) ([]Role, []predicate) {
+func (s *scene) roles(culprits rankset.Set) ([]api.Role, []predicate) {
 	type sameness struct {
 		hearing hearing
 		state   wire.ProcState
@@ -123,7 +125,7 @@ func (s *scene) roles(culprits rankset.Set) ([]Role, []predicate) {
 		site    wire.Site
 		opsCut  bool
 	}
-	var roles []Role
+	var roles []api.Role
 	var predicates []predicate
 	index := map[sameness]int{}
 	for i := range culprits.All() {
@@ -144,7 +146,7 @@ func (s *scene) roles(culprits rankset.Set) ([]Role, []predicate) {
 				continue
 			}
 			n, index[key] = len(roles), len(roles)
-			roles, predicates = append(roles, Role{}), append(predicates, s.doing(r))
+			roles, predicates = append(roles, api.Role{}), append(predicates, s.doing(r))
 			if r.hearing == fresh {
 				roles[n].Site = r.activity.Site
 			}
@@ -158,7 +160,7 @@ func (s *scene) roles(culprits rankset.Set) ([]Role, []predicate) {
 }
 
 // tell is "rank 2 (n3) is stopped, and rank 5 (n4) is computing".
-func (s *scene) tell(roles []Role, culprits rankset.Set) string {
+func (s *scene) tell(roles []api.Role, culprits rankset.Set) string {
 	var clauses []string
 	for _, role := range roles[:min(len(roles), rolesShown)] {
 		clauses = append(clauses, s.placed(role.Ranks)+" "+role.Doing)
@@ -170,14 +172,14 @@ func (s *scene) tell(roles []Role, culprits rankset.Set) string {
 	return strings.Join(clauses, ", and ")
 }
 
-func (s *scene) role(ranks rankset.Set, doing string) Role {
-	return Role{Ranks: ranks, Nodes: s.nodesOf(ranks), Doing: doing, Site: s.ranks[ranks.First()].activity.Site}
+func (s *scene) role(ranks rankset.Set, doing string) api.Role {
+	return api.Role{Ranks: ranks, Nodes: s.nodesOf(ranks), Doing: doing, Site: s.ranks[ranks.First()].activity.Site}
 }
 
 // explainAbsence is for waits that end at ranks which are not doing their part.
-func (h *holdup) explainAbsence() Verdict {
+func (h *holdup) explainAbsence() api.Verdict {
 	ends := h.endVertices()
-	v := Verdict{Kind: MissingRank, Culprits: h.ranksAmong(ends)}
+	v := api.Verdict{Kind: api.MissingRank, Culprits: h.ranksAmong(ends)}
 	var predicates []predicate
 	v.Roles, predicates = h.roles(v.Culprits)
 	v.NextStep = predicates[0].next
@@ -192,18 +194,18 @@ func (h *holdup) explainAbsence() Verdict {
 	first, waited := &h.ranks[waiters.First()], h.shortestStill(waiters)
 	v.HeldSeconds = h.shortestQuiet(v.Culprits, h.longestStill(rankset.Of(h.waiters...))).Seconds()
 	v.Summary = fmt.Sprintf("%s; %s %s %s %s for %s in %s%s.%s", capital(h.tell(v.Roles, v.Culprits)), named(waiters),
-		pick(several(waiters), "have", "has"), pick(first.activity.Polling, "polled", "waited"), span(waited),
+		pick(several(waiters), "have", "has"), pick(first.activity.Polling, "polled", "waited"), units.Span(waited),
 		pick(several(v.Culprits), "them", "it"), first.callText(), h.messageNote(waiters, v.Culprits), h.behind(waiters.Union(v.Culprits)))
 
 	culprit := &h.ranks[v.Culprits.First()]
 	inTheSameCall := culprit.visible && !culprit.state.Gone() && culprit.activity.Call == first.activity.Call
 	switch {
 	case first.activity.Kind == wire.Init:
-		v.Kind = StuckInInit
+		v.Kind = api.StuckInInit
 	case first.activity.Kind == wire.Finalize && inTheSameCall:
-		v.Kind = StuckInFinalize
+		v.Kind = api.StuckInFinalize
 	case inTheSameCall && ordered(first.activity) && h.allInside(first):
-		v.Kind = StuckInCollective
+		v.Kind = api.StuckInCollective
 	case h.cause == departed && ordered(first.activity) && inCall.Len() < v.Culprits.Len():
 		v.NextStep = fmt.Sprintf("Most ranks never made this call, so check first whether %s should have.", named(inCall))
 	}

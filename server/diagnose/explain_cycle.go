@@ -5,13 +5,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-func (h *holdup) explainCycle() Verdict {
+func (h *holdup) explainCycle() api.Verdict {
 	culprits, shown := h.cycles()
-	v := Verdict{Kind: Deadlock, Culprits: h.ranksAmong(culprits)}
+	v := api.Verdict{Kind: api.Deadlock, Culprits: h.ranksAmong(culprits)}
 	var clauses []string
 	var told rankset.Set
 	var omission string

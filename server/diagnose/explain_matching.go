@@ -3,25 +3,27 @@ package diagnose
 import (
 	"fmt"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-func kindInside(a *wire.Activity) Kind {
+func kindInside(a *wire.Activity) api.Kind {
 	switch a.Kind {
 	case wire.Init:
-		return StuckInInit
+		return api.StuckInInit
 	case wire.Finalize:
-		return StuckInFinalize
+		return api.StuckInFinalize
 	}
-	return StuckInCollective
+	return api.StuckInCollective
 }
 
 // explainMatching is for ranks whose calls have all found their match.
-func (h *holdup) explainMatching(inside rankset.Set) Verdict {
+func (h *holdup) explainMatching(inside rankset.Set) api.Verdict {
 	most := h.alike(inside)
 	first := &h.ranks[most.First()]
-	v := Verdict{Kind: kindInside(first.activity), NextStep: suspectThePlatform}
+	v := api.Verdict{Kind: kindInside(first.activity), NextStep: suspectThePlatform}
 	held := h.shortestQuiet(inside, h.longestStill(inside))
 	v.HeldSeconds = held.Seconds()
 
@@ -32,7 +34,7 @@ func (h *holdup) explainMatching(inside rankset.Set) Verdict {
 	if !most.Equal(inside) {
 		call += " or its counterpart"
 	}
-	v.Summary = fmt.Sprintf("%s %s been in %s for %s", who, pick(several(inside), "have", "has"), call, span(held))
+	v.Summary = fmt.Sprintf("%s %s been in %s for %s", who, pick(several(inside), "have", "has"), call, units.Span(held))
 	if h.cause == matchingCalls {
 		v.Summary += h.matchText(first)
 	}
@@ -48,7 +50,7 @@ func (h *holdup) explainMatching(inside rankset.Set) Verdict {
 		return v
 	}
 	doing := odd.how(several(odd.ranks))
-	v.Culprits, v.Roles, v.Source = odd.ranks, []Role{h.role(odd.ranks, doing)}, odd.source
+	v.Culprits, v.Roles, v.Source = odd.ranks, []api.Role{h.role(odd.ranks, doing)}, odd.source
 	v.Summary += fmt.Sprintf(". %s %s.%s", capital(h.placed(odd.ranks)), doing, h.behind(inside))
 	return v
 }
@@ -86,28 +88,28 @@ func (h *holdup) passed(r *rank) (count int) {
 }
 
 // explainUnseen is for ranks that all wait, when we cannot see for whom.
-func (h *holdup) explainUnseen() Verdict {
+func (h *holdup) explainUnseen() api.Verdict {
 	inside := h.ranksAmong(h.endVertices())
 	if inside.Empty() || h.cause == noCause {
 		inside = rankset.Of(h.waiters...)
 	}
 	most := h.alike(inside)
 	first, rest := &h.ranks[most.First()], inside.Minus(most)
-	if rest.Empty() && heldState(first) == Stuck {
+	if rest.Empty() && heldState(first) == api.Stuck {
 		return h.explainMatching(inside)
 	}
 	held := h.shortestQuiet(inside, h.longestStill(inside))
-	v := Verdict{Kind: Deadlock, HeldSeconds: held.Seconds(), NextStep: "Compare the ranks' stacks with `rankwatch stacks`."}
-	v.Summary = fmt.Sprintf("%s %s waited %s in %s", capital(named(most)), pick(several(most), "have", "has"), span(held), first.callText())
+	v := api.Verdict{Kind: api.Deadlock, HeldSeconds: held.Seconds(), NextStep: "Compare the ranks' stacks with `rankwatch stacks`."}
+	v.Summary = fmt.Sprintf("%s %s waited %s in %s", capital(named(most)), pick(several(most), "have", "has"), units.Span(held), first.callText())
 	if !rest.Empty() {
 		others := h.alike(rest)
 		other := &h.ranks[others.First()]
 		v.Summary += fmt.Sprintf(", and %s in %s", h.placed(others), other.callText())
-		if heldState(first) == Stuck && heldState(other) == Stuck && first.activity.Call != other.activity.Call {
-			v.Kind = CollectiveMismatch
+		if heldState(first) == api.Stuck && heldState(other) == api.Stuck && first.activity.Call != other.activity.Call {
+			v.Kind = api.CollectiveMismatch
 		}
 		if rest.Len() < most.Len() {
-			v.Culprits, v.Roles = rest, []Role{h.role(others, pick(several(others), "are in ", "is in ")+other.callText())}
+			v.Culprits, v.Roles = rest, []api.Role{h.role(others, pick(several(others), "are in ", "is in ")+other.callText())}
 		}
 	}
 	if first.activity.Call == "MPI_Intercomm_create" {

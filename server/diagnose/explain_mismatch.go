@@ -5,12 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-func (s *scene) explainMismatch(m *mismatch) Verdict {
-	v := Verdict{Kind: CollectiveMismatch, Culprits: m.culprits(),
+func (s *scene) explainMismatch(m *mismatch) api.Verdict {
+	v := api.Verdict{Kind: api.CollectiveMismatch, Culprits: m.culprits(),
 		NextStep: "Every member must make the same collective calls in the same order, with the same root. Compare how the ranks got here."}
 	oneCall := !slices.ContainsFunc(m.variants, func(other variant) bool { return other.Call != m.variants[0].Call })
 	var clauses []string
@@ -27,7 +28,7 @@ func (s *scene) explainMismatch(m *mismatch) Verdict {
 		who := named(called.ranks)
 		if v.Culprits.Has(called.ranks.First()) {
 			who = s.placed(called.ranks)
-			v.Roles = append(v.Roles, Role{Ranks: called.ranks, Nodes: s.nodesOf(called.ranks), Doing: doing, Site: site})
+			v.Roles = append(v.Roles, api.Role{Ranks: called.ranks, Nodes: s.nodesOf(called.ranks), Doing: doing, Site: site})
 		}
 		clauses = append(clauses, who+" "+doing+at(site))
 	}
@@ -45,7 +46,7 @@ func (s *scene) explainMismatch(m *mismatch) Verdict {
 	if !ahead.Empty() {
 		v.Summary += fmt.Sprintf(" %s %s since run ahead.", capital(named(ahead)), pick(several(ahead), "have", "has"))
 	}
-	v.Communicators = []Communicator{{Name: name, Size: m.comm.size, Call: m.variants[len(m.variants)-1].Call,
+	v.Communicators = []api.Communicator{{Name: name, Size: m.comm.size, Call: m.variants[len(m.variants)-1].Call,
 		Position: m.position, Arrived: arrived.Union(ahead), Absent: absent}}
 	return v
 }

@@ -4,13 +4,15 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // findings returns what is worth knowing about a launch, whatever its health.
-func (s *scene) findings() []Finding {
-	var all []Finding
-	for _, find := range []func() (Finding, bool){s.lostNodes, s.unreported, s.noDetail, s.oddNodes} {
+func (s *scene) findings() []api.Finding {
+	var all []api.Finding
+	for _, find := range []func() (api.Finding, bool){s.lostNodes, s.unreported, s.noDetail, s.oddNodes} {
 		if f, found := find(); found {
 			all = append(all, f)
 		}
@@ -20,24 +22,24 @@ func (s *scene) findings() []Finding {
 
 // lostNodes tells a node that is gone from one whose collector alone is: only
 // in the second case can the other ranks go on as before.
-func (s *scene) lostNodes() (Finding, bool) {
+func (s *scene) lostNodes() (api.Finding, bool) {
 	if !s.blinded {
-		return Finding{}, false
+		return api.Finding{}, false
 	}
 	ranks := s.where(func(r *rank) bool { return r.hearing == lost })
 	if ranks.Empty() {
-		return Finding{}, false
+		return api.Finding{}, false
 	}
-	f := Finding{Kind: LostNode, Ranks: ranks, Nodes: s.nodesOf(ranks)}
+	f := api.Finding{Kind: api.LostNode, Ranks: ranks, Nodes: s.nodesOf(ranks)}
 	last := s.ranks[ranks.First()].node.SampledAt
 	quiet := s.now.Sub(last)
-	f.Text = fmt.Sprintf("%s (%s) %s not been heard for %s", listed(f.Nodes), named(ranks), pick(len(f.Nodes) > 1, "have", "has"), span(quiet))
+	f.Text = fmt.Sprintf("%s (%s) %s not been heard for %s", listed(f.Nodes), named(ranks), pick(len(f.Nodes) > 1, "have", "has"), units.Span(quiet))
 	advancedSince := !s.where(func(r *rank) bool {
 		return r.visible && r.phase == wire.Active && r.node.SampledAt.Add(-r.still).Sub(last) > quiet/2
 	}).Empty()
 	switch {
 	case advancedSince && s.longestWait < quiet/2:
-		f.Kind = NoCollector
+		f.Kind = api.NoCollector
 		f.Text += ". The other ranks advance, so it is the collector or its connection that has failed, not the node."
 	case s.longestWait >= quiet/2:
 		f.Text += ", and other ranks are waiting, so the node is probably down or cut off."
@@ -48,22 +50,22 @@ func (s *scene) lostNodes() (Finding, bool) {
 }
 
 // unreported lists the ranks that should have been heard of by now.
-func (s *scene) unreported() (Finding, bool) {
+func (s *scene) unreported() (api.Finding, bool) {
 	if !s.blinded || min(s.now.Sub(s.StartedAt), s.now.Sub(s.HeardSince)) < lostAfter {
-		return Finding{}, false
+		return api.Finding{}, false
 	}
 	ranks := s.where(func(r *rank) bool { return r.hearing == never })
 	text := fmt.Sprintf("%s of %d never reported.", capital(named(ranks)), len(s.ranks))
-	return Finding{Kind: Unreported, Ranks: ranks, Text: text}, !ranks.Empty()
+	return api.Finding{Kind: api.Unreported, Ranks: ranks, Text: text}, !ranks.Empty()
 }
 
 // noDetail says what is less certain about ranks that have no probe.
-func (s *scene) noDetail() (Finding, bool) {
+func (s *scene) noDetail() (api.Finding, bool) {
 	source := s.source()
 	if source == wire.FromProbe || source == "" {
-		return Finding{}, false
+		return api.Finding{}, false
 	}
-	f := Finding{Kind: NoMPIDetail, Ranks: s.where(func(r *rank) bool { return r.node != nil && r.node.Source == source })}
+	f := api.Finding{Kind: api.NoMPIDetail, Ranks: s.where(func(r *rank) bool { return r.node != nil && r.node.Source == source })}
 	if f.Ranks.Empty() {
 		return f, false
 	}

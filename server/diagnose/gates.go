@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/calls"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/calls"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // slowestTransfer, in bytes a second, is far below what any network or busy node gives.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // A job can overwrite its own page, so a frame may be well formed and yet make no sense.

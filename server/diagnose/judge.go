@@ -4,18 +4,20 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Judge diagnoses a launch as of now. The states are indexed by rank. On frames
 // from history, which have no detail, it proves nothing.
-func Judge(launch Launch, now time.Time, limits Limits) (Verdict, []RankState) {
+func Judge(launch Launch, now time.Time, limits Limits) (api.Verdict, []api.RankState) {
 	return newScene(launch, now, limits).judge()
 }
 
-func (s *scene) judge() (Verdict, []RankState) {
-	states := make([]RankState, len(s.ranks))
+func (s *scene) judge() (api.Verdict, []api.RankState) {
+	states := make([]api.RankState, len(s.ranks))
 	for r := range s.runs() {
 		fill(states, r, s.stateOf(r.rank))
 	}
@@ -25,7 +27,7 @@ func (s *scene) judge() (Verdict, []RankState) {
 	}
 	s.markSilent(states, v.Culprits)
 	if v.Kind == "" {
-		v.Kind = NoTrouble
+		v.Kind = api.NoTrouble
 	}
 	if v.Source == "" {
 		v.Source = s.source()
@@ -35,34 +37,34 @@ func (s *scene) judge() (Verdict, []RankState) {
 	return v, states
 }
 
-func (s *scene) verdict() Verdict {
+func (s *scene) verdict() api.Verdict {
 	remaining := s.where(func(r *rank) bool { return r.hearing != fresh || !r.state.Gone() })
 	switch {
 	case len(s.Nodes) == 0 || len(s.ranks) == 0:
-		return Verdict{Health: Unknown, Summary: "No rank has reported yet."}
+		return api.Verdict{Health: api.Unknown, Summary: "No rank has reported yet."}
 	case remaining.Empty():
 		return s.allGone()
 	case s.Suspended:
-		return Verdict{Health: Unknown, Paused: true, Summary: "The job is suspended, and its clocks are paused."}
+		return api.Verdict{Health: api.Unknown, Paused: true, Summary: "The job is suspended, and its clocks are paused."}
 	case s.heardAmong(remaining) == 0:
 		return s.unheard()
 	}
 	if paused := s.looksSuspended(); paused != "" {
-		return Verdict{Health: Unknown, Paused: true, Summary: paused + ", as in a suspended job. Its clocks are paused."}
+		return api.Verdict{Health: api.Unknown, Paused: true, Summary: paused + ", as in a suspended job. Its clocks are paused."}
 	}
 	if v, found := s.proof(); found {
-		v.Health, v.Proved = Hung, true
+		v.Health, v.Proved = api.Hung, true
 		return v
 	}
 	if s.overdue > 0 {
 		return s.unheard()
 	}
-	for _, suspect := range []func() (Verdict, bool){s.suspicion, s.silence} {
+	for _, suspect := range []func() (api.Verdict, bool){s.suspicion, s.silence} {
 		if v, found := suspect(); found {
 			return v
 		}
 	}
-	return Verdict{Health: OK, Summary: s.healthText(remaining)}
+	return api.Verdict{Health: api.OK, Summary: s.healthText(remaining)}
 }
 
 func (s *scene) heardAmong(ranks rankset.Set) (heard int) {
@@ -74,18 +76,18 @@ func (s *scene) heardAmong(ranks rankset.Set) (heard int) {
 	return heard
 }
 
-func (s *scene) allGone() Verdict {
-	failed := s.where(func(r *rank) bool { return s.stateOf(r) == Failed })
+func (s *scene) allGone() api.Verdict {
+	failed := s.where(func(r *rank) bool { return s.stateOf(r) == api.Failed })
 	if failed.Empty() {
-		return Verdict{Health: OK, Summary: pick(len(s.ranks) > 1, capital(everyRank(len(s.ranks)))+" have", "The rank has") + " finished."}
+		return api.Verdict{Health: api.OK, Summary: pick(len(s.ranks) > 1, capital(everyRank(len(s.ranks)))+" have", "The rank has") + " finished."}
 	}
 	roles, _ := s.roles(failed)
-	return Verdict{Health: OK, Summary: fmt.Sprintf("Every rank has ended; %s %s.", s.placed(roles[0].Ranks), roles[0].Doing)}
+	return api.Verdict{Health: api.OK, Summary: fmt.Sprintf("Every rank has ended; %s %s.", s.placed(roles[0].Ranks), roles[0].Doing)}
 }
 
-func (s *scene) unheard() Verdict {
+func (s *scene) unheard() api.Verdict {
 	ranks := s.where(func(r *rank) bool { return r.hearing != fresh })
-	return Verdict{Health: Unknown, Summary: fmt.Sprintf("There is no fresh data from %s, so nothing is claimed.", s.placed(ranks))}
+	return api.Verdict{Health: api.Unknown, Summary: fmt.Sprintf("There is no fresh data from %s, so nothing is claimed.", s.placed(ranks))}
 }
 
 // looksSuspended says what makes a launch look suspended, if anything does.
@@ -115,9 +117,9 @@ func (s *scene) looksSuspended() string {
 
 func (s *scene) someLeft() bool { return !s.where(hasLeft).Empty() }
 
-func (s *scene) suspicion() (Verdict, bool) {
+func (s *scene) suspicion() (api.Verdict, bool) {
 	if s.longestWait < s.StallAfter {
-		return Verdict{}, false
+		return api.Verdict{}, false
 	}
 	w := newWaits(s, suspecting)
 	if m := s.findMismatch(rankset.Of(w.starts...)); m != nil {
@@ -125,29 +127,29 @@ func (s *scene) suspicion() (Verdict, bool) {
 	}
 	h := w.suspect()
 	if h == nil {
-		return Verdict{}, false
+		return api.Verdict{}, false
 	}
 	v := h.explain()
 	if s.source() != wire.FromStacks || h.cause > matchingCalls || h.cause == finished {
 		return s.timed(v), true
 	}
 	// Stacks alone must never get a job cancelled, however long they stay the same.
-	v.Health = Stalled
+	v.Health = api.Stalled
 	v.Summary += " Seen from stacks alone: without the probe, a fast loop of the same call cannot be ruled out."
 	return v, true
 }
 
 // timed gives a suspected hang its health.
-func (s *scene) timed(v Verdict) Verdict {
-	v.Health = Stalled
+func (s *scene) timed(v api.Verdict) api.Verdict {
+	v.Health = api.Stalled
 	if v.HeldSeconds >= (s.StallAfter + s.HungAfter).Seconds() {
-		v.Health = Hung
+		v.Health = api.Hung
 	}
 	return v
 }
 
 // silence finds a launch in which nobody waits in MPI, and nothing happens.
-func (s *scene) silence() (Verdict, bool) {
+func (s *scene) silence() (api.Verdict, bool) {
 	var silent, stopped rankset.Set
 	active := s.blinded
 	held := time.Duration(1<<63 - 1)
@@ -170,16 +172,16 @@ func (s *scene) silence() (Verdict, bool) {
 		silent = stopped
 	}
 	if silent.Empty() {
-		return Verdict{}, false
+		return api.Verdict{}, false
 	}
 	roles, predicates := s.roles(silent)
-	v := Verdict{Kind: Silence, HeldSeconds: held.Seconds(), NextStep: predicates[0].next}
-	v.Summary = fmt.Sprintf("%s, with no progress, output or file I/O for %s.", capital(s.tell(roles, silent)), span(held))
+	v := api.Verdict{Kind: api.Silence, HeldSeconds: held.Seconds(), NextStep: predicates[0].next}
+	v.Summary = fmt.Sprintf("%s, with no progress, output or file I/O for %s.", capital(s.tell(roles, silent)), units.Span(held))
 	if silent.Len() < len(s.ranks) {
 		v.Culprits, v.Roles = silent, roles
 	}
 	if active {
-		v.Health = Stalled
+		v.Health = api.Stalled
 		v.Summary += " The other ranks are busy, but without MPI detail we cannot see whether they advance."
 		return v, true
 	}
@@ -204,20 +206,20 @@ func (s *scene) healthText(remaining rankset.Set) string {
 }
 
 // markHeld shows ranks as held before StallAfter has passed, once that is proved.
-func (s *scene) markHeld(states []RankState) {
+func (s *scene) markHeld(states []api.RankState) {
 	for r := range s.runs() {
-		if r.sits && r.still >= proofAfter && (states[r.first] == Running || states[r.first] == Starting) {
+		if r.sits && r.still >= proofAfter && (states[r.first] == api.Running || states[r.first] == api.Starting) {
 			fill(states, r, heldState(r.rank))
 		}
 	}
 }
 
 // markSilent shows a culprit that only computes as silent: it keeps others waiting.
-func (s *scene) markSilent(states []RankState, culprits rankset.Set) {
+func (s *scene) markSilent(states []api.RankState, culprits rankset.Set) {
 	for i := range culprits.All() {
 		r := &s.ranks[i]
-		if states[i] == Running && !r.inCall() && min(r.quiet, r.SinceOutput) >= s.StallAfter {
-			states[i] = Silent
+		if states[i] == api.Running && !r.inCall() && min(r.quiet, r.SinceOutput) >= s.StallAfter {
+			states[i] = api.Silent
 		}
 	}
 }

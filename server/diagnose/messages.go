@@ -3,7 +3,7 @@ package diagnose
 import (
 	"slices"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // indexAbove is the length from which a rank's traffic is worth an index.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // mismatch is a position at which members of a communicator made different calls.

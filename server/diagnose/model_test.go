@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // A small model of MPI. Each rank runs a list of statements. Small sends are

@@ -5,8 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // oddity is some ranks that differ from the rest of those in matching calls.
@@ -97,7 +98,7 @@ func (s *scene) oddSleepers(inside rankset.Set) oddity {
 }
 
 // oddNodes returns the nodes whose MPI library or settings are not the commonest.
-func (s *scene) oddNodes() (Finding, bool) {
+func (s *scene) oddNodes() (api.Finding, bool) {
 	alike := func(a, b *Node) bool { return a.Library == b.Library && maps.Equal(a.Settings, b.Settings) }
 	// A node knows its library only once its ranks have loaded it.
 	var usual *Node
@@ -113,7 +114,7 @@ func (s *scene) oddNodes() (Finding, bool) {
 			lead--
 		}
 	}
-	f := Finding{Kind: OddNode}
+	f := api.Finding{Kind: api.OddNode}
 	odd := map[*Node]bool{}
 	for i := range s.Nodes {
 		if node := &s.Nodes[i]; node.Library != "" && !alike(node, usual) {

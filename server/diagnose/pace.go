@@ -5,8 +5,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const (
@@ -29,8 +30,8 @@ type Pace struct {
 
 // Observe adds one sample of a healthy launch. It passes over a sample in which
 // some rank is not heard, not yet or no longer in MPI, or idle for long.
-func (p *Pace) Observe(launch Launch, states []RankState) {
-	if len(states) < 2 || slices.ContainsFunc(states, func(s RankState) bool { return s != Running }) {
+func (p *Pace) Observe(launch Launch, states []api.RankState) {
+	if len(states) < 2 || slices.ContainsFunc(states, func(s api.RankState) bool { return s != api.Running }) {
 		return
 	}
 	for i := range launch.Nodes {
@@ -58,9 +59,9 @@ func (p *Pace) Observe(launch Launch, states []RankState) {
 }
 
 // Straggler returns the ranks that the others keep waiting for, if there are any.
-func (p *Pace) Straggler(launch Launch) (Finding, bool) {
+func (p *Pace) Straggler(launch Launch) (api.Finding, bool) {
 	if p.samples == 0 {
-		return Finding{}, false
+		return api.Finding{}, false
 	}
 	samples, usual := float64(p.samples), float64(p.median())
 	// Hoeffding's bound, over all ranks, keeps chance from naming one.
@@ -78,10 +79,10 @@ func (p *Pace) Straggler(launch Launch) (Finding, bool) {
 		}
 	}
 	if p.found = late; late.Empty() {
-		return Finding{}, false
+		return api.Finding{}, false
 	}
 	others := float64(len(p.working) - late.Len())
-	f := Finding{Kind: Straggler, Ranks: late, Share: (lateWork/float64(late.Len()) - otherWork/others) / samples}
+	f := api.Finding{Kind: api.Straggler, Ranks: late, Share: (lateWork/float64(late.Len()) - otherWork/others) / samples}
 	for i := range launch.Nodes {
 		if slices.ContainsFunc(launch.Nodes[i].Frame.Ranks, func(r wire.Rank) bool { return late.Has(r.Rank) }) {
 			f.Nodes = append(f.Nodes, launch.Nodes[i].Name)

@@ -5,13 +5,14 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // observe shows a Pace ten minutes of 1,000 ranks that work for the given share
 // of their time, and returns every rank that it ever named, with its last finding.
-func observe(working func(rank int32) float64) (named rankset.Set, last Finding) {
+func observe(working func(rank int32) float64) (named rankset.Set, last api.Finding) {
 	random, launch := rand.New(rand.NewPCG(1, 1)), simulatedLaunch(1000, false)
 	_, states := Judge(launch, launch.Nodes[0].SampledAt, defaultLimits())
 	var pace Pace
@@ -43,14 +44,14 @@ func TestBalancedJobHasNoStraggler(t *testing.T) {
 }
 
 func TestThumbnailShowsOneCulpritAmongMany(t *testing.T) {
-	states := make([]RankState, 100_000)
+	states := make([]api.RankState, 100_000)
 	for i := range states {
-		states[i] = Stuck
+		states[i] = api.Stuck
 	}
-	states[61_234] = Running
+	states[61_234] = api.Running
 	for cell, state := range Thumbnail(states, rankset.Of(61_234), 256) {
-		if (RankState(state) == Running) != (cell == 156) {
-			t.Errorf("cell %d shows %s", cell, RankState(state))
+		if (api.RankState(state) == api.Running) != (cell == 156) {
+			t.Errorf("cell %d shows %s", cell, api.RankState(state))
 		}
 	}
 }

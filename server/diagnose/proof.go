@@ -4,9 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/calls"
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/calls"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // proofAfter is the common interval through which all the ranks of a proof must
@@ -14,15 +15,15 @@ import (
 const proofAfter = 1500 * time.Millisecond
 
 // proof finds ranks that cannot go on, whatever the others do.
-func (s *scene) proof() (Verdict, bool) {
+func (s *scene) proof() (api.Verdict, bool) {
 	if s.longestWait < proofAfter || !s.findCertain() {
-		return Verdict{}, false
+		return api.Verdict{}, false
 	}
 	w := newWaits(s, proving)
 	held := w.held(w.isFree, false)
 	stuck := rankset.Of(slices.DeleteFunc(slices.Clone(w.starts), func(v vertex) bool { return !held[v] })...)
 	if stuck.Empty() || s.mayBeRevoked(stuck, held) {
-		return Verdict{}, false
+		return api.Verdict{}, false
 	}
 	if m := s.findMismatch(stuck); m != nil && s.sound(m) {
 		return s.explainMismatch(m), true
@@ -35,7 +36,7 @@ func (s *scene) proof() (Verdict, bool) {
 	if h := w.holdup(held); h != nil {
 		return h.explain(), true
 	}
-	return Verdict{}, false
+	return api.Verdict{}, false
 }
 
 // findCertain marks the ranks that a proof may pass through, and reports whether one of them waits.

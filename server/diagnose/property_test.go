@@ -8,7 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 var programs = flag.Uint64("programs", 1000, "how many random programs each property is tried on")
@@ -123,7 +124,7 @@ func addWork(m *model, random *rand.Rand, comm wire.CommID, _ int32) {
 
 // watch runs a model for a while, as nodes sample it at moments of their own,
 // date their samples a little wrongly, and deliver them up to 3 s late.
-func watch(m *model, random *rand.Rand, limit time.Duration, judged func(Verdict) bool) {
+func watch(m *model, random *rand.Rand, limit time.Duration, judged func(api.Verdict) bool) {
 	type delivery struct {
 		node   int
 		sample Node
@@ -166,9 +167,9 @@ func TestCorrectProgramsAreNeverProvedHung(t *testing.T) {
 	for seed := range *programs {
 		random := rand.New(rand.NewPCG(seed, 1))
 		m := randomProgram(random)
-		watch(m, random, time.Hour, func(v Verdict) bool {
+		watch(m, random, time.Hour, func(v api.Verdict) bool {
 			// Nothing in these programs takes as long as StallAfter, so none may stall either.
-			if v.Health != OK {
+			if v.Health != api.OK {
 				t.Fatalf("seed %d, after %v: %s: %s", seed, m.now, v.Health, v.Summary)
 			}
 			return true
@@ -212,8 +213,8 @@ func TestThePlantedCulpritIsNamed(t *testing.T) {
 		for slices.ContainsFunc(m.ranks, func(r *modelRank) bool { return m.now-r.since < 21*time.Second }) {
 			m.advance()
 		}
-		var last Verdict
-		watch(m, random, m.now+5*time.Second, func(v Verdict) bool { last = v; return true })
+		var last api.Verdict
+		watch(m, random, m.now+5*time.Second, func(v api.Verdict) bool { last = v; return true })
 
 		alone := fault != "send left out" && fault != "wrong collective"
 		// A rank that merely goes on is one of many that a wildcard could be waiting for.

@@ -4,7 +4,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const (
@@ -243,35 +244,35 @@ func (s *scene) lifeless(r *rank) bool {
 }
 
 // stateOf is the state of a rank, taken alone.
-func (s *scene) stateOf(r *rank) RankState {
+func (s *scene) stateOf(r *rank) api.RankState {
 	switch {
 	case r.hearing == never:
-		return Missing
+		return api.Missing
 	case r.hearing == lost:
-		return Lost
+		return api.Lost
 	case r.state == wire.ProcExited && r.Exit == 0, r.state == wire.ProcVanished && r.phase == wire.Finalized:
-		return Exited
+		return api.Exited
 	case r.state.Gone():
-		return Failed
+		return api.Failed
 	case r.state == wire.ProcStopped:
-		return Stopped
+		return api.Stopped
 	case r.inCall() && r.quiet >= s.StallAfter:
 		return heldState(r)
 	case !r.inCall() && s.lifeless(r):
-		return Silent
+		return api.Silent
 	case r.phase == wire.Initializing, r.phase == wire.BeforeInit && r.Idle < s.StallAfter:
-		return Starting
+		return api.Starting
 	}
-	return Running
+	return api.Running
 }
 
 // heldState is the state of a rank that is held in its call.
-func heldState(r *rank) RankState {
+func heldState(r *rank) api.RankState {
 	switch r.activity.Kind {
 	case wire.Collective, wire.Neighbour, wire.Init, wire.Finalize:
-		return Stuck
+		return api.Stuck
 	}
-	return Waiting
+	return api.Waiting
 }
 
 func hasLeft(r *rank) bool { return r.left }

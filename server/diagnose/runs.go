@@ -4,7 +4,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/internal/rankset"
 )
 
 // run is some neighbouring ranks of one node that wait alike: their activity,

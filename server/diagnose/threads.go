@@ -3,7 +3,7 @@ package diagnose
 import (
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // chooseThread picks the thread that speaks for the rank: the main thread if it

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // noVertex stands for a wait that we know nothing of.

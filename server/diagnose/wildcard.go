@@ -4,14 +4,15 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // blameLaggards narrows a verdict in which one rank waits for a message from
 // anyone. Waits cannot say whose message is missing, but counts can, where all
 // the senders but a few have sent it the same number.
-func (h *holdup) blameLaggards(v *Verdict) {
+func (h *holdup) blameLaggards(v *api.Verdict) {
 	suspects := v.Culprits
 	if h.cause == finished {
 		suspects = h.nextTo(h.endVertices())
@@ -35,10 +36,10 @@ func (h *holdup) blameLaggards(v *Verdict) {
 	}
 	doing := fmt.Sprintf("%s sent rank %d fewer messages than the others (%d, not %d)",
 		pick(several(laggards), "have", "has"), receiver.Rank.Rank, fewest, usual)
-	v.Culprits, v.Roles = laggards, []Role{h.role(laggards, doing)}
+	v.Culprits, v.Roles = laggards, []api.Role{h.role(laggards, doing)}
 	v.Summary += fmt.Sprintf(" %s %s.", capital(h.placed(laggards)), doing)
 	if h.ranks[laggards.First()].left {
-		v.Kind = MissingRank
+		v.Kind = api.MissingRank
 	}
 }
 

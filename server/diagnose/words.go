@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"path"
 	"strings"
-	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // How much a sentence lists before it only counts.
@@ -67,18 +66,6 @@ func (s *scene) nodesOf(ranks rankset.Set) []string {
 		}
 	}
 	return names
-}
-
-// span is a duration as people say it.
-func span(d time.Duration) string {
-	seconds := int(d.Round(time.Second).Seconds())
-	switch {
-	case seconds < 120:
-		return fmt.Sprintf("%d s", seconds)
-	case seconds < 2*3600:
-		return fmt.Sprintf("%d min", seconds/60)
-	}
-	return fmt.Sprintf("%d h %d min", seconds/3600, seconds%3600/60)
 }
 
 // at is " at solver.f90:88", or as much of it as is known.

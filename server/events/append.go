@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -63,7 +63,7 @@ func describe(ctx context.Context, tx postgres.Querier, change Change) (Event, e
 
 func describeIncident(ctx context.Context, tx postgres.Querier, id int64, e *Event) error {
 	in := &Incident{ID: id}
-	var verdict diagnose.Verdict
+	var verdict api.Verdict
 	err := tx.QueryRow(ctx, `
 		SELECT launch_id, health, kind, verdict, held_since, coalesce(resolution, ''),
 		       EXISTS (SELECT FROM incidents WHERE job_id = i.job_id AND muted_until > now())
@@ -71,7 +71,7 @@ func describeIncident(ctx context.Context, tx postgres.Querier, id int64, e *Eve
 		Scan(&in.LaunchID, &in.Health, &in.Kind, &verdict, &in.HeldSince, &in.Resolution, &in.Muted)
 	in.Proved, in.Culprits, in.Summary, in.NextStep = verdict.Proved, verdict.Culprits, verdict.Summary, verdict.NextStep
 	e.Incident, e.Severity = in, Warning
-	if in.Health == diagnose.Hung {
+	if in.Health == api.Hung {
 		e.Severity = Critical
 	}
 	return err

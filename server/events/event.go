@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Type is what happened.
@@ -59,31 +59,31 @@ type Event struct {
 
 // Job is a job as it stood at the event.
 type Job struct {
-	ID          int64           `json:"id"`
-	Name        string          `json:"name"`
-	User        string          `json:"user"`
-	Cluster     string          `json:"cluster"`
-	Scheduler   wire.Scheduler  `json:"scheduler"`
-	SchedulerID string          `json:"scheduler_id"`
-	Partition   string          `json:"partition"`
-	State       wire.JobState   `json:"state"`
-	Health      diagnose.Health `json:"health"`
-	Size        int             `json:"size"`
+	ID          int64          `json:"id"`
+	Name        string         `json:"name"`
+	User        string         `json:"user"`
+	Cluster     string         `json:"cluster"`
+	Scheduler   wire.Scheduler `json:"scheduler"`
+	SchedulerID string         `json:"scheduler_id"`
+	Partition   string         `json:"partition"`
+	State       wire.JobState  `json:"state"`
+	Health      api.Health     `json:"health"`
+	Size        int            `json:"size"`
 }
 
 // Incident is an incident as it stood at the event.
 type Incident struct {
-	ID         int64           `json:"id"`
-	LaunchID   int64           `json:"launch_id"`
-	Health     diagnose.Health `json:"health"`
-	Kind       diagnose.Kind   `json:"kind"`
-	Proved     bool            `json:"proved"`
-	Culprits   rankset.Set     `json:"culprits"`
-	Summary    string          `json:"summary"`
-	NextStep   string          `json:"next_step,omitempty"`
-	HeldSince  time.Time       `json:"held_since"`
-	Resolution string          `json:"resolution,omitempty"`
-	Muted      bool            `json:"muted"`
+	ID         int64       `json:"id"`
+	LaunchID   int64       `json:"launch_id"`
+	Health     api.Health  `json:"health"`
+	Kind       api.Kind    `json:"kind"`
+	Proved     bool        `json:"proved"`
+	Culprits   rankset.Set `json:"culprits"`
+	Summary    string      `json:"summary"`
+	NextStep   string      `json:"next_step,omitempty"`
+	HeldSince  time.Time   `json:"held_since"`
+	Resolution string      `json:"resolution,omitempty"`
+	Muted      bool        `json:"muted"`
 }
 
 // Linked returns the event with the URL of its job's page on the server at base.

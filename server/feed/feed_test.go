@@ -17,8 +17,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/events/eventstest"
 	"github.com/rankwatch/rankwatch/server/feed"
@@ -117,7 +117,7 @@ func TestAReaderMissesNothingAcrossReplicasAndRacingCommits(t *testing.T) {
 func TestFiltersAndOwners(t *testing.T) {
 	db := pgtest.New(t)
 	server := start(t, db)
-	eventstest.Open(t, db, eventstest.Incident{Name: "a", User: "ann", Partition: "gpu", Verdict: diagnose.Verdict{Health: diagnose.Stalled}})
+	eventstest.Open(t, db, eventstest.Incident{Name: "a", User: "ann", Partition: "gpu", Verdict: api.Verdict{Health: api.Stalled}})
 	eventstest.Open(t, db, eventstest.Incident{Name: "b", User: "bob", Partition: "cpu"})
 	eventstest.Open(t, db, eventstest.Incident{Name: "c", User: "bob", Partition: "gpu"})
 	_, bobs, err := server.guard.CreateToken(t.Context(), auth.Principal{Role: auth.RoleAdmin}, auth.TokenRequest{Name: "t", User: "bob"})
@@ -189,7 +189,7 @@ func TestAReaderThatStopsReadingIsDroppedAndHoldsUpNobody(t *testing.T) {
 	server.dial(t, admin, "")
 	quick, _ := server.dial(t, admin, "")
 	for range 30 { // more than the sockets' buffers hold
-		eventstest.Open(t, db, eventstest.Incident{Verdict: diagnose.Verdict{Summary: strings.Repeat("x", 200_000)}})
+		eventstest.Open(t, db, eventstest.Incident{Verdict: api.Verdict{Summary: strings.Repeat("x", 200_000)}})
 		read(t, quick, 1)
 	}
 	stillOpen := quick.CloseRead(t.Context()) // answers pings

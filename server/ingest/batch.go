@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/output"

@@ -20,9 +20,9 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/bytesize"
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/output"
 )
@@ -30,10 +30,10 @@ import (
 // Config bounds what collectors may send. A field that is zero has its default.
 type Config struct {
 	// OutputQuota is how much of one job's output is kept.
-	OutputQuota bytesize.Size `yaml:"output_quota"`
+	OutputQuota units.Size `yaml:"output_quota"`
 	// OutputRate is how many bytes of one job's output are taken a second,
 	// after a burst of four times as many.
-	OutputRate bytesize.Size `yaml:"output_rate"`
+	OutputRate units.Size `yaml:"output_rate"`
 	// BeatInterval asks all collectors to beat no faster than this.
 	BeatInterval time.Duration `yaml:"beat_interval"`
 	// RequestRate is how many requests one node of one job may make a second.
@@ -41,8 +41,8 @@ type Config struct {
 }
 
 const (
-	defaultOutputQuota = 256 * bytesize.MB
-	defaultOutputRate  = 32 * bytesize.MB
+	defaultOutputQuota = 256 * units.MB
+	defaultOutputRate  = 32 * units.MB
 	defaultRequestRate = 200
 	maxBeatInterval    = time.Minute
 
@@ -56,9 +56,9 @@ const (
 // Validate reports a setting that is out of range.
 func (c Config) Validate() error {
 	switch {
-	case c.OutputQuota != 0 && c.OutputQuota < bytesize.MB:
+	case c.OutputQuota != 0 && c.OutputQuota < units.MB:
 		return errors.New("output_quota must be at least 1MB")
-	case c.OutputRate != 0 && c.OutputRate < 2*bytesize.MB:
+	case c.OutputRate != 0 && c.OutputRate < 2*units.MB:
 		return errors.New("output_rate must be at least 2MB")
 	case c.BeatInterval < 0 || c.BeatInterval > maxBeatInterval:
 		return fmt.Errorf("beat_interval must be between 0 and %s", maxBeatInterval)

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/bytesize"
+	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/output"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
@@ -51,17 +51,17 @@ func TestABurstOf100MBIsHeldWhole(t *testing.T) {
 }
 
 func TestAJobOverItsQuotaIsTrimmedByItself(t *testing.T) {
-	s := serve(t, pgtest.New(t), Config{OutputQuota: bytesize.MB})
+	s := serve(t, pgtest.New(t), Config{OutputQuota: units.MB})
 	job := s.open(adminToken, "a", "ada")
 	s.send(job, printed(0, bytes.Repeat([]byte("line\n"), 600_000)))
 	s.eventually("the trim", func() bool { return s.query(`SELECT sum(length(data)) < 1e6 FROM output`) == "true" })
 }
 
 func TestOutputBeyondTheRateIsRefusedButItsHeartbeatsAreStored(t *testing.T) {
-	s := serve(t, pgtest.New(t), Config{OutputRate: 2 * bytesize.MB, BeatInterval: 5 * time.Second})
+	s := serve(t, pgtest.New(t), Config{OutputRate: 2 * units.MB, BeatInterval: 5 * time.Second})
 	noisy, quiet := s.open(adminToken, "a", "ada"), s.open(adminToken, "b", "ada")
 	for range 100 { // puts the job minutes in debt
-		s.outputRates.of(noisy.JobID).ReserveN(time.Now(), int(8*bytesize.MB))
+		s.outputRates.of(noisy.JobID).ReserveN(time.Now(), int(8*units.MB))
 	}
 	batch := beats("n1", 1)
 	batch.Output = printed(0, []byte("more\n")).Output

@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"

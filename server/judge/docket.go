@@ -6,10 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/events"
+	"github.com/rankwatch/rankwatch/server/explain"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
@@ -39,7 +42,7 @@ const (
 
 // docket is the record of one launch, which turns its diagnoses into rulings.
 type docket struct {
-	published   diagnose.Verdict
+	published   api.Verdict
 	publishedAt time.Time
 	thumbnail   []byte
 	incident    *incident // the open one
@@ -53,12 +56,12 @@ type docket struct {
 	dyingSince            time.Time
 	pace                  diagnose.Pace
 	pacedAt               time.Time
-	straggler             *diagnose.Finding
+	straggler             *api.Finding
 }
 
 // incident is what a docket knows of the open incident.
 type incident struct {
-	verdict   diagnose.Verdict
+	verdict   api.Verdict
 	judgedAt  time.Time
 	revisions int
 
@@ -71,7 +74,7 @@ type ruling struct {
 	launchID, jobID int64
 	at              time.Time
 	// verdict is that of the launch, as of judgedAt.
-	verdict   *diagnose.Verdict
+	verdict   *api.Verdict
 	judgedAt  time.Time
 	thumbnail []byte
 	// changed is set if its health, kind or culprits are new.
@@ -93,15 +96,15 @@ type ruling struct {
 
 // see diagnoses the launch.
 func (d *docket) see(launch diagnose.Launch, now time.Time, limits diagnose.Limits) View {
-	v, states := diagnose.Judge(launch, now, limits)
+	v, states := explain.Verdict(launch, now, limits)
 	if d.resumes(v) {
 		launch = resumed(launch, now)
-		v, states = diagnose.Judge(launch, now, limits)
+		v, states = explain.Verdict(launch, now, limits)
 	}
 	return View{Launch: launch, Verdict: v, States: states, At: now}
 }
 
-func (d *docket) resumes(v diagnose.Verdict) bool { return d.published.Paused && !v.Paused }
+func (d *docket) resumes(v api.Verdict) bool { return d.published.Paused && !v.Paused }
 
 // consider returns what to write about what see has seen, or nil.
 func (d *docket) consider(s subject, seen View) *ruling {
@@ -114,14 +117,14 @@ func (d *docket) consider(s subject, seen View) *ruling {
 		return r
 	}
 	switch {
-	case v.Health != diagnose.OK || d.incident == nil:
+	case v.Health != api.OK || d.incident == nil:
 	case v.Settling:
-		v.Health, v.Summary = diagnose.Unknown, "The job was held up, and has not been watched again for long enough to tell whether it still is."
+		v.Health, v.Summary = api.Unknown, "The job was held up, and has not been watched again for long enough to tell whether it still is."
 	case d.incident.outOfSight(states):
-		v.Health, v.Summary = diagnose.Unknown, "The job was held up. Some of its ranks are not heard, and none that was held up is seen to move."
+		v.Health, v.Summary = api.Unknown, "The job was held up. Some of its ranks are not heard, and none that was held up is seen to move."
 	}
 	if !d.believes(v, launch, now) && !r.resumed {
-		if r.disarm = d.armed && v.Health != diagnose.Hung; r.disarm {
+		if r.disarm = d.armed && v.Health != api.Hung; r.disarm {
 			d.armed = false
 			return r
 		}
@@ -141,22 +144,22 @@ func (d *docket) consider(s subject, seen View) *ruling {
 }
 
 // outOfSight reports whether the incident only seems over because ranks are not heard.
-func (i *incident) outOfSight(states []diagnose.RankState) bool {
-	if !slices.Contains(states, diagnose.Lost) {
+func (i *incident) outOfSight(states []api.RankState) bool {
+	if !slices.Contains(states, api.Lost) {
 		return false
 	}
 	for rank, was := range statesOf(i.verdict, len(states)) {
-		held := was == diagnose.Stuck || was == diagnose.Waiting || was == diagnose.Silent || was == diagnose.Stopped
-		if held && (states[rank] == diagnose.Running || states[rank] == diagnose.Exited) {
+		held := was == api.Stuck || was == api.Waiting || was == api.Silent || was == api.Stopped
+		if held && (states[rank] == api.Running || states[rank] == api.Exited) {
 			return false
 		}
 	}
 	return true
 }
 
-func (d *docket) addStraggler(v *diagnose.Verdict, launch diagnose.Launch, states []diagnose.RankState) {
+func (d *docket) addStraggler(v *api.Verdict, launch diagnose.Launch, states []api.RankState) {
 	// Only a new heartbeat is a new sample.
-	if v.Health == diagnose.OK && len(launch.Nodes) > 0 && launch.Nodes[0].SampledAt.After(d.pacedAt) {
+	if v.Health == api.OK && len(launch.Nodes) > 0 && launch.Nodes[0].SampledAt.After(d.pacedAt) {
 		d.pacedAt, d.straggler = launch.Nodes[0].SampledAt, nil
 		d.pace.Observe(launch, states)
 		if f, found := d.pace.Straggler(launch); found {
@@ -169,14 +172,14 @@ func (d *docket) addStraggler(v *diagnose.Verdict, launch diagnose.Launch, state
 }
 
 // sameRuling reports whether two verdicts would be the same alert.
-func sameRuling(a, b diagnose.Verdict) bool {
+func sameRuling(a, b api.Verdict) bool {
 	return a.Health == b.Health && a.Kind == b.Kind && a.Proved == b.Proved && a.Paused == b.Paused && a.Culprits.Equal(b.Culprits)
 }
 
 // believes reports whether a diagnosis has lasted long enough to be published.
-func (d *docket) believes(v diagnose.Verdict, launch diagnose.Launch, now time.Time) bool {
+func (d *docket) believes(v api.Verdict, launch diagnose.Launch, now time.Time) bool {
 	differsFor := lasted(&d.differsSince, !sameRuling(v, d.published) || v.Health.Alarming() && d.incident == nil, now)
-	okFor := lasted(&d.okSince, v.Health == diagnose.OK, now)
+	okFor := lasted(&d.okSince, v.Health == api.OK, now)
 	if d.incident == nil {
 		return v.Proved || !v.Health.Alarming() || differsFor >= raiseAfter
 	}
@@ -186,11 +189,11 @@ func (d *docket) believes(v diagnose.Verdict, launch diagnose.Launch, now time.T
 		return false
 	}
 	switch was := d.incident.verdict; {
-	case v.Health == diagnose.OK:
+	case v.Health == api.OK:
 		return okFor >= clearAfter
-	case v.Health == diagnose.Unknown, sameRuling(v, was), v.Proved && !was.Proved:
+	case v.Health == api.Unknown, sameRuling(v, was), v.Proved && !was.Proved:
 		return true
-	case v.Health == diagnose.Hung && was.Health == diagnose.Stalled:
+	case v.Health == api.Hung && was.Health == api.Stalled:
 		return differsFor >= raiseAfter
 	}
 	return differsFor >= min(raiseAfter<<min(d.incident.revisions, 10), longestRevision)
@@ -200,7 +203,7 @@ func (d *docket) believes(v diagnose.Verdict, launch diagnose.Launch, now time.T
 func (d *docket) dying(launch diagnose.Launch) bool {
 	known := 0
 	if d.incident != nil {
-		known = inState(d.incident.verdict, diagnose.Failed, diagnose.Exited)
+		known = inState(d.incident.verdict, api.Failed, api.Exited)
 	}
 	return casualties(launch) > known
 }
@@ -223,7 +226,7 @@ func lasted(since *time.Time, so bool, now time.Time) time.Duration {
 }
 
 // inState counts the ranks that a verdict shows in one of the states.
-func inState(v diagnose.Verdict, states ...diagnose.RankState) (count int) {
+func inState(v api.Verdict, states ...api.RankState) (count int) {
 	for _, g := range v.Groups {
 		if slices.Contains(states, g.State) {
 			count += g.Ranks.Len()
@@ -248,25 +251,25 @@ func casualties(launch diagnose.Launch) (count int) {
 	return count
 }
 
-func (d *docket) worthWriting(v diagnose.Verdict, thumbnail []byte, now time.Time) bool {
+func (d *docket) worthWriting(v api.Verdict, thumbnail []byte, now time.Time) bool {
 	was := d.published
-	sameFinding := func(a, b diagnose.Finding) bool { return a.Kind == b.Kind && a.Ranks.Equal(b.Ranks) }
+	sameFinding := func(a, b api.Finding) bool { return a.Kind == b.Kind && a.Ranks.Equal(b.Ranks) }
 	switch {
 	case !sameRuling(v, was) || !bytes.Equal(thumbnail, d.thumbnail) || !slices.EqualFunc(v.Findings, was.Findings, sameFinding):
 		return true
 	case v.Health.Alarming():
-		return d.incident == nil || d.armed != (v.Health == diagnose.Hung) || now.Sub(d.publishedAt) >= refreshAfter ||
+		return d.incident == nil || d.armed != (v.Health == api.Hung) || now.Sub(d.publishedAt) >= refreshAfter ||
 			!maps.EqualFunc(v.Waiting, was.Waiting, rankset.Set.Equal) && now.Sub(d.publishedAt) >= raiseAfter
 	}
 	return v.Summary != was.Summary || d.straggler != nil && now.Sub(d.publishedAt) >= refreshAfter
 }
 
-func (d *docket) publish(r *ruling, v diagnose.Verdict) {
+func (d *docket) publish(r *ruling, v api.Verdict) {
 	r.verdict, r.changed = &v, !sameRuling(v, d.published)
 	d.published, d.publishedAt, d.thumbnail, d.differsSince = v, r.at, r.thumbnail, time.Time{}
 }
 
-func (d *docket) updateIncident(r *ruling, v diagnose.Verdict) {
+func (d *docket) updateIncident(r *ruling, v api.Verdict) {
 	switch {
 	case v.Health.Alarming():
 		if d.incident == nil {
@@ -277,31 +280,31 @@ func (d *docket) updateIncident(r *ruling, v diagnose.Verdict) {
 		}
 		d.incident.verdict, d.incident.judgedAt, r.evidence = v, r.at, true
 	case d.incident == nil:
-	case v.Health == diagnose.OK:
+	case v.Health == api.OK:
 		r.recoveredWait = d.naturalWait()
 		d.incident, r.event, r.resolution = nil, events.IncidentResolved, recovered
 	default:
 		r.disarm = d.armed
 	}
-	d.armed = v.Health == diagnose.Hung
+	d.armed = v.Health == api.Hung
 }
 
 // naturalWait is how long the incident held the job up, or 0 if that says nothing
 // about the job because a rank was stopped or out of our sight.
 func (d *docket) naturalWait() time.Duration {
 	was := d.incident.verdict
-	if inState(was, diagnose.Stopped, diagnose.Lost, diagnose.Missing) > 0 {
+	if inState(was, api.Stopped, api.Lost, api.Missing) > 0 {
 		return 0
 	}
-	return time.Duration(was.HeldSeconds * float64(time.Second))
+	return units.Seconds(was.HeldSeconds)
 }
 
 // close gives a launch its last verdict. One that was held up to the end keeps
 // the verdict that says why, unless its job is known to have gone on.
-func (d *docket) close(r *ruling, s subject, v diagnose.Verdict, launch diagnose.Launch, states []diagnose.RankState) {
-	allHeardOf := !slices.ContainsFunc(states, func(s diagnose.RankState) bool { return !gone(s) && s != diagnose.Missing })
-	over := func(health diagnose.Health, summary string) diagnose.Verdict {
-		return diagnose.Verdict{Health: health, Kind: diagnose.NoTrouble, Waiting: map[string]rankset.Set{}, Source: v.Source,
+func (d *docket) close(r *ruling, s subject, v api.Verdict, launch diagnose.Launch, states []api.RankState) {
+	allHeardOf := !slices.ContainsFunc(states, func(s api.RankState) bool { return !gone(s) && s != api.Missing })
+	over := func(health api.Health, summary string) api.Verdict {
+		return api.Verdict{Health: health, Kind: api.NoTrouble, Waiting: map[string]rankset.Set{}, Source: v.Source,
 			Groups: v.Groups, Findings: v.Findings, Summary: "The launch is over. " + summary}
 	}
 	if d.incident != nil {
@@ -312,12 +315,12 @@ func (d *docket) close(r *ruling, s subject, v diagnose.Verdict, launch diagnose
 	}
 	switch {
 	case r.lastHeld != nil && d.mayHaveRecovered(launch) && (s.state == wire.Completed || s.replaced(launch)):
-		v = over(diagnose.Unknown, "It was held up when last heard, and its job went on; how it ended was not seen.")
+		v = over(api.Unknown, "It was held up when last heard, and its job went on; how it ended was not seen.")
 	case r.lastHeld != nil:
 		v, r.judgedAt = d.incident.verdict, d.incident.judgedAt
 		states = statesOf(v, len(states))
-	case len(launch.Nodes) > 0 && (!allHeardOf || v.Health != diagnose.OK):
-		v = over(diagnose.OK, "Not every rank was seen to end; none was held up when last heard.")
+	case len(launch.Nodes) > 0 && (!allHeardOf || v.Health != api.OK):
+		v = over(api.OK, "Not every rank was seen to end; none was held up when last heard.")
 	}
 	r.thumbnail = diagnose.Thumbnail(states, v.Culprits, thumbnailCells)
 	d.publish(r, v)
@@ -325,8 +328,8 @@ func (d *docket) close(r *ruling, s subject, v diagnose.Verdict, launch diagnose
 }
 
 // statesOf recovers the ranks' states from a verdict's groups.
-func statesOf(v diagnose.Verdict, size int) []diagnose.RankState {
-	states := make([]diagnose.RankState, size)
+func statesOf(v api.Verdict, size int) []api.RankState {
+	states := make([]api.RankState, size)
 	for _, g := range v.Groups {
 		for rank := range g.Ranks.All() {
 			if int(rank) < size {

@@ -8,8 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
@@ -110,12 +111,12 @@ func (s *timeline) judge() {
 		s.subject.resumedAt = new(s.now)
 	}
 	if r.evidence || r.disarm {
-		s.armed = r.evidence && r.verdict.Health == diagnose.Hung
+		s.armed = r.evidence && r.verdict.Health == api.Hung
 	}
 	s.ended, s.subject.recoveredWait = r.end, max(s.subject.recoveredWait, r.recoveredWait)
 }
 
-func (s *timeline) want(health diagnose.Health, alerts ...string) {
+func (s *timeline) want(health api.Health, alerts ...string) {
 	s.Helper()
 	if got := s.docket.published; got.Health != health || !slices.Equal(s.alerts, alerts) {
 		s.Fatalf("%s after the alerts %q, want %s after %q: %s", got.Health, s.alerts, health, alerts, got.Summary)
@@ -125,26 +126,26 @@ func (s *timeline) want(health diagnose.Health, alerts ...string) {
 func TestStallBecomesAHangAndRecovers(t *testing.T) {
 	s := newTimeline(t)
 	s.beat(29*time.Second, isStopped)
-	s.want(diagnose.OK)
+	s.want(api.OK)
 	s.beat(3*time.Second, isStopped)
-	s.want(diagnose.Stalled, "opened stalled")
+	s.want(api.Stalled, "opened stalled")
 	s.beat(10*time.Minute, isStopped)
-	s.want(diagnose.Hung, "opened stalled", "changed hung")
+	s.want(api.Hung, "opened stalled", "changed hung")
 
 	s.beat(time.Second, works)
 	if s.armed {
 		t.Error("a policy could still cancel a job that has moved")
 	}
 	s.beat(4*time.Second, works)
-	s.want(diagnose.OK, "opened stalled", "changed hung", "resolved ok recovered")
+	s.want(api.OK, "opened stalled", "changed hung", "resolved ok recovered")
 	s.beat(32*time.Second, isStopped)
-	s.want(diagnose.Stalled, "opened stalled", "changed hung", "resolved ok recovered", "opened stalled")
+	s.want(api.Stalled, "opened stalled", "changed hung", "resolved ok recovered", "opened stalled")
 }
 
 func TestProofIsPublishedAtOnce(t *testing.T) {
 	s := newTimeline(t)
 	s.beat(2*time.Second, finalizes)
-	s.want(diagnose.Hung, "opened hung")
+	s.want(api.Hung, "opened hung")
 }
 
 func TestWaitThatJustTouchesTheThresholdRaisesNothing(t *testing.T) {
@@ -153,7 +154,7 @@ func TestWaitThatJustTouchesTheThresholdRaisesNothing(t *testing.T) {
 		s.beat(30*time.Second, computes)
 		s.beat(time.Second, works)
 	}
-	s.want(diagnose.OK)
+	s.want(api.OK)
 }
 
 func TestJobLearnsItsOwnThreshold(t *testing.T) {
@@ -162,9 +163,9 @@ func TestJobLearnsItsOwnThreshold(t *testing.T) {
 		s.beat(time.Minute, computes)
 		s.beat(10*time.Second, works)
 	}
-	s.want(diagnose.OK, "opened stalled", "resolved ok recovered")
+	s.want(api.OK, "opened stalled", "resolved ok recovered")
 	s.beat(95*time.Second, computes)
-	s.want(diagnose.Stalled, "opened stalled", "resolved ok recovered", "opened stalled")
+	s.want(api.Stalled, "opened stalled", "resolved ok recovered", "opened stalled")
 }
 
 func TestOurOutageIsNotTheJobsSilence(t *testing.T) {
@@ -172,9 +173,9 @@ func TestOurOutageIsNotTheJobsSilence(t *testing.T) {
 	s.now = s.now.Add(time.Hour)
 	s.heardSince = s.now
 	s.silence(9 * time.Second)
-	s.want(diagnose.Unknown)
+	s.want(api.Unknown)
 	s.beat(time.Second, works)
-	s.want(diagnose.OK)
+	s.want(api.OK)
 }
 
 func TestRestartedCollectorIsNoRecovery(t *testing.T) {
@@ -182,9 +183,9 @@ func TestRestartedCollectorIsNoRecovery(t *testing.T) {
 	s.beat(40*time.Second, isStopped)
 	s.nodes[0].Frame.Seq, s.nodes[1].Frame.Seq, s.movedAt = 0, 0, [4]time.Time{s.now, s.now, s.now, s.now}
 	s.beat(20*time.Second, isStopped)
-	s.want(diagnose.Unknown, "opened stalled")
+	s.want(api.Unknown, "opened stalled")
 	s.beat(20*time.Second, isStopped)
-	s.want(diagnose.Stalled, "opened stalled")
+	s.want(api.Stalled, "opened stalled")
 }
 
 func TestSuspensionPausesTheClocks(t *testing.T) {
@@ -192,10 +193,10 @@ func TestSuspensionPausesTheClocks(t *testing.T) {
 	s.beat(20*time.Second, computes)
 	s.subject.state = wire.Suspended
 	s.silence(time.Hour)
-	s.want(diagnose.Unknown)
+	s.want(api.Unknown)
 	s.subject.state = wire.Running
 	s.beat(25*time.Second, computes) // its ranks claim to have waited for the whole hour
-	s.want(diagnose.OK)
+	s.want(api.OK)
 	if s.ended != notEnded {
 		t.Error("the suspended launch was ended")
 	}
@@ -204,9 +205,9 @@ func TestSuspensionPausesTheClocks(t *testing.T) {
 func TestKilledJobEnds(t *testing.T) {
 	s := newTimeline(t)
 	s.silence(20 * time.Second)
-	s.want(diagnose.Unknown)
+	s.want(api.Unknown)
 	s.silence(silentFor)
-	s.want(diagnose.OK)
+	s.want(api.OK)
 	if s.ended != inferredEnd {
 		t.Errorf("the launch's ending is %d", s.ended)
 	}
@@ -227,7 +228,7 @@ func TestJobKilledWhileHeldKeepsItsEvidence(t *testing.T) {
 			s := newTimeline(t)
 			s.beat(45*time.Second, isStopped)
 			kill(s)
-			s.want(diagnose.Stalled, "opened stalled", "resolved stalled ended")
+			s.want(api.Stalled, "opened stalled", "resolved stalled ended")
 			if summary := s.docket.published.Summary; !strings.Contains(summary, "stopped by a signal") || !strings.Contains(summary, "45 s") {
 				t.Errorf("it ended with %q", summary)
 			}
@@ -240,18 +241,18 @@ func TestCutInTheMiddleOfAHangIsOneIncident(t *testing.T) {
 		culprit behaviour
 		polled  bool
 		cut     time.Duration
-		health  diagnose.Health
+		health  api.Health
 	}{
-		"unproved":                 {computes, false, time.Minute, diagnose.Stalled},
-		"proved":                   {finalizes, false, time.Minute, diagnose.Hung},
-		"for hours, with a poller": {finalizes, true, 3 * time.Hour, diagnose.Hung},
+		"unproved":                 {computes, false, time.Minute, api.Stalled},
+		"proved":                   {finalizes, false, time.Minute, api.Hung},
+		"for hours, with a poller": {finalizes, true, 3 * time.Hour, api.Hung},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newTimeline(t)
 			s.subject.polled = c.polled
 			s.beat(45*time.Second, c.culprit)
 			s.silence(c.cut)
-			s.want(diagnose.Unknown, "opened "+string(c.health))
+			s.want(api.Unknown, "opened "+string(c.health))
 			s.beat(5*time.Second, c.culprit)
 			s.want(c.health, "opened "+string(c.health))
 			s.subject.state, s.subject.jobEndedAt = wire.Cancelled, new(s.now)
@@ -266,7 +267,7 @@ func TestLosingSightOfTheHeldRanksIsNoRecovery(t *testing.T) {
 	s.beat(45*time.Second, isStopped)
 	// The first node's ranks, which waited, are cut off. Rank 2 is not among those that wait for rank 3.
 	s.nodes[1].Frame.Ranks[0].Activity, s.nodes[1].Frame.Ranks[0].Detail = wire.Activity{}, nil
-	s.docket.incident.verdict.Groups = []diagnose.Group{{State: diagnose.Stuck, Ranks: rankset.Of(0, 1)}}
+	s.docket.incident.verdict.Groups = []api.Group{{State: api.Stuck, Ranks: rankset.Of(0, 1)}}
 	for range 60 {
 		s.now = s.now.Add(time.Second)
 		s.nodes[1].SampledAt, s.nodes[1].Frame.Ranks[0].Idle = s.now, 0
@@ -274,7 +275,7 @@ func TestLosingSightOfTheHeldRanksIsNoRecovery(t *testing.T) {
 			s.judge()
 		}
 	}
-	s.want(diagnose.Unknown, "opened stalled")
+	s.want(api.Unknown, "opened stalled")
 }
 
 func TestStallThatEndsUnheardDoesNotStay(t *testing.T) {
@@ -292,14 +293,14 @@ func TestStallThatEndsUnheardDoesNotStay(t *testing.T) {
 			s.beat(40*time.Second, computes)
 			goOn(s)
 			s.silence(time.Minute)
-			s.want(diagnose.Unknown, "opened stalled", "resolved unknown ended")
+			s.want(api.Unknown, "opened stalled", "resolved unknown ended")
 		})
 	}
 }
 
 func TestNamesFromTheJobCanBeStored(t *testing.T) {
-	text := storable(&diagnose.Verdict{Summary: "nul \x00, and the text \\u0000"})
-	var back diagnose.Verdict
+	text := storable(&api.Verdict{Summary: "nul \x00, and the text \\u0000"})
+	var back api.Verdict
 	if err := json.Unmarshal(text, &back); err != nil || back.Summary != "nul \ufffd, and the text \\u0000" {
 		t.Errorf("%s came back as %q: %v", text, back.Summary, err)
 	}

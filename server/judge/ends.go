@@ -9,7 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/jobs"
@@ -46,7 +47,7 @@ const (
 	inferredEnd
 )
 
-func gone(s diagnose.RankState) bool { return s == diagnose.Exited || s == diagnose.Failed }
+func gone(s api.RankState) bool { return s == api.Exited || s == api.Failed }
 
 // lastHeard is when a node of the launch was last sampled.
 func lastHeard(launch diagnose.Launch) time.Time {
@@ -65,10 +66,10 @@ func (s subject) replaced(launch diagnose.Launch) bool {
 	return s.nextLaunchAt != nil && s.nextLaunchAt.After(lastHeard(launch))
 }
 
-func (d *docket) endOf(s subject, launch diagnose.Launch, states []diagnose.RankState, now time.Time) ending {
+func (d *docket) endOf(s subject, launch diagnose.Launch, states []api.RankState, now time.Time) ending {
 	final := len(launch.Nodes) > 0 && !slices.ContainsFunc(launch.Nodes, func(n diagnose.Node) bool { return !n.Frame.Final })
 	switch {
-	case final && len(states) > 0 && !slices.ContainsFunc(states, func(s diagnose.RankState) bool { return !gone(s) }):
+	case final && len(states) > 0 && !slices.ContainsFunc(states, func(s api.RankState) bool { return !gone(s) }):
 		return seenToEnd
 	case s.jobEndedAt != nil:
 		return d.endWithJob(s, launch, now.Sub(*s.jobEndedAt))

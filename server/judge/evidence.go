@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/output"
 	"github.com/rankwatch/rankwatch/server/stacks"
 	"github.com/rankwatch/rankwatch/server/stacktree"
@@ -37,7 +37,7 @@ func (j *Judge) addLastOutput(ctx context.Context, r *ruling) {
 }
 
 // withLastOutput gives a fresh verdict the lines that were read for an earlier one.
-func withLastOutput(fresh, earlier diagnose.Verdict) diagnose.Verdict {
+func withLastOutput(fresh, earlier api.Verdict) api.Verdict {
 	for i := range fresh.Roles {
 		for _, role := range earlier.Roles {
 			if role.Ranks.First() == fresh.Roles[i].Ranks.First() {
@@ -49,8 +49,8 @@ func withLastOutput(fresh, earlier diagnose.Verdict) diagnose.Verdict {
 }
 
 // wantsStacks reports whether counters cannot tell which rank is the odd one.
-func wantsStacks(v diagnose.Verdict) bool {
-	return v.Kind == diagnose.StuckInCollective || v.Kind == diagnose.StuckInInit || v.Kind == diagnose.StuckInFinalize
+func wantsStacks(v api.Verdict) bool {
+	return v.Kind == api.StuckInCollective || v.Kind == api.StuckInInit || v.Kind == api.StuckInFinalize
 }
 
 // differences returns what stacks have shown about an open incident.
@@ -74,7 +74,7 @@ func (j *Judge) readDifferences(ctx context.Context, launchID int64) []stacktree
 
 // storable is a verdict as JSON that Postgres takes. Names in it come from the
 // job, and jsonb refuses NUL.
-func storable(v *diagnose.Verdict) json.RawMessage {
+func storable(v *api.Verdict) json.RawMessage {
 	text, _ := json.Marshal(v) // a verdict holds nothing that cannot be marshalled
 	// Escaped backslashes go first, so that what follows one is not taken for an escape.
 	text = bytes.ReplaceAll(text, []byte(`\\`), []byte(`\u005c`))

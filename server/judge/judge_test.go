@@ -15,9 +15,9 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/ingest"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
 	"github.com/rankwatch/rankwatch/server/store"
@@ -165,12 +165,12 @@ func TestViewsOfAJobKilledWhileHung(t *testing.T) {
 	replica, launchID := s.judge(), s.count(`SELECT launch_id FROM jobs WHERE health = 'hung'`)
 	last, err := replica.View(t.Context(), launchID, time.Time{})
 	s.check(err)
-	if v := last.Verdict; !v.Proved || v.Culprits.String() != "5" || len(v.Roles[0].LastOutput) == 0 || last.States[0] != diagnose.Stuck {
+	if v := last.Verdict; !v.Proved || v.Culprits.String() != "5" || len(v.Roles[0].LastOutput) == 0 || last.States[0] != api.Stuck {
 		t.Errorf("its last moment is %+v, with the states %v", v, last.States)
 	}
 	before, err := replica.View(t.Context(), launchID, healthyAt)
 	s.check(err)
-	if before.Verdict.Health != diagnose.OK || before.States[0] != diagnose.Running {
+	if before.Verdict.Health != api.OK || before.States[0] != api.Running {
 		t.Errorf("before the hang it was %s, with the states %v", before.Verdict.Health, before.States)
 	}
 	if n := s.count(`SELECT count(*) FROM node_marks WHERE reason = 'culprit'`); n != 1 {
@@ -204,7 +204,7 @@ func TestPagesShareTheJudgesViewOfALargeLaunch(t *testing.T) {
 		t.Error("the first view was not superseded")
 	}
 	shared, own := look(j), look(s.judge())
-	if first.Verdict.Health != diagnose.OK || shared.Superseded == nil || own.Superseded != nil {
+	if first.Verdict.Health != api.OK || shared.Superseded == nil || own.Superseded != nil {
 		t.Errorf("at first %s; shared by the judge: %v; by a replica: %v", first.Verdict.Health, shared.Superseded != nil, own.Superseded != nil)
 	}
 	if shared.Verdict.Culprits.String() != "5" || shared.Verdict.Summary != own.Verdict.Summary || !slices.Equal(shared.States, own.States) {
@@ -261,7 +261,7 @@ func TestFreshDoesNotRepeatWhatIsPublished(t *testing.T) {
 	s.check(err)
 	fresh, err := j.Fresh(t.Context(), launchID)
 	s.check(err)
-	if !published.Verdict.Proved || fresh.Verdict.Health != diagnose.OK {
+	if !published.Verdict.Proved || fresh.Verdict.Health != api.OK {
 		t.Errorf("published: %s; fresh: %s", published.Verdict.Summary, fresh.Verdict.Summary)
 	}
 }

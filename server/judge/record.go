@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/server/events"
 )
 
@@ -87,7 +87,7 @@ func queueIncident(batch *pgx.Batch, r *ruling, news *[]events.Change) {
 				proved_at = CASE WHEN $8 THEN coalesce(i.proved_at, excluded.proved_at) END
 			RETURNING id`,
 			r.jobID, r.launchID, string(v.Health), v.Kind, storable(v), r.at,
-			r.at.Add(-time.Duration(v.HeldSeconds*float64(time.Second))), v.Proved)
+			r.at.Add(-units.Seconds(v.HeldSeconds)), v.Proved)
 	case r.resolution == endedHeld:
 		query = batch.Queue(`
 			UPDATE incidents SET resolved_at = $2, resolution = 'ended', verdict = $3, judged_at = $4
@@ -130,16 +130,16 @@ func queueMarks(batch *pgx.Batch, r *ruling) {
 	}
 	for _, f := range r.verdict.Findings {
 		switch {
-		case f.Kind == diagnose.Straggler:
+		case f.Kind == api.Straggler:
 			mark("straggler", f.Nodes)
-		case f.Kind == diagnose.LostNode && r.verdict.Health != diagnose.Unknown && r.end == notEnded:
+		case f.Kind == api.LostNode && r.verdict.Health != api.Unknown && r.end == notEnded:
 			// With no node heard at all, it is far likelier that the job was killed.
 			mark("lost", f.Nodes)
 		}
 	}
 }
 
-func ranksIn(v diagnose.Verdict) (count int) {
+func ranksIn(v api.Verdict) (count int) {
 	for _, g := range v.Groups {
 		count += g.Ranks.Len()
 	}

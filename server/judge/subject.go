@@ -9,7 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/frames"
 )
@@ -133,7 +134,7 @@ func (j *Judge) openDockets(ctx context.Context, subjects []subject) error {
 		WHERE l.id = ANY($1)`, ids)
 	_, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (struct{}, error) {
 		var id int64
-		var published, evidence *diagnose.Verdict
+		var published, evidence *api.Verdict
 		var judgedAt *time.Time
 		d := &docket{}
 		if err := row.Scan(&id, &published, &d.thumbnail, &evidence, &judgedAt, &d.armed); err != nil {

@@ -9,8 +9,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/explain"
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -24,8 +26,8 @@ const (
 // View is a launch at one moment. It is shared, so it must not be changed.
 type View struct {
 	Launch  diagnose.Launch
-	Verdict diagnose.Verdict
-	States  []diagnose.RankState // by rank
+	Verdict api.Verdict
+	States  []api.RankState // by rank
 	At      time.Time
 	// Superseded, if it is not nil, is closed when there is a newer view. Until
 	// then, asking again brings the same ranks.
@@ -57,7 +59,7 @@ func (j *Judge) View(ctx context.Context, launchID int64, at time.Time) (View, e
 // Whoever acts on a verdict asks this last. A launch that has ended is unknown.
 func (j *Judge) Fresh(ctx context.Context, launchID int64) (View, error) {
 	s, err := j.stored(ctx, launchID)
-	view := View{Verdict: diagnose.Verdict{Health: diagnose.Unknown, Kind: diagnose.NoTrouble, Summary: "The launch is over."}}
+	view := View{Verdict: api.Verdict{Health: api.Unknown, Kind: api.NoTrouble, Summary: "The launch is over."}}
 	if err == nil && s.endedAt == nil {
 		view, err = j.diagnose(ctx, s)
 	}
@@ -70,7 +72,7 @@ func (j *Judge) Fresh(ctx context.Context, launchID int64) (View, error) {
 // stored is a launch with what has been recorded of it.
 type stored struct {
 	subject
-	verdict           *diagnose.Verdict
+	verdict           *api.Verdict
 	judgedAt, endedAt *time.Time
 	// judged is set if some server holds its job's lease.
 	judged bool
@@ -115,7 +117,7 @@ func (j *Judge) liveView(ctx context.Context, s stored) (view View, err error) {
 			return view, err
 		}
 	}
-	if s.verdict != nil && (s.judged || view.Verdict.Health != diagnose.Unknown) {
+	if s.verdict != nil && (s.judged || view.Verdict.Health != api.Unknown) {
 		view.Verdict = reconcile(view.Verdict, *s.verdict)
 	}
 	return view, nil
@@ -134,13 +136,13 @@ func (j *Judge) diagnose(ctx context.Context, s stored) (View, error) {
 	if s.verdict != nil && wantsStacks(*s.verdict) {
 		view.Launch.Differences = j.readDifferences(ctx, s.launchID)
 	}
-	view.Verdict, view.States = diagnose.Judge(view.Launch, now, s.limits(j.config))
+	view.Verdict, view.States = explain.Verdict(view.Launch, now, s.limits(j.config))
 	return view, nil
 }
 
 // reconcile brings a published verdict up to date with a fresh diagnosis. Where
 // they disagree the published one stands, so that pages, API and alerts say the same.
-func reconcile(fresh, published diagnose.Verdict) diagnose.Verdict {
+func reconcile(fresh, published api.Verdict) api.Verdict {
 	if !sameRuling(fresh, published) {
 		if !published.Health.Alarming() {
 			published.Groups, published.Waiting = fresh.Groups, fresh.Waiting
@@ -148,7 +150,7 @@ func reconcile(fresh, published diagnose.Verdict) diagnose.Verdict {
 		return published
 	}
 	fresh = withLastOutput(fresh, published)
-	if i := slices.IndexFunc(published.Findings, func(f diagnose.Finding) bool { return f.Kind == diagnose.Straggler }); i >= 0 {
+	if i := slices.IndexFunc(published.Findings, func(f api.Finding) bool { return f.Kind == api.Straggler }); i >= 0 {
 		fresh.Findings = append(fresh.Findings, published.Findings[i])
 	}
 	return fresh
@@ -174,7 +176,7 @@ func (j *Judge) replay(ctx context.Context, s stored, at time.Time) (View, error
 		return View{}, err
 	}
 	view := View{Launch: diagnose.Launch{Size: s.size, StartedAt: s.startedAt, Nodes: nodes}, At: at}
-	var then diagnose.Verdict
+	var then api.Verdict
 	var culprits string
 	err = j.db.QueryRow(ctx, `
 		SELECT health, kind, culprits, summary, proved FROM health_changes
@@ -194,7 +196,7 @@ func (j *Judge) replay(ctx context.Context, s stored, at time.Time) (View, error
 	if then.Proved {
 		limits.StallAfter = provedAfter
 	}
-	view.Verdict, view.States = diagnose.Judge(view.Launch, at, limits)
+	view.Verdict, view.States = explain.Verdict(view.Launch, at, limits)
 	if v := view.Verdict; then.Health != "" && !sameRuling(v, then) {
 		then.Groups, then.Waiting, then.Findings, then.Source = v.Groups, v.Waiting, v.Findings, v.Source
 		view.Verdict = then

@@ -16,7 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/events/eventstest"
 	"github.com/rankwatch/rankwatch/server/notify"
@@ -76,8 +76,8 @@ func TestOneMessageAnIncidentAndOneWhenItResolves(t *testing.T) {
 		c := newChannel(t, service)
 		start(t, db, route(service, c))
 		start(t, db, route(service, c)) // a second server
-		opened := eventstest.Open(t, db, eventstest.Incident{Name: "@channel <!here> [x](y)", Verdict: diagnose.Verdict{
-			Health: diagnose.Stalled, Roles: []diagnose.Role{{LastOutput: []string{"private"}}},
+		opened := eventstest.Open(t, db, eventstest.Incident{Name: "@channel <!here> [x](y)", Verdict: api.Verdict{
+			Health: api.Stalled, Roles: []api.Role{{LastOutput: []string{"private"}}},
 		}})
 		first := c.next(t)
 		want(t, first, "is stalled", "Rank 2 (n3)", "https://watch.example/jobs/1")
@@ -99,8 +99,8 @@ func TestHugeTextAndOutputFitEachService(t *testing.T) {
 		r.IncludeOutput = true
 		start(t, db, r)
 		huge := strings.Repeat("&", 50_000) // six bytes each in JSON
-		eventstest.Open(t, db, eventstest.Incident{Name: huge, Verdict: diagnose.Verdict{
-			Summary: huge, NextStep: huge, Roles: []diagnose.Role{{LastOutput: []string{huge, "```@all KeyError: 10"}}},
+		eventstest.Open(t, db, eventstest.Incident{Name: huge, Verdict: api.Verdict{
+			Summary: huge, NextStep: huge, Roles: []api.Role{{LastOutput: []string{huge, "```@all KeyError: 10"}}},
 		}})
 		want(t, c.next(t), "'''＠all KeyError: 10")
 	})
@@ -166,7 +166,7 @@ func TestFiltersAndMuting(t *testing.T) {
 	r := route("webhook", c)
 	r.Filter = events.Filter{Partitions: []string{"gpu"}, Severity: events.Critical}
 	start(t, db, r)
-	stalled := diagnose.Verdict{Health: diagnose.Stalled}
+	stalled := api.Verdict{Health: api.Stalled}
 
 	eventstest.Resolve(t, db, eventstest.Open(t, db, eventstest.Incident{Name: "elsewhere", Partition: "cpu"}))
 	eventstest.Resolve(t, db, eventstest.Open(t, db, eventstest.Incident{Name: "mild", Partition: "gpu", Verdict: stalled}))

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 

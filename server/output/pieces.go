@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )

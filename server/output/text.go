@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 

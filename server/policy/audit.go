@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -30,7 +30,7 @@ type Action struct {
 	WarnedAt    time.Time        `json:"warned_at"`
 	DueAt       time.Time        `json:"due_at"`
 	SettledAt   *time.Time       `json:"settled_at"`
-	Evidence    diagnose.Verdict `json:"evidence" doc:"The verdict, saved before the order was given."`
+	Evidence    api.Verdict      `json:"evidence" doc:"The verdict, saved before the order was given."`
 }
 
 // AuditFilter chooses entries. Zero values choose all.

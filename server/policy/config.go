@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const defaultMaxRequeues = 3
@@ -88,6 +88,6 @@ func (c Config) objection(s suspect, since time.Time) string {
 }
 
 // accepts reports whether a verdict is ground enough to act on.
-func (c Config) accepts(verdict diagnose.Verdict) bool {
-	return verdict.Health == diagnose.Hung && (verdict.Proved || c.ActOnTimedOut)
+func (c Config) accepts(verdict api.Verdict) bool {
+	return verdict.Health == api.Hung && (verdict.Proved || c.ActOnTimedOut)
 }

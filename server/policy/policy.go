@@ -21,8 +21,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/judge"
@@ -40,12 +40,12 @@ type Policy struct {
 	config Config
 	log    *slog.Logger
 	// verdict judges a launch afresh.
-	verdict func(ctx context.Context, launchID int64) (diagnose.Verdict, error)
+	verdict func(ctx context.Context, launchID int64) (api.Verdict, error)
 }
 
 // New returns the policy of a valid config.
 func New(db *pgxpool.Pool, config Config, verdicts *judge.Judge, log *slog.Logger) *Policy {
-	return &Policy{db: db, config: config, log: log, verdict: func(ctx context.Context, launchID int64) (diagnose.Verdict, error) {
+	return &Policy{db: db, config: config, log: log, verdict: func(ctx context.Context, launchID int64) (api.Verdict, error) {
 		view, err := verdicts.Fresh(ctx, launchID)
 		return view.Verdict, err
 	}}

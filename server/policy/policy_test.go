@@ -10,8 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
@@ -23,14 +23,14 @@ type scene struct {
 	*testing.T
 	*Policy
 	record wire.Record
-	judged diagnose.Verdict // what the judge says now
+	judged api.Verdict // what the judge says now
 }
 
 func newScene(t *testing.T, db *pgxpool.Pool) *scene {
-	s := &scene{T: t, judged: diagnose.Verdict{Health: diagnose.Hung, Proved: true, Summary: "fresh"}}
+	s := &scene{T: t, judged: api.Verdict{Health: api.Hung, Proved: true, Summary: "fresh"}}
 	s.Policy = &Policy{
 		db: db, config: Config{Action: wire.Cancel, After: time.Hour}, log: slog.New(slog.DiscardHandler),
-		verdict: func(context.Context, int64) (diagnose.Verdict, error) { return s.judged, nil },
+		verdict: func(context.Context, int64) (api.Verdict, error) { return s.judged, nil },
 	}
 	s.record = wire.Record{
 		Cluster: "c", Scheduler: wire.Slurm, SchedulerID: "7", User: "ann", Account: "bio", Partition: "main",
@@ -173,7 +173,7 @@ func TestCourses(t *testing.T) {
 			s.wantAudit("")
 		},
 		"an incident that the judge does not repeat waits": func(s *scene) {
-			s.judged = diagnose.Verdict{Health: diagnose.Unknown}
+			s.judged = api.Verdict{Health: api.Unknown}
 			s.waitOut()
 			s.wantAudit("cancel warned")
 		},
@@ -232,7 +232,7 @@ func TestOrderIsNotHandedOutOnceTheJobMoves(t *testing.T) {
 	s := newScene(t, pgtest.New(t))
 	s.waitOut()
 	s.wantAudit("cancel ordered")
-	s.judged = diagnose.Verdict{Health: diagnose.OK}
+	s.judged = api.Verdict{Health: api.OK}
 	if orders := s.poll(); len(orders) > 0 {
 		t.Errorf("the orders are %+v", orders)
 	}

@@ -3,7 +3,7 @@ package policy
 import (
 	"fmt"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // These follow the job's title in a notice.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/server/bytesize"
+	"github.com/rankwatch/rankwatch/internal/units"
 )
 
 const (
@@ -33,7 +33,7 @@ type Config struct {
 	// Jobs counts from a job's end, and covers its verdicts and incidents.
 	Jobs time.Duration `yaml:"jobs"`
 	// MaxSize bounds the history of heartbeats and the output together.
-	MaxSize bytesize.Size `yaml:"max_size"`
+	MaxSize units.Size `yaml:"max_size"`
 }
 
 func (c Config) withDefaults() Config {
@@ -42,7 +42,7 @@ func (c Config) withDefaults() Config {
 	c.EveryHeartbeat = cmp.Or(c.EveryHeartbeat, min(6*time.Hour, c.Heartbeats))
 	c.Output = cmp.Or(c.Output, min(30*day, c.Jobs))
 	c.Events = cmp.Or(c.Events, 30*day)
-	c.MaxSize = cmp.Or(c.MaxSize, 20*bytesize.GB)
+	c.MaxSize = cmp.Or(c.MaxSize, 20*units.GB)
 	return c
 }
 
@@ -61,7 +61,7 @@ func (c Config) Validate() error {
 		return fmt.Errorf("every_heartbeat (%s) is longer than heartbeats (%s)", c.EveryHeartbeat, c.Heartbeats)
 	case max(c.Heartbeats, c.Output) > c.Jobs:
 		return fmt.Errorf("heartbeats and output cannot be kept longer than their jobs (%s)", c.Jobs)
-	case c.MaxSize < 10*bytesize.MB:
+	case c.MaxSize < 10*units.MB:
 		return errors.New("max_size must be at least 10MB")
 	}
 	return nil

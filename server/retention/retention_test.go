@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/output"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"

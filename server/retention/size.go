@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/server/bytesize"
+	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/output"
 )
@@ -34,11 +34,11 @@ func (k *Keeper) sweepBySize(ctx context.Context, now time.Time) error {
 	for _, h := range holdings {
 		total += h.bytes
 	}
-	freed := map[string]bytesize.Size{}
+	freed := map[string]units.Size{}
 	for total > int64(k.config.MaxSize) {
 		if len(holdings) == 0 {
 			k.log.Warn("running jobs alone pass retention.max_size: raise it, or ingest.beat_interval",
-				"size", bytesize.Size(total), "max_size", k.config.MaxSize)
+				"size", units.Size(total), "max_size", k.config.MaxSize)
 			break
 		}
 		name, size, err := shrinkLargest(&holdings)
@@ -46,7 +46,7 @@ func (k *Keeper) sweepBySize(ctx context.Context, now time.Time) error {
 			return err
 		}
 		if total -= size; size > 0 {
-			freed[name] += bytesize.Size(size)
+			freed[name] += units.Size(size)
 		}
 	}
 	for name, size := range freed {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/internal/rankset"
 )
 
 // rangesShown is how many ranges of a set fit on a line.

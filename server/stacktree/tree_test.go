@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // stack makes a rank's stack from its functions, outermost first. Those after a

@@ -6,8 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Page sizes.
@@ -36,7 +36,7 @@ type JobFilter struct {
 	Partition    string
 	Node         string
 	State        wire.JobState
-	Health       diagnose.Health
+	Health       api.Health
 	Live         bool   // only jobs that have not ended
 	Finished     bool   // only those that have
 	Search       string // part of a name, user or account, or a whole id

@@ -7,29 +7,29 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 // Incident is one period in which a launch was held up.
 type Incident struct {
-	ID             int64            `json:"id"`
-	JobID          int64            `json:"job_id"`
-	LaunchID       int64            `json:"launch_id"`
-	JobName        string           `json:"job_name"`
-	User           string           `json:"user"`
-	Cluster        string           `json:"cluster"`
-	SchedulerID    string           `json:"scheduler_id"`
-	Health         diagnose.Health  `json:"health"`
-	Kind           diagnose.Kind    `json:"kind"`
-	Verdict        diagnose.Verdict `json:"verdict"`
-	HeldSince      time.Time        `json:"held_since"`
-	OpenedAt       time.Time        `json:"opened_at"`
-	ResolvedAt     *time.Time       `json:"resolved_at,omitempty"`
-	Resolution     string           `json:"resolution,omitempty"` // "recovered" or "ended"
-	AcknowledgedBy string           `json:"acknowledged_by,omitempty"`
-	AcknowledgedAt *time.Time       `json:"acknowledged_at,omitempty"`
-	MutedUntil     *time.Time       `json:"muted_until,omitempty"`
+	ID             int64       `json:"id"`
+	JobID          int64       `json:"job_id"`
+	LaunchID       int64       `json:"launch_id"`
+	JobName        string      `json:"job_name"`
+	User           string      `json:"user"`
+	Cluster        string      `json:"cluster"`
+	SchedulerID    string      `json:"scheduler_id"`
+	Health         api.Health  `json:"health"`
+	Kind           api.Kind    `json:"kind"`
+	Verdict        api.Verdict `json:"verdict"`
+	HeldSince      time.Time   `json:"held_since"`
+	OpenedAt       time.Time   `json:"opened_at"`
+	ResolvedAt     *time.Time  `json:"resolved_at,omitempty"`
+	Resolution     string      `json:"resolution,omitempty"` // "recovered" or "ended"
+	AcknowledgedBy string      `json:"acknowledged_by,omitempty"`
+	AcknowledgedAt *time.Time  `json:"acknowledged_at,omitempty"`
+	MutedUntil     *time.Time  `json:"muted_until,omitempty"`
 }
 
 // IncidentFilter picks incidents. A field left at its zero value lets all pass.
@@ -37,7 +37,7 @@ type IncidentFilter struct {
 	Jobs     JobFilter // its order and paging are not used
 	ID       int64
 	JobID    int64
-	Kind     diagnose.Kind
+	Kind     api.Kind
 	Open     bool
 	Resolved bool
 	Before   int64 // only ids below this one

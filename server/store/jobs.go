@@ -11,9 +11,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -22,38 +22,38 @@ var ErrNotFound = errors.New("not found")
 
 // Job is a job, with the headline of the launch that speaks for it.
 type Job struct {
-	ID          int64           `json:"id"`
-	Name        string          `json:"name"`
-	User        string          `json:"user"`
-	Cluster     string          `json:"cluster"`
-	Scheduler   wire.Scheduler  `json:"scheduler"`
-	SchedulerID string          `json:"scheduler_id"`
-	Attempt     int             `json:"attempt"`
-	Account     string          `json:"account,omitempty"`
-	Partition   string          `json:"partition,omitempty"`
-	Nodes       []string        `json:"nodes,omitempty"` // as the scheduler lists them
-	Cores       int             `json:"cores,omitempty"`
-	TimeLimitS  int64           `json:"time_limit_s,omitempty"`
-	State       wire.JobState   `json:"state"`
-	ExitCode    *int            `json:"exit_code,omitempty"`
-	Health      diagnose.Health `json:"health"`
-	Size        int             `json:"size"`
-	Watched     bool            `json:"watched"`
-	Confirmed   bool            `json:"confirmed"` // the scheduler has vouched for its owner and start
-	CreatedAt   time.Time       `json:"created_at"`
-	StartedAt   *time.Time      `json:"started_at,omitempty"`
-	EndedAt     *time.Time      `json:"ended_at,omitempty"`
+	ID          int64          `json:"id"`
+	Name        string         `json:"name"`
+	User        string         `json:"user"`
+	Cluster     string         `json:"cluster"`
+	Scheduler   wire.Scheduler `json:"scheduler"`
+	SchedulerID string         `json:"scheduler_id"`
+	Attempt     int            `json:"attempt"`
+	Account     string         `json:"account,omitempty"`
+	Partition   string         `json:"partition,omitempty"`
+	Nodes       []string       `json:"nodes,omitempty"` // as the scheduler lists them
+	Cores       int            `json:"cores,omitempty"`
+	TimeLimitS  int64          `json:"time_limit_s,omitempty"`
+	State       wire.JobState  `json:"state"`
+	ExitCode    *int           `json:"exit_code,omitempty"`
+	Health      api.Health     `json:"health"`
+	Size        int            `json:"size"`
+	Watched     bool           `json:"watched"`
+	Confirmed   bool           `json:"confirmed"` // the scheduler has vouched for its owner and start
+	CreatedAt   time.Time      `json:"created_at"`
+	StartedAt   *time.Time     `json:"started_at,omitempty"`
+	EndedAt     *time.Time     `json:"ended_at,omitempty"`
 
 	// UnwatchedReason says why it, or a launch of it, ran unwatched, if the job said so.
 	UnwatchedReason string `json:"unwatched_reason,omitempty"`
 	IgnoredSettings string `json:"ignored_settings,omitempty"`
 
-	LaunchID  int64         `json:"launch_id,omitempty"` // 0 before the first launch
-	Kind      diagnose.Kind `json:"kind"`
-	Proved    bool          `json:"proved"`
-	Culprits  rankset.Set   `json:"culprits"`
-	Summary   string        `json:"summary"`
-	Thumbnail []byte        `json:"-"` // diagnose.RankState values
+	LaunchID  int64       `json:"launch_id,omitempty"` // 0 before the first launch
+	Kind      api.Kind    `json:"kind"`
+	Proved    bool        `json:"proved"`
+	Culprits  rankset.Set `json:"culprits"`
+	Summary   string      `json:"summary"`
+	Thumbnail []byte      `json:"-"` // diagnose.RankState values
 
 	// IncidentID and HeldSince are those of that launch's open incident, if any.
 	IncidentID   int64      `json:"incident_id,omitempty"`
@@ -137,7 +137,7 @@ const attention = `CASE WHEN j.ended_at IS NOT NULL THEN 5 WHEN j.health = 'hung
 type Count struct {
 	Cluster string
 	State   wire.JobState
-	Health  diagnose.Health
+	Health  api.Health
 	Watched bool
 	Jobs    int
 	Ranks   int

@@ -7,21 +7,21 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 // Launch is one MPI_COMM_WORLD of a job.
 type Launch struct {
-	ID        int64           `json:"id"`
-	JobID     int64           `json:"job_id"`
-	Key       string          `json:"key"` // the name that its collectors know it by
-	Command   string          `json:"command"`
-	Size      int             `json:"size"`
-	StartedAt time.Time       `json:"started_at"`
-	EndedAt   *time.Time      `json:"ended_at,omitempty"`
-	Health    diagnose.Health `json:"health"`
+	ID        int64      `json:"id"`
+	JobID     int64      `json:"job_id"`
+	Key       string     `json:"key"` // the name that its collectors know it by
+	Command   string     `json:"command"`
+	Size      int        `json:"size"`
+	StartedAt time.Time  `json:"started_at"`
+	EndedAt   *time.Time `json:"ended_at,omitempty"`
+	Health    api.Health `json:"health"`
 	// Trouble is the summary of the judge's last verdict, if that is alarming.
 	Trouble string `json:"-"`
 }
@@ -87,11 +87,11 @@ func Ranks(ctx context.Context, q postgres.Querier, launchID int64, first, last 
 
 // HealthChange is a moment at which a launch's verdict changed.
 type HealthChange struct {
-	At       time.Time       `json:"at"`
-	Health   diagnose.Health `json:"health"`
-	Kind     diagnose.Kind   `json:"kind"`
-	Culprits string          `json:"culprits"`
-	Summary  string          `json:"summary"`
+	At       time.Time  `json:"at"`
+	Health   api.Health `json:"health"`
+	Kind     api.Kind   `json:"kind"`
+	Culprits string     `json:"culprits"`
+	Summary  string     `json:"summary"`
 }
 
 // HealthChanges returns a launch's changes of verdict, oldest first.

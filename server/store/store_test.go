@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/events/eventstest"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
 	"github.com/rankwatch/rankwatch/server/store"
@@ -44,7 +44,7 @@ func TestListJobs(t *testing.T) {
 		{store.JobFilter{Owner: "ann"}, "ca"},
 		{store.JobFilter{Owner: "ann", User: "bob"}, ""},
 		{store.JobFilter{Node: "n1"}, "ba"},
-		{store.JobFilter{Health: diagnose.Hung, Live: true}, "a"},
+		{store.JobFilter{Health: api.Hung, Live: true}, "a"},
 		{store.JobFilter{Search: "70"}, "db"},
 		{store.JobFilter{Search: "%"}, "d"},
 		{store.JobFilter{Search: "'\x00\xff"}, ""},
@@ -81,7 +81,7 @@ func TestAJobShowsItsIncident(t *testing.T) {
 		t.Fatal(err)
 	}
 	job, err := store.GetJob(ctx, db, 1)
-	if err != nil || job.Kind != diagnose.MissingRank || !job.Acknowledged || !job.Muted || math.Floor(job.WastedCoreHours) != 4 {
+	if err != nil || job.Kind != api.MissingRank || !job.Acknowledged || !job.Muted || math.Floor(job.WastedCoreHours) != 4 {
 		t.Errorf("got %+v, %v", job, err)
 	}
 	if err := store.Mute(ctx, db, 1, 0); err != nil {

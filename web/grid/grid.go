@@ -5,8 +5,9 @@ package grid
 import (
 	"slices"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
@@ -68,7 +69,7 @@ const noData = 15
 
 // Paint colours the ranks of a launch. Entries that no rank has are left out
 // of the legend.
-func Paint(launch diagnose.Launch, states []diagnose.RankState, mode Mode) Grid {
+func Paint(launch diagnose.Launch, states []api.RankState, mode Mode) Grid {
 	keys, codes := stateKeys(), make([]uint8, len(states))
 	if mode == ByState || !slices.Contains(Modes(), mode) {
 		for rank, state := range states {
@@ -114,10 +115,10 @@ func stateKeys() []Key {
 }
 
 // ByUrgency lists the states, starting with the one that most deserves a look.
-func ByUrgency() []diagnose.RankState {
-	return []diagnose.RankState{
-		diagnose.Failed, diagnose.Stopped, diagnose.Silent, diagnose.Lost, diagnose.Missing,
-		diagnose.Waiting, diagnose.Stuck, diagnose.Starting, diagnose.Running, diagnose.Exited,
+func ByUrgency() []api.RankState {
+	return []api.RankState{
+		api.Failed, api.Stopped, api.Silent, api.Lost, api.Missing,
+		api.Waiting, api.Stuck, api.Starting, api.Running, api.Exited,
 	}
 }
 
@@ -159,7 +160,7 @@ func Hosts(launch diagnose.Launch) []Host {
 
 // Shrink folds states into at most n cells. Each takes the rarest state among
 // its ranks, so that a single odd rank is never averaged away.
-func Shrink(states []diagnose.RankState, n int) []diagnose.RankState {
+func Shrink(states []api.RankState, n int) []api.RankState {
 	if len(states) <= n {
 		return states
 	}
@@ -167,10 +168,10 @@ func Shrink(states []diagnose.RankState, n int) []diagnose.RankState {
 	for _, state := range states {
 		counts[state]++
 	}
-	cells := make([]diagnose.RankState, n)
+	cells := make([]api.RankState, n)
 	for i := range cells {
 		band := states[i*len(states)/n : (i+1)*len(states)/n]
-		cells[i] = slices.MinFunc(band, func(a, b diagnose.RankState) int { return counts[a] - counts[b] })
+		cells[i] = slices.MinFunc(band, func(a, b api.RankState) int { return counts[a] - counts[b] })
 	}
 	return cells
 }

@@ -13,7 +13,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/web/grid"
 )
@@ -32,7 +33,7 @@ func TestEachModeLabelsEveryRank(t *testing.T) {
 		wire.Rank{Rank: 2, Activity: in("MPI_Recv", 5), CPU: 400, RSSMiB: 512, SinceOutput: 30 * time.Second},
 		wire.Rank{Rank: 9}, // beyond the launch
 	)
-	states := []diagnose.RankState{diagnose.Stuck, diagnose.Silent, diagnose.Waiting, diagnose.Missing}
+	states := []api.RankState{api.Stuck, api.Silent, api.Waiting, api.Missing}
 	for mode, want := range map[grid.Mode][]string{
 		grid.ByState:  {"stuck", "silent", "waiting", "missing"},
 		"nonsense":    {"stuck", "silent", "waiting", "missing"},
@@ -47,7 +48,7 @@ func TestEachModeLabelsEveryRank(t *testing.T) {
 		for rank, cell := range picture.Cells {
 			key := picture.Legend[slices.IndexFunc(picture.Legend, func(k grid.Key) bool { return k.Code == cell>>4 })]
 			got = append(got, key.Label)
-			if key.Count != 1 || diagnose.RankState(cell&15) != states[rank] {
+			if key.Count != 1 || api.RankState(cell&15) != states[rank] {
 				t.Errorf("by %s, rank %d has the count %d and the state %d", mode, rank, key.Count, cell&15)
 			}
 		}
@@ -58,9 +59,9 @@ func TestEachModeLabelsEveryRank(t *testing.T) {
 }
 
 func TestShrinkKeepsTheOddRank(t *testing.T) {
-	states := slices.Repeat([]diagnose.RankState{diagnose.Stuck}, 100_000)
-	states[61_234] = diagnose.Running
-	if cells := grid.Shrink(states, 32); len(cells) != 32 || cells[19] != diagnose.Running || cells[18] != diagnose.Stuck {
+	states := slices.Repeat([]api.RankState{api.Stuck}, 100_000)
+	states[61_234] = api.Running
+	if cells := grid.Shrink(states, 32); len(cells) != 32 || cells[19] != api.Running || cells[18] != api.Stuck {
 		t.Errorf("got %v", cells)
 	}
 }
@@ -76,7 +77,7 @@ func TestNoiseFitsInAnUpdate(t *testing.T) {
 		}
 	}
 	for _, mode := range grid.Modes() {
-		cells := grid.Paint(launchOf(ranks...), slices.Repeat([]diagnose.RankState{diagnose.Running}, size), mode).Cells
+		cells := grid.Paint(launchOf(ranks...), slices.Repeat([]api.RankState{api.Running}, size), mode).Cells
 		message, err := grid.NewEncoder().Encode("header", cells)
 		if err != nil || len(message) > room {
 			t.Fatalf("by %s: %d bytes, error %v", mode, len(message), err)

@@ -10,7 +10,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/web/grid"
 )
@@ -33,7 +33,7 @@ type Timeline struct {
 	Step time.Duration
 	// Columns start one step after the launch did. Each has a state for each
 	// band of ranks. It is nil if there is no history.
-	Columns [][]diagnose.RankState
+	Columns [][]api.RankState
 	// Unread counts the columns that there was no time for. Each repeats the
 	// nearest one that was read.
 	Unread int
@@ -51,7 +51,7 @@ type instant struct {
 }
 
 type column struct {
-	states  []diagnose.RankState
+	states  []api.RankState
 	expires time.Time // zero for never
 }
 
@@ -70,7 +70,7 @@ func (t *Timelines) Read(ctx context.Context, launchID int64, size int, start, e
 	for end.Sub(start) > most*line.Step {
 		line.Step *= 2
 	}
-	line.Columns = make([][]diagnose.RankState, max(end.Sub(start)/line.Step, 0))
+	line.Columns = make([][]api.RankState, max(end.Sub(start)/line.Step, 0))
 
 	deadline := time.Now().Add(patience)
 	read := make([]bool, len(line.Columns))
@@ -133,7 +133,7 @@ func columnOf(view judge.View) column {
 	if len(view.Launch.Nodes) > 0 {
 		c.states = slices.Clone(grid.Shrink(view.States, bands))
 	}
-	if c.states == nil || slices.Contains(view.States, diagnose.Lost) || slices.Contains(view.States, diagnose.Missing) {
+	if c.states == nil || slices.Contains(view.States, api.Lost) || slices.Contains(view.States, api.Missing) {
 		c.expires = time.Now().Add(doubtfulFor)
 	}
 	return c

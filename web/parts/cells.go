@@ -6,27 +6,27 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/web/grid"
 )
 
 // Drawing is SVG path data for each state, so that a thousand cells cost a few elements.
 type Drawing struct {
 	Width, Height int
-	paths         [diagnose.Failed + 1]strings.Builder
+	paths         [api.Failed + 1]strings.Builder
 }
 
 // Add draws a rectangle in a state's colour.
-func (d *Drawing) Add(state diagnose.RankState, x, y, width, height int) {
+func (d *Drawing) Add(state api.RankState, x, y, width, height int) {
 	if int(state) < len(d.paths) {
 		fmt.Fprintf(&d.paths[state], "M%d %dh%dv%dh-%dz", x, y, width, height, width)
 	}
 }
 
 // States lists the states that have been drawn.
-func (d *Drawing) States() []diagnose.RankState {
-	return slices.DeleteFunc(grid.ByUrgency(), func(state diagnose.RankState) bool { return d.paths[state].Len() == 0 })
+func (d *Drawing) States() []api.RankState {
+	return slices.DeleteFunc(grid.ByUrgency(), func(state api.RankState) bool { return d.paths[state].Len() == 0 })
 }
 
 func (d *Drawing) viewBox() string { return fmt.Sprintf("0 0 %d %d", d.Width, d.Height) }
@@ -36,9 +36,9 @@ const thumbnailPitch, thumbnailSide = 8, 7
 // thumbnail draws at most the given number of cells, twice as wide as high.
 func thumbnail(stored []byte, most, size int, culprits rankset.Set) *still {
 	const pitch, side = thumbnailPitch, thumbnailSide
-	states := make([]diagnose.RankState, len(stored))
+	states := make([]api.RankState, len(stored))
 	for i, state := range stored {
-		states[i] = diagnose.RankState(state)
+		states[i] = api.RankState(state)
 	}
 	states = grid.Shrink(states, most)
 	rows := max(1, int(math.Round(math.Sqrt(float64(len(states))/2))))
@@ -60,10 +60,10 @@ type still struct {
 
 type spot struct {
 	x, y  int
-	state diagnose.RankState
+	state api.RankState
 }
 
-func drawStill(states []diagnose.RankState, verdict diagnose.Verdict) *still {
+func drawStill(states []api.RankState, verdict api.Verdict) *still {
 	const mostCells, width = 2048, 960
 	cells := grid.Shrink(states, mostCells)
 	columns := min(64, max(24, int(4*math.Sqrt(float64(len(cells))))/8*8))
@@ -75,7 +75,7 @@ func drawStill(states []diagnose.RankState, verdict diagnose.Verdict) *still {
 }
 
 // place draws cells that stand for a launch of the given size.
-func (s *still) place(cells []diagnose.RankState, size int, culprits rankset.Set, corner func(int) (x, y int)) {
+func (s *still) place(cells []api.RankState, size int, culprits rankset.Set, corner func(int) (x, y int)) {
 	const mostMarks = 256
 	blamed := make([]bool, len(cells))
 	for rank := range culprits.All() {

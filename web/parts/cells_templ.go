@@ -10,8 +10,8 @@ import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
 import (
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/web/grid"
 )
 
@@ -56,7 +56,7 @@ func Thumbnail(states []byte, most, size int, culprits rankset.Set) templ.Compon
 			return templ_7745c5c3_Err
 		}
 		for _, state := range s.States() {
-			if state != diagnose.Running {
+			if state != api.Running {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 3, "<path fill=\"")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -358,7 +358,7 @@ func Stretched(drawing *Drawing, label string) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		for _, state := range drawing.States() {
-			if state != diagnose.Running {
+			if state != api.Running {
 				templ_7745c5c3_Err = hatching(drawing, state, state.String()).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -374,7 +374,7 @@ func Stretched(drawing *Drawing, label string) templ.Component {
 }
 
 // hatching covers a state's area with its shape, which must not be stretched.
-func hatching(drawing *Drawing, state diagnose.RankState, name string) templ.Component {
+func hatching(drawing *Drawing, state api.RankState, name string) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -607,7 +607,7 @@ func paths(drawing *Drawing) templ.Component {
 }
 
 // StillGrid is the grid for where no script runs. Culprits are outlined.
-func StillGrid(states []diagnose.RankState, verdict diagnose.Verdict) templ.Component {
+func StillGrid(states []api.RankState, verdict api.Verdict) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

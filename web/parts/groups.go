@@ -5,8 +5,8 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
 )
 
 const (
@@ -17,8 +17,8 @@ const (
 )
 
 // CulpritsFirst returns the verdict's groups, led by those that hold culprits.
-func CulpritsFirst(v diagnose.Verdict) []diagnose.Group {
-	var blamed, others []diagnose.Group
+func CulpritsFirst(v api.Verdict) []api.Group {
+	var blamed, others []api.Group
 	for _, group := range v.Groups {
 		if culprits(group.Ranks, v).Empty() {
 			others = append(others, group)
@@ -29,13 +29,13 @@ func CulpritsFirst(v diagnose.Verdict) []diagnose.Group {
 	return slices.Concat(blamed, others)
 }
 
-func culprits(among rankset.Set, v diagnose.Verdict) rankset.Set {
+func culprits(among rankset.Set, v api.Verdict) rankset.Set {
 	return v.Culprits.Minus(v.Culprits.Minus(among))
 }
 
 // arrivedShown is the length of the bar, in hundredths of a rank. It leaves a
 // gap for even one absent rank among many.
-func arrivedShown(comm diagnose.Communicator) int {
+func arrivedShown(comm api.Communicator) int {
 	if comm.Absent.Empty() {
 		return 100 * comm.Arrived.Len()
 	}

@@ -9,7 +9,7 @@ package parts
 import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
-import "github.com/rankwatch/rankwatch/server/diagnose"
+import "github.com/rankwatch/rankwatch/api"
 
 // Icons defines the shapes that Icon refers to. The grid's script draws the
 // states from these same paths.
@@ -225,7 +225,7 @@ func Icon(name string) templ.Component {
 }
 
 // Health shows a health by colour, shape and word.
-func Health(health diagnose.Health) templ.Component {
+func Health(health api.Health) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -308,7 +308,7 @@ func Health(health diagnose.Health) templ.Component {
 }
 
 // State shows a rank's state by colour, shape and word.
-func State(state diagnose.RankState) templ.Component {
+func State(state api.RankState) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

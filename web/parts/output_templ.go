@@ -10,8 +10,8 @@ import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
 import (
-	"github.com/rankwatch/rankwatch/client/terminal"
-	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/terminal"
 )
 
 // FoldedLine is a line of output with all the ranks that printed it.

@@ -3,7 +3,7 @@ package parts
 import (
 	"strings"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
+	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 

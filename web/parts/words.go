@@ -9,33 +9,13 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // rangesShown is how much of a set of ranks is written out.
 const rangesShown = 6
-
-// Span is a duration in its two largest units: "41 s", "3 min 12 s", "2 d 4 h".
-func Span(d time.Duration) string {
-	s := int64(max(d, 0).Round(time.Second).Seconds())
-	switch {
-	case s < 60:
-		return fmt.Sprintf("%d s", s)
-	case s < 600:
-		return fmt.Sprintf("%d min %d s", s/60, s%60)
-	case s < 3600:
-		return fmt.Sprintf("%d min", s/60)
-	case s < 86400:
-		return fmt.Sprintf("%d h %d min", s/3600, s%3600/60)
-	default:
-		return fmt.Sprintf("%d d %d h", s/86400, s%86400/3600)
-	}
-}
-
-// Seconds is Span for a number of seconds.
-func Seconds(s float64) string { return Span(time.Duration(s * float64(time.Second))) }
 
 // Moment is a date and time in the server's zone.
 func Moment(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
@@ -113,27 +93,27 @@ func source(site wire.Site) string {
 }
 
 // Headline says in a few words what sort of trouble a job is in.
-func Headline(health diagnose.Health, kind diagnose.Kind) string {
+func Headline(health api.Health, kind api.Kind) string {
 	switch {
-	case health == diagnose.OK:
+	case health == api.OK:
 		return "Nothing is holding this job up"
 	case !health.Alarming():
 		return "Cannot tell how this job is doing"
 	}
 	switch kind {
-	case diagnose.MissingRank:
+	case api.MissingRank:
 		return "Waiting for a rank that has not come"
-	case diagnose.CollectiveMismatch:
+	case api.CollectiveMismatch:
 		return "Mismatched collectives"
-	case diagnose.Deadlock:
+	case api.Deadlock:
 		return "Deadlock"
-	case diagnose.StuckInCollective:
+	case api.StuckInCollective:
 		return "Stuck inside a collective"
-	case diagnose.StuckInInit:
+	case api.StuckInInit:
 		return "Stuck in MPI_Init"
-	case diagnose.StuckInFinalize:
+	case api.StuckInFinalize:
 		return "Stuck in MPI_Finalize"
-	case diagnose.Silence:
+	case api.Silence:
 		return "No sign of life"
 	default:
 		return "Held up"
@@ -141,15 +121,15 @@ func Headline(health diagnose.Health, kind diagnose.Kind) string {
 }
 
 // HealthWord is a health as a label.
-func HealthWord(health diagnose.Health) string {
-	if health == diagnose.OK {
+func HealthWord(health api.Health) string {
+	if health == api.OK {
 		return "OK"
 	}
 	return Capital(health)
 }
 
 // CulpritNodes lists the hosts of the culprits, each once.
-func CulpritNodes(verdict diagnose.Verdict) []string {
+func CulpritNodes(verdict api.Verdict) []string {
 	var nodes []string
 	seen := map[string]bool{}
 	for _, role := range verdict.Roles {

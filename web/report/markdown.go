@@ -5,7 +5,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/terminal"
+	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/web/parts"
 )
@@ -82,7 +84,7 @@ func (d *document) verdict(r Report) {
 		d.line("- Culprit: %s on %s %s", parts.Ranks(role.Ranks), parts.Names(role.Nodes, 8), role.Doing)
 	}
 	if v.Health.Alarming() {
-		d.line("- Held up for: %s", parts.Seconds(v.HeldSeconds))
+		d.line("- Held up for: %s", units.Span(units.Seconds(v.HeldSeconds)))
 	}
 	if v.Health.Alarming() && r.WastedCoreHours > 0 {
 		d.line("- Core-hours wasted: %s", parts.Hours(r.WastedCoreHours))
@@ -92,18 +94,18 @@ func (d *document) verdict(r Report) {
 	}
 }
 
-func (d *document) groups(v diagnose.Verdict) {
+func (d *document) groups(v api.Verdict) {
 	if len(v.Groups) == 0 {
 		return
 	}
 	d.line("\n## What the ranks are doing\n\n| Ranks | State | Doing | For |\n|---|---|---|---|")
 	for _, group := range head(parts.CulpritsFirst(v)) {
-		d.line("| %s | %s | %s | %s |", parts.Ranges(group.Ranks), group.State.String(), group.Text, parts.Seconds(group.Seconds))
+		d.line("| %s | %s | %s | %s |", parts.Ranges(group.Ranks), group.State.String(), group.Text, units.Span(units.Seconds(group.Seconds)))
 	}
 	d.rest(len(v.Groups))
 }
 
-func (d *document) waits(v diagnose.Verdict) {
+func (d *document) waits(v api.Verdict) {
 	if len(v.Communicators) > 0 {
 		d.line("\n## Who has arrived\n\n| Communicator | Collective | Arrived | Not arrived |\n|---|---|---|---|")
 	}

@@ -11,7 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/client/terminal"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 	"github.com/rankwatch/rankwatch/web/parts"
@@ -24,10 +25,10 @@ type Report struct {
 	Facts []Fact // who ran it, where and when
 	At    time.Time
 
-	Verdict         diagnose.Verdict
+	Verdict         api.Verdict
 	WastedCoreHours float64
-	States          []diagnose.RankState // by rank
-	Nodes           []diagnose.Node      // for their MPI and settings
+	States          []api.RankState // by rank
+	Nodes           []diagnose.Node // for their MPI and settings
 
 	// Output is the ranks' last lines. OutputNote says what it leaves out, or
 	// why there is none.

@@ -4,8 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 	"github.com/rankwatch/rankwatch/web/parts"
@@ -17,14 +18,14 @@ func withText(text string) report.Report {
 	one := rankset.Of(1)
 	return report.Report{
 		Name: text, Facts: []report.Fact{{Label: "Command", Value: text}},
-		States: []diagnose.RankState{diagnose.Stuck, diagnose.Silent},
-		Verdict: diagnose.Verdict{
-			Health: diagnose.Stalled, Kind: diagnose.MissingRank, Culprits: one, Summary: text, NextStep: text,
-			Roles:         []diagnose.Role{{Ranks: one, Nodes: []string{text}, Doing: text, LastOutput: []string{text}}},
-			Groups:        []diagnose.Group{{Ranks: one, Call: text, Text: text}},
-			Communicators: []diagnose.Communicator{{Name: text, Call: "MPI_Allreduce", Size: 2, Absent: one}},
-			Edges:         []diagnose.Edge{{From: rankset.Of(0), To: one, Call: text}},
-			Findings:      []diagnose.Finding{{Text: text}},
+		States: []api.RankState{api.Stuck, api.Silent},
+		Verdict: api.Verdict{
+			Health: api.Stalled, Kind: api.MissingRank, Culprits: one, Summary: text, NextStep: text,
+			Roles:         []api.Role{{Ranks: one, Nodes: []string{text}, Doing: text, LastOutput: []string{text}}},
+			Groups:        []api.Group{{Ranks: one, Call: text, Text: text}},
+			Communicators: []api.Communicator{{Name: text, Call: "MPI_Allreduce", Size: 2, Absent: one}},
+			Edges:         []api.Edge{{From: rankset.Of(0), To: one, Call: text}},
+			Findings:      []api.Finding{{Text: text}},
 		},
 		Nodes:  []diagnose.Node{{Name: text, Library: text, Note: text, Settings: map[string]string{"UCX_TLS": text}}},
 		Output: []parts.FoldedLine{{Text: text, Ranks: one}},

@@ -8,8 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
 )
 
 const (
@@ -61,7 +61,7 @@ type Arrow struct {
 
 // Draw lays out the verdict's wait edges, with those who wait above those whom
 // they wait for. Without edges the graph is empty.
-func Draw(verdict diagnose.Verdict) Graph {
+func Draw(verdict api.Verdict) Graph {
 	if len(verdict.Edges) == 0 {
 		return Graph{}
 	}
@@ -75,7 +75,7 @@ func Draw(verdict diagnose.Verdict) Graph {
 }
 
 // boxes divides the ranks so that no edge starts or ends at half a box.
-func boxes(verdict diagnose.Verdict) []Box {
+func boxes(verdict api.Verdict) []Box {
 	var all []int32
 	for _, edge := range verdict.Edges {
 		all = slices.AppendSeq(slices.AppendSeq(all, edge.From.All()), edge.To.All())
@@ -116,7 +116,7 @@ func split(sets []rankset.Set, by rankset.Set) []rankset.Set {
 
 func overlap(a, b rankset.Set) bool { return a.Minus(b).Len() < a.Len() }
 
-func doing(box Box, verdict diagnose.Verdict) string {
+func doing(box Box, verdict api.Verdict) string {
 	if box.rest {
 		return "further links, not drawn"
 	}
@@ -124,7 +124,7 @@ func doing(box Box, verdict diagnose.Verdict) string {
 		if !group.Ranks.Has(box.Ranks.First()) {
 			continue
 		}
-		if group.Call == "" || group.State == diagnose.Stopped {
+		if group.Call == "" || group.State == api.Stopped {
 			return group.State.String()
 		}
 		return "in " + group.Call
@@ -133,7 +133,7 @@ func doing(box Box, verdict diagnose.Verdict) string {
 }
 
 // arrows draws one arrow for each pair of boxes that an edge joins.
-func arrows(boxes []Box, edges []diagnose.Edge) []Arrow {
+func arrows(boxes []Box, edges []api.Edge) []Arrow {
 	var found []Arrow
 	for _, edge := range edges {
 		for _, from := range touched(boxes, edge.From) {
@@ -159,7 +159,7 @@ func touched(boxes []Box, ranks rankset.Set) []int {
 	return indexes
 }
 
-func label(edge diagnose.Edge) string {
+func label(edge api.Edge) string {
 	text := "waits for"
 	if edge.AnyOf {
 		text = "waits for any of"

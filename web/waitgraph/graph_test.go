@@ -7,8 +7,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/rankwatch/rankwatch/collectors/rankset"
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/web/waitgraph"
 )
 
@@ -20,7 +20,7 @@ func arrows(graph waitgraph.Graph) (names []string) {
 }
 
 func TestAChainRunsDownToItsCulprit(t *testing.T) {
-	graph := waitgraph.Draw(diagnose.Verdict{Culprits: rankset.Of(0), Edges: []diagnose.Edge{
+	graph := waitgraph.Draw(api.Verdict{Culprits: rankset.Of(0), Edges: []api.Edge{
 		{From: rankset.Range(2, 999), To: rankset.Of(0, 1)},
 		{From: rankset.Of(1), To: rankset.Of(0)},
 	}})
@@ -35,9 +35,9 @@ func TestAChainRunsDownToItsCulprit(t *testing.T) {
 
 func TestALongRingStaysSmallAndClosed(t *testing.T) {
 	const size = 1000
-	verdict := diagnose.Verdict{Culprits: rankset.Range(0, size-1)}
+	verdict := api.Verdict{Culprits: rankset.Range(0, size-1)}
 	for rank := range int32(size) {
-		verdict.Edges = append(verdict.Edges, diagnose.Edge{From: rankset.Of(rank), To: rankset.Of((rank + 1) % size), InCycle: true})
+		verdict.Edges = append(verdict.Edges, api.Edge{From: rankset.Of(rank), To: rankset.Of((rank + 1) % size), InCycle: true})
 	}
 	want := []string{"0 > 1", "1 > 2", "2 > 3", "3 > 4", "4 > 5", "5 > 6-999", "6-999 > 0"}
 	if diff := cmp.Diff(want, arrows(waitgraph.Draw(verdict))); diff != "" {
@@ -47,9 +47,9 @@ func TestALongRingStaysSmallAndClosed(t *testing.T) {
 
 func TestBoxesNeverOverlapOrLeaveThePicture(t *testing.T) {
 	set := rapid.Map(rapid.SliceOfN(rapid.Int32Range(0, 12), 1, 4), func(ranks []int32) rankset.Set { return rankset.Of(ranks...) })
-	edge := rapid.Custom(func(t *rapid.T) diagnose.Edge { return diagnose.Edge{From: set.Draw(t, "from"), To: set.Draw(t, "to")} })
+	edge := rapid.Custom(func(t *rapid.T) api.Edge { return api.Edge{From: set.Draw(t, "from"), To: set.Draw(t, "to")} })
 	rapid.Check(t, func(t *rapid.T) {
-		graph := waitgraph.Draw(diagnose.Verdict{Culprits: set.Draw(t, "culprits"), Edges: rapid.SliceOfN(edge, 1, 10).Draw(t, "edges")})
+		graph := waitgraph.Draw(api.Verdict{Culprits: set.Draw(t, "culprits"), Edges: rapid.SliceOfN(edge, 1, 10).Draw(t, "edges")})
 		for i, box := range graph.Boxes {
 			outside := box.X < 0 || box.X+waitgraph.BoxWidth > graph.Width || box.Y+waitgraph.BoxHeight > graph.Height
 			covers := func(other waitgraph.Box) bool {

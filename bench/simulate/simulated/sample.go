@@ -3,7 +3,7 @@ package simulated
 import (
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // The simulated program is a solver with three communicators, which enters a

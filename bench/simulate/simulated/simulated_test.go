@@ -9,8 +9,10 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/explain"
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/ingest"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
@@ -37,11 +39,11 @@ func TestEachTroubleIsJudgedAsWhatItSimulates(t *testing.T) {
 	t.Cleanup(func() { web.Close(); running.Wait() })
 
 	for trouble, want := range map[Trouble]struct {
-		kind     diagnose.Kind
+		kind     api.Kind
 		culprits string
 	}{
-		Healthy: {diagnose.NoTrouble, ""}, Skipped: {diagnose.MissingRank, "70"}, Stopped: {diagnose.MissingRank, "70"},
-		Silent: {diagnose.MissingRank, "70"}, Deadlock: {diagnose.Deadlock, "70-71"},
+		Healthy: {api.NoTrouble, ""}, Skipped: {api.MissingRank, "70"}, Stopped: {api.MissingRank, "70"},
+		Silent: {api.MissingRank, "70"}, Deadlock: {api.Deadlock, "70-71"},
 	} {
 		job, err := NewServer(web.URL, token).Open(ctx, Spec{
 			Ranks: 100, RanksPerNode: 50, Interval: time.Minute, History: time.Hour, Greet: true, LinesPerSecond: 1,
@@ -54,7 +56,7 @@ func TestEachTroubleIsJudgedAsWhatItSimulates(t *testing.T) {
 		nodes, err := frames.Latest(ctx, db, id)
 		check(t, err)
 		launch := diagnose.Launch{Size: 100, StartedAt: time.Now().Add(-time.Hour), Nodes: nodes[id]}
-		verdict, _ := diagnose.Judge(launch, time.Now(), diagnose.Limits{StallAfter: 30 * time.Second, HungAfter: time.Hour})
+		verdict, _ := explain.Verdict(launch, time.Now(), diagnose.Limits{StallAfter: 30 * time.Second, HungAfter: time.Hour})
 		if verdict.Kind != want.kind || verdict.Culprits.String() != want.culprits {
 			t.Errorf("%s: got %s with culprits %q: %s", trouble, verdict.Kind, verdict.Culprits, verdict.Summary)
 		}

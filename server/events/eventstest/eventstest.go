@@ -7,7 +7,7 @@ import (
 	"crypto/rand"
 	"testing"
 
-	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
@@ -15,14 +15,14 @@ import (
 // Incident describes one to make. Fields left empty get plain values.
 type Incident struct {
 	Name, User, Partition string
-	Verdict               diagnose.Verdict
+	Verdict               api.Verdict
 }
 
 // Open makes a running job with an open incident, and logs that.
 func Open(t testing.TB, q postgres.Querier, in Incident) events.Change {
 	t.Helper()
 	v := in.Verdict
-	v.Health, v.Kind = cmp.Or(v.Health, diagnose.Hung), cmp.Or(v.Kind, diagnose.MissingRank)
+	v.Health, v.Kind = cmp.Or(v.Health, api.Hung), cmp.Or(v.Kind, api.MissingRank)
 	v.Summary = cmp.Or(v.Summary, "Rank 2 (n3) went on to MPI_Finalize.")
 	change := events.Change{Type: events.IncidentOpened}
 	err := q.QueryRow(t.Context(), `

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 func layoutHeader() string {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/rankwatch/rankwatch/collectors/calls"
-	"github.com/rankwatch/rankwatch/collectors/wire"
+	"github.com/rankwatch/rankwatch/internal/calls"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // body is the one shape of every wrapper.

@@ -1,0 +1,128 @@
+package api
+
+import (
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
+)
+
+// Health is the verdict in one word.
+type Health string
+
+// The healths.
+const (
+	OK      Health = "ok"
+	Unknown Health = "unknown"
+	Stalled Health = "stalled"
+	Hung    Health = "hung"
+)
+
+// Alarming reports whether the job is held up.
+func (h Health) Alarming() bool { return h == Stalled || h == Hung }
+
+// Kind is what sort of trouble a launch is in.
+type Kind string
+
+// The kinds.
+const (
+	NoTrouble          Kind = "none"
+	MissingRank        Kind = "missing_rank"
+	CollectiveMismatch Kind = "collective_mismatch"
+	Deadlock           Kind = "deadlock"
+	StuckInCollective  Kind = "stuck_in_collective"
+	StuckInInit        Kind = "stuck_in_init"
+	StuckInFinalize    Kind = "stuck_in_finalize"
+	Silence            Kind = "silent"
+)
+
+// Verdict is the diagnosis of one launch, with its evidence.
+type Verdict struct {
+	Health   Health                 `json:"health"`
+	Proved   bool                   `json:"proved"`
+	Kind     Kind                   `json:"kind"`
+	Culprits rankset.Set            `json:"culprits"`
+	Waiting  map[string]rankset.Set `json:"waiting"`
+	Summary  string                 `json:"summary"`
+	NextStep string                 `json:"next_step,omitempty"`
+	// HeldSeconds is how long ranks have been held up.
+	HeldSeconds float64     `json:"held_seconds"`
+	Source      wire.Source `json:"source,omitempty"`
+
+	Roles         []Role         `json:"roles,omitempty"`
+	Groups        []Group        `json:"groups,omitempty"`
+	Communicators []Communicator `json:"communicators,omitempty"`
+	Edges         []Edge         `json:"edges,omitempty"`
+	Findings      []Finding      `json:"findings,omitempty"`
+
+	// Paused is set while the job is suspended, or looks it.
+	Paused bool `json:"paused,omitempty"`
+	// Settling is set while the ranks have been watched too briefly for a wait
+	// to show, after a resumption or a collector's restart. An OK is then no
+	// sign of recovery.
+	Settling bool `json:"-"`
+}
+
+// Role is the part that some of the culprits play.
+type Role struct {
+	Ranks rankset.Set `json:"ranks"`
+	Nodes []string    `json:"nodes"`
+	Doing string      `json:"doing"` // such as "is blocked in read on stdin"
+	Site  wire.Site   `json:"site,omitzero"`
+	// LastOutput is the first of these ranks' last lines. It is the job's own
+	// text: never trusted, and never part of Summary.
+	LastOutput []string `json:"last_output,omitempty"`
+}
+
+// Group is a set of ranks that are doing the same thing.
+type Group struct {
+	Ranks    rankset.Set `json:"ranks"`
+	State    RankState   `json:"state"`
+	Call     string      `json:"call,omitempty"`
+	Comm     string      `json:"communicator,omitempty"`
+	Position uint64      `json:"position,omitempty"`
+	Site     wire.Site   `json:"site,omitzero"`
+	Seconds  float64     `json:"seconds"`
+	Text     string      `json:"text"` // "MPI_Allreduce #1207 at solver.f90:88"
+}
+
+// Communicator says who has arrived at a collective that ranks are waiting in.
+type Communicator struct {
+	Name     string      `json:"name"`
+	Size     int         `json:"size"`
+	Call     string      `json:"call"`
+	Position uint64      `json:"position"`
+	Arrived  rankset.Set `json:"arrived"`
+	Absent   rankset.Set `json:"absent"`
+}
+
+// Edge says that some ranks wait for others.
+type Edge struct {
+	From    rankset.Set `json:"from"`
+	To      rankset.Set `json:"to"`
+	Call    string      `json:"call"`
+	Comm    string      `json:"communicator,omitempty"`
+	Tag     *int32      `json:"tag,omitempty"`
+	AnyOf   bool        `json:"any_of,omitempty"` // one of To would do
+	InCycle bool        `json:"in_cycle,omitempty"`
+}
+
+// FindingKind sorts findings.
+type FindingKind string
+
+// The kinds of finding.
+const (
+	Straggler   FindingKind = "straggler"
+	LostNode    FindingKind = "lost_node"
+	NoCollector FindingKind = "dead_collector"
+	NoMPIDetail FindingKind = "no_mpi_detail"
+	OddNode     FindingKind = "odd_node"
+	Unreported  FindingKind = "unreported"
+)
+
+// Finding is something worth knowing that is not an alarm.
+type Finding struct {
+	Kind  FindingKind `json:"kind"`
+	Ranks rankset.Set `json:"ranks"`
+	Nodes []string    `json:"nodes,omitempty"`
+	Share float64     `json:"share,omitempty"` // of the job's time lost to a straggler
+	Text  string      `json:"text"`
+}

@@ -1,0 +1,114 @@
+package logs
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/rankwatch/rankwatch/client"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/terminal"
+	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/rest"
+	"github.com/rankwatch/rankwatch/server/store"
+)
+
+// quietRounds is how many rounds with no output pass before a line that has no
+// end yet, such as a prompt, is printed as it is.
+const quietRounds = 2
+
+// reader is the place reached in one launch's output.
+type reader struct {
+	*printer
+	launch store.Launch
+
+	cursor     string
+	splitter   *output.Splitter
+	lines      []output.Line // split, and not yet printed
+	quiet      int           // rounds since the last output
+	endedFor   int           // rounds in which the launch was seen to have ended
+	incomplete rankset.Set
+	finished   bool
+}
+
+func newReader(p *printer) *reader {
+	r := &reader{printer: p}
+	r.splitter = output.NewSplitter(func(line output.Line) { r.lines = append(r.lines, line) })
+	return r
+}
+
+// catchUp prints all that the server has. With last, it is the final call that does.
+func (r *reader) catchUp(ctx context.Context, last bool) error {
+	for more := !r.finished; more; {
+		tailing := r.cursor == "" && r.Tail >= 0
+		page, err := r.client.Output(ctx, client.OutputQuery{
+			JobID: r.jobID, LaunchID: r.launch.ID, Rank: r.Rank, Stream: r.Stream, Cursor: r.cursor, Newest: tailing,
+		})
+		if err != nil {
+			return err
+		}
+		r.cursor, more = page.Resume, page.Next != ""
+		r.finished = last && !more
+		r.split(page)
+		if tailing {
+			r.lines = r.lines[max(len(r.lines)-r.Tail, 0):]
+		}
+		r.printLines()
+		if r.finished {
+			r.remark(page)
+		}
+	}
+	return nil
+}
+
+func (r *reader) split(page rest.OutputPage) {
+	r.incomplete = r.incomplete.Union(page.Incomplete)
+	r.quiet++
+	for _, piece := range page.Pieces {
+		r.quiet = 0
+		r.splitter.Add(piece.Stored())
+	}
+	if r.finished || r.quiet == quietRounds {
+		r.splitter.Flush()
+	}
+}
+
+func (r *reader) printLines() {
+	for _, line := range r.lines {
+		if r.launches > 1 && r.current != r.launch.ID {
+			fmt.Fprintf(r.out, "==> launch %d: %s <==\n", r.launch.ID, terminal.Line(r.launch.Command))
+		}
+		r.current = r.launch.ID
+		fmt.Fprint(r.out, r.format(line))
+	}
+	r.lines = r.lines[:0]
+}
+
+func (r *reader) format(line output.Line) string {
+	text := string(line.Data)
+	if line.Gap > 0 {
+		text = output.GapMarker(line.Gap)
+	}
+	// One rank's raw bytes get no line break that the rank did not write.
+	if exact := r.Raw && r.Rank >= 0; !exact || !line.Open {
+		text += "\n"
+	}
+	if !r.Raw {
+		text = terminal.Text(text)
+	}
+	if r.Rank < 0 {
+		text = line.Label() + text
+	}
+	return text
+}
+
+func (r *reader) remark(page rest.OutputPage) {
+	if page.Removed != "" {
+		r.note("%s", page.Removed)
+	}
+	if page.Uncaptured != "" {
+		r.note("%s", page.Uncaptured)
+	}
+	if !r.incomplete.Empty() {
+		r.note("the last output of ranks %s may be missing: they did not end normally", r.incomplete.Brief(6))
+	}
+}

@@ -1,0 +1,162 @@
+// Package status draws jobs and verdicts for a terminal.
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/terminal"
+	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/store"
+)
+
+const (
+	maxNameWidth = 28
+	minSummary   = 24
+	maxGroups    = 12
+	maxRoles     = 3
+)
+
+func healthColour(health string) terminal.Colour {
+	switch api.Health(health) {
+	case api.OK:
+		return terminal.Green
+	case api.Stalled:
+		return terminal.Yellow
+	case api.Hung:
+		return terminal.Red
+	default:
+		return terminal.Faint
+	}
+}
+
+// Jobs draws a table with a line for each job.
+func Jobs(s terminal.Screen, jobs []store.Job, now time.Time) string {
+	const healthColumn = 5
+	rows := [][]string{{"ID", "SCHEDULER", "NAME", "USER", "STATE", "HEALTH", "RANKS", "TIME"}}
+	for _, job := range jobs {
+		rows = append(rows, []string{
+			strconv.FormatInt(job.ID, 10), cmp.Or(job.SchedulerID, "-"), terminal.Shorten(terminal.Line(job.Name), maxNameWidth), job.User,
+			string(job.State), healthWord(job), strconv.Itoa(job.Size), runTime(job, now),
+		})
+	}
+	heading, _, _ := strings.Cut(terminal.Table(rows, nil), "\n")
+	room := max(s.Width-utf8.RuneCountInString(heading)-len("0m00s  "), minSummary)
+	rows[0] = append(rows[0], "VERDICT")
+	for i, job := range jobs {
+		summary := terminal.Line(job.Summary)
+		if job.Health == api.OK {
+			summary = ""
+		} else if s.Width > 0 {
+			summary = terminal.Shorten(summary, room)
+		}
+		rows[i+1] = append(rows[i+1], summary)
+	}
+	return terminal.Table(rows, func(column int, cell string) string {
+		if column == healthColumn {
+			return s.Paint(healthColour(cell), cell)
+		}
+		return cell
+	})
+}
+
+func healthWord(job store.Job) string {
+	switch {
+	case job.State == wire.Pending:
+		return "-"
+	case !job.Watched:
+		return "unwatched"
+	default:
+		return string(job.Health)
+	}
+}
+
+func runTime(job store.Job, now time.Time) string {
+	if job.StartedAt == nil {
+		return "-"
+	}
+	return units.Terse(cmp.Or(job.EndedAt, &now).Sub(*job.StartedAt))
+}
+
+// Job draws a job's verdict, a grid of its ranks, and what they are doing.
+func Job(s terminal.Screen, job store.Job, verdict api.Verdict, size int, states map[string]rankset.Set, now time.Time) string {
+	parts := []string{title(s, job, now), headline(s, verdict)}
+	for _, notice := range job.Notices() {
+		parts = append(parts, s.Paragraph("Note: "+notice))
+	}
+	if size > 0 {
+		parts = append(parts, grid(s, size, states, verdict.Culprits))
+	}
+	if len(verdict.Groups) > 0 {
+		parts = append(parts, groups(verdict.Groups))
+	}
+	for _, role := range verdict.Roles[:min(len(verdict.Roles), maxRoles)] {
+		if len(role.LastOutput) > 0 {
+			parts = append(parts, lastOutput(role))
+		}
+	}
+	return strings.Join(parts, "\n")
+}
+
+func title(s terminal.Screen, job store.Job, now time.Time) string {
+	facts := []string{job.User}
+	if job.SchedulerID != "" {
+		facts = append(facts, fmt.Sprintf("%s job %s on %s", job.Scheduler, job.SchedulerID, job.Cluster))
+	}
+	switch {
+	case job.StartedAt == nil:
+		facts = append(facts, string(job.State))
+	case job.State == wire.Running:
+		facts = append(facts, "running for "+runTime(job, now))
+	default:
+		facts = append(facts, fmt.Sprintf("%s after %s", job.State, runTime(job, now)))
+	}
+	return s.Paint(terminal.Bold, terminal.Line(fmt.Sprintf("Job %d %s", job.ID, job.Name))) + "  " + terminal.Line(strings.Join(facts, ", ")) + "\n"
+}
+
+func headline(s terminal.Screen, v api.Verdict) string {
+	text := s.Paint(healthColour(string(v.Health)), terminal.Line(strings.ToUpper(string(v.Health))))
+	if v.Proved {
+		text += ", proved"
+	}
+	if v.Health.Alarming() {
+		text += terminal.Line(fmt.Sprintf(": %s, for %s", strings.ReplaceAll(string(v.Kind), "_", " "), units.Terse(units.Seconds(v.HeldSeconds))))
+	}
+	text += "\n" + s.Paragraph(v.Summary)
+	if v.NextStep != "" {
+		text += s.Paragraph("Next: " + v.NextStep)
+	}
+	for _, finding := range v.Findings {
+		if !strings.Contains(v.Summary, finding.Text) {
+			text += s.Paragraph("Note: " + finding.Text)
+		}
+	}
+	return text
+}
+
+func groups(all []api.Group) string {
+	rows := [][]string{{"RANKS", "STATE", "FOR", "DOING"}}
+	for _, group := range all[:min(len(all), maxGroups)] {
+		rows = append(rows, []string{group.Ranks.Brief(legendRanges), group.State.String(), units.Terse(units.Seconds(group.Seconds)), group.Text})
+	}
+	if len(all) > maxGroups {
+		return terminal.Table(rows, nil) + fmt.Sprintf("and %d more groups\n", len(all)-maxGroups)
+	}
+	return terminal.Table(rows, nil)
+}
+
+func lastOutput(role api.Role) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "Last output of rank %d:\n", role.Ranks.First())
+	for _, line := range role.LastOutput {
+		text.WriteString("  | " + terminal.Line(line) + "\n")
+	}
+	return text.String()
+}

@@ -1,0 +1,40 @@
+// Package units reads and writes lengths of time and sizes as people do.
+package units
+
+import (
+	"fmt"
+	"time"
+)
+
+// Day is the largest unit of time.
+const Day = 24 * time.Hour
+
+// Seconds is the length of time that JSON gives as a number.
+func Seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+// Span is a length of time for a sentence or a page: "41 s", "3 min", "2 d 4 h".
+func Span(d time.Duration) string {
+	if d = max(d, 0).Round(time.Second); d < 2*time.Minute {
+		return fmt.Sprintf("%d s", d/time.Second)
+	}
+	return split(d, "%[1]d min", "%d h %d min", "%d d %d h")
+}
+
+// Terse is a length of time for a terminal's column: "41s", "3m12s", "2d04h".
+func Terse(d time.Duration) string {
+	if d < time.Minute {
+		return fmt.Sprintf("%ds", max(d, 0)/time.Second)
+	}
+	return split(d, "%dm%02ds", "%dh%02dm", "%dd%02dh")
+}
+
+// split gives d's two largest units to the format for the larger.
+func split(d time.Duration, minutes, hours, days string) string {
+	format, large, small := days, Day, time.Hour
+	if d < time.Hour {
+		format, large, small = minutes, time.Minute, time.Second
+	} else if d < Day {
+		format, large, small = hours, time.Hour, time.Minute
+	}
+	return fmt.Sprintf(format, d/large, d%large/small)
+}

@@ -1,0 +1,101 @@
+package rest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"reflect"
+	"strconv"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/negotiation"
+
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/output"
+)
+
+const (
+	jsonType = "application/json"
+	textType = "text/plain"
+
+	// IncompleteHeader says of one rank's bytes whether their tail may be missing.
+	IncompleteHeader = "Rankwatch-Incomplete"
+)
+
+type getOutputInput struct {
+	Streams
+	Accept string `header:"Accept" doc:"application/json or text/plain."`
+	Newest bool   `query:"newest" doc:"With no cursor, give the last page in place of the first."`
+	Paging
+}
+
+// outputResponses is written out because huma describes one form of answer at most.
+func (s *API) outputResponses() map[string]*huma.Response {
+	schemas := s.huma.OpenAPI().Components.Schemas
+	return map[string]*huma.Response{
+		"200": {
+			Description: "OK",
+			Headers: map[string]*huma.Param{IncompleteHeader: {
+				Description: "With one rank's bytes: whether their tail may be missing, as after a SIGKILL.",
+				Schema:      &huma.Schema{Type: huma.TypeBoolean},
+			}},
+			Content: map[string]*huma.MediaType{
+				jsonType: {Schema: schemas.Schema(reflect.TypeFor[OutputPage](), true, "")},
+				textType: {Schema: &huma.Schema{Type: huma.TypeString}},
+			},
+		},
+	}
+}
+
+func (s *API) getOutput(ctx context.Context, in *getOutputInput) (*huma.StreamResponse, error) {
+	filter, err := s.outputFilter(ctx, in.Streams)
+	if err != nil {
+		return nil, err
+	}
+	removed, err := output.Removed(ctx, s.db, in.ID)
+	if err != nil {
+		return nil, err
+	}
+	if negotiation.SelectQValueFast(in.Accept, []string{jsonType, textType}) != textType {
+		page, err := s.outputPage(ctx, filter, in)
+		page.Expired, page.Removed = removed != "", removed
+		return s.stream(jsonType, nil, func(w io.Writer) error { return json.NewEncoder(w).Encode(page) }), err
+	}
+	if removed != "" {
+		return nil, huma.Error410Gone(removed)
+	}
+	return s.download(ctx, filter)
+}
+
+func (s *API) download(ctx context.Context, filter output.Filter) (*huma.StreamResponse, error) {
+	const contentType = textType + "; charset=utf-8"
+	if filter.Rank == nil {
+		return s.stream(contentType, nil, func(w io.Writer) error { return output.WriteLines(ctx, s.db, filter, w) }), nil
+	}
+	stream := cmp.Or(filter.Stream, wire.Stdout)
+	incomplete, err := output.Incomplete(ctx, s.db, filter.LaunchID, *filter.Rank, stream)
+	headers := map[string]string{IncompleteHeader: strconv.FormatBool(incomplete)}
+	return s.stream(contentType, headers, func(w io.Writer) error {
+		return output.Read(ctx, s.db, filter.LaunchID, *filter.Rank, stream, w)
+	}), err
+}
+
+// stream answers with what write writes. If that fails the connection is cut, so
+// that a part is never taken for the whole.
+func (s *API) stream(contentType string, headers map[string]string, write func(io.Writer) error) *huma.StreamResponse {
+	return &huma.StreamResponse{Body: func(ctx huma.Context) {
+		ctx.SetHeader("Content-Type", contentType)
+		ctx.SetHeader("Content-Security-Policy", "sandbox; default-src 'none'")
+		for name, value := range headers {
+			ctx.SetHeader(name, value)
+		}
+		if err := write(ctx.BodyWriter()); err != nil {
+			if ctx.Context().Err() == nil {
+				s.log.Warn("output was cut short", "error", err)
+			}
+			panic(http.ErrAbortHandler)
+		}
+	}}
+}
