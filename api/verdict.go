@@ -16,6 +16,9 @@ const (
 	Hung    Health = "hung"
 )
 
+// AllHealths lists the healths, the best first.
+func AllHealths() []Health { return []Health{OK, Unknown, Stalled, Hung} }
+
 // Alarming reports whether the job is held up.
 func (h Health) Alarming() bool { return h == Stalled || h == Hung }
 
@@ -33,6 +36,11 @@ const (
 	StuckInFinalize    Kind = "stuck_in_finalize"
 	Silence            Kind = "silent"
 )
+
+// Troubles lists the kinds that an incident can have.
+func Troubles() []Kind {
+	return []Kind{MissingRank, CollectiveMismatch, Deadlock, StuckInCollective, StuckInInit, StuckInFinalize, Silence}
+}
 
 // Verdict is the diagnosis of one launch, with its evidence.
 type Verdict struct {

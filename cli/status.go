@@ -20,8 +20,6 @@ import (
 	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/terminal"
-	"github.com/rankwatch/rankwatch/server/rest"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // statusView draws the jobs, or one job, once or again and again.
@@ -127,21 +125,11 @@ func (v *statusView) draw(ctx context.Context, screen terminal.Screen) (text str
 	return text, false, err
 }
 
-// listJobs puts hung jobs first, then stalled ones, then the others that have
-// not ended, so that trouble is never below the limit.
-func (v *statusView) listJobs(ctx context.Context) (jobs []store.Job, more bool, err error) {
-	tiers := []url.Values{
-		{"ended": {"false"}, "health": {string(api.Hung)}},
-		{"ended": {"false"}, "health": {string(api.Stalled)}},
-		{"ended": {"false"}, "state": {"running"}},
-		{"ended": {"false"}},
-		{"ended": {"true"}},
-	}
-	jobs = []store.Job{}
-	for _, query := range tiers {
-		if v.health != "" {
-			query.Set("health", v.health)
-		}
+// listJobs puts those that need attention first, so that trouble is never below the limit.
+func (v *statusView) listJobs(ctx context.Context) (jobs []api.Job, more bool, err error) {
+	jobs = []api.Job{}
+	for _, query := range []url.Values{{"order": {"attention"}}, {"ended": {"true"}}} {
+		query.Set("health", v.health)
 		query.Set("user", v.user)
 		query.Set("cluster", v.client.Endpoint.Cluster)
 		query.Set("limit", strconv.Itoa(v.limit))
@@ -149,8 +137,8 @@ func (v *statusView) listJobs(ctx context.Context) (jobs []store.Job, more bool,
 		if err != nil {
 			return nil, false, err
 		}
-		for _, job := range page.Jobs {
-			if !slices.ContainsFunc(jobs, func(listed store.Job) bool { return listed.ID == job.ID }) {
+		for _, job := range page.Jobs { // one may have ended between the two requests
+			if !slices.ContainsFunc(jobs, func(listed api.Job) bool { return listed.ID == job.ID }) {
 				jobs = append(jobs, job)
 			}
 		}
@@ -163,8 +151,8 @@ func (v *statusView) listJobs(ctx context.Context) (jobs []store.Job, more bool,
 
 // jobStatus is what `status JOB --json` prints: the diagnosis, with the job and its grid.
 type jobStatus struct {
-	rest.Diagnosis
-	Job    store.Job              `json:"job"`
+	api.Diagnosis
+	Job    api.Job                `json:"job"`
 	Size   int                    `json:"size"`
 	States map[string]rankset.Set `json:"states"`
 }

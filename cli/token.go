@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/configfile"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/rest"
 )
 
 func tokenCommand() *cobra.Command {
@@ -25,7 +25,7 @@ func tokenCommand() *cobra.Command {
 }
 
 func tokenCreateCommand() *cobra.Command {
-	var request rest.TokenRequest
+	var request api.TokenRequest
 	var expires string
 	var link bool
 	cmd := &cobra.Command{
@@ -55,7 +55,7 @@ func tokenCreateCommand() *cobra.Command {
 	return cmd
 }
 
-func createToken(cmd *cobra.Command, request rest.TokenRequest, link bool) error {
+func createToken(cmd *cobra.Command, request api.TokenRequest, link bool) error {
 	c, err := connect()
 	if err != nil {
 		return err
@@ -101,7 +101,7 @@ func tokenListCommand() *cobra.Command {
 				return err
 			}
 			if asJSON {
-				return terminal.JSON(cmd.OutOrStdout(), rest.TokenPage{Tokens: tokens})
+				return terminal.JSON(cmd.OutOrStdout(), api.TokenPage{Tokens: tokens})
 			}
 			_, err = fmt.Fprint(cmd.OutOrStdout(), tokenTable(tokens))
 			return err
@@ -111,7 +111,7 @@ func tokenListCommand() *cobra.Command {
 	return cmd
 }
 
-func tokenTable(tokens []auth.Token) string {
+func tokenTable(tokens []api.Token) string {
 	rows := [][]string{{"ID", "NAME", "ROLE", "USER", "MADE BY", "EXPIRES", "LAST USED"}}
 	for _, t := range tokens {
 		rows = append(rows, []string{strconv.FormatInt(t.ID, 10), t.Name, string(t.Role), t.User, t.CreatedBy, when(t.ExpiresAt), when(t.LastUsedAt)})

@@ -7,10 +7,7 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/rest"
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/api"
 )
 
 const pageSize = 1000
@@ -49,54 +46,52 @@ func ofLaunch(launchID int64) url.Values {
 }
 
 // Jobs returns one page of jobs. The query holds the API's filters.
-func (c *Client) Jobs(ctx context.Context, query url.Values) (rest.JobPage, error) {
-	return get[rest.JobPage](ctx, c, "/jobs", query)
+func (c *Client) Jobs(ctx context.Context, query url.Values) (api.JobPage, error) {
+	return get[api.JobPage](ctx, c, "/jobs", query)
 }
 
 // Job returns the job with rankwatch's own id.
-func (c *Client) Job(ctx context.Context, id int64) (store.Job, error) {
-	return get[store.Job](ctx, c, fmt.Sprintf("/jobs/%d", id), nil)
+func (c *Client) Job(ctx context.Context, id int64) (api.Job, error) {
+	return get[api.Job](ctx, c, fmt.Sprintf("/jobs/%d", id), nil)
 }
 
 // FindJob returns the job that a person means by rankwatch's id or the
 // scheduler's, in the endpoint's cluster if it names one.
-func (c *Client) FindJob(ctx context.Context, ref string) (store.Job, error) {
-	query := url.Values{"job": {ref}}
-	if c.Endpoint.Cluster != "" {
-		query.Set("cluster", c.Endpoint.Cluster)
-	}
-	return get[store.Job](ctx, c, "/jobs/find", query)
+func (c *Client) FindJob(ctx context.Context, ref string) (api.Job, error) {
+	return c.findJob(ctx, "job", ref)
+}
+
+func (c *Client) findJob(ctx context.Context, parameter, ref string) (api.Job, error) {
+	return get[api.Job](ctx, c, "/jobs/find", url.Values{parameter: {ref}, "cluster": {c.Endpoint.Cluster}})
 }
 
 // Namesake returns another job that a ref fits as the other kind of id, given
 // the job that FindJob chose.
-func (c *Client) Namesake(ctx context.Context, ref string, chosen store.Job) (store.Job, bool) {
-	others := []string{"id:" + ref}
-	if chosen.SchedulerID != ref {
-		others = []string{string(wire.Slurm) + ":" + ref, string(wire.GridEngine) + ":" + ref}
+func (c *Client) Namesake(ctx context.Context, ref string, chosen api.Job) (api.Job, bool) {
+	parameter := "scheduler_id"
+	if chosen.SchedulerID == ref {
+		parameter, ref = "job", "id:"+ref
 	}
-	for _, other := range others {
-		if job, err := c.FindJob(ctx, other); err == nil && job.ID != chosen.ID {
-			return job, true
-		}
+	if job, err := c.findJob(ctx, parameter, ref); err == nil && job.ID != chosen.ID {
+		return job, true
 	}
-	return store.Job{}, false
+	return api.Job{}, false
 }
 
 // Launches returns all of a job's launches, oldest first.
-func (c *Client) Launches(ctx context.Context, jobID int64) ([]store.Launch, error) {
-	open := func(page rest.LaunchPage) ([]store.Launch, string) { return page.Launches, page.Next }
+func (c *Client) Launches(ctx context.Context, jobID int64) ([]api.Launch, error) {
+	open := func(page api.LaunchPage) ([]api.Launch, string) { return page.Launches, page.Next }
 	return getAll(ctx, c, fmt.Sprintf("/jobs/%d/launches", jobID), open)
 }
 
 // Diagnosis returns the verdict on a launch, or with 0 on the job.
-func (c *Client) Diagnosis(ctx context.Context, jobID, launchID int64) (rest.Diagnosis, error) {
-	return get[rest.Diagnosis](ctx, c, fmt.Sprintf("/jobs/%d/diagnosis", jobID), ofLaunch(launchID))
+func (c *Client) Diagnosis(ctx context.Context, jobID, launchID int64) (api.Diagnosis, error) {
+	return get[api.Diagnosis](ctx, c, fmt.Sprintf("/jobs/%d/diagnosis", jobID), ofLaunch(launchID))
 }
 
 // Grid returns the state of every rank of a launch, or with 0 of the job.
-func (c *Client) Grid(ctx context.Context, jobID, launchID int64) (rest.Grid, error) {
-	return get[rest.Grid](ctx, c, fmt.Sprintf("/jobs/%d/grid", jobID), ofLaunch(launchID))
+func (c *Client) Grid(ctx context.Context, jobID, launchID int64) (api.Grid, error) {
+	return get[api.Grid](ctx, c, fmt.Sprintf("/jobs/%d/grid", jobID), ofLaunch(launchID))
 }
 
 // OutputQuery asks for a page of a launch's output.
@@ -109,23 +104,23 @@ type OutputQuery struct {
 }
 
 // Output returns a page of output.
-func (c *Client) Output(ctx context.Context, q OutputQuery) (rest.OutputPage, error) {
+func (c *Client) Output(ctx context.Context, q OutputQuery) (api.OutputPage, error) {
 	query := ofLaunch(q.LaunchID)
 	query.Set("rank", strconv.Itoa(q.Rank))
 	query.Set("stream", q.Stream)
 	query.Set("cursor", q.Cursor)
 	query.Set("newest", strconv.FormatBool(q.Newest))
 	query.Set("limit", "5000")
-	return get[rest.OutputPage](ctx, c, fmt.Sprintf("/jobs/%d/output", q.JobID), query)
+	return get[api.OutputPage](ctx, c, fmt.Sprintf("/jobs/%d/output", q.JobID), query)
 }
 
 // Tokens returns all the tokens that the caller may see, newest first.
-func (c *Client) Tokens(ctx context.Context) ([]auth.Token, error) {
-	return getAll(ctx, c, "/tokens", func(page rest.TokenPage) ([]auth.Token, string) { return page.Tokens, page.Next })
+func (c *Client) Tokens(ctx context.Context) ([]api.Token, error) {
+	return getAll(ctx, c, "/tokens", func(page api.TokenPage) ([]api.Token, string) { return page.Tokens, page.Next })
 }
 
 // CreateToken makes a token.
-func (c *Client) CreateToken(ctx context.Context, request rest.TokenRequest) (token rest.NewToken, err error) {
+func (c *Client) CreateToken(ctx context.Context, request api.TokenRequest) (token api.NewToken, err error) {
 	err = c.Do(ctx, http.MethodPost, "/tokens", request, &token)
 	return token, err
 }
@@ -137,7 +132,7 @@ func (c *Client) RevokeToken(ctx context.Context, id int64) error {
 
 // SignInLink returns an address that signs a browser in as the caller. It works once, and not for long.
 func (c *Client) SignInLink(ctx context.Context) (string, error) {
-	var link rest.SignInLink
+	var link api.SignInLink
 	err := c.Do(ctx, http.MethodPost, "/sign-in-links", nil, &link)
 	return c.Endpoint.URL + link.Path, err
 }

@@ -6,10 +6,10 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/poll"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/ingest"
-	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/notify"
 	"github.com/rankwatch/rankwatch/server/policy"
 	"github.com/rankwatch/rankwatch/server/retention"
+	"github.com/rankwatch/rankwatch/server/views"
 )
 
 // Config is everything that a server can be told.
@@ -25,7 +25,7 @@ type Config struct {
 	TLSKey         string `yaml:"tls_key" path:"true"`
 	MaxConnections int    `yaml:"max_connections"`
 
-	Thresholds `yaml:",inline"`
+	views.Thresholds `yaml:",inline"`
 
 	Auth      auth.Config      `yaml:"auth"`
 	Ingest    ingest.Config    `yaml:"ingest"`
@@ -34,9 +34,6 @@ type Config struct {
 	Poll      []poll.Config    `yaml:"poll"`
 	Chat      []notify.Route   `yaml:"chat"`
 }
-
-// Thresholds say when a job counts as stalled and as hung.
-type Thresholds = judge.Config
 
 // Validate reports settings that do not go together.
 func (c Config) Validate() error {

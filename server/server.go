@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rankwatch/rankwatch/collectors/poll"
+	"github.com/rankwatch/rankwatch/server/act"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/feed"
 	"github.com/rankwatch/rankwatch/server/ingest"
@@ -22,9 +23,11 @@ import (
 	"github.com/rankwatch/rankwatch/server/policy"
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/problem"
+	"github.com/rankwatch/rankwatch/server/read"
 	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/retention"
 	"github.com/rankwatch/rankwatch/server/stacks"
+	"github.com/rankwatch/rankwatch/server/views"
 	"github.com/rankwatch/rankwatch/web"
 )
 
@@ -87,11 +90,13 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 		return nil, err
 	}
 	intake := ingest.New(db, guard, config.Ingest, log)
-	verdicts := judge.New(db, config.Thresholds, log)
-	hangs := policy.New(db, config.Policy, verdicts, log)
-	eventFeed := feed.New(db, guard, listener, linkBase, log)
+	source := views.New(db, config.Thresholds, log)
+	reader := read.New(db, source)
+	hangs := policy.New(db, config.Policy, source, log)
+	eventFeed := feed.New(reader, guard, listener, linkBase, log)
 	stackService := stacks.New(db, guard, listener, log)
-	pages, err := web.New(web.Parts{DB: db, Auth: guard, Judge: verdicts, Stacks: stackService, Log: log})
+	actor := act.New(db, reader, stackService, hangs)
+	pages, err := web.New(guard, reader, actor, log)
 	if err != nil {
 		return nil, err
 	}
@@ -107,15 +112,15 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	stackService.Mount(router)
 	eventFeed.Mount(router)
 	pages.Mount(router)
-	rest.New(rest.Parts{DB: db, Auth: guard, Judge: verdicts, Notifier: notifier, Policy: hangs, Stacks: stackService, Log: log}).Mount(router)
+	rest.New(guard, reader, actor, notifier, log).Mount(router)
 
 	workers := []func(context.Context) error{
-		listener.Run, intake.Run, verdicts.Run, notifier.Run, hangs.Run, stackService.Run,
+		listener.Run, intake.Run, judge.New(db, source, log).Run, notifier.Run, hangs.Run, stackService.Run,
 		retention.New(db, config.Retention, log).Run,
 		func(ctx context.Context) error { return guard.Run(ctx, listener) },
 	}
 	for _, scheduler := range config.Poll {
-		workers = append(workers, poll.New(scheduler, hangs.Desk("serve"), log).Run)
+		workers = append(workers, poll.New(scheduler, actor.Poller("serve"), log).Run)
 	}
 	return &Server{Handler: problem.Linger(guard.StripPrefix(router)), Router: router, Auth: guard, workers: workers}, auth.CheckRoutes(router)
 }

@@ -5,11 +5,10 @@ import (
 	"net/http"
 
 	"github.com/rankwatch/rankwatch/server/diagnose"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
-func (p *Pages) details(w http.ResponseWriter, r *http.Request, s *scene) error {
-	nodes, err := p.readSoftware(r.Context(), s)
+func (p *Pages) details(w http.ResponseWriter, r *http.Request, s *jobPage) error {
+	nodes, err := readSoftware(r.Context(), s)
 	if err != nil {
 		return err
 	}
@@ -17,8 +16,8 @@ func (p *Pages) details(w http.ResponseWriter, r *http.Request, s *scene) error 
 }
 
 // readSoftware returns the launch's nodes without their frames, which are not kept as long.
-func (p *Pages) readSoftware(ctx context.Context, s *scene) ([]diagnose.Node, error) {
-	stored, err := store.LaunchNodes(ctx, p.db, s.launch.ID)
+func readSoftware(ctx context.Context, s *jobPage) ([]diagnose.Node, error) {
+	stored, err := s.Nodes(ctx)
 	nodes := make([]diagnose.Node, len(stored))
 	for i, node := range stored {
 		nodes[i] = diagnose.Node{Name: node.Name, Source: node.Source, Note: node.Note, Library: node.Library, Settings: node.Settings}

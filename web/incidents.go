@@ -2,12 +2,12 @@ package web
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 func (p *Pages) incidents(w http.ResponseWriter, r *http.Request) error {
@@ -18,36 +18,29 @@ func (p *Pages) incidents(w http.ResponseWriter, r *http.Request) error {
 	if err := cmp.Or(err1, err2, oneOf("show", show, []string{"open", "resolved"})); err != nil {
 		return err
 	}
-	found, err := store.ListIncidents(ctx, p.db, store.IncidentFilter{
-		Jobs: jobs, Open: show == "open", Resolved: show == "resolved", Before: before, Limit: rowsPerPage + 1,
-	})
+	found, more, err := p.read.Incidents(ctx, auth.From(ctx), read.IncidentFilter{Jobs: jobs, State: show}, read.Page{Before: before, Limit: rowsPerPage})
 	if err != nil {
 		return err
 	}
-	return render(w, r, http.StatusOK, incidentsPage(onePage(found)))
+	return render(w, r, http.StatusOK, incidentsPage(found, more))
 }
 
 // handleIncident acknowledges an incident or, if the form has a period, mutes it.
 func (p *Pages) handleIncident(w http.ResponseWriter, r *http.Request) error {
 	ctx, who := r.Context(), auth.From(r.Context())
-	incident, err := store.GetIncident(ctx, p.db, pathID(r))
-	if err != nil {
-		return err
-	}
-	if !who.MaySee(incident.User, incident.JobID) {
-		return fmt.Errorf("incident %d: %w", incident.ID, store.ErrNotFound)
-	}
+	var incident api.Incident
+	var err error
 	switch mute := r.PostFormValue("mute"); {
 	case mute != "":
 		period, parseErr := time.ParseDuration(mute)
 		if parseErr != nil || period < 0 {
-			return refuse(http.StatusBadRequest, "mute must be a period such as 8h, not %q", mute)
+			return api.Refuse(http.StatusBadRequest, "mute must be a period such as 8h, not %q", mute)
 		}
-		err = store.Mute(ctx, p.db, incident.ID, period)
+		incident, err = p.act.Mute(ctx, who, pathID(r), period)
 	case r.PostFormValue("acknowledge") != "":
-		err = store.Acknowledge(ctx, p.db, incident.ID, who.Name())
+		incident, err = p.act.Acknowledge(ctx, who, pathID(r))
 	default:
-		err = refuse(http.StatusBadRequest, "the form has neither acknowledge nor mute")
+		err = api.Refuse(http.StatusBadRequest, "the form has neither acknowledge nor mute")
 	}
 	if err != nil {
 		return err
@@ -60,12 +53,12 @@ func (p *Pages) handleIncident(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func muted(incident store.Incident) bool {
+func muted(incident api.Incident) bool {
 	return incident.MutedUntil != nil && incident.MutedUntil.After(time.Now())
 }
 
 // lasted is how long an incident's job was, or has been, held up.
-func lasted(incident store.Incident) time.Duration {
+func lasted(incident api.Incident) time.Duration {
 	if incident.ResolvedAt == nil {
 		return time.Since(incident.HeldSince)
 	}

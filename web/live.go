@@ -44,14 +44,14 @@ type stream struct {
 	jobID   int64
 	encoder *grid.Encoder
 
-	last     *scene
+	last     *jobPage
 	lookedAt time.Time
 	culprits *string
 	hosts    []grid.Host
 	html     map[string]string // by part
 }
 
-func (p *Pages) live(w http.ResponseWriter, r *http.Request, s *scene) error {
+func (p *Pages) live(w http.ResponseWriter, r *http.Request, s *jobPage) error {
 	upgrader := websocket.Upgrader{CheckOrigin: p.auth.CheckOrigin}
 	conn, err := upgrader.Upgrade(w, r, nil)
 	if err != nil {
@@ -66,9 +66,9 @@ func (p *Pages) live(w http.ResponseWriter, r *http.Request, s *scene) error {
 		defer cancel()
 		readChoices(conn, choices)
 	}()
-	st := &stream{pages: p, jobID: s.job.ID, encoder: grid.NewEncoder(), html: map[string]string{}}
+	st := &stream{pages: p, jobID: s.Job.ID, encoder: grid.NewEncoder(), html: map[string]string{}}
 	if err := st.run(ctx, conn, choices); err != nil && ctx.Err() == nil {
-		p.log.Warn("update a live page", "job", s.job.ID, "error", err)
+		p.log.Warn("update a live page", "job", s.Job.ID, "error", err)
 	}
 	return nil
 }
@@ -147,8 +147,8 @@ func (st *stream) next(ctx context.Context, choice liveChoice) ([]byte, error) {
 }
 
 // look reads the job again, and its ranks too unless they are the same past as last time.
-func (st *stream) look(ctx context.Context, at string) (*scene, error) {
-	s, err := st.pages.findScene(ctx, st.jobID, at)
+func (st *stream) look(ctx context.Context, at string) (*jobPage, error) {
+	s, err := st.pages.findJob(ctx, st.jobID, at)
 	if err != nil {
 		return nil, err
 	}
@@ -157,11 +157,11 @@ func (st *stream) look(ctx context.Context, at string) (*scene, error) {
 		return s, nil
 	}
 	st.last, st.lookedAt = s, time.Now()
-	return s, st.pages.look(ctx, s)
+	return s, s.look(ctx)
 }
 
-func (s *scene) samePast(other *scene) bool {
+func (s *jobPage) samePast(other *jobPage) bool {
 	// A launch's last moment is settled only once no view from before its end can be cached.
-	settled := !other.at.IsZero() || !other.running() && time.Since(other.end()) > rereadPast
-	return settled && s.launch.ID == other.launch.ID && s.at.Equal(other.at) && (s.past == nil) == (other.past == nil)
+	settled := !other.At.IsZero() || !other.Running() && time.Since(other.End()) > rereadPast
+	return settled && s.Launch.ID == other.Launch.ID && s.At.Equal(other.At) && (s.Past == nil) == (other.Past == nil)
 }

@@ -6,7 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 const nodesShown = 200
@@ -17,14 +19,15 @@ func (p *Pages) nodes(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	days, _ := strconv.Atoi(choice) // checked above
-	nodes, err := store.SuspectNodes(r.Context(), p.db, time.Now().AddDate(0, 0, -days), store.JobFilter{Limit: nodesShown})
+	since := time.Now().AddDate(0, 0, -days)
+	nodes, _, err := p.read.SuspectNodes(r.Context(), auth.From(r.Context()), since, read.JobFilter{}, read.Page{Limit: nodesShown})
 	if err != nil {
 		return err
 	}
 	return render(w, r, http.StatusOK, nodesPage(nodes, days))
 }
 
-func mostJobs(nodes []store.SuspectNode) (most int) {
+func mostJobs(nodes []api.SuspectNode) (most int) {
 	for _, node := range nodes {
 		most = max(most, node.Jobs)
 	}

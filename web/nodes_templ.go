@@ -10,11 +10,11 @@ import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
 import (
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/web/parts"
 )
 
-func nodesPage(nodes []store.SuspectNode, days int) templ.Component {
+func nodesPage(nodes []api.SuspectNode, days int) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -129,7 +129,7 @@ func nodesPage(nodes []store.SuspectNode, days int) templ.Component {
 	})
 }
 
-func nodeTable(nodes []store.SuspectNode, most int) templ.Component {
+func nodeTable(nodes []api.SuspectNode, most int) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

@@ -6,16 +6,17 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/output"
-	"github.com/rankwatch/rankwatch/server/retention"
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/server/read"
 	"github.com/rankwatch/rankwatch/web/parts"
 )
 
@@ -38,9 +39,9 @@ type logView struct {
 	removed    string
 }
 
-func (p *Pages) output(w http.ResponseWriter, r *http.Request, s *scene) error {
+func (p *Pages) output(w http.ResponseWriter, r *http.Request, s *jobPage) error {
 	ctx := r.Context()
-	filter, err1 := outputFilter(ctx, s)
+	out, rank, err1 := chooseOutput(ctx, s)
 	before, err2 := whole("before", param(ctx, "before"))
 	after, err3 := whole("after", param(ctx, "after"))
 	err := cmp.Or(err1, err2, err3, oneOf("view", param(ctx, "view"), []string{"folded"}))
@@ -50,65 +51,54 @@ func (p *Pages) output(w http.ResponseWriter, r *http.Request, s *scene) error {
 
 	var log logView
 	refresh := 0
-	switch search := param(ctx, "q"); {
-	case search != "":
-		log, err = p.search(ctx, output.SearchQuery{Filter: filter, Text: search, After: after})
+	switch text := param(ctx, "q"); {
+	case text != "":
+		log, err = search(ctx, out, text, after)
 	case param(ctx, "view") == "folded":
 		refresh = 5
-		log, err = p.fold(ctx, s, filter, foldedShown)
+		log, err = fold(ctx, s, out, rank == nil, foldedShown)
 	default:
 		if before == 0 {
 			refresh = 1
 		}
-		log, err = p.tail(ctx, output.Query{Filter: filter, Before: before, MaxBytes: logBytesShown}, logLinesShown)
+		log, err = tail(ctx, out, output.Query{Before: before, MaxBytes: logBytesShown}, logLinesShown)
 	}
 	if err != nil {
 		return err
 	}
-	if log.removed, err = output.Removed(ctx, p.db, s.job.ID); err != nil {
-		return err
-	}
-	if log.uncaptured, err = store.OutputNote(ctx, p.db, s.launch.ID); err != nil {
-		return err
-	}
-	if s.job.EndedAt != nil {
+	log.removed, log.uncaptured = out.Removed, out.Uncaptured
+	if s.Job.EndedAt != nil {
 		refresh *= 10
 	}
 	return render(w, r, http.StatusOK, outputPage(s, log, refresh))
 }
 
-func (p *Pages) deleteOutput(w http.ResponseWriter, r *http.Request, s *scene) error {
+func (p *Pages) deleteOutput(w http.ResponseWriter, r *http.Request, s *jobPage) error {
 	ctx := r.Context()
-	if err := retention.RemoveOutput(ctx, p.db, s.job.ID, output.Removal{Cause: output.Request, By: auth.From(ctx).Name()}); err != nil {
+	if err := p.act.DeleteOutput(ctx, auth.From(ctx), s.Job.ID); err != nil {
 		return err
 	}
 	http.Redirect(w, r, s.link(ctx, "/output"), http.StatusSeeOther)
 	return nil
 }
 
-func outputFilter(ctx context.Context, s *scene) (output.Filter, error) {
-	filter := output.Filter{LaunchID: s.launch.ID}
-	switch stream := param(ctx, "stream"); stream {
-	case "stdout":
-		filter.Stream = wire.Stdout
-	case "stderr":
-		filter.Stream = wire.Stderr
-	default:
-		if err := oneOf("stream", stream, []string{"stdout", "stderr"}); err != nil {
-			return filter, err
-		}
+// chooseOutput returns the streams that the address asks for, and their rank if it names one.
+func chooseOutput(ctx context.Context, s *jobPage) (out read.Output, rank *int32, err error) {
+	stream := param(ctx, "stream")
+	err = oneOf("stream", stream, []string{"stdout", "stderr"})
+	if text := param(ctx, "rank"); err == nil && text != "" {
+		rank = new(int32)
+		*rank, err = parseRank(s, text)
 	}
-	if param(ctx, "rank") == "" {
-		return filter, nil
+	if err == nil {
+		out, err = s.Output(ctx, rank, stream)
 	}
-	rank, err := parseRank(s, param(ctx, "rank"))
-	filter.Rank = &rank
-	return filter, err
+	return out, rank, err
 }
 
 // tail returns the last lines before the query's cursor.
-func (p *Pages) tail(ctx context.Context, query output.Query, most int) (logView, error) {
-	page, err := output.Tail(ctx, p.db, query)
+func tail(ctx context.Context, out read.Output, query output.Query, most int) (logView, error) {
+	page, err := out.Tail(ctx, query)
 	log := logView{lines: output.Lines(page.Pieces), earlier: page.Earlier, incomplete: page.Incomplete}
 	if extra := len(log.lines) - most; extra > 0 {
 		// The page before starts with the piece that is cut here, unless that
@@ -123,9 +113,9 @@ func (p *Pages) tail(ctx context.Context, query output.Query, most int) (logView
 	return log, err
 }
 
-func (p *Pages) search(ctx context.Context, query output.SearchQuery) (logView, error) {
-	matches, err := output.Search(ctx, p.db, query)
-	log := logView{lines: matches.Lines, later: matches.Next, search: query.Text}
+func search(ctx context.Context, out read.Output, text string, after int64) (logView, error) {
+	matches, err := out.Search(ctx, text, after, 0)
+	log := logView{lines: matches.Lines, later: matches.Next, search: text}
 	if len(log.lines) > logLinesShown {
 		log.note = fmt.Sprintf("%s here are not shown.", parts.Count(len(log.lines)-logLinesShown, "more matching line"))
 		log.lines = log.lines[:logLinesShown]
@@ -134,18 +124,18 @@ func (p *Pages) search(ctx context.Context, query output.SearchQuery) (logView, 
 }
 
 // fold shows each line once, and names who did not print what most ranks did.
-func (p *Pages) fold(ctx context.Context, s *scene, filter output.Filter, most int) (logView, error) {
-	folded, err := output.Fold(ctx, p.db, filter, most)
+func fold(ctx context.Context, s *jobPage, out read.Output, allRanks bool, most int) (logView, error) {
+	folded, err := out.Fold(ctx, most)
 	var log logView
 	absent := "not printed by "
 	if folded.Partial {
 		absent, log.note = "not seen from ", "Only the end of the output was read, so a rank may have printed a line earlier."
 	}
-	everyone := rankset.Range(0, int32(max(s.launch.Size, 1)-1))
+	everyone := rankset.Range(0, int32(max(s.Launch.Size, 1)-1))
 	for _, line := range folded.Lines {
 		row := parts.FoldedLine{Text: lineText(line.Line), Stderr: line.Stream == wire.Stderr, Marker: line.Gap != 0, Ranks: line.Ranks}
 		printers := line.Ranks.Len()
-		if !row.Marker && filter.Rank == nil && printers < s.launch.Size && 2*printers >= s.launch.Size {
+		if !row.Marker && allRanks && printers < s.Launch.Size && 2*printers >= s.Launch.Size {
 			row.Absent = absent + parts.Ranks(everyone.Minus(line.Ranks))
 		}
 		log.folded = append(log.folded, row)
@@ -157,11 +147,7 @@ func lineText(line output.Line) string {
 	if line.Gap != 0 {
 		return fmt.Sprintf("Gap: %s of output are missing here.", humanize.Bytes(uint64(line.Gap)))
 	}
-	text := line.Text()
-	if n := len(text); n > 0 && text[n-1] == '\r' {
-		text = text[:n-1]
-	}
-	return terminal.Text(text)
+	return terminal.Text(strings.TrimSuffix(line.Text(), "\r"))
 }
 
 // around cuts a line at the first match of a search, which ignores the case of ASCII letters.
@@ -183,22 +169,23 @@ func around(text, search string) (before, match, after string) {
 
 // download sends all the output that passes the filter. With more than one
 // rank, each line starts with its rank.
-func (p *Pages) download(w http.ResponseWriter, r *http.Request, s *scene) error {
-	filter, err := outputFilter(r.Context(), s)
-	removed, unread := output.Removed(r.Context(), p.db, s.job.ID)
-	if err = cmp.Or(s.needLaunch(), err, unread); err != nil {
+func (p *Pages) download(w http.ResponseWriter, r *http.Request, s *jobPage) error {
+	out, rank, err := chooseOutput(r.Context(), s)
+	switch {
+	case !s.Launched():
+		return api.Refuse(http.StatusNotFound, "no rank of job %d has reported", s.Job.ID)
+	case err != nil:
 		return err
+	case out.Removed != "":
+		return api.Refuse(http.StatusGone, "%s", out.Removed)
 	}
-	if removed != "" {
-		return refuse(http.StatusGone, "%s", removed)
-	}
-	name := fmt.Sprintf("job-%d-output.txt", s.job.ID)
-	if filter.Rank != nil {
-		name = fmt.Sprintf("job-%d-rank-%d.txt", s.job.ID, *filter.Rank)
+	name := fmt.Sprintf("job-%d-output.txt", s.Job.ID)
+	if rank != nil {
+		name = fmt.Sprintf("job-%d-rank-%d.txt", s.Job.ID, *rank)
 	}
 	attachment(w, "text/plain", name)
-	if err := output.WriteLines(r.Context(), p.db, filter, w); err != nil {
-		p.log.Warn("send a job's output", "job", s.job.ID, "error", err)
+	if err := out.WriteLines(r.Context(), w); err != nil {
+		p.log.Warn("send a job's output", "job", s.Job.ID, "error", err)
 		panic(http.ErrAbortHandler) // so that half a file does not pass for a whole one
 	}
 	return nil

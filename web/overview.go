@@ -14,7 +14,7 @@ import (
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/server/read"
 	"github.com/rankwatch/rankwatch/web/parts"
 )
 
@@ -26,9 +26,9 @@ const rowsPerPage = 50
 type overview struct {
 	byHealth  map[api.Health]int // of running jobs that are watched
 	live      int
-	alarms    []store.Job
-	calm      []store.Job
-	finished  []store.Job
+	alarms    []api.Job
+	calm      []api.Job
+	finished  []api.Job
 	page      int64
 	moreLive  bool
 	moreEnded bool
@@ -58,8 +58,8 @@ func (p *Pages) overview(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	if o.page == 0 {
-		filter.Finished, filter.Before = true, before
-		if o.finished, o.moreEnded, err = p.listJobs(ctx, filter); err != nil {
+		filter.Finished = true
+		if o.finished, o.moreEnded, err = p.read.Jobs(ctx, auth.From(ctx), filter, read.Page{Before: before, Limit: rowsPerPage}); err != nil {
 			return err
 		}
 	}
@@ -68,16 +68,25 @@ func (p *Pages) overview(w http.ResponseWriter, r *http.Request) error {
 
 func filterNames() []string { return []string{"q", "user", "partition", "node", "state", "health"} }
 
-func jobStates() []string {
-	return []string{"pending", "running", "suspended", "completed", "failed", "cancelled", "ended"}
+func jobStates() []string { return words(api.AllJobStates()) }
+
+// healths has the worst first.
+func healths() []string {
+	all := words(api.AllHealths())
+	slices.Reverse(all)
+	return all
 }
 
-func healths() []string { return []string{"hung", "stalled", "unknown", "ok"} }
+func words[Word ~string](all []Word) (texts []string) {
+	for _, word := range all {
+		texts = append(texts, string(word))
+	}
+	return texts
+}
 
-func jobFilter(ctx context.Context) (store.JobFilter, error) {
+func jobFilter(ctx context.Context) (read.JobFilter, error) {
 	value := func(name string) string { return strings.TrimSpace(param(ctx, name)) }
-	filter := store.JobFilter{
-		Owner:  auth.From(ctx).Owner(),
+	filter := read.JobFilter{
 		Search: value("q"), User: value("user"), Partition: value("partition"), Node: value("node"),
 		State: wire.JobState(value("state")), Health: api.Health(value("health")),
 	}
@@ -89,13 +98,13 @@ func oneOf(name, value string, allowed []string) error {
 	if value == "" || slices.Contains(allowed, value) {
 		return nil
 	}
-	return refuse(http.StatusBadRequest, "%s must be one of %s, not %q", name, strings.Join(allowed, ", "), value)
+	return api.Refuse(http.StatusBadRequest, "%s must be one of %s, not %q", name, strings.Join(allowed, ", "), value)
 }
 
 // countJobs ignores the chosen health, so that the counts can switch between healths.
-func (p *Pages) countJobs(ctx context.Context, o *overview, filter store.JobFilter) error {
+func (p *Pages) countJobs(ctx context.Context, o *overview, filter read.JobFilter) error {
 	filter.Health = ""
-	counts, err := store.CountLiveJobs(ctx, p.db, filter)
+	counts, err := p.read.CountLiveJobs(ctx, auth.From(ctx), filter)
 	o.byHealth = map[api.Health]int{}
 	for _, count := range counts {
 		o.live += count.Jobs
@@ -106,10 +115,10 @@ func (p *Pages) countJobs(ctx context.Context, o *overview, filter store.JobFilt
 	return err
 }
 
-func (p *Pages) listLive(ctx context.Context, o *overview, filter store.JobFilter) error {
+func (p *Pages) listLive(ctx context.Context, o *overview, filter read.JobFilter) error {
 	const lastPage = 1 << 20 // keeps the offset from overflowing
-	filter.Live, filter.AttentionFirst, filter.Offset = true, true, int(min(o.page, lastPage))*rowsPerPage
-	jobs, more, err := p.listJobs(ctx, filter)
+	filter.Live, filter.Ranked = true, true
+	jobs, more, err := p.read.Jobs(ctx, auth.From(ctx), filter, read.Page{Offset: int(min(o.page, lastPage)) * rowsPerPage, Limit: rowsPerPage})
 	o.moreLive = more
 	for _, job := range jobs {
 		if job.Health.Alarming() {
@@ -119,18 +128,6 @@ func (p *Pages) listLive(ctx context.Context, o *overview, filter store.JobFilte
 		}
 	}
 	return err
-}
-
-func (p *Pages) listJobs(ctx context.Context, filter store.JobFilter) (jobs []store.Job, more bool, err error) {
-	filter.Limit = rowsPerPage + 1
-	jobs, err = store.ListJobs(ctx, p.db, filter)
-	jobs, more = onePage(jobs)
-	return jobs, more, err
-}
-
-// onePage cuts a list that was asked for with one row to spare.
-func onePage[T any](rows []T) (page []T, more bool) {
-	return rows[:min(len(rows), rowsPerPage)], len(rows) > rowsPerPage
 }
 
 func (o *overview) empty() bool { return len(o.alarms)+len(o.calm)+len(o.finished) == 0 }
@@ -149,7 +146,7 @@ func jobName(name string, id int64) string {
 }
 
 // jobNumber is the id that people know a job by.
-func jobNumber(job store.Job) string {
+func jobNumber(job api.Job) string {
 	switch job.Scheduler {
 	case wire.Slurm:
 		return "Slurm " + job.SchedulerID
@@ -161,7 +158,7 @@ func jobNumber(job store.Job) string {
 }
 
 // runTime is how long a job has run, or ran.
-func runTime(job store.Job) string {
+func runTime(job api.Job) string {
 	switch {
 	case job.StartedAt == nil:
 		return ""
@@ -173,7 +170,7 @@ func runTime(job store.Job) string {
 }
 
 // outcome is a job's state, with its exit status if that says more.
-func outcome(job store.Job) string {
+func outcome(job api.Job) string {
 	if job.ExitCode != nil && *job.ExitCode != 0 {
 		return string(job.State) + " (status " + strconv.Itoa(*job.ExitCode) + ")"
 	}

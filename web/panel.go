@@ -15,8 +15,8 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/read"
 	"github.com/rankwatch/rankwatch/server/stacktree"
-	"github.com/rankwatch/rankwatch/server/store"
 	"github.com/rankwatch/rankwatch/web/grid"
 	"github.com/rankwatch/rankwatch/web/parts"
 )
@@ -32,8 +32,8 @@ const (
 type panel struct {
 	rank      int32
 	state     api.RankState
-	host      store.Rank // zero if it never reported
-	sample    *wire.Rank // likewise nil
+	process   read.Process // zero if it never reported
+	sample    *wire.Rank   // likewise nil
 	history   []frames.Sample
 	log       logView
 	unflushed []stacktree.Unflushed
@@ -41,11 +41,11 @@ type panel struct {
 	messages  []string
 }
 
-func (p *Pages) rank(w http.ResponseWriter, r *http.Request, s *scene) error {
-	if err := p.look(r.Context(), s); err != nil {
+func (p *Pages) rank(w http.ResponseWriter, r *http.Request, s *jobPage) error {
+	if err := s.look(r.Context()); err != nil {
 		return err
 	}
-	panel, err := p.readPanel(r.Context(), s, chi.URLParam(r, "rank"))
+	panel, err := readPanel(r.Context(), s, chi.URLParam(r, "rank"))
 	if err != nil {
 		return err
 	}
@@ -53,15 +53,15 @@ func (p *Pages) rank(w http.ResponseWriter, r *http.Request, s *scene) error {
 }
 
 // parseRank refuses a rank that the launch does not have.
-func parseRank(s *scene, text string) (int32, error) {
+func parseRank(s *jobPage, text string) (int32, error) {
 	rank, err := whole("rank", text)
-	if size := max(s.launch.Size, len(s.view.States)); err == nil && rank >= int64(size) {
-		err = refuse(http.StatusNotFound, "there is no rank %d in this launch of %d", rank, size)
+	if size := max(s.Launch.Size, len(s.view.States)); err == nil && rank >= int64(size) {
+		err = api.Refuse(http.StatusNotFound, "there is no rank %d in this launch of %d", rank, size)
 	}
 	return int32(rank), err
 }
 
-func (p *Pages) readPanel(ctx context.Context, s *scene, text string) (*panel, error) {
+func readPanel(ctx context.Context, s *jobPage, text string) (*panel, error) {
 	rank, err := parseRank(s, text)
 	if err != nil {
 		return nil, err
@@ -70,24 +70,27 @@ func (p *Pages) readPanel(ctx context.Context, s *scene, text string) (*panel, e
 	if int(rank) < len(s.view.States) {
 		v.state, v.sample = s.view.States[rank], grid.Samples(s.view.Launch, len(s.view.States))[rank]
 	}
-	hosts, err := store.Ranks(ctx, p.db, s.launch.ID, rank, rank)
-	if err != nil || len(hosts) == 0 {
+	processes, err := s.Processes(ctx, rank, rank)
+	if err != nil || len(processes) == 0 {
 		return v, err
 	}
-	v.host = hosts[0]
+	v.process = processes[0]
 
-	span := min(chartSpan, s.view.At.Sub(s.launch.StartedAt))
+	span := min(chartSpan, s.view.At.Sub(s.Launch.StartedAt))
 	step := max(time.Second, span/chartPoints).Round(time.Second)
 	// Whole steps keep the charts from jittering between updates.
 	from := s.view.At.Add(-span).Truncate(step)
-	if v.history, err = frames.RankHistory(ctx, p.db, s.launch.ID, rank, from, s.view.At, step); err != nil {
+	if v.history, err = s.Heartbeats(ctx, rank, from, s.view.At, step); err != nil {
 		return nil, err
 	}
-	query := output.Query{Filter: output.Filter{LaunchID: s.launch.ID, Rank: &rank}, MaxBytes: 16 << 10}
-	if v.log, err = p.tail(ctx, query, panelLines); err != nil {
+	out, err := s.Output(ctx, &rank, "")
+	if err == nil {
+		v.log, err = tail(ctx, out, output.Query{MaxBytes: 16 << 10}, panelLines)
+	}
+	if err != nil {
 		return nil, err
 	}
-	tree, err := p.readTree(ctx, s)
+	tree, err := s.Stacks(ctx)
 	if tree != nil {
 		v.unflushed = slices.DeleteFunc(tree.Unflushed, func(u stacktree.Unflushed) bool { return !u.Ranks.Has(rank) })
 		v.takenAt = tree.TakenAt
@@ -190,17 +193,6 @@ func blockedIn(detail *wire.Detail) (calls []string) {
 		}
 	}
 	return calls
-}
-
-func commName(comm wire.Comm) string {
-	switch {
-	case comm.Name != "":
-		return comm.Name
-	case comm.ID == wire.World:
-		return "MPI_COMM_WORLD"
-	default:
-		return fmt.Sprintf("unnamed, of %d ranks", comm.Size)
-	}
 }
 
 // series is a chart's data as uPlot takes it: the times, then each line.

@@ -18,7 +18,7 @@ import (
 	"github.com/rankwatch/rankwatch/web/parts"
 )
 
-func rankPanel(s *scene, v *panel) templ.Component {
+func rankPanel(s *jobPage, v *panel) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -134,7 +134,7 @@ func rankPanel(s *scene, v *panel) templ.Component {
 	})
 }
 
-func rankFacts(s *scene, v *panel) templ.Component {
+func rankFacts(s *jobPage, v *panel) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -242,11 +242,11 @@ func rankFacts(s *scene, v *panel) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = parts.Fact("Node", v.host.Host).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = parts.Fact("Node", v.process.Node).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = parts.Fact("Pid", fmt.Sprint(v.host.PID)).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = parts.Fact("Pid", fmt.Sprint(v.process.PID)).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -435,7 +435,7 @@ func chart(id, label, unit, series, latest string) templ.Component {
 	})
 }
 
-func rankOutput(s *scene, v *panel) templ.Component {
+func rankOutput(s *jobPage, v *panel) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -635,7 +635,7 @@ func rankCalls(v *panel) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		if v.sample.Detail != nil && len(v.sample.Detail.Comms) > 0 {
-			templ_7745c5c3_Err = rankCollectives(v.sample.Detail.Comms[:min(len(v.sample.Detail.Comms), callsShown)]).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = rankCollectives(v.sample.Detail).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -644,7 +644,7 @@ func rankCalls(v *panel) templ.Component {
 	})
 }
 
-func rankCollectives(comms []wire.Comm) templ.Component {
+func rankCollectives(detail *wire.Detail) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -665,15 +665,15 @@ func rankCollectives(comms []wire.Comm) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, comm := range comms {
+		for _, comm := range detail.Comms[:min(len(detail.Comms), callsShown)] {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 50, "<tr><td>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var31 string
-			templ_7745c5c3_Var31, templ_7745c5c3_Err = templ.JoinStringErrs(terminal.Line(commName(comm)))
+			templ_7745c5c3_Var31, templ_7745c5c3_Err = templ.JoinStringErrs(terminal.Line(detail.CommName(comm.ID)))
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `panel.templ`, Line: 148, Col: 42}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `panel.templ`, Line: 148, Col: 52}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var31))
 			if templ_7745c5c3_Err != nil {

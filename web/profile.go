@@ -8,47 +8,46 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rankwatch/rankwatch/web/history"
+	"github.com/rankwatch/rankwatch/server/profile"
 )
 
 // sharesShown is how many places are listed for a group.
 const sharesShown = 12
 
-// profile is the page that says where the time goes.
-type profile struct {
+// profileView is the page that says where the time goes.
+type profileView struct {
 	from, to time.Time
 	refresh  int
-	groups   []history.Group
+	groups   []profile.Group
 	colours  map[string]string // a class for each call
 }
 
-func (p *Pages) profile(w http.ResponseWriter, r *http.Request, s *scene) error {
+func (p *Pages) profile(w http.ResponseWriter, r *http.Request, s *jobPage) error {
 	ctx := r.Context()
 	last := param(ctx, "last")
 	if err := oneOf("last", last, []string{"1h", "10m", "1m"}); err != nil {
 		return err
 	}
-	v := profile{from: s.launch.StartedAt, to: s.end()}
+	v := profileView{from: s.Launch.StartedAt, to: s.End()}
 	if span, err := time.ParseDuration(last); err == nil && span < v.to.Sub(v.from) {
 		v.from = v.to.Add(-span)
 	}
-	if s.job.EndedAt == nil {
+	if s.Job.EndedAt == nil {
 		v.refresh = 30 // it reads much history
 	}
-	if s.launched() {
-		counted, err := history.ReadProfile(ctx, p.db, s.launch.ID, s.launch.Size, v.from, v.to)
+	if s.Launched() {
+		groups, err := s.Profile(ctx, v.from, v.to)
 		if err != nil {
 			return err
 		}
-		v.groups = counted.Groups()
-		v.colours = colourCalls(v.groups)
+		v.groups, v.colours = groups, colourCalls(groups)
 	}
 	return render(w, r, http.StatusOK, profilePage(s, v))
 }
 
 // colourCalls gives the calls that take the most time a colour each, which is
 // the same in every group.
-func colourCalls(groups []history.Group) map[string]string {
+func colourCalls(groups []profile.Group) map[string]string {
 	const colours = 6
 	weight := map[string]float64{}
 	for _, group := range groups {
@@ -56,7 +55,7 @@ func colourCalls(groups []history.Group) map[string]string {
 			weight[share.Call] += float64(share.Beats) / float64(group.Beats)
 		}
 	}
-	classes := map[string]string{history.OutsideMPI: "cat-none", history.NotSeen: "cat-none"}
+	classes := map[string]string{profile.OutsideMPI: "cat-none", profile.NotSeen: "cat-none"}
 	maps.DeleteFunc(weight, func(call string, _ float64) bool { return classes[call] != "" })
 	calls := slices.Sorted(maps.Keys(weight))
 	slices.SortStableFunc(calls, func(a, b string) int { return cmp.Compare(weight[b], weight[a]) })

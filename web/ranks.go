@@ -10,16 +10,16 @@ import (
 
 // ranksView is a job's first page: the grid with its evidence and timeline.
 type ranksView struct {
-	*scene
+	*jobPage
 	legend   []grid.Key
 	first    string // the websocket's first grid, in base64, so that painting need not wait for it
 	timeline *timeline
 	panel    *panel // nil unless a rank is chosen
 }
 
-func (p *Pages) ranks(w http.ResponseWriter, r *http.Request, s *scene) error {
+func (p *Pages) ranks(w http.ResponseWriter, r *http.Request, s *jobPage) error {
 	ctx := r.Context()
-	if err := p.look(ctx, s); err != nil {
+	if err := s.look(ctx); err != nil {
 		return err
 	}
 	picture := grid.Paint(s.view.Launch, s.view.States, grid.Mode(param(ctx, "mode")))
@@ -28,7 +28,7 @@ func (p *Pages) ranks(w http.ResponseWriter, r *http.Request, s *scene) error {
 	if err != nil {
 		return err
 	}
-	v := ranksView{scene: s, legend: picture.Legend, first: base64.StdEncoding.EncodeToString(first)}
+	v := ranksView{jobPage: s, legend: picture.Legend, first: base64.StdEncoding.EncodeToString(first)}
 
 	// The page must not wait for a large job's history; its script fetches the rest.
 	const smallJob = 4096
@@ -36,11 +36,11 @@ func (p *Pages) ranks(w http.ResponseWriter, r *http.Request, s *scene) error {
 	if len(s.view.States) > smallJob {
 		patience = 0
 	}
-	if v.timeline, err = p.readTimeline(ctx, s, patience); err != nil {
+	if v.timeline, err = readTimeline(ctx, s, patience); err != nil {
 		return err
 	}
 	if rank := param(ctx, "rank"); rank != "" {
-		if v.panel, err = p.readPanel(ctx, s, rank); err != nil {
+		if v.panel, err = readPanel(ctx, s, rank); err != nil {
 			return err
 		}
 	}

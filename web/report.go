@@ -8,9 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/units"
-	"github.com/rankwatch/rankwatch/server/output"
-	"github.com/rankwatch/rankwatch/server/store"
 	"github.com/rankwatch/rankwatch/web/parts"
 	"github.com/rankwatch/rankwatch/web/report"
 )
@@ -18,53 +17,52 @@ import (
 // reportLines is how many distinct lines of output a report holds.
 const reportLines = 40
 
-func (p *Pages) report(w http.ResponseWriter, r *http.Request, s *scene) error {
+func (p *Pages) report(w http.ResponseWriter, r *http.Request, s *jobPage) error {
 	ctx := r.Context()
 	format, err := report.ParseFormat(cmp.Or(param(ctx, "format"), "html"))
 	if err != nil {
-		return refuse(http.StatusBadRequest, "%v", err)
+		return api.Refuse(http.StatusBadRequest, "%v", err)
 	}
-	content, err := p.readReport(ctx, s)
+	content, err := readReport(ctx, s)
 	if err != nil {
 		return err
 	}
 	if format == report.Markdown {
-		attachment(w, "text/markdown", fmt.Sprintf("job-%d-report.md", s.job.ID))
+		attachment(w, "text/markdown", fmt.Sprintf("job-%d-report.md", s.Job.ID))
 	} else {
-		attachment(w, "text/html", fmt.Sprintf("job-%d-report.html", s.job.ID))
+		attachment(w, "text/html", fmt.Sprintf("job-%d-report.html", s.Job.ID))
 	}
 	w.Header().Set("Content-Security-Policy", report.ContentPolicy())
 	_ = content.Write(ctx, w, format) // the reader has gone
 	return nil
 }
 
-func (p *Pages) readReport(ctx context.Context, s *scene) (content report.Report, err error) {
-	if err := p.look(ctx, s); err != nil {
+func readReport(ctx context.Context, s *jobPage) (content report.Report, err error) {
+	if err := s.look(ctx); err != nil {
 		return content, err
 	}
 	content = report.Report{
 		Name: s.name(), Facts: jobFacts(s), At: s.view.At,
-		Verdict: s.view.Verdict, WastedCoreHours: s.job.WastedCoreHours, States: s.view.States,
+		Verdict: s.view.Verdict, WastedCoreHours: s.Job.WastedCoreHours, States: s.view.States,
 	}
-	log, err1 := p.fold(ctx, s, output.Filter{LaunchID: s.launch.ID}, reportLines)
-	removed, err2 := output.Removed(ctx, p.db, s.job.ID)
-	content.Output, content.OutputNote = log.folded, log.note
-	if removed != "" {
-		content.OutputNote = removed
-	} else if len(log.folded) == 0 {
-		content.OutputNote = "No output is stored."
+	out, err := s.Output(ctx, nil, "")
+	if err != nil {
+		return content, err
 	}
-	uncaptured, err5 := store.OutputNote(ctx, p.db, s.launch.ID)
-	content.OutputNote = strings.TrimSpace(content.OutputNote + " " + uncaptured)
-	var err3, err4 error
-	content.Stacks, err3 = p.readTree(ctx, s)
-	content.Nodes, err4 = p.readSoftware(ctx, s)
-	return content, cmp.Or(err1, err2, err3, err4, err5)
+	log, err := fold(ctx, s, out, true, reportLines)
+	if len(log.folded) == 0 {
+		log.note = "No output is stored."
+	}
+	content.Output, content.OutputNote = log.folded, strings.TrimSpace(cmp.Or(out.Removed, log.note)+" "+out.Uncaptured)
+	var err2, err3 error
+	content.Stacks, err2 = s.Stacks(ctx)
+	content.Nodes, err3 = readSoftware(ctx, s)
+	return content, cmp.Or(err, err2, err3)
 }
 
 // jobFacts describes a job for its report and its page of details.
-func jobFacts(s *scene) []report.Fact {
-	job := s.job
+func jobFacts(s *jobPage) []report.Fact {
+	job := s.Job
 	return []report.Fact{
 		{Label: "Id in the scheduler", Value: job.SchedulerID},
 		{Label: "Id in rankwatch", Value: idText(job.ID)},
@@ -74,14 +72,14 @@ func jobFacts(s *scene) []report.Fact {
 		{Label: "Partition", Value: job.Partition},
 		{Label: "State", Value: outcome(job)},
 		{Label: "Requeues", Value: idText(int64(job.Attempt))},
-		{Label: "Ranks", Value: idText(int64(s.launch.Size))},
+		{Label: "Ranks", Value: idText(int64(s.Launch.Size))},
 		{Label: "Cores", Value: idText(int64(job.Cores))},
 		{Label: "Nodes", Value: parts.Names(job.Nodes, 8)},
 		{Label: "Started", Value: optionalMoment(job.StartedAt)},
 		{Label: "Ended", Value: optionalMoment(job.EndedAt)},
 		{Label: "Run time", Value: runTime(job)},
 		{Label: "Time limit", Value: timeLimit(job)},
-		{Label: "Command", Value: s.launch.Command},
+		{Label: "Command", Value: s.Launch.Command},
 	}
 }
 
@@ -92,7 +90,7 @@ func optionalMoment(t *time.Time) string {
 	return parts.Moment(*t)
 }
 
-func timeLimit(job store.Job) string {
+func timeLimit(job api.Job) string {
 	if job.TimeLimitS == 0 {
 		return ""
 	}

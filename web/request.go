@@ -2,7 +2,6 @@ package web
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -13,9 +12,9 @@ import (
 	"github.com/a-h/templ"
 	"github.com/go-chi/chi/v5"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/problem"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // handler answers a request, or returns an error before it has written anything.
@@ -90,7 +89,7 @@ func whole(name, text string) (int64, error) {
 	}
 	n, err := strconv.ParseInt(text, 10, 64)
 	if err != nil || n < 0 {
-		return 0, refuse(http.StatusBadRequest, "%s must be a whole number, not %q", name, text)
+		return 0, api.Refuse(http.StatusBadRequest, "%s must be a whole number, not %q", name, text)
 	}
 	return n, nil
 }
@@ -107,10 +106,6 @@ func idText(id int64) string {
 		return ""
 	}
 	return strconv.FormatInt(id, 10)
-}
-
-func refuse(status int, format string, args ...any) error {
-	return &auth.Refusal{Status: status, Reason: fmt.Sprintf(format, args...)}
 }
 
 func render(w http.ResponseWriter, r *http.Request, status int, page templ.Component) error {
@@ -135,10 +130,8 @@ func renderText(ctx context.Context, component templ.Component) (string, error) 
 // fail explains an error: as a page to a person, and as JSON to a program.
 func (p *Pages) fail(w http.ResponseWriter, r *http.Request, err error) {
 	status, reason := http.StatusInternalServerError, "the server could not read its data; its log has the cause"
-	if refusal, ok := errors.AsType[*auth.Refusal](err); ok {
-		status, reason = refusal.Status, refusal.Reason
-	} else if errors.Is(err, store.ErrNotFound) {
-		status, reason = http.StatusNotFound, err.Error()
+	if refusal := problem.Of(err); refusal != nil {
+		status, reason = refusal.Status, refusal.Detail
 	} else {
 		p.log.Error("serve a page", "path", r.URL.Path, "error", err)
 	}
@@ -149,7 +142,7 @@ func (p *Pages) fail(w http.ResponseWriter, r *http.Request, err error) {
 
 func (p *Pages) notFound(w http.ResponseWriter, r *http.Request) {
 	p.serve(func(http.ResponseWriter, *http.Request) error {
-		return refuse(http.StatusNotFound, "there is nothing at %s", r.URL.Path)
+		return api.Refuse(http.StatusNotFound, "there is nothing at %s", r.URL.Path)
 	})(w, r)
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/rankwatch/rankwatch/web/parts"
 )
 
-func stacksPage(s *scene, tree *stacktree.Tree, messages stacktree.Messages) templ.Component {
+func stacksPage(s *jobPage, tree *stacktree.Tree, messages stacktree.Messages) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -125,7 +125,7 @@ func stacksPage(s *scene, tree *stacktree.Tree, messages stacktree.Messages) tem
 					return templ_7745c5c3_Err
 				}
 			}
-			if s.launched() {
+			if s.Launched() {
 				templ_7745c5c3_Err = parts.Messages(messages).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -145,7 +145,7 @@ func stacksPage(s *scene, tree *stacktree.Tree, messages stacktree.Messages) tem
 	})
 }
 
-func takeStacks(s *scene, label string) templ.Component {
+func takeStacks(s *jobPage, label string) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -162,7 +162,7 @@ func takeStacks(s *scene, label string) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if s.running() && may(ctx, auth.OwnJob) {
+		if s.Running() && may(ctx, auth.OwnJob) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, "<form method=\"post\" action=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

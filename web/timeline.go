@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/rankwatch/rankwatch/server/store"
-	"github.com/rankwatch/rankwatch/web/history"
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/server/read"
 	"github.com/rankwatch/rankwatch/web/parts"
 )
 
@@ -18,35 +18,35 @@ type timeline struct {
 	start, end time.Time
 	drawing    *parts.Drawing
 	unread     int
-	changes    []store.HealthChange
+	changes    []api.HealthChange
 }
 
-func (p *Pages) timeline(w http.ResponseWriter, r *http.Request, s *scene) error {
-	t, err := p.readTimeline(r.Context(), s, time.Second)
+func (p *Pages) timeline(w http.ResponseWriter, r *http.Request, s *jobPage) error {
+	t, err := readTimeline(r.Context(), s, time.Second)
 	if err != nil {
 		return err
 	}
 	return render(w, r, http.StatusOK, timelineCard(s, t))
 }
 
-func (p *Pages) readTimeline(ctx context.Context, s *scene, patience time.Duration) (*timeline, error) {
-	if !s.launched() {
+func readTimeline(ctx context.Context, s *jobPage, patience time.Duration) (*timeline, error) {
+	if !s.Launched() {
 		return nil, nil //nolint:nilnil // There is no timeline yet.
 	}
-	t := &timeline{start: s.launch.StartedAt, end: s.end()}
-	line, err := p.timelines.Read(ctx, s.launch.ID, s.launch.Size, t.start, t.end, patience)
+	t := &timeline{start: s.Launch.StartedAt, end: s.End()}
+	line, err := s.Timeline(ctx, t.end, patience)
 	if err != nil {
 		return nil, err
 	}
 	t.drawing, t.unread = drawTimeline(line, t.end.Sub(t.start)), line.Unread
-	changes, err := store.HealthChanges(ctx, p.db, s.launch.ID)
+	changes, err := s.HealthChanges(ctx)
 	t.changes = changes[max(0, len(changes)-changesShown):]
 	return t, err
 }
 
 // drawTimeline draws a rectangle for each run of one state in a band. Its unit
 // across is a second.
-func drawTimeline(line history.Timeline, span time.Duration) *parts.Drawing {
+func drawTimeline(line read.Timeline, span time.Duration) *parts.Drawing {
 	const bandHeight = 16
 	bands := 0
 	for _, column := range line.Columns {

@@ -6,12 +6,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 )
 
 // tokensView is the list of tokens, and what came of the last try to make one.
 type tokensView struct {
-	tokens  []auth.Token
+	tokens  []api.Token
 	secret  string
 	problem string
 	request auth.TokenRequest // to fill the form in again after a refusal
@@ -42,8 +43,8 @@ func (p *Pages) createToken(w http.ResponseWriter, r *http.Request) error {
 		Life: time.Duration(min(days, mostDays)) * 24 * time.Hour, Forever: forever,
 	}
 	_, secret, err := p.auth.CreateToken(r.Context(), auth.From(r.Context()), request)
-	if refusal, ok := errors.AsType[*auth.Refusal](err); ok {
-		return p.showTokens(w, r, refusal.Status, tokensView{problem: refusal.Reason, request: request})
+	if refusal, ok := errors.AsType[*api.Problem](err); ok {
+		return p.showTokens(w, r, refusal.Status, tokensView{problem: refusal.Detail, request: request})
 	}
 	if err != nil {
 		return err
@@ -59,7 +60,7 @@ func (p *Pages) revokeToken(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func expiry(token auth.Token) string {
+func expiry(token api.Token) string {
 	switch {
 	case token.ExpiresAt == nil:
 		return "never"
@@ -70,7 +71,7 @@ func expiry(token auth.Token) string {
 	}
 }
 
-func lastUse(token auth.Token) string {
+func lastUse(token api.Token) string {
 	if token.LastUsedAt == nil {
 		return "never"
 	}

@@ -9,46 +9,26 @@ import (
 
 	"github.com/go-chi/chi/v5"
 	"github.com/go-chi/chi/v5/middleware"
-	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/server/act"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/judge"
-	"github.com/rankwatch/rankwatch/server/stacks"
-	"github.com/rankwatch/rankwatch/web/history"
+	"github.com/rankwatch/rankwatch/server/read"
 	"github.com/rankwatch/rankwatch/web/static"
 )
 
 // Pages is the dashboard.
 type Pages struct {
-	db        *pgxpool.Pool
-	auth      *auth.Authenticator
-	judge     *judge.Judge
-	stacks    *stacks.Service
-	timelines *history.Timelines
-	assets    *static.Assets
-	log       *slog.Logger
-}
-
-// Parts are what the dashboard reads from and acts through.
-type Parts struct {
-	DB     *pgxpool.Pool
-	Auth   *auth.Authenticator
-	Judge  *judge.Judge
-	Stacks *stacks.Service
-	Log    *slog.Logger
+	auth   *auth.Authenticator
+	read   *read.Reader
+	act    *act.Actor
+	assets *static.Assets
+	log    *slog.Logger
 }
 
 // New returns the dashboard.
-func New(with Parts) (*Pages, error) {
+func New(guard *auth.Authenticator, reader *read.Reader, actor *act.Actor, log *slog.Logger) (*Pages, error) {
 	assets, err := static.Load()
-	if err != nil {
-		return nil, err
-	}
-	return &Pages{
-		db: with.DB, auth: with.Auth, judge: with.Judge, log: with.Log,
-		stacks:    with.Stacks,
-		timelines: history.NewTimelines(with.Judge), assets: assets,
-	}, nil
+	return &Pages{guard, reader, actor, assets, log}, err
 }
 
 // Mount adds the dashboard's routes.

@@ -23,11 +23,11 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
 	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/internal/units"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 var (
@@ -91,7 +91,7 @@ func simulate(b *testing.B, server *rig.Server) string {
 		cancel()
 		running.Wait()
 	})
-	server.AwaitJob(b, "simulated", func(job store.Job) bool { return job.Culprits.Len() == 1 })
+	server.AwaitJob(b, "simulated", func(job api.Job) bool { return job.Culprits.Len() == 1 })
 	return fmt.Sprintf("%s/jobs/%d", server.URL, job.ID)
 }
 

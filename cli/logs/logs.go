@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/internal/terminal"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 const (
@@ -104,11 +104,11 @@ func (p *printer) round(ctx context.Context) (done bool, err error) {
 	return done, nil
 }
 
-func (p *printer) passesOver(launch store.Launch) bool {
+func (p *printer) passesOver(launch api.Launch) bool {
 	return p.LaunchID != 0 && launch.ID != p.LaunchID || launch.Size > 0 && p.Rank >= launch.Size
 }
 
-func (p *printer) explainNothing(job store.Job) error {
+func (p *printer) explainNothing(job api.Job) error {
 	switch {
 	case p.Rank >= 0 && job.Size > 0 && p.Rank >= job.Size:
 		return fmt.Errorf("job %d has no rank %d: its ranks are 0 to %d", job.ID, p.Rank, job.Size-1)

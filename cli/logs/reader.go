@@ -4,12 +4,11 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/server/output"
-	"github.com/rankwatch/rankwatch/server/rest"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // quietRounds is how many rounds with no output pass before a line that has no
@@ -19,7 +18,7 @@ const quietRounds = 2
 // reader is the place reached in one launch's output.
 type reader struct {
 	*printer
-	launch store.Launch
+	launch api.Launch
 
 	cursor     string
 	splitter   *output.Splitter
@@ -60,12 +59,14 @@ func (r *reader) catchUp(ctx context.Context, last bool) error {
 	return nil
 }
 
-func (r *reader) split(page rest.OutputPage) {
+func (r *reader) split(page api.OutputPage) {
 	r.incomplete = r.incomplete.Union(page.Incomplete)
 	r.quiet++
 	for _, piece := range page.Pieces {
 		r.quiet = 0
-		r.splitter.Add(piece.Stored())
+		r.splitter.Add(output.Piece{
+			Rank: piece.Rank, Stream: output.ParseStream(piece.Stream), Offset: piece.Offset, Gap: piece.Gap, Data: piece.Bytes(), Last: piece.Last,
+		})
 	}
 	if r.finished || r.quiet == quietRounds {
 		r.splitter.Flush()
@@ -101,7 +102,7 @@ func (r *reader) format(line output.Line) string {
 	return text
 }
 
-func (r *reader) remark(page rest.OutputPage) {
+func (r *reader) remark(page api.OutputPage) {
 	if page.Removed != "" {
 		r.note("%s", page.Removed)
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 const (
@@ -38,7 +37,7 @@ func healthColour(health string) terminal.Colour {
 }
 
 // Jobs draws a table with a line for each job.
-func Jobs(s terminal.Screen, jobs []store.Job, now time.Time) string {
+func Jobs(s terminal.Screen, jobs []api.Job, now time.Time) string {
 	const healthColumn = 5
 	rows := [][]string{{"ID", "SCHEDULER", "NAME", "USER", "STATE", "HEALTH", "RANKS", "TIME"}}
 	for _, job := range jobs {
@@ -67,7 +66,7 @@ func Jobs(s terminal.Screen, jobs []store.Job, now time.Time) string {
 	})
 }
 
-func healthWord(job store.Job) string {
+func healthWord(job api.Job) string {
 	switch {
 	case job.State == wire.Pending:
 		return "-"
@@ -78,7 +77,7 @@ func healthWord(job store.Job) string {
 	}
 }
 
-func runTime(job store.Job, now time.Time) string {
+func runTime(job api.Job, now time.Time) string {
 	if job.StartedAt == nil {
 		return "-"
 	}
@@ -86,7 +85,7 @@ func runTime(job store.Job, now time.Time) string {
 }
 
 // Job draws a job's verdict, a grid of its ranks, and what they are doing.
-func Job(s terminal.Screen, job store.Job, verdict api.Verdict, size int, states map[string]rankset.Set, now time.Time) string {
+func Job(s terminal.Screen, job api.Job, verdict api.Verdict, size int, states map[string]rankset.Set, now time.Time) string {
 	parts := []string{title(s, job, now), headline(s, verdict)}
 	for _, notice := range job.Notices() {
 		parts = append(parts, s.Paragraph("Note: "+notice))
@@ -105,7 +104,7 @@ func Job(s terminal.Screen, job store.Job, verdict api.Verdict, size int, states
 	return strings.Join(parts, "\n")
 }
 
-func title(s terminal.Screen, job store.Job, now time.Time) string {
+func title(s terminal.Screen, job api.Job, now time.Time) string {
 	facts := []string{job.User}
 	if job.SchedulerID != "" {
 		facts = append(facts, fmt.Sprintf("%s job %s on %s", job.Scheduler, job.SchedulerID, job.Cluster))

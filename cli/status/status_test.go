@@ -11,12 +11,11 @@ import (
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 func TestHungJob(t *testing.T) {
 	now := time.Now()
-	job := store.Job{
+	job := api.Job{
 		ID: 7, Name: "solver\x1b[2J", User: "ann", Cluster: "big", Scheduler: wire.Slurm, SchedulerID: "1234",
 		State: wire.Running, StartedAt: new(now.Add(-3725 * time.Second)),
 	}
@@ -67,7 +66,7 @@ func TestOneOddRankShowsAmongAHundredThousand(t *testing.T) {
 
 func TestListFitsTheScreen(t *testing.T) {
 	long := strings.Repeat("long ", 50)
-	jobs := []store.Job{
+	jobs := []api.Job{
 		{ID: 2, Name: long, User: "ann", State: wire.Running, Watched: true, Health: api.Hung, Summary: "Rank 2 " + long},
 		{ID: 1, Name: "two\nlines", User: "bob", State: wire.Running, Health: api.Unknown},
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/rest"
 )
 
 func (s *site) run(status int, args ...string) string {
@@ -27,7 +26,7 @@ func (j *simulated) become(health api.Health, wait time.Duration) {
 	j.t.Helper()
 	rig.Eventually(j.t, string(health), func() (bool, any) {
 		j.beat(wait)
-		verdict := get[rest.Diagnosis](j.site, "/jobs/%d/diagnosis", j.JobID)
+		verdict := get[api.Diagnosis](j.site, "/jobs/%d/diagnosis", j.JobID)
 		return verdict.Health == health, verdict
 	})
 }
@@ -195,7 +194,7 @@ func TestTokensFromTheCommandLine(t *testing.T) {
 	finish(t, create, 0)
 	file := filepath.Join(t.TempDir(), "token")
 	must(t, os.WriteFile(file, []byte(create.Stdout()), 0o600))
-	expiry := get[rest.TokenPage](s, "/tokens").Tokens[0].ExpiresAt
+	expiry := get[api.TokenPage](s, "/tokens").Tokens[0].ExpiresAt
 	same(t, "its life", time.Until(*expiry).Round(24*time.Hour), 90*24*time.Hour)
 
 	contains(t, s.run(0, "token", "list", "--token-file", file), "laptop", "ann")

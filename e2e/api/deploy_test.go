@@ -20,12 +20,12 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
-	"github.com/rankwatch/rankwatch/server/rest"
 )
 
 // serveBinary starts `rankwatch serve` on a database of the test's.
@@ -195,7 +195,7 @@ func TestTwoServersUnderAPrefixBehindAProxy(t *testing.T) {
 	browser.Transport = proxy.Client().Transport
 	landed, _ := browse(t, browser, public+"/jobs/1")
 	same(t, "before signing in", landed, public+"/signin?next=%2Fjobs%2F1")
-	link := call[rest.SignInLink](s, ann, "POST", "/api/v1/sign-in-links", nil).Path
+	link := call[api.SignInLink](s, ann, "POST", "/api/v1/sign-in-links", nil).Path
 	for _, path := range []string{link + "&next=/jobs/1", "/api/v1/docs", "/tokens"} {
 		landed, page := browse(t, browser, public+path)
 		if strings.Contains(landed, "signin") {

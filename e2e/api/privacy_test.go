@@ -16,9 +16,7 @@ import (
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/retention"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // spreadOutput stalls the job, and has what it printed in every table that can hold that.
@@ -110,11 +108,11 @@ func TestOwnerDeletesAJobsOutputWhileItRuns(t *testing.T) {
 	contains(t, finish(t, stacks, 0), "main")
 	job.end()
 	rig.Eventually(t, "the incident to end", func() (bool, any) {
-		incident := get[store.Incident](s, "/incidents/1")
+		incident := get[api.Incident](s, "/incidents/1")
 		return incident.ResolvedAt != nil, incident
 	})
 	same(t, "the tables with output", s.tablesHolding(printed), "")
-	same(t, "the verdict", get[store.Incident](s, "/incidents/1").Verdict.Roles[0].Ranks.String(), "2")
+	same(t, "the verdict", get[api.Incident](s, "/incidents/1").Verdict.Roles[0].Ranks.String(), "2")
 	same(t, "another job's output", s.run(0, "logs", "slurm:12"), "[0] kept\n")
 }
 
@@ -131,7 +129,7 @@ func TestNoCopyOfOutputOutlivesItsRetention(t *testing.T) {
 			job := s.open(adminToken, "ann", "11", "melt")
 			job.spreadOutput()
 			job.end()
-			rig.Eventually(t, "the incident to end", func() (bool, any) { return get[store.Incident](s, "/incidents/1").ResolvedAt != nil, nil })
+			rig.Eventually(t, "the incident to end", func() (bool, any) { return get[api.Incident](s, "/incidents/1").ResolvedAt != nil, nil })
 			s.exec(`UPDATE jobs SET ended_at = now() - interval '31 days'; ` + before)
 			// A sweep does nothing while the server's own is under way.
 			rig.Eventually(t, "the copies to go", func() (bool, any) {
@@ -149,14 +147,14 @@ func TestAClaimDoesNotOutrankTheRealJob(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	announce := func(user, state string) {
-		call[store.Job](s, adminToken, "POST", "/api/v1/scheduler/jobs",
+		call[api.Job](s, adminToken, "POST", "/api/v1/scheduler/jobs",
 			map[string]string{"cluster": "big", "scheduler": "slurm", "scheduler_id": "77", "user": user, "state": state})
 	}
 	want := func(user string) {
 		t.Helper()
-		same(t, "by scheduler_id", get[store.Job](s, "/jobs/find?scheduler_id=77").User, user)
-		same(t, "as typed", get[store.Job](s, "/jobs/find?job=slurm:77").User, user)
-		same(t, "among many", call[rest.Healths](s, adminToken, "POST", "/api/v1/jobs/health", rest.HealthQuery{SchedulerIDs: []string{"77"}}).Jobs[0].User, user)
+		same(t, "by scheduler_id", get[api.Job](s, "/jobs/find?scheduler_id=77").User, user)
+		same(t, "as typed", get[api.Job](s, "/jobs/find?job=slurm:77").User, user)
+		same(t, "among many", call[api.Healths](s, adminToken, "POST", "/api/v1/jobs/health", api.HealthQuery{SchedulerIDs: []string{"77"}}).Jobs[0].User, user)
 	}
 	announce("ann", "pending")
 	s.open(s.token(auth.RoleUser, "bob"), "bob", "77", "claimed")

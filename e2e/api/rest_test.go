@@ -13,7 +13,6 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/rest"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // column follows a list to its end, two items at a time, and joins one field of each.
@@ -52,9 +51,9 @@ func TestJobsArePagedAndFiltered(t *testing.T) {
 		same(t, query, s.column("/jobs?"+query, "jobs", "name"), want)
 	}
 
-	first := get[rest.JobPage](s, "/jobs?limit=2")
+	first := get[api.JobPage](s, "/jobs?limit=2")
 	s.open(adminToken, "ann", "105", "newer")
-	same(t, "the next page, after a new job", get[rest.JobPage](s, "/jobs?limit=2&cursor=%s", first.Next).Jobs[0].Name, "freeze")
+	same(t, "the next page, after a new job", get[api.JobPage](s, "/jobs?limit=2&cursor=%s", first.Next).Jobs[0].Name, "freeze")
 	for _, job := range first.Jobs {
 		contains(t, s.send(adminToken, "GET", fmt.Sprintf("/api/v1/jobs/%d/diagnosis", job.ID), nil).body,
 			`"health":"unknown"`, `"culprits":""`, `"waiting":{}`, "No rank has reported")
@@ -71,13 +70,13 @@ func TestSchedulerFindsTheJobThatItMeans(t *testing.T) {
 	s.exec(`UPDATE jobs SET confirmed_at = now() WHERE id = $1`, meant.JobID)
 	s.open(adminToken, "bob", "2", "claimed")
 
-	same(t, "by scheduler id", get[store.Job](s, "/jobs/find?cluster=big&scheduler_id=2").Name, "meant")
-	same(t, "by our id", get[store.Job](s, "/jobs/find?job=4").Name, "claimed")
+	same(t, "by scheduler id", get[api.Job](s, "/jobs/find?cluster=big&scheduler_id=2").Name, "meant")
+	same(t, "by our id", get[api.Job](s, "/jobs/find?job=4").Name, "claimed")
 	same(t, "our id is no scheduler id", s.send(adminToken, "GET", "/api/v1/jobs/find?scheduler_id=4", nil).status, 404)
 	same(t, "in another cluster", s.send(adminToken, "GET", "/api/v1/jobs/find?cluster=small&scheduler_id=2", nil).status, 404)
 
-	query := rest.HealthQuery{IDs: []int64{1, 77}, Cluster: "big", SchedulerIDs: []string{"9", "2", "", "no\x00ne"}}
-	healths := call[rest.Healths](s, s.token(auth.RoleScheduler, ""), "POST", "/api/v1/jobs/health", query)
+	query := api.HealthQuery{IDs: []int64{1, 77}, Cluster: "big", SchedulerIDs: []string{"9", "2", "", "no\x00ne"}}
+	healths := call[api.Healths](s, s.token(auth.RoleScheduler, ""), "POST", "/api/v1/jobs/health", query)
 	var names []string
 	for _, job := range healths.Jobs {
 		names = append(names, job.Name)
@@ -139,37 +138,37 @@ func TestStalledJobInDetail(t *testing.T) {
 	job := s.open(adminToken, "ann", "11", "melt")
 	job.stall(time.Minute)
 
-	var diagnosis rest.Diagnosis
+	var diagnosis api.Diagnosis
 	rig.Eventually(t, "the verdict", func() (bool, any) {
 		job.beat(time.Minute)
-		diagnosis = get[rest.Diagnosis](s, "/jobs/1/diagnosis")
-		timeline := get[rest.Timeline](s, "/jobs/1/timeline").Moments
+		diagnosis = get[api.Diagnosis](s, "/jobs/1/diagnosis")
+		timeline := get[api.Timeline](s, "/jobs/1/timeline").Moments
 		return diagnosis.Health == api.Stalled && len(timeline) > 0 && timeline[len(timeline)-1].States["stopped"].String() == "2", timeline
 	})
 	same(t, "verdict", fmt.Sprint(diagnosis.Kind, diagnosis.Culprits, diagnosis.Waiting), "missing_rank2 map[MPI_Allreduce:0-1,3]")
-	same(t, "grid", fmt.Sprint(get[rest.Grid](s, "/jobs/1/grid").States), "map[stopped:2 stuck:0-1,3]")
+	same(t, "grid", fmt.Sprint(get[api.Grid](s, "/jobs/1/grid").States), "map[stopped:2 stuck:0-1,3]")
 	for query, want := range map[string]string{
 		"": "100 101 102 103", "state=stuck": "100 101 103", "ranks=1-2&host=n1": "101 102", "call=MPI_Bcast": "",
 	} {
 		same(t, "ranks with "+query, s.column("/jobs/1/ranks?"+query, "ranks", "pid"), want)
 	}
-	rank := get[rest.RankDetail](s, "/jobs/1/ranks/2")
+	rank := get[api.RankDetail](s, "/jobs/1/ranks/2")
 	same(t, "rank 2", fmt.Sprint(rank.Host, " ", rank.Process, rank.Communicators), "n1 stopped[{MPI_COMM_WORLD 4 2 6 []}]")
-	same(t, "its memory", get[rest.Heartbeats](s, "/jobs/1/ranks/2/heartbeats").Heartbeats[0].MemoryMiB, uint32(64))
-	group := get[rest.Profile](s, "/jobs/1/profile").Groups[0]
+	same(t, "its memory", get[api.Heartbeats](s, "/jobs/1/ranks/2/heartbeats").Heartbeats[0].MemoryMiB, uint32(64))
+	group := get[api.Profile](s, "/jobs/1/profile").Groups[0]
 	if group.Heartbeats == 0 || len(group.Places) == 0 {
 		t.Errorf("the profile's first group is %+v", group)
 	}
-	same(t, "library", get[rest.JobNodes](s, "/jobs/1/nodes").Nodes[0].Library, "MPICH 4.0.2")
+	same(t, "library", get[api.JobNodes](s, "/jobs/1/nodes").Nodes[0].Library, "MPICH 4.0.2")
 	contains(t, s.column("/jobs/1/history?", "changes", "health"), "stalled")
-	same(t, "counts", get[rest.JobCounts](s, "/jobs/counts").Counts[0].Ranks, 4)
+	same(t, "counts", get[api.JobCounts](s, "/jobs/counts").Counts[0].Ranks, 4)
 
 	job.launch = "second"
 	job.beat(0)
 	same(t, "launches", s.column("/jobs/1/launches?", "launches", "command"), "./first ./second")
-	same(t, "the least healthy launch speaks", get[rest.Diagnosis](s, "/jobs/1/diagnosis").LaunchID, diagnosis.LaunchID)
-	second := get[rest.LaunchPage](s, "/jobs/1/launches").Launches[1].ID
-	same(t, "the other launch", get[rest.Diagnosis](s, "/jobs/1/diagnosis?launch=%d", second).Culprits.String(), "")
+	same(t, "the least healthy launch speaks", get[api.Diagnosis](s, "/jobs/1/diagnosis").LaunchID, diagnosis.LaunchID)
+	second := get[api.LaunchPage](s, "/jobs/1/launches").Launches[1].ID
+	same(t, "the other launch", get[api.Diagnosis](s, "/jobs/1/diagnosis?launch=%d", second).Culprits.String(), "")
 }
 
 func TestIncidentsAndSuspectNodes(t *testing.T) {
@@ -182,11 +181,11 @@ func TestIncidentsAndSuspectNodes(t *testing.T) {
 	same(t, "resolved", s.column("/incidents?state=resolved", "incidents", "job_name"), "")
 
 	for _, token := range []string{ann, adminToken} {
-		same(t, "acknowledged by", call[store.Incident](s, token, "POST", path+"/acknowledge", nil).AcknowledgedBy, "ann")
+		same(t, "acknowledged by", call[api.Incident](s, token, "POST", path+"/acknowledge", nil).AcknowledgedBy, "ann")
 	}
 	for _, seconds := range []int64{3600, 0} {
-		call[store.Incident](s, ann, "POST", path+"/mute", rest.Mute{Seconds: seconds})
-		same(t, fmt.Sprint("muted for ", seconds), get[store.Job](s, "/jobs/1").Muted, seconds > 0)
+		call[api.Incident](s, ann, "POST", path+"/mute", api.Mute{Seconds: seconds})
+		same(t, fmt.Sprint("muted for ", seconds), get[api.Job](s, "/jobs/1").Muted, seconds > 0)
 	}
 
 	s.exec(`DELETE FROM node_marks`)
@@ -221,13 +220,13 @@ func TestOutputComesBackExactly(t *testing.T) {
 		[]string{odd, "text/plain; charset=utf-8", "nosniff"})
 
 	same(t, "paged", s.column("/jobs/1/output?", "pieces", "rank"), "0 1 1 0")
-	page := get[rest.OutputPage](s, "/jobs/1/output?newest=true&limit=2")
-	same(t, "odd bytes in JSON", string(page.Pieces[0].Stored().Data), odd)
+	page := get[api.OutputPage](s, "/jobs/1/output?newest=true&limit=2")
+	same(t, "odd bytes in JSON", string(page.Pieces[0].Bytes()), odd)
 	job.write(1, wire.Stdout, 500, "later\n")
-	later := get[rest.OutputPage](s, "/jobs/1/output?cursor=%s", page.Resume).Pieces
+	later := get[api.OutputPage](s, "/jobs/1/output?cursor=%s", page.Resume).Pieces
 	same(t, "resumed", fmt.Sprint(len(later), later[0].Gap, later[0].Text), "1 500later\n")
 	same(t, "search", s.column("/jobs/1/output/search?q=HALVES", "lines", "text"), "halves")
-	same(t, "folded", get[rest.Folded](s, "/jobs/1/output/folded?stream=stdout").Lines[0].Ranks.String(), "0-1")
+	same(t, "folded", get[api.Folded](s, "/jobs/1/output/folded?stream=stdout").Lines[0].Ranks.String(), "0-1")
 
 	job.end()
 	same(t, "incomplete", text("rank=0").header.Get(rest.IncompleteHeader), "true")

@@ -27,7 +27,6 @@ import (
 	"github.com/rankwatch/rankwatch/server"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
-	"github.com/rankwatch/rankwatch/server/rest"
 )
 
 const adminToken = "an-admin-token-for-tests"
@@ -148,7 +147,7 @@ func get[T any](s *site, format string, args ...any) T {
 
 func (s *site) token(role auth.Role, user string) string {
 	s.t.Helper()
-	return call[rest.NewToken](s, adminToken, http.MethodPost, "/api/v1/tokens", rest.TokenRequest{Name: "test", Role: role, User: user}).Secret
+	return call[api.NewToken](s, adminToken, http.MethodPost, "/api/v1/tokens", api.TokenRequest{Name: "test", Role: role, User: user}).Secret
 }
 
 func (s *site) exec(sql string, args ...any) {

@@ -16,7 +16,6 @@ import (
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 const (
@@ -96,10 +95,10 @@ func (a app) wantSameResults(t *testing.T, s *rig.Server) {
 	if watched := results(s.Command(t, run...)); len(alone) < 5 || !slices.Equal(alone, watched) {
 		t.Errorf("alone it gives\n%q\nand watched\n%q", alone, watched)
 	}
-	job := s.AwaitJob(t, a.name, func(j store.Job) bool { return j.State == wire.Completed && j.Health == api.OK })
-	var page struct{ Incidents []store.Incident }
+	job := s.AwaitJob(t, a.name, func(j api.Job) bool { return j.State == wire.Completed && j.Health == api.OK })
+	var page struct{ Incidents []api.Incident }
 	s.Get(t, "/incidents", &page)
-	if i := slices.IndexFunc(page.Incidents, func(in store.Incident) bool { return in.JobID == job.ID }); i >= 0 {
+	if i := slices.IndexFunc(page.Incidents, func(in api.Incident) bool { return in.JobID == job.ID }); i >= 0 {
 		t.Errorf("a healthy run had an incident: %+v", page.Incidents[i])
 	}
 	if v := s.Verdict(t, job.ID); job.Size != ranks || v.Source != wire.FromProbe {
@@ -111,7 +110,7 @@ func (a app) wantStoppedRankNamed(t *testing.T, s *rig.Server) {
 	t.Helper()
 	name, victim, delay := a.name+" stopped", rand.IntN(ranks), rand.N(3*time.Second)
 	s.Run(t, name, a.command(t, true)...)
-	job := s.AwaitJob(t, name, func(j store.Job) bool { return j.Size == ranks })
+	job := s.AwaitJob(t, name, func(j api.Job) bool { return j.Size == ranks })
 	pid := s.PID(t, job.ID, victim)
 	time.Sleep(delay) // the random moment
 	if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 var record = flag.String("record", "", "also save the dump as testdata/`NAME`.dump, for a release")
@@ -74,13 +73,13 @@ func TestBackupAndRestore(t *testing.T) {
 	t.Parallel()
 	s, backup := rig.Serve(t), t.TempDir()
 	hang := s.Run(t, "hang", rig.MPICH.Launch(4, rig.MPICH.Compile(t, rig.Case(t, "skipped-allreduce"))...)...)
-	s.AwaitJob(t, "hang", func(j store.Job) bool { return j.Health == api.Hung })
+	s.AwaitJob(t, "hang", func(j api.Job) bool { return j.Health == api.Hung })
 	rig.Eventually(t, "the incident's stacks", func() (bool, any) {
 		body, err := s.Fetch("/api/v1/jobs/1/stacks", "application/json")
 		return strings.Contains(string(body), `"main"`), err
 	})
 	hang.Stop()
-	s.AwaitJob(t, "hang", func(j store.Job) bool { return j.State.Over() })
+	s.AwaitJob(t, "hang", func(j api.Job) bool { return j.State.Over() })
 
 	// The link keeps the socket's path short, however deep the test's folder is.
 	short := filepath.Join(os.TempDir(), "rankwatch-"+s.Token[:10])

@@ -9,9 +9,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // markup would run a script, or add an element, if it were ever taken for HTML.
@@ -20,7 +20,7 @@ const markup = `<img id=injected src=x onerror=alert(1)>`
 // solver is testdata/solver.c, running on four ranks.
 type solver struct {
 	*rig.Process
-	job  store.Job
+	job  api.Job
 	page string
 	lock string
 }

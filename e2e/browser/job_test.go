@@ -12,9 +12,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // hang is one real job, which the steps of TestHungJob follow from health to its end.
@@ -250,7 +250,7 @@ func (h *hang) phoneAndTheme(t *testing.T, tab *chromium.Tab) {
 
 func (h *hang) killed(t *testing.T, tab *chromium.Tab) {
 	h.Stop()
-	h.server.AwaitJob(t, h.name, func(job store.Job) bool { return job.EndedAt != nil })
+	h.server.AwaitJob(t, h.name, func(job api.Job) bool { return job.EndedAt != nil })
 	tab.Sees("#verdict", "while it was held up", "Culprit Rank 2")
 	awaitCell(tab, 0, "s-stuck")
 	tab.Await(`document.querySelector("#timeline .s-running") && document.querySelector("#timeline .s-stuck")`)

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 func TestPagesSayWhatIsLeftOut(t *testing.T) {
@@ -18,7 +18,7 @@ func TestPagesSayWhatIsLeftOut(t *testing.T) {
 		trap 'kill $ranks' TERM INT; wait`
 	server := rig.Serve(t)
 	server.Run(t, "one file", "sh", "-c", launcher, filepath.Join(t.TempDir(), "log"))
-	job := server.AwaitJob(t, "one file", func(job store.Job) bool { return job.LaunchID != 0 })
+	job := server.AwaitJob(t, "one file", func(job api.Job) bool { return job.LaunchID != 0 })
 	page := fmt.Sprintf("%s/jobs/%d", server.URL, job.ID)
 
 	tab := signedIn(t, server)
@@ -31,7 +31,7 @@ func TestPagesSayWhatIsLeftOut(t *testing.T) {
 func TestOwnerDeletesOutputAndRevocationSignsOut(t *testing.T) {
 	server := rig.Serve(t)
 	server.Run(t, "talker", rig.MPICH.Launch(1, "sh", "-c", "echo by mistake; sleep 600")...)
-	job := server.AwaitJob(t, "talker", func(job store.Job) bool { return job.LaunchID != 0 })
+	job := server.AwaitJob(t, "talker", func(job api.Job) bool { return job.LaunchID != 0 })
 	page := fmt.Sprintf("%s/jobs/%d", server.URL, job.ID)
 	link := server.Command(t, "token", "create", "browser", "--user", job.User, "--link")
 	link.Wait()

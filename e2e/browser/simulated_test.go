@@ -8,10 +8,10 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
 	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // TestSimulatedRanks covers what takes too many ranks, or too long, for a real job.
@@ -26,7 +26,7 @@ func TestSimulatedRanks(t *testing.T) {
 		t.Fatal(err)
 	}
 	path := fmt.Sprintf("/jobs/%d", job.ID)
-	server.AwaitJob(t, "simulated", func(job store.Job) bool { return job.Culprits.String() == "12345" })
+	server.AwaitJob(t, "simulated", func(job api.Job) bool { return job.Culprits.String() == "12345" })
 
 	tab := signedIn(t, server)
 	t.Run("the culprit stands out and the grid zooms", func(t *testing.T) { findCulprit(t, tab.For(t), server.URL+path) })

@@ -22,10 +22,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // TestWholeSite changes no job script and hands out no token: the hooks start
@@ -105,7 +105,7 @@ func (s *site) optOut(t *testing.T, scheduler wire.Scheduler, launcher string) {
 
 func (s *site) chained(t *testing.T) {
 	submitted := s.submit(t, testbed.Spec{Scheduler: wire.Slurm, Ranks: 3, Script: `srun sh -c 'echo $SITE $LD_PRELOAD'`})
-	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.Size == 3 && j.State == wire.Completed })
+	job := s.awaitOne(t, submitted, func(j api.Job) bool { return j.Size == 3 && j.State == wire.Completed })
 	if out := s.awaitOutput(t, job.ID, 2, "\n"); !strings.HasPrefix(out, "chained libm.so.6:") || !strings.Contains(out, "/lib/rankwatch/") {
 		t.Errorf("a rank has %q", out)
 	}
@@ -147,7 +147,7 @@ func (s *site) otherUser(t *testing.T) {
 	s.Run(t, slices.Concat(other, s.AsRoot("n1", "env", "SLURM_JOB_ID="+submitted.ID, "SLURM_CLUSTER_NAME="+job.Cluster,
 		"RANKWATCH_PROBE_DIR="+s.Shared+"/other",
 		s.Binary, "run", "--", "env", "PMI_RANK=0", "PMI_SIZE=1", "echo", "other"))...)
-	s.await(t, submitted, 2, func(j store.Job) bool { return j.Confirmed == (j.User == testbed.User) })
+	s.await(t, submitted, 2, func(j api.Job) bool { return j.Confirmed == (j.User == testbed.User) })
 	if out := s.awaitOutput(t, job.ID, 0, "private"); out != "private\n" || len(s.launches(t, job.ID)) != 1 {
 		t.Errorf("the owner's job has the output %q and the launches %+v", out, s.launches(t, job.ID))
 	}

@@ -11,8 +11,6 @@ import (
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/rest"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // childOfArrayTask has a healthy task submit a job that hangs, which inherits its
@@ -26,7 +24,7 @@ exec srun --mpi=pmix %[3]s parent.stop"`, prefix, s.hang[rig.OpenMPI], s.ticker[
 	parent.AwaitOutput(t, "tick 0")
 	childID := strings.Fields(parent.Output())[0]
 	t.Cleanup(func() { _, _ = s.Try(nil, "scancel", childID) }) // it may have been cancelled
-	var child store.Job
+	var child api.Job
 	rig.Eventually(t, "the child to be stopped", func() (bool, any) {
 		runs := s.runs(t, &testbed.Job{Spec: parent.Spec, ID: childID})
 		if len(runs) > 0 {
@@ -37,8 +35,8 @@ exec srun --mpi=pmix %[3]s parent.stop"`, prefix, s.hang[rig.OpenMPI], s.ticker[
 	s.awaitAction(t, child, action)
 
 	s.Write(t, "parent.stop", "")
-	job := s.awaitOne(t, parent, func(j store.Job) bool { return j.State.Over() })
-	var actions rest.ActionPage
+	job := s.awaitOne(t, parent, func(j api.Job) bool { return j.State.Over() })
+	var actions api.ActionPage
 	s.server.Get(t, fmt.Sprint("/actions?job=", job.ID), &actions)
 	if job.SchedulerID != parent.ID+"_7" || job.State != wire.Completed || job.Size != 1 || len(actions.Actions) > 0 {
 		t.Errorf("the parent is %+v, with the actions %+v", job, actions)
@@ -51,7 +49,7 @@ func (s *site) exportsNothing(t *testing.T, env []string, prefix string, options
 		Scheduler: wire.Slurm, Ranks: 3, Env: env, Options: options,
 		Script: "export MINE=leaked; " + prefix + ` srun --export=NONE /bin/sh -c 'echo "[$MINE]"'`,
 	})
-	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.Size == 3 && j.State == wire.Completed })
+	job := s.awaitOne(t, submitted, func(j api.Job) bool { return j.Size == 3 && j.State == wire.Completed })
 	if out := s.awaitOutput(t, job.ID, 2, "\n"); out != "[]\n" {
 		t.Errorf("a rank has %q", out)
 	}
@@ -71,7 +69,7 @@ func (s *site) ranksInOneTask(t *testing.T) {
 	submitted := s.submit(t, testbed.Spec{
 		Scheduler: wire.Slurm, Ranks: 1, Script: `srun mpirun.mpich -launcher fork -pmi-port -n 2 sh -c 'echo I am $PMI_ID'`,
 	})
-	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.LaunchID != 0 && j.State == wire.Completed })
+	job := s.awaitOne(t, submitted, func(j api.Job) bool { return j.LaunchID != 0 && j.State == wire.Completed })
 	s.awaitOutput(t, job.ID, 0, "I am 0")
 	s.awaitOutput(t, job.ID, 1, "I am 1")
 }
@@ -80,7 +78,7 @@ func (s *site) ownThresholds(t *testing.T) {
 	submitted := s.submit(t, testbed.Spec{
 		Scheduler: wire.Slurm, Ranks: 1, Env: []string{"RANKWATCH_STALL_AFTER=soon", "RANKWATCH_HUNG_AFTER=1d"}, Script: "srun sleep 1",
 	})
-	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.Size == 1 && j.State == wire.Completed })
+	job := s.awaitOne(t, submitted, func(j api.Job) bool { return j.Size == 1 && j.State == wire.Completed })
 	if !strings.Contains(job.IgnoredSettings, "RANKWATCH_STALL_AFTER is ignored") || strings.Contains(job.IgnoredSettings, "HUNG") {
 		t.Errorf("of its settings it says %q", job.IgnoredSettings)
 	}
@@ -102,7 +100,7 @@ int main(int argc, char **argv) { unsetenv("LD_PRELOAD"); return execv(getenv("T
 // farm has steps that are silent for longer than the job's threshold, and then end.
 func (s *site) farm(t *testing.T) {
 	submitted := s.runImpatiently(t, wire.Slurm, "sh -c 'for i in 1 2 3 4 5 6 7 8; do srun -N1 -n1 --exact sleep 11 & done; wait'")
-	s.awaitOne(t, submitted, func(j store.Job) bool {
+	s.awaitOne(t, submitted, func(j api.Job) bool {
 		launches := s.launches(t, j.ID)
 		for _, launch := range launches {
 			if launch.EndedAt == nil || launch.Health.Alarming() {

@@ -13,9 +13,6 @@ import (
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/policy"
-	"github.com/rankwatch/rankwatch/server/rest"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // pastStall is longer than the threshold of runImpatiently.
@@ -51,7 +48,7 @@ func (s *site) unwatched(t *testing.T, scheduler wire.Scheduler, tenMinutes ...s
 	submitted := s.submit(t, testbed.Spec{
 		Scheduler: scheduler, Ranks: 3, Options: tenMinutes, Script: "until [ -e " + stop + " ]; do sleep 0.2; done; exit 7",
 	})
-	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.State == wire.Running && j.Account == "spared" })
+	job := s.awaitOne(t, submitted, func(j api.Job) bool { return j.State == wire.Running && j.Account == "spared" })
 	if job.Watched || job.User != testbed.User || job.Partition == "" ||
 		job.TimeLimitS != 600 || job.Cores != 3 || !slices.Equal(job.Nodes, testbed.Nodes()) {
 		t.Errorf("the job is %+v", job)
@@ -62,10 +59,10 @@ func (s *site) unwatched(t *testing.T, scheduler wire.Scheduler, tenMinutes ...s
 	}
 }
 
-func (s *site) awaitSettledAction(t *testing.T, job store.Job) (action policy.Action) {
+func (s *site) awaitSettledAction(t *testing.T, job api.Job) (action api.PolicyAction) {
 	t.Helper()
 	rig.Eventually(t, "the policy", func() (bool, any) {
-		var page rest.ActionPage
+		var page api.ActionPage
 		if s.server.Get(t, fmt.Sprint("/actions?job=", job.ID), &page); len(page.Actions) > 0 {
 			action = page.Actions[0]
 		}
@@ -75,7 +72,7 @@ func (s *site) awaitSettledAction(t *testing.T, job store.Job) (action policy.Ac
 }
 
 // awaitAction waits for the policy to have acted on a job, and checks its record.
-func (s *site) awaitAction(t *testing.T, job store.Job, want wire.Action) {
+func (s *site) awaitAction(t *testing.T, job api.Job, want wire.Action) {
 	t.Helper()
 	action := s.awaitSettledAction(t, job)
 	if action.State != wire.ActionDone || action.Action != want || action.Poller == "" || !action.Evidence.Proved || action.Evidence.Culprits.String() != "2" {
@@ -99,7 +96,7 @@ func (s *site) policyRequeues(t *testing.T) {
 
 func (s *site) wantRequeueThenCancel(t *testing.T, submitted *testbed.Job) {
 	t.Helper()
-	runs := s.await(t, submitted, 2, func(j store.Job) bool { return j.State.Over() && j.Size == 4 })
+	runs := s.await(t, submitted, 2, func(j api.Job) bool { return j.State.Over() && j.Size == 4 })
 	if runs[0].Attempt != 0 || runs[1].Attempt != 1 {
 		t.Errorf("the runs are %+v", runs)
 	}
@@ -157,16 +154,16 @@ func (s *site) rerun(t *testing.T) {
 	s.awaitSettled(t, submitted)
 	s.moveToN2(t, submitted)
 	s.Run(t, "qmod", "-rj", submitted.ID)
-	s.await(t, submitted, 2, func(j store.Job) bool { return (j.Attempt == 0 && j.State.Over()) || (j.Attempt == 1 && healthy(j)) })
+	s.await(t, submitted, 2, func(j api.Job) bool { return (j.Attempt == 0 && j.State.Over()) || (j.Attempt == 1 && healthy(j)) })
 	s.Write(t, "rerun.stop", "")
-	s.await(t, submitted, 2, func(j store.Job) bool { return j.Attempt == 0 || j.State == wire.Completed })
+	s.await(t, submitted, 2, func(j api.Job) bool { return j.Attempt == 0 || j.State == wire.Completed })
 }
 
 func (s *site) array(t *testing.T, scheduler wire.Scheduler, launcher, task string, options ...string) {
 	submitted := s.submit(t, testbed.Spec{
 		Scheduler: scheduler, Ranks: 3, Options: options, Script: launcher + " sh -c 'echo task $" + task + "'",
 	})
-	for _, job := range s.await(t, submitted, 2, func(j store.Job) bool { return j.State == wire.Completed && j.Size == 3 }) {
+	for _, job := range s.await(t, submitted, 2, func(j api.Job) bool { return j.State == wire.Completed && j.Size == 3 }) {
 		s.awaitOutput(t, job.ID, 2, "task "+strings.TrimPrefix(job.SchedulerID, submitted.ID+"_")+"\n")
 	}
 }
@@ -221,22 +218,22 @@ func (s *site) cutInAHang(t *testing.T) {
 			Scheduler: wire.Slurm, Name: name, Env: s.userEnv, Options: []string{ranks, "-w", "n2", "-N1"},
 			Script: s.Binary + " run --stall-after 8s -- srun --mpi=pmix " + s.Compile(t, rig.OpenMPI, rig.Case(t, hang), name),
 		})
-		incidents[submitted] = s.awaitOne(t, submitted, func(j store.Job) bool { return j.Kind != api.StuckInInit && j.IncidentID != 0 }).IncidentID
+		incidents[submitted] = s.awaitOne(t, submitted, func(j api.Job) bool { return j.Kind != api.StuckInInit && j.IncidentID != 0 }).IncidentID
 	}
 	s.Do(t, "cut", "n2")
 	time.Sleep(cutFor) // the point is that nothing happens
 	s.Do(t, "heal", "n2")
 
 	for submitted, incident := range incidents {
-		job := s.awaitOne(t, submitted, func(j store.Job) bool {
-			return j.Health.Alarming() && !slices.ContainsFunc(s.ranks(t, j.ID, j.LaunchID), func(r rest.Rank) bool { return r.State == api.Lost })
+		job := s.awaitOne(t, submitted, func(j api.Job) bool {
+			return j.Health.Alarming() && !slices.ContainsFunc(s.ranks(t, j.ID, j.LaunchID), func(r api.Rank) bool { return r.State == api.Lost })
 		})
 		if job.IncidentID != incident {
 			t.Errorf("the %s job had incident %d, and now has %d", submitted.Name, incident, job.IncidentID)
 		}
 		s.kill(t, submitted)
-		job = s.awaitOne(t, submitted, func(j store.Job) bool { return j.State == wire.Cancelled && j.IncidentID == 0 })
-		var page rest.IncidentPage
+		job = s.awaitOne(t, submitted, func(j api.Job) bool { return j.State == wire.Cancelled && j.IncidentID == 0 })
+		var page api.IncidentPage
 		if s.server.Get(t, fmt.Sprint("/incidents?job=", job.ID), &page); page.Incidents[0].ID != incident || !job.Health.Alarming() {
 			t.Errorf("the killed %s job is %s, with the incidents %+v", submitted.Name, job.Health, page.Incidents)
 		}
@@ -275,12 +272,12 @@ func (s *site) deadCollector(t *testing.T) {
 func (s *site) finalizeHang(t *testing.T) {
 	app := s.Compile(t, rig.MPICH, "testdata/late_finalize.c", "finalize")
 	submitted := s.runImpatiently(t, wire.Slurm, "sh -c 'for try in 1 2 3 4 5 6; do srun --mpi=pmi2 "+app+"; done'")
-	job := s.awaitOne(t, submitted, func(j store.Job) bool {
+	job := s.awaitOne(t, submitted, func(j api.Job) bool {
 		return j.State == wire.Completed || (j.Health.Alarming() && j.Kind == api.StuckInFinalize)
 	})
 	t.Logf("the job is %s: %s", job.State, job.Summary)
 	if job.State == wire.Completed {
-		s.awaitOne(t, submitted, func(j store.Job) bool { return j.IncidentID == 0 && len(s.launches(t, j.ID)) == 6 })
+		s.awaitOne(t, submitted, func(j api.Job) bool { return j.IncidentID == 0 && len(s.launches(t, j.ID)) == 6 })
 	} else if waiting := s.server.Verdict(t, job.ID).Waiting["MPI_Finalize"]; waiting.String() == "" {
 		t.Errorf("no rank is shown in MPI_Finalize")
 	}

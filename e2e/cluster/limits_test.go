@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // tightLimits runs alone, since a limit on processes counts all of the user's.
@@ -30,7 +30,7 @@ func (s *site) tightLimits(t *testing.T) {
 				c.spec.Ranks = 4
 			}
 			submitted := s.submit(t, c.spec)
-			job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.State == wire.Completed && j.UnwatchedReason != "" })
+			job := s.awaitOne(t, submitted, func(j api.Job) bool { return j.State == wire.Completed && j.UnwatchedReason != "" })
 			if out := submitted.Output(); out != strings.Repeat("done\n", 4) || job.LaunchID != 0 {
 				t.Errorf("it wrote %q, and is %+v", out, job)
 			}

@@ -12,7 +12,6 @@ import (
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // TestOneUser has no hooks: jobs are watched through `rankwatch run`.
@@ -52,8 +51,8 @@ func TestOneUser(t *testing.T) {
 func (s *site) launchesInTurn(t *testing.T, path testbed.Path) {
 	launch := path.Launcher + " " + s.ticker[path.MPI] + " /"
 	submitted := s.run(t, path.Scheduler, fmt.Sprintf("sh -c '%s && %s'", launch, launch))
-	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.Watched && j.State == wire.Completed })
-	var launches []store.Launch
+	job := s.awaitOne(t, submitted, func(j api.Job) bool { return j.Watched && j.State == wire.Completed })
+	var launches []api.Launch
 	rig.Eventually(t, "two launches that have ended", func() (bool, any) {
 		launches = s.launches(t, job.ID)
 		return len(launches) == 2 && launches[0].EndedAt != nil && launches[1].EndedAt != nil, launches
@@ -87,7 +86,7 @@ func (s *site) salloc(t *testing.T) {
 	s.Run(t, slices.Concat(s.userEnv, []string{
 		"salloc", "-J", "interactive", "-N3", "-n4", s.Binary, "run", "--", "srun", "--mpi=pmi2", s.ticker[rig.MPICH], "/",
 	})...)
-	job := s.server.AwaitJob(t, "interactive", func(j store.Job) bool { return j.Confirmed && j.Size == 4 && j.State == wire.Completed })
+	job := s.server.AwaitJob(t, "interactive", func(j api.Job) bool { return j.Confirmed && j.Size == 4 && j.State == wire.Completed })
 	s.awaitOutput(t, job.ID, 3, "rank 3 done")
 }
 
@@ -137,7 +136,7 @@ srun %[1]s >plain.1 2>plain.2; echo $? >>plain.1
 %[2]s run -- srun %[1]s >watched.1 2>watched.2; echo $? >>watched.1
 ranks_only() { sed -z 's/srun: [^\n]*\n//g' "$1"; } # srun's own lines come in any order
 cmp plain.1 watched.1 && cmp <(ranks_only plain.2) <(ranks_only watched.2)`, writer, s.Binary)})
-	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.ExitCode != nil && j.LaunchID != 0 })
+	job := s.awaitOne(t, submitted, func(j api.Job) bool { return j.ExitCode != nil && j.LaunchID != 0 })
 	if *job.ExitCode != 0 || submitted.Output() != "" {
 		t.Errorf("the outputs differ")
 	}

@@ -9,11 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/rest"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // manual returns the shell commands of a page of the docs, from the block that has a text.
@@ -84,7 +83,7 @@ func TestSetUpFromTheDocs(t *testing.T) {
 	})
 	t.Run("tight limits", func(t *testing.T) {
 		submitted := s.submit(t, testbed.Spec{Scheduler: wire.Slurm, Ranks: 1, Script: "ulimit -v 900000; srun --propagate=AS true"})
-		s.awaitOne(t, submitted, func(j store.Job) bool { return j.Confirmed && j.UnwatchedReason != "" })
+		s.awaitOne(t, submitted, func(j api.Job) bool { return j.Confirmed && j.UnwatchedReason != "" })
 	})
 	t.Run("a personal server", func(t *testing.T) {
 		const own = "export HOME=/tmp/own RANKWATCH_CONFIG=/dev/null; "
@@ -130,9 +129,9 @@ func TestSetUpFromTheDocs(t *testing.T) {
 // wantOutput waits for what is stored of rank 1 of a job, and what is said of the rest.
 func (s *site) wantOutput(t *testing.T, name, stored, note string) {
 	t.Helper()
-	job := s.server.AwaitJob(t, name, func(j store.Job) bool { return j.State == wire.Completed && j.LaunchID != 0 })
+	job := s.server.AwaitJob(t, name, func(j api.Job) bool { return j.State == wire.Completed && j.LaunchID != 0 })
 	rig.Eventually(t, "the output of "+name, func() (bool, any) {
-		var page rest.OutputPage
+		var page api.OutputPage
 		s.server.Get(t, fmt.Sprintf("/jobs/%d/output?rank=1", job.ID), &page)
 		got := s.server.Output(t, job.ID, 1, "stdout")
 		return got == stored && strings.Contains(page.Uncaptured, note) && (note != "" || page.Uncaptured == "") && strings.Count(page.Uncaptured, "this launch") <= 1, []string{got, page.Uncaptured}

@@ -19,8 +19,6 @@ import (
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/rest"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // site is a test bed set up as a site's admin would: the server on the
@@ -103,9 +101,9 @@ func (s *site) run(t *testing.T, scheduler wire.Scheduler, command string, optio
 }
 
 // runs returns the server's jobs for a submission, oldest first.
-func (s *site) runs(t *testing.T, job *testbed.Job) []store.Job {
+func (s *site) runs(t *testing.T, job *testbed.Job) []api.Job {
 	t.Helper()
-	runs := slices.DeleteFunc(s.server.Jobs(t), func(j store.Job) bool {
+	runs := slices.DeleteFunc(s.server.Jobs(t), func(j api.Job) bool {
 		number, _, _ := strings.Cut(j.SchedulerID, "_")
 		return j.Scheduler != job.Scheduler || number != job.ID
 	})
@@ -114,48 +112,48 @@ func (s *site) runs(t *testing.T, job *testbed.Job) []store.Job {
 }
 
 // await waits until a submission has that many runs, all as wanted.
-func (s *site) await(t *testing.T, job *testbed.Job, count int, wanted func(store.Job) bool) (runs []store.Job) {
+func (s *site) await(t *testing.T, job *testbed.Job, count int, wanted func(api.Job) bool) (runs []api.Job) {
 	t.Helper()
 	rig.Eventually(t, "job "+job.Name, func() (bool, any) {
 		runs = s.runs(t, job)
-		return len(runs) == count && !slices.ContainsFunc(runs, func(j store.Job) bool { return !wanted(j) }), runs
+		return len(runs) == count && !slices.ContainsFunc(runs, func(j api.Job) bool { return !wanted(j) }), runs
 	})
 	return runs
 }
 
-func (s *site) awaitOne(t *testing.T, job *testbed.Job, wanted func(store.Job) bool) store.Job {
+func (s *site) awaitOne(t *testing.T, job *testbed.Job, wanted func(api.Job) bool) api.Job {
 	t.Helper()
 	return s.await(t, job, 1, wanted)[0]
 }
 
-func inState(state wire.JobState) func(store.Job) bool {
-	return func(j store.Job) bool { return j.State == state }
+func inState(state wire.JobState) func(api.Job) bool {
+	return func(j api.Job) bool { return j.State == state }
 }
 
-func healthy(j store.Job) bool {
+func healthy(j api.Job) bool {
 	return j.State == wire.Running && j.Confirmed && j.Health == api.OK
 }
-func proved(j store.Job) bool { return j.Confirmed && j.Proved }
+func proved(j api.Job) bool { return j.Confirmed && j.Proved }
 
-func (s *site) ranks(t *testing.T, job, launch int64) []rest.Rank {
+func (s *site) ranks(t *testing.T, job, launch int64) []api.Rank {
 	t.Helper()
-	var page rest.RankPage
+	var page api.RankPage
 	s.server.Get(t, fmt.Sprintf("/jobs/%d/ranks?launch=%d", job, launch), &page)
 	return page.Ranks
 }
 
 // awaitRanks waits until that many ranks of a job are all in one state.
-func (s *site) awaitRanks(t *testing.T, job store.Job, count int, state api.RankState) {
+func (s *site) awaitRanks(t *testing.T, job api.Job, count int, state api.RankState) {
 	t.Helper()
 	rig.Eventually(t, fmt.Sprint(count, " ranks to be ", state), func() (bool, any) {
 		ranks := s.ranks(t, job.ID, job.LaunchID)
-		return len(ranks) == count && !slices.ContainsFunc(ranks, func(r rest.Rank) bool { return r.State != state }), ranks
+		return len(ranks) == count && !slices.ContainsFunc(ranks, func(r api.Rank) bool { return r.State != state }), ranks
 	})
 }
 
-func (s *site) launches(t *testing.T, job int64) []store.Launch {
+func (s *site) launches(t *testing.T, job int64) []api.Launch {
 	t.Helper()
-	var page rest.LaunchPage
+	var page api.LaunchPage
 	s.server.Get(t, fmt.Sprintf("/jobs/%d/launches", job), &page)
 	return page.Launches
 }
@@ -164,9 +162,9 @@ func (s *site) launches(t *testing.T, job int64) []store.Launch {
 // machine may have been slow to start.
 func (s *site) wantNoIncident(t *testing.T, job int64, since time.Time) {
 	t.Helper()
-	var page rest.IncidentPage
+	var page api.IncidentPage
 	s.server.Get(t, fmt.Sprint("/incidents?job=", job), &page)
-	if slices.ContainsFunc(page.Incidents, func(i store.Incident) bool { return i.OpenedAt.After(since) }) {
+	if slices.ContainsFunc(page.Incidents, func(i api.Incident) bool { return i.OpenedAt.After(since) }) {
 		t.Errorf("a healthy job has incidents: %+v", page.Incidents)
 	}
 }
@@ -184,15 +182,15 @@ func (s *site) wantHangDiagnosed(t *testing.T, submitted *testbed.Job) {
 	if launches := s.launches(t, job.ID); len(launches) != 1 {
 		t.Errorf("the launches are %+v", launches)
 	}
-	var nodes rest.JobNodes
+	var nodes api.JobNodes
 	s.server.Get(t, fmt.Sprintf("/jobs/%d/nodes", job.ID), &nodes)
-	if len(nodes.Nodes) != 3 || slices.ContainsFunc(nodes.Nodes, func(n store.LaunchNode) bool { return !strings.Contains(n.Library, "MPI") }) {
+	if len(nodes.Nodes) != 3 || slices.ContainsFunc(nodes.Nodes, func(n api.LaunchNode) bool { return !strings.Contains(n.Library, "MPI") }) {
 		t.Errorf("the nodes are %+v", nodes)
 	}
 	s.awaitOutput(t, job.ID, 3, "rank 3 pass 9:")
 
 	s.kill(t, submitted)
-	s.awaitOne(t, submitted, func(j store.Job) bool { return j.State == wire.Cancelled && j.IncidentID == 0 })
+	s.awaitOne(t, submitted, func(j api.Job) bool { return j.State == wire.Cancelled && j.IncidentID == 0 })
 }
 
 func (s *site) awaitOutput(t *testing.T, job int64, rank int, text string) (out string) {
@@ -221,7 +219,7 @@ func (s *site) wantNothingLeft(t *testing.T) {
 		find /dev/shm /tmp /var/tmp -maxdepth 2 -name 'rankwatch-[0-9]*' -exec ls -lR {} +`)
 }
 
-func folderPattern(job store.Job) string {
+func folderPattern(job api.Job) string {
 	return "rankwatch-*-" + identity.Digest(wire.Job{Scheduler: job.Scheduler, SchedulerID: job.SchedulerID, Attempt: job.Attempt})
 }
 

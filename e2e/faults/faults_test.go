@@ -20,7 +20,6 @@ import (
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 func TestFaults(t *testing.T) {
@@ -171,7 +170,7 @@ func sharedMemoryFull(t *testing.T) {
 	command := append([]string{rig.Binary(t), "run", "--name", t.Name(), "--"}, rig.MPICH.Launch(2, program...)...)
 	process := rig.Start(t, append(server.Env, "RANKWATCH_SHM="+shm), command...)
 	j := &job{t: t, server: server, ranks: 2, dir: process.Cmd.Dir, printed: process.Stdout, process: process}
-	id := server.AwaitJob(t, t.Name(), func(job store.Job) bool { return job.Size == 2 }).ID
+	id := server.AwaitJob(t, t.Name(), func(job api.Job) bool { return job.Size == 2 }).ID
 	server.AwaitVerdict(t, id, func(v api.Verdict) bool {
 		return slices.ContainsFunc(v.Findings, func(f api.Finding) bool { return strings.Contains(f.Text, "/dev/shm is full") })
 	})

@@ -15,11 +15,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
-	"github.com/rankwatch/rankwatch/server/rest"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 const (
@@ -77,7 +76,7 @@ func start(t *testing.T, server *rig.Server, s setup) *job {
 
 func (j *job) awaitStart(name string) {
 	j.t.Helper()
-	j.id = j.server.AwaitJob(j.t, name, func(job store.Job) bool { return job.LaunchID != 0 }).ID
+	j.id = j.server.AwaitJob(j.t, name, func(job api.Job) bool { return job.LaunchID != 0 }).ID
 	j.awaitNews()
 }
 
@@ -185,9 +184,9 @@ func interleaves(whole string, parts []string) bool {
 }
 
 // pieces reads all that is stored of a rank's stdout.
-func (j *job) pieces(rank int) (all []rest.Piece, err error) {
+func (j *job) pieces(rank int) (all []api.Piece, err error) {
 	for cursor := ""; ; {
-		var page rest.OutputPage
+		var page api.OutputPage
 		path := fmt.Sprintf("/api/v1/jobs/%d/output?rank=%d&stream=stdout&limit=5000&cursor=%s", j.id, rank, cursor)
 		body, err := j.server.Fetch(path, "application/json")
 		if err == nil {
@@ -237,7 +236,7 @@ func (j *job) finish(gapsAllowed bool) (lost int64) {
 			j.t.Errorf("%d bytes of rank %d are missing", gaps, rank)
 		}
 	}
-	var list struct{ Incidents []store.Incident }
+	var list struct{ Incidents []api.Incident }
 	if j.server.Get(j.t, "/incidents", &list); len(list.Incidents) > 0 {
 		j.t.Errorf("a false incident: %+v", list.Incidents[0])
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // hangCase is a folder of testdata, with its expect.json.
@@ -118,12 +117,12 @@ func (c hangCase) mistake(v api.Verdict) string {
 	return ""
 }
 
-func (c hangCase) wantQuiet(t *testing.T, s *rig.Server, process *rig.Process, job store.Job) {
+func (c hangCase) wantQuiet(t *testing.T, s *rig.Server, process *rig.Process, job api.Job) {
 	t.Helper()
 	if status := process.Wait(); status != 0 {
 		t.Fatalf("the job exited with status %d", status)
 	}
-	job = s.AwaitJob(t, job.Name, func(j store.Job) bool { return j.State == wire.Completed && j.Health == api.OK })
+	job = s.AwaitJob(t, job.Name, func(j api.Job) bool { return j.State == wire.Completed && j.Health == api.OK })
 	if job.Size != c.Ranks {
 		t.Errorf("the job has %d ranks, not %d", job.Size, c.Ranks)
 	}
@@ -135,16 +134,15 @@ func (c hangCase) wantQuiet(t *testing.T, s *rig.Server, process *rig.Process, j
 }
 
 // changes returns every verdict that the job's one launch has had.
-func changes(t *testing.T, s *rig.Server, jobID int64) []store.HealthChange {
+func changes(t *testing.T, s *rig.Server, jobID int64) []api.HealthChange {
 	t.Helper()
-	db := s.DB(t)
-	launches, err := store.Launches(t.Context(), db, jobID)
-	if err != nil || len(launches) != 1 {
-		t.Fatalf("the job has %d launches: %v", len(launches), err)
+	var launches api.LaunchPage
+	if s.Get(t, fmt.Sprintf("/jobs/%d/launches", jobID), &launches); len(launches.Launches) != 1 {
+		t.Fatalf("the job has %d launches", len(launches.Launches))
 	}
-	all, err := store.HealthChanges(t.Context(), db, launches[0].ID)
-	if err != nil || len(all) == 0 {
-		t.Fatalf("the launch has %d verdicts: %v", len(all), err)
+	var all api.HistoryPage
+	if s.Get(t, fmt.Sprintf("/jobs/%d/history?limit=5000", jobID), &all); len(all.Changes) == 0 {
+		t.Fatal("the launch has no verdicts")
 	}
-	return all
+	return all.Changes
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 var everyMPI = flag.Bool("every-mpi", false, "run every case on each of its MPIs, not on one")
@@ -42,7 +41,7 @@ func TestIncidentResolvesAndOpensAgainAndOutlivesItsJob(t *testing.T) {
 	s := serve(t)
 	mpi := rig.OpenMPI
 	process := s.Run(t, "steady", mpi.Launch(3, mpi.Compile(t, "testdata/steady.c")...)...)
-	job := s.AwaitJob(t, "steady", func(j store.Job) bool { return j.Health == api.OK })
+	job := s.AwaitJob(t, "steady", func(j api.Job) bool { return j.Health == api.OK })
 	rig.Eventually(t, "the first steps", func() (bool, any) {
 		return strings.Contains(process.Stdout(), "rank 2 step 3") && strings.Contains(process.Stdout(), "rank 1 step 3"), process.Stdout()
 	})
@@ -68,7 +67,7 @@ func TestIncidentResolvesAndOpensAgainAndOutlivesItsJob(t *testing.T) {
 	signal(2, syscall.SIGKILL)
 	process.Wait()
 
-	var incidents struct{ Incidents []store.Incident }
+	var incidents struct{ Incidents []api.Incident }
 	rig.Eventually(t, "both incidents to be resolved", func() (bool, any) {
 		s.Get(t, "/incidents", &incidents)
 		return len(incidents.Incidents) == 2 && incidents.Incidents[0].ResolvedAt != nil, incidents
@@ -76,7 +75,7 @@ func TestIncidentResolvesAndOpensAgainAndOutlivesItsJob(t *testing.T) {
 	if last, first := incidents.Incidents[0], incidents.Incidents[1]; first.Resolution != "recovered" || last.Resolution != "ended" {
 		t.Errorf("the incidents were resolved as %q and %q", first.Resolution, last.Resolution)
 	}
-	s.AwaitJob(t, "steady", func(j store.Job) bool { return j.State == wire.Failed })
+	s.AwaitJob(t, "steady", func(j api.Job) bool { return j.State == wire.Failed })
 	if v := s.Verdict(t, job.ID); !blames("2")(v) || !strings.Contains(v.Summary, "stopped by a signal") {
 		t.Errorf("the killed job did not keep its verdict: %s: %s", v.Health, v.Summary)
 	}

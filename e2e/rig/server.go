@@ -17,7 +17,6 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/endpoint"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // Server is `rankwatch serve`, with its private Postgres unless a flag names another.
@@ -177,19 +176,19 @@ func (s *Server) Command(t testing.TB, args ...string) *Process {
 }
 
 // Jobs lists the jobs, newest first.
-func (s *Server) Jobs(t testing.TB) []store.Job {
+func (s *Server) Jobs(t testing.TB) []api.Job {
 	t.Helper()
-	var page struct{ Jobs []store.Job }
+	var page struct{ Jobs []api.Job }
 	s.Get(t, "/jobs", &page)
 	return page.Jobs
 }
 
 // AwaitJob waits for the newest job of that name to be as wanted; nil wants any.
-func (s *Server) AwaitJob(t testing.TB, name string, wanted func(store.Job) bool) (job store.Job) {
+func (s *Server) AwaitJob(t testing.TB, name string, wanted func(api.Job) bool) (job api.Job) {
 	t.Helper()
 	Eventually(t, "job "+name, func() (bool, any) {
 		jobs := s.Jobs(t)
-		i := slices.IndexFunc(jobs, func(j store.Job) bool { return j.Name == name })
+		i := slices.IndexFunc(jobs, func(j api.Job) bool { return j.Name == name })
 		if i < 0 {
 			return false, jobs
 		}

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // cluster is a test bed with a server.
@@ -29,7 +29,7 @@ func (c cluster) submit(t *testing.T, spec testbed.Spec) *testbed.Job {
 // awaitAll waits for each rank's stored stdout to be a line with its number.
 func (c cluster) awaitAll(t *testing.T, name string, ranks int, format string) {
 	t.Helper()
-	id := c.server.AwaitJob(t, name, func(job store.Job) bool { return job.Size == ranks }).ID
+	id := c.server.AwaitJob(t, name, func(job api.Job) bool { return job.Size == ranks }).ID
 	for rank := range ranks {
 		rig.Eventually(t, fmt.Sprint("the output of rank ", rank), func() (bool, any) {
 			got := c.server.Output(t, id, rank, "stdout")

@@ -12,13 +12,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/launch"
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 func TestWhatReachesTheServer(t *testing.T) {
@@ -52,7 +52,7 @@ func TestWhatReachesTheServer(t *testing.T) {
 func shortJob(t *testing.T, s *site, mpi rig.MPI) {
 	j := s.run(t, append([]string{"FI_MY_SECRET=x"}, mpi.Launch(3, s.hello[mpi])...)...)
 	j.finish(0)
-	j.await(func(job store.Job) bool { return job.State == wire.Completed && job.Size == 3 })
+	j.await(func(job api.Job) bool { return job.State == wire.Completed && job.Size == 3 })
 	node := j.awaitNode("the last frame", func(n diagnose.Node) bool { return n.Frame.Final })
 	if len(node.Frame.Ranks) != 3 || node.Library == "" || node.Settings["UCX_TLS"] != "self,sm" || node.Settings["FI_MY_SECRET"] != "" {
 		t.Errorf("the node is %+v", node)
@@ -103,8 +103,10 @@ func twoLaunches(t *testing.T, s *site) {
 	j.finish(0)
 	id := j.await(nil).ID
 	rig.Eventually(t, "three launches", func() (bool, any) {
-		launches, err := store.Launches(t.Context(), s.db, id)
-		return err == nil && len(launches) == 3 && launches[0].Size+launches[1].Size+launches[2].Size == 5, launches
+		var page api.LaunchPage
+		s.Get(t, fmt.Sprintf("/jobs/%d/launches", id), &page)
+		launches := page.Launches
+		return len(launches) == 3 && launches[0].Size+launches[1].Size+launches[2].Size == 5, launches
 	})
 }
 
@@ -250,5 +252,5 @@ func killedHang(t *testing.T, s *site) {
 	if !strings.Contains(j.Stderr(), "rankwatch: hung: ") || strings.Contains(j.Stdout(), "after") {
 		t.Error("the verdict is not printed, or the script went on")
 	}
-	j.await(func(job store.Job) bool { return job.State == wire.Cancelled })
+	j.await(func(job api.Job) bool { return job.State == wire.Cancelled })
 }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/creack/pty"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 func TestTheCommandRunsAsItWould(t *testing.T) {
@@ -28,7 +28,7 @@ func TestTheCommandRunsAsItWould(t *testing.T) {
 		if j.Stdout() != "go on libm.so.6\n" || j.Stderr() != "oops\n" {
 			t.Error("the output differs")
 		}
-		j.await(func(job store.Job) bool { return job.State == wire.Failed && job.ExitCode != nil && *job.ExitCode == 7 })
+		j.await(func(job api.Job) bool { return job.State == wire.Failed && job.ExitCode != nil && *job.ExitCode == 7 })
 	})
 
 	t.Run("signals", func(t *testing.T) {
@@ -38,7 +38,7 @@ func TestTheCommandRunsAsItWould(t *testing.T) {
 		j.awaitPrinted("checkpoint")
 		_ = j.Cmd.Process.Signal(syscall.SIGTERM)
 		j.finish(-1)
-		j.await(func(job store.Job) bool { return job.State == wire.Cancelled })
+		j.await(func(job api.Job) bool { return job.State == wire.Cancelled })
 	})
 
 	t.Run("a crash", func(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/frames"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // site is a server that the subtests of one test share.
@@ -52,12 +52,12 @@ func (s *site) run(t *testing.T, words ...string) *job {
 	return &job{Process: rig.Start(t, env, command...), site: s, t: t, local: local}
 }
 
-func (j *job) await(wanted func(store.Job) bool) store.Job {
+func (j *job) await(wanted func(api.Job) bool) api.Job {
 	j.t.Helper()
 	return j.site.AwaitJob(j.t, j.t.Name(), wanted)
 }
 
-func launched(job store.Job) bool { return job.LaunchID != 0 }
+func launched(job api.Job) bool { return job.LaunchID != 0 }
 
 // awaitNode waits for the job's latest frame to be as wanted.
 func (j *job) awaitNode(what string, wanted func(diagnose.Node) bool) (node diagnose.Node) {

@@ -6,9 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
-	"github.com/rankwatch/rankwatch/server/rest"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 // script runs a line of bash, in which RUN, MPIRUN and HELLO stand for commands. The file
@@ -28,10 +27,10 @@ func (j *job) stored() (text, note string) {
 	j.t.Helper()
 	j.finish(0) // and so has its collector
 	id := j.await(launched).ID
-	var all struct{ Launches []store.Launch }
+	var all struct{ Launches []api.Launch }
 	j.site.Get(j.t, fmt.Sprintf("/jobs/%d/launches", id), &all)
 	for _, launch := range all.Launches {
-		var page rest.OutputPage
+		var page api.OutputPage
 		j.site.Get(j.t, fmt.Sprintf("/jobs/%d/output?launch=%d", id, launch.ID), &page)
 		for _, piece := range page.Pieces {
 			text += piece.Text
@@ -135,7 +134,7 @@ func TestCommandsAreMaskedBeforeTheyAreSent(t *testing.T) {
 	s := newSite(t)
 	j := s.run(t, rig.MPICH.Launch(1, "env", "KEY=hunter2", "true", "--db-password=hunter2", "--api-key", "hunter2", "postgres://u:hunter2@h")...)
 	j.finish(0)
-	var page struct{ Launches []store.Launch }
+	var page struct{ Launches []api.Launch }
 	s.Get(t, fmt.Sprintf("/jobs/%d/launches", j.await(launched).ID), &page)
 	if got := page.Launches[0].Command; got != "env KEY=*** true --db-password=*** --api-key *** postgres://u:***@h" {
 		t.Errorf("the command is %q", got)

@@ -19,7 +19,6 @@ import (
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/stacktree"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 func wantGatherStuck(t *testing.T, tree *stacktree.Tree) {
@@ -57,7 +56,7 @@ func TestOnTheTestBed(t *testing.T) {
 			name := "run-" + path.Name
 			queued := b.Submit(t, testbed.Spec{Scheduler: path.Scheduler, Name: name, Ranks: 6, Env: server, Script: b.Binary + " run --name " + name + " -- " + launch})
 			queued.AwaitOutput(t, "round 9 gathered")
-			job := s.AwaitJob(t, name, func(job store.Job) bool { return job.Size == 6 })
+			job := s.AwaitJob(t, name, func(job api.Job) bool { return job.Size == 6 })
 			s.AwaitVerdict(t, job.ID, settled)
 			start := time.Now()
 			wantGatherStuck(t, takeStacks(t, s, job.ID))
@@ -127,7 +126,7 @@ func TestOnTheTestBed(t *testing.T) {
 	t.Run("a lost node is listed", func(t *testing.T) {
 		script := b.Binary + " run --name cut -- srun --mpi=pmi2 " + stuck[rig.MPICH]
 		b.Submit(t, testbed.Spec{Scheduler: wire.Slurm, Name: "cut", Ranks: 6, Env: server, Script: script}).AwaitOutput(t, "round 9 gathered")
-		job := s.AwaitJob(t, "cut", func(job store.Job) bool { return job.Size == 6 })
+		job := s.AwaitJob(t, "cut", func(job api.Job) bool { return job.Size == 6 })
 		s.AwaitVerdict(t, job.ID, settled)
 		b.Do(t, "cut", "n3")
 		defer b.Do(t, "heal", "n3")

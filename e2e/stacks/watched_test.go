@@ -10,12 +10,11 @@ import (
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/server/stacktree"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 func TestWatchedJobs(t *testing.T) {
 	s := rig.Serve(t, "--stall-after", "2s")
-	started := func(job store.Job) bool { return job.Size > 0 }
+	started := func(job api.Job) bool { return job.Size > 0 }
 
 	t.Run("an incident keeps stacks, unflushed text and pending messages", func(t *testing.T) {
 		run := s.Run(t, "pending", rig.MPICH.Launch(2, rig.MPICH.Compile(t, "testdata/pending.c")...)...)
@@ -37,7 +36,7 @@ func TestWatchedJobs(t *testing.T) {
 		}
 
 		run.Stop()
-		s.AwaitJob(t, "pending", func(job store.Job) bool { return job.State.Over() })
+		s.AwaitJob(t, "pending", func(job api.Job) bool { return job.State.Over() })
 		rig.Eventually(t, "the kept stacks", func() (bool, any) {
 			kept := s.Command(t, "stacks", id)
 			return kept.Wait() == 0 && strings.Contains(kept.Stderr(), "these were taken at"), kept.Stderr()

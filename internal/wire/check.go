@@ -14,12 +14,19 @@ import (
 const maxInterval = time.Hour
 
 // cleanText makes text fit for the wire and for a text column of Postgres.
-func cleanText(s string) string {
-	if validText(s) {
-		return s
+func cleanText(s string) string { return CutText(s, MaxTextBytes) }
+
+// ValidText puts U+FFFD for what Postgres refuses in text: NUL, and all that is not UTF-8.
+func ValidText(s string) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(s, "\x00", "\xff"), "\uFFFD")
+}
+
+// CutText is ValidText of at most so many bytes.
+func CutText(s string, limit int) string {
+	if s = ValidText(s); len(s) > limit {
+		return strings.ToValidUTF8(s[:limit], "")
 	}
-	s = strings.ToValidUTF8(strings.ReplaceAll(s, "\x00", "\uFFFD"), "\uFFFD")
-	return strings.ToValidUTF8(s[:min(len(s), MaxTextBytes)], "")
+	return s
 }
 
 func validText(s string) bool {

@@ -23,6 +23,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 const defaultSessionLife = 7 * 24 * time.Hour
@@ -87,26 +89,13 @@ func digest(secret string) []byte {
 	return sum[:]
 }
 
-// Refusal is an error that the caller caused, with the HTTP status it deserves.
-// Its text is safe to show them.
-type Refusal struct {
-	Status int
-	Reason string
-}
-
-func (r *Refusal) Error() string { return r.Reason }
-
-func refuse(status int, format string, args ...any) error {
-	return &Refusal{Status: status, Reason: fmt.Sprintf(format, args...)}
-}
-
 // explain turns an error into what a client is told, and logs our own failures.
-func (a *Authenticator) explain(r *http.Request, err error) *Refusal {
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
+func (a *Authenticator) explain(r *http.Request, err error) *api.Problem {
+	if refusal, ok := errors.AsType[*api.Problem](err); ok {
 		return refusal
 	}
 	if r.Context().Err() == nil {
 		a.log.Error("cannot check a credential", "error", err)
 	}
-	return &Refusal{http.StatusServiceUnavailable, "the server cannot check credentials just now; its log says why"}
+	return &api.Problem{Status: http.StatusServiceUnavailable, Detail: "the server cannot check credentials just now; its log says why"}
 }

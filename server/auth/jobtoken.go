@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 const (
@@ -32,14 +34,14 @@ func (a *Authenticator) checkJobToken(ctx context.Context, sealed string) (Princ
 	claim, ok := a.unseal("job", sealed)
 	fields := strings.SplitN(claim, ":", 3)
 	if !ok || len(fields) != 3 {
-		return Principal{}, refuse(http.StatusUnauthorized, "the job's token was not made by this server")
+		return Principal{}, api.Refuse(http.StatusUnauthorized, "the job's token was not made by this server")
 	}
 	// What we have signed is well formed.
 	job, maker, _ := strings.Cut(fields[0], "/")
 	jobID, _ := strconv.ParseInt(job, 10, 64)
 	makerID, _ := strconv.ParseInt(maker, 10, 64)
 	if expires, _ := strconv.ParseInt(fields[1], 10, 64); time.Now().Unix() >= expires {
-		return Principal{}, refuse(http.StatusUnauthorized, "the job's token has expired; say hello again")
+		return Principal{}, api.Refuse(http.StatusUnauthorized, "the job's token has expired; say hello again")
 	}
 	if err := a.checkMaker(ctx, makerID); err != nil {
 		return Principal{}, err
@@ -61,7 +63,7 @@ func (a *Authenticator) checkMaker(ctx context.Context, tokenID int64) error {
 		return fmt.Errorf("look up the maker of a job's token: %w", err)
 	}
 	if !kept {
-		return refuse(http.StatusUnauthorized, "the token that opened this job has been revoked")
+		return api.Refuse(http.StatusUnauthorized, "the token that opened this job has been revoked")
 	}
 	known.Store(tokenID, true)
 	return nil

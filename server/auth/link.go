@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"net/http"
 	"time"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 const (
@@ -18,7 +20,7 @@ const (
 // in as the principal.
 func (a *Authenticator) NewLink(ctx context.Context, p Principal) (string, error) {
 	if p.inBrowser {
-		return "", refuse(http.StatusForbidden, "a session cannot renew itself with a link")
+		return "", api.Refuse(http.StatusForbidden, "a session cannot renew itself with a link")
 	}
 	code := codePrefix + rand.Text()
 	return PathSignIn + "?code=" + code, a.grant(ctx, links, code, p, LinkLife)

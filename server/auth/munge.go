@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/munge"
 )
 
@@ -26,7 +27,7 @@ const (
 // root on one node can make a credential.
 func (a *Authenticator) checkMunge(ctx context.Context, credential string) (Principal, error) {
 	if !a.config.Munge || !munge.CanDecode() {
-		return Principal{}, refuse(http.StatusUnauthorized, "this server does not accept MUNGE credentials; use a token")
+		return Principal{}, api.Refuse(http.StatusUnauthorized, "this server does not accept MUNGE credentials; use a token")
 	}
 	if err := a.unmunging.Acquire(ctx, 1); err != nil {
 		return Principal{}, err
@@ -35,14 +36,14 @@ func (a *Authenticator) checkMunge(ctx context.Context, credential string) (Prin
 	claim, err := munge.Decode(ctx, a.config.MungeSocket, credential)
 	switch {
 	case errors.Is(err, munge.ErrRefused):
-		return Principal{}, refuse(http.StatusUnauthorized, "%v", err)
+		return Principal{}, api.Refuse(http.StatusUnauthorized, "%v", err)
 	case err != nil:
 		return Principal{}, err
 	case !a.isAudience(claim):
-		return Principal{}, refuse(http.StatusUnauthorized,
+		return Principal{}, api.Refuse(http.StatusUnauthorized,
 			"the MUNGE credential was made for %q, which this server does not know as its own; if it is, add it to auth.munge_urls", claim.Audience)
 	case !a.config.admits(claim, os.Geteuid()):
-		return Principal{}, refuse(http.StatusUnauthorized, "this server does not let %s in with MUNGE; its owner can, with --munge-users", claim.User)
+		return Principal{}, api.Refuse(http.StatusUnauthorized, "this server does not let %s in with MUNGE; its owner can, with --munge-users", claim.User)
 	}
 	return Principal{Role: RoleUser, User: claim.User}, nil
 }

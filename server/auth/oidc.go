@@ -15,6 +15,8 @@ import (
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 const (
@@ -109,10 +111,10 @@ func (s *signIn) readFlow(r *http.Request) url.Values {
 func (s *signIn) finishFlow(r *http.Request, flow url.Values) (Principal, error) {
 	answer := r.URL.Query()
 	if !flow.Has("state") || answer.Get("state") != flow.Get("state") {
-		return Principal{}, refuse(http.StatusBadRequest, "this sign-in took too long, or was not started in this browser; try again")
+		return Principal{}, api.Refuse(http.StatusBadRequest, "this sign-in took too long, or was not started in this browser; try again")
 	}
 	if answer.Has("error") {
-		return Principal{}, refuse(http.StatusForbidden, "the site's sign-in refused: %s", cmp.Or(answer.Get("error_description"), answer.Get("error")))
+		return Principal{}, api.Refuse(http.StatusForbidden, "the site's sign-in refused: %s", cmp.Or(answer.Get("error_description"), answer.Get("error")))
 	}
 	subject, claims, err := s.redeem(r, answer.Get("code"), flow)
 	if err != nil {
@@ -146,7 +148,7 @@ func (s *signIn) redeem(r *http.Request, code string, flow url.Values) (subject 
 		return "", nil, fmt.Errorf("verify an OIDC ID token: %w", err)
 	}
 	if id.Nonce != flow.Get("nonce") {
-		return "", nil, refuse(http.StatusBadRequest, "the provider's answer belongs to another sign-in; try again")
+		return "", nil, api.Refuse(http.StatusBadRequest, "the provider's answer belongs to another sign-in; try again")
 	}
 	if err := id.Claims(&claims); err != nil {
 		return "", nil, fmt.Errorf("read an OIDC ID token: %w", err)
@@ -191,11 +193,11 @@ func (c OIDCConfig) readClaims(claims map[string]any) (user string, groups []str
 	user, ours := strings.CutSuffix(claimed, c.UserSuffix)
 	switch {
 	case claimed == "":
-		return "", nil, refuse(http.StatusForbidden, "the provider sent no claim %q; an admin can change scopes or user_claim", userClaim)
+		return "", nil, api.Refuse(http.StatusForbidden, "the provider sent no claim %q; an admin can change scopes or user_claim", userClaim)
 	case !ours:
-		return "", nil, refuse(http.StatusForbidden, "%q does not end in %q", claimed, c.UserSuffix)
+		return "", nil, api.Refuse(http.StatusForbidden, "%q does not end in %q", claimed, c.UserSuffix)
 	case userClaim == "email" && fmt.Sprint(claims["email_verified"]) == "false": // some send a string
-		return "", nil, refuse(http.StatusForbidden, "the provider has not verified the address %q", claimed)
+		return "", nil, api.Refuse(http.StatusForbidden, "the provider has not verified the address %q", claimed)
 	}
 	switch value := claims[c.groupsClaim()].(type) {
 	case string:

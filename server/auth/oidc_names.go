@@ -7,13 +7,15 @@ import (
 	"net/http"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 // tiedName returns the name that an account at the provider first signed in with.
 // Only the subject is the provider's own word: people can often edit the rest.
 func (a *Authenticator) tiedName(ctx context.Context, subject, claimed string) (name string, err error) {
 	if subject == "" || !isUserName(claimed) {
-		return "", refuse(http.StatusForbidden, "the sign-in gave %q, which is not a user name, or no subject", claimed)
+		return "", api.Refuse(http.StatusForbidden, "the sign-in gave %q, which is not a user name, or no subject", claimed)
 	}
 	issuer := a.config.OIDC.Issuer
 	_, err = a.db.Exec(ctx, `INSERT INTO oidc_names (issuer, subject, name) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, issuer, subject, claimed)
@@ -21,7 +23,7 @@ func (a *Authenticator) tiedName(ctx context.Context, subject, claimed string) (
 		err = a.db.QueryRow(ctx, `SELECT name FROM oidc_names WHERE (issuer, subject) = ($1, $2)`, issuer, subject).Scan(&name)
 	}
 	if errors.Is(err, pgx.ErrNoRows) {
-		return "", refuse(http.StatusForbidden, "another account at the provider has signed in as %q; if the name is now yours, an admin can free it", claimed)
+		return "", api.Refuse(http.StatusForbidden, "another account at the provider has signed in as %q; if the name is now yours, an admin can free it", claimed)
 	}
 	if err != nil {
 		return "", fmt.Errorf("tie %s to an OIDC account: %w", claimed, err)
@@ -32,7 +34,7 @@ func (a *Authenticator) tiedName(ctx context.Context, subject, claimed string) (
 // FreeName unties a name from its account at the provider, and signs out the browsers
 // that have it with no token. A name that is not tied gives a *Refusal.
 func (a *Authenticator) FreeName(ctx context.Context, by Principal, name string) error {
-	notTied := refuse(http.StatusNotFound, "nobody has signed in through OIDC as %q", name)
+	notTied := api.Refuse(http.StatusNotFound, "nobody has signed in through OIDC as %q", name)
 	if !isUserName(name) {
 		return notTied
 	}

@@ -3,10 +3,12 @@ package auth
 import (
 	"context"
 	"time"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 // Role is what a credential is good for.
-type Role string
+type Role = api.AccessRole
 
 // The roles.
 const (

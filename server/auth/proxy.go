@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 // fromProxy reports whether a listed proxy names a user in the request. Only the
@@ -23,7 +25,7 @@ func (a *Authenticator) checkProxy(r *http.Request) (Principal, error) {
 	proxy := a.config.Proxy
 	users := r.Header.Values(proxy.UserHeader)
 	if len(users) != 1 || len(r.Header.Values(proxy.GroupsHeader)) > 1 {
-		return Principal{}, refuse(http.StatusForbidden, "a sign-in header came twice; the proxy must replace it, not add to it")
+		return Principal{}, api.Refuse(http.StatusForbidden, "a sign-in header came twice; the proxy must replace it, not add to it")
 	}
 	var groups []string
 	for group := range strings.SplitSeq(r.Header.Get(proxy.GroupsHeader), ",") {
@@ -36,7 +38,7 @@ func (a *Authenticator) checkProxy(r *http.Request) (Principal, error) {
 func (a *Authenticator) person(user string, groups []string) (Principal, error) {
 	switch {
 	case !isUserName(user):
-		return Principal{}, refuse(http.StatusForbidden, "the sign-in gave %q, which is not a user name", user)
+		return Principal{}, api.Refuse(http.StatusForbidden, "the sign-in gave %q, which is not a user name", user)
 	case a.config.Admins.include(user, groups):
 		return Principal{Role: RoleAdmin, User: user}, nil
 	case a.config.Viewers.include(user, groups):

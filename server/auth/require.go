@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/problem"
 )
@@ -58,7 +59,7 @@ func (g *guard) admit(r *http.Request) (Principal, error) {
 	}
 	p, err := g.auth.identify(r)
 	if err == nil && !g.rule.Allows(p.Role) {
-		err = refuse(http.StatusForbidden, "the role %s may not do this; it needs one of %v", p.Role, g.rule.Roles())
+		err = api.Refuse(http.StatusForbidden, "the role %s may not do this; it needs one of %v", p.Role, g.rule.Roles())
 	}
 	return p, err
 }
@@ -78,7 +79,7 @@ func (a *Authenticator) identify(r *http.Request) (Principal, error) {
 	if cookie, err := r.Cookie(a.cookieName(sessionCookie)); err == nil {
 		return a.checkSession(r.Context(), cookie.Value)
 	}
-	return Principal{}, refuse(http.StatusUnauthorized, "a token is needed: send the header \"Authorization: Bearer TOKEN\", or sign in")
+	return Principal{}, api.Refuse(http.StatusUnauthorized, "a token is needed: send the header \"Authorization: Bearer TOKEN\", or sign in")
 }
 
 func bearer(r *http.Request) (string, bool) { return credential(r, "Bearer") }
@@ -100,7 +101,7 @@ func (a *Authenticator) turnAway(w http.ResponseWriter, r *http.Request, err err
 		}
 		w.Header().Set("WWW-Authenticate", `Bearer realm="rankwatch"`)
 	}
-	problem.Write(w, refusal.Status, refusal.Reason)
+	problem.Write(w, refusal.Status, refusal.Detail)
 }
 
 // wantsPage reports whether a person is looking at the answer in a browser.

@@ -10,7 +10,7 @@ import (
 )
 
 // Rule says which roles may use a route. A rule does not know whose job a
-// request is about: handlers check that with Principal.MaySee and Owner.
+// request is about: package read checks that.
 type Rule string
 
 // The rules.

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 const sessionCookie = "session"
@@ -64,7 +66,7 @@ func (a *Authenticator) granted(ctx context.Context, statement, secret, reason s
 		WHERE least(g.expires_at, t.expires_at) > now() AND (g.admin_mark IS NULL OR g.admin_mark = $2)`, digest(secret), a.adminMark,
 	).Scan(&p.Role, &p.User, &p.adminMark, &p.tokenID, &p.tokenName, &p.expiresAt)
 	if errors.Is(err, pgx.ErrNoRows) {
-		return Principal{}, refuse(http.StatusUnauthorized, "%s", reason)
+		return Principal{}, api.Refuse(http.StatusUnauthorized, "%s", reason)
 	}
 	if err != nil {
 		return Principal{}, fmt.Errorf("look up a sign-in: %w", err)

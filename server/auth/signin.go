@@ -8,6 +8,8 @@ import (
 	"unicode"
 
 	"github.com/go-chi/chi/v5"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 // Routes of signing in and out, less Prefix.
@@ -57,7 +59,7 @@ func (s *signIn) followLink(w http.ResponseWriter, r *http.Request) {
 	code, next := r.URL.Query().Get("code"), r.URL.Query().Get("next")
 	switch {
 	case r.URL.Query().Has("token"):
-		s.fail(w, r, next, refuse(http.StatusBadRequest, "a token is not taken from an address, which gets logged"))
+		s.fail(w, r, next, api.Refuse(http.StatusBadRequest, "a token is not taken from an address, which gets logged"))
 	case !strings.HasPrefix(code, codePrefix):
 		s.show(w, r, SignInPage{Status: http.StatusOK, Next: next})
 	case strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site"):
@@ -82,7 +84,7 @@ func (s *signIn) withSecret(w http.ResponseWriter, r *http.Request, secret, next
 	}
 	p, err := check(r.Context(), secret)
 	if err == nil && !ReadJobs.Allows(p.Role) {
-		err = refuse(http.StatusForbidden, "a token of the role %s cannot sign a browser in", p.Role)
+		err = api.Refuse(http.StatusForbidden, "a token of the role %s cannot sign a browser in", p.Role)
 	}
 	if err != nil {
 		s.fail(w, r, next, err)
@@ -111,7 +113,7 @@ func (s *signIn) signOut(w http.ResponseWriter, r *http.Request) {
 
 func (s *signIn) fail(w http.ResponseWriter, r *http.Request, next string, err error) {
 	refusal := s.explain(r, err)
-	page := SignInPage{Status: refusal.Status, Next: next, Problem: refusal.Reason}
+	page := SignInPage{Status: refusal.Status, Next: next, Problem: refusal.Detail}
 	if _, err := s.identify(r); err == nil {
 		page.Onward = s.Prefix() + localPath(next)
 	}

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 func (a *Authenticator) setPublicURL(text string) (err error) {
@@ -73,7 +75,7 @@ func isWebsocket(r *http.Request) bool { return r.Header.Get("Sec-WebSocket-Key"
 // changes something, or a websocket.
 func (a *Authenticator) checkSameOrigin(r *http.Request) error {
 	if a.origins.Check(r) != nil || isWebsocket(r) && !a.CheckOrigin(r) {
-		return refuse(http.StatusForbidden,
+		return api.Refuse(http.StatusForbidden,
 			"the request came from another site (%q); if that is this server's own address, set --public-url to it", r.Header.Get("Origin"))
 	}
 	return nil

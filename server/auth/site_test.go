@@ -16,6 +16,7 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
 )
@@ -73,7 +74,7 @@ func newSiteOn(t testing.TB, db *pgxpool.Pool, config Config) *site {
 	return s
 }
 
-func (s *site) token(by Principal, request TokenRequest) (Token, string) {
+func (s *site) token(by Principal, request TokenRequest) (api.Token, string) {
 	s.t.Helper()
 	request.Name = "for a test"
 	token, secret, err := s.CreateToken(s.t.Context(), by, request)

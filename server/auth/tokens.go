@@ -14,6 +14,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 const (
@@ -25,19 +27,6 @@ const (
 	// longestOwnLife bounds the tokens that users make for themselves.
 	longestOwnLife = 365 * 24 * time.Hour
 )
-
-// Token is what is kept of a token: all but its secret.
-type Token struct {
-	ID         int64      `json:"id"`
-	Name       string     `json:"name"`
-	Role       Role       `json:"role" enum:"admin,viewer,scheduler,metrics,user"`
-	User       string     `json:"user"`
-	CreatedBy  string     `json:"created_by"`
-	MakerID    *int64     `json:"maker_id,omitempty" doc:"The token that made it, and takes it along when revoked."`
-	CreatedAt  time.Time  `json:"created_at"`
-	ExpiresAt  *time.Time `json:"expires_at,omitempty"`
-	LastUsedAt *time.Time `json:"last_used_at,omitempty" doc:"To within a minute."`
-}
 
 const tokenColumns = `id, name, role, owner, created_by, maker_id, created_at, expires_at, last_used_at`
 
@@ -65,7 +54,7 @@ func NewSecret() string { return tokenPrefix + rand.Text() }
 // CreateToken makes a token and returns its secret, which cannot be had again.
 // A user makes tokens only for themselves, and no token makes one that outlives
 // it. A request that is not allowed, or makes no sense, gives a *Refusal.
-func (a *Authenticator) CreateToken(ctx context.Context, by Principal, request TokenRequest) (Token, string, error) {
+func (a *Authenticator) CreateToken(ctx context.Context, by Principal, request TokenRequest) (api.Token, string, error) {
 	if request.Role == "" {
 		request.Role = RoleUser
 	}
@@ -73,7 +62,7 @@ func (a *Authenticator) CreateToken(ctx context.Context, by Principal, request T
 		request.User = by.User
 	}
 	if err := request.check(by); err != nil {
-		return Token{}, "", err
+		return api.Token{}, "", err
 	}
 	secret := NewSecret()
 	rows, _ := a.db.Query(ctx, `
@@ -81,9 +70,9 @@ func (a *Authenticator) CreateToken(ctx context.Context, by Principal, request T
 		VALUES ($1, $2, $3, $4, $5, least(now() + nullif($6::interval, '0'), $7), nullif($8::bigint, 0))
 		RETURNING `+tokenColumns,
 		digest(secret), request.Name, request.Role, request.User, by.Name(), request.life(), by.expiresAt, by.tokenID)
-	token, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[Token])
+	token, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[api.Token])
 	if err != nil {
-		return Token{}, "", fmt.Errorf("store token %q: %w", request.Name, err)
+		return api.Token{}, "", fmt.Errorf("store token %q: %w", request.Name, err)
 	}
 	a.log.Info("token made", "id", token.ID, "role", token.Role, "user", token.User, "by", by.Name())
 	return token, secret, nil
@@ -94,21 +83,21 @@ func (r TokenRequest) check(by Principal) error {
 	own := by.Role == RoleUser && r.Role == RoleUser && r.User == by.User
 	switch {
 	case !slices.Contains([]Role{RoleAdmin, RoleViewer, RoleScheduler, RoleMetrics, RoleUser}, r.Role):
-		return refuse(invalid, "%q is not a role; choose admin, viewer, scheduler, metrics or user", r.Role)
+		return api.Refuse(invalid, "%q is not a role; choose admin, viewer, scheduler, metrics or user", r.Role)
 	case by.Role != RoleAdmin && !own:
-		return refuse(http.StatusForbidden, "only an admin may make a token for another user or role")
+		return api.Refuse(http.StatusForbidden, "only an admin may make a token for another user or role")
 	case r.Role == RoleUser && r.User == "":
-		return refuse(invalid, "a token with the role user needs the name of that user")
+		return api.Refuse(invalid, "a token with the role user needs the name of that user")
 	case r.User != "" && !isUserName(r.User):
-		return refuse(invalid, "%q is not a user name", r.User)
+		return api.Refuse(invalid, "%q is not a user name", r.User)
 	case !isLabel(r.Name):
-		return refuse(invalid, "a token needs a name of 1 to %d printable characters, saying what it is for", maxName)
+		return api.Refuse(invalid, "a token needs a name of 1 to %d printable characters, saying what it is for", maxName)
 	case r.Life < 0:
-		return refuse(invalid, "a token cannot expire in the past")
+		return api.Refuse(invalid, "a token cannot expire in the past")
 	case r.Forever && r.Life != 0:
-		return refuse(invalid, "a token cannot both expire and last for ever")
+		return api.Refuse(invalid, "a token cannot both expire and last for ever")
 	case by.Role != RoleAdmin && (r.Forever || r.Life > longestOwnLife):
-		return refuse(http.StatusForbidden, "only an admin may make a token that lasts over 365 days")
+		return api.Refuse(http.StatusForbidden, "only an admin may make a token that lasts over 365 days")
 	}
 	return nil
 }
@@ -122,12 +111,12 @@ func isLabel(text string) bool {
 func isUserName(text string) bool { return isLabel(text) && !strings.ContainsAny(text, " ,:") }
 
 // ListTokens returns, newest first, every token to an admin and their own to a user.
-func (a *Authenticator) ListTokens(ctx context.Context, by Principal) ([]Token, error) {
+func (a *Authenticator) ListTokens(ctx context.Context, by Principal) ([]api.Token, error) {
 	rows, _ := a.db.Query(ctx, `
 		SELECT `+tokenColumns+` FROM tokens
 		WHERE $1 OR (role = 'user' AND owner = $2)
 		ORDER BY id DESC`, by.Role == RoleAdmin, by.User)
-	tokens, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Token])
+	tokens, err := pgx.CollectRows(rows, pgx.RowToStructByPos[api.Token])
 	if err != nil {
 		return nil, fmt.Errorf("list tokens: %w", err)
 	}
@@ -143,7 +132,7 @@ func (a *Authenticator) RevokeToken(ctx context.Context, by Principal, id int64)
 		return fmt.Errorf("revoke token %d: %w", id, err)
 	}
 	if !found {
-		return refuse(http.StatusNotFound, "there is no token %d", id)
+		return api.Refuse(http.StatusNotFound, "there is no token %d", id)
 	}
 	a.log.Info("token revoked", "id", id, "by", by.Name())
 	return nil
@@ -169,11 +158,11 @@ func (a *Authenticator) checkToken(ctx context.Context, secret string) (Principa
 	).Scan(&p.tokenID, &p.tokenName, &p.Role, &p.User, &p.expiresAt, &expired)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
-		return Principal{}, refuse(http.StatusUnauthorized, "the token is not known here: it is mistyped, revoked, or for another server")
+		return Principal{}, api.Refuse(http.StatusUnauthorized, "the token is not known here: it is mistyped, revoked, or for another server")
 	case err != nil:
 		return Principal{}, fmt.Errorf("look up a token: %w", err)
 	case expired:
-		return Principal{}, refuse(http.StatusUnauthorized, "the token expired at %s", p.expiresAt.UTC().Format(time.RFC3339))
+		return Principal{}, api.Refuse(http.StatusUnauthorized, "the token expired at %s", p.expiresAt.UTC().Format(time.RFC3339))
 	}
 	return p, nil
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 func TestTokenLivesUntilRevokedOnEveryServer(t *testing.T) {
@@ -129,7 +131,7 @@ func TestTokenRequestsThatAreRefused(t *testing.T) {
 		{admin, TokenRequest{Name: "x", User: "ann", Forever: true, Life: time.Hour}, "cannot both"},
 	} {
 		_, _, err := s.CreateToken(t.Context(), c.by, c.request)
-		if refusal, ok := errors.AsType[*Refusal](err); !ok || !strings.Contains(refusal.Reason, c.want) {
+		if refusal, ok := errors.AsType[*api.Problem](err); !ok || !strings.Contains(refusal.Detail, c.want) {
 			t.Errorf("%s asked for %+v: got %v, want %q", c.by.Name(), c.request, err, c.want)
 		}
 	}

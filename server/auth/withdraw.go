@@ -5,8 +5,9 @@ import (
 	"errors"
 	"net/http"
 	"sync"
-	"time"
 
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/server/loop"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -29,15 +30,10 @@ func (a *Authenticator) endEpoch() { close(a.epoch.Swap(newEpoch()).over) }
 func (a *Authenticator) Run(ctx context.Context, listener *postgres.Listener) error {
 	woken, unsubscribe := listener.Subscribe(withdrawals)
 	defer unsubscribe()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-woken:
-		case <-time.After(a.recheck):
-		}
+	for loop.Wait(ctx, woken, a.recheck) {
 		a.endEpoch()
 	}
+	return nil
 }
 
 // withdraw runs a DELETE of credentials, and reports whether it found any.
@@ -61,7 +57,7 @@ func (a *Authenticator) cancelWhenWithdrawn(r *http.Request, checked *epoch, can
 		}
 		checked = a.epoch.Load()
 		_, err := a.identify(r)
-		if _, refused := errors.AsType[*Refusal](err); refused {
+		if _, refused := errors.AsType[*api.Problem](err); refused {
 			cancel()
 		}
 	}

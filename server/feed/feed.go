@@ -15,12 +15,12 @@ import (
 
 	"github.com/go-chi/chi/v5"
 	"github.com/gorilla/websocket"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/problem"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 const (
@@ -35,7 +35,7 @@ const (
 
 // Feed serves the websocket.
 type Feed struct {
-	db       *pgxpool.Pool
+	events   *read.Reader
 	guard    *auth.Authenticator
 	listener *postgres.Listener
 	linkBase string
@@ -47,9 +47,9 @@ type Feed struct {
 }
 
 // New returns a feed whose events link to the server at linkBase.
-func New(db *pgxpool.Pool, guard *auth.Authenticator, listener *postgres.Listener, linkBase string, log *slog.Logger) *Feed {
+func New(reader *read.Reader, guard *auth.Authenticator, listener *postgres.Listener, linkBase string, log *slog.Logger) *Feed {
 	return &Feed{
-		db: db, guard: guard, listener: listener, linkBase: linkBase, log: log,
+		events: reader, guard: guard, listener: listener, linkBase: linkBase, log: log,
 		seats: make(chan struct{}, maxReaders), Patience: 30 * time.Second,
 	}
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/feed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 const admin = "an-admin-token-for-tests"
@@ -43,7 +44,7 @@ func start(t *testing.T, db *pgxpool.Pool) replica {
 	}
 	listener := postgres.NewListener(db)
 	go listener.Run(t.Context()) //nolint:errcheck // it only ever returns nil
-	f, router := feed.New(db, guard, listener, "https://watch.example/rw", log), chi.NewRouter()
+	f, router := feed.New(read.New(db, nil), guard, listener, "https://watch.example/rw", log), chi.NewRouter()
 	f.Mount(router)
 	server := httptest.NewServer(router)
 	t.Cleanup(server.Close)
@@ -65,7 +66,7 @@ func (r replica) dial(t *testing.T, token, query string) (*websocket.Conn, int) 
 	return conn, response.StatusCode
 }
 
-func read(t *testing.T, conn *websocket.Conn, n int) []events.Event {
+func receive(t *testing.T, conn *websocket.Conn, n int) []events.Event {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -99,10 +100,10 @@ func TestAReaderMissesNothingAcrossReplicasAndRacingCommits(t *testing.T) {
 			}
 		})
 	}
-	got := read(t, conn, 30)
+	got := receive(t, conn, 30)
 	_ = conn.CloseNow()
 	conn, _ = second.dial(t, admin, "?after=30")
-	got = append(got, read(t, conn, writers*each-30)...)
+	got = append(got, receive(t, conn, writers*each-30)...)
 	all.Wait()
 
 	jobs := map[int64]bool{}
@@ -134,7 +135,7 @@ func TestFiltersAndOwners(t *testing.T) {
 	} {
 		conn, _ := server.dial(t, c.token, "?after=0"+c.query)
 		got := ""
-		for _, event := range read(t, conn, len(c.want)) {
+		for _, event := range receive(t, conn, len(c.want)) {
 			got += event.Job.Name
 		}
 		if got != c.want {
@@ -152,7 +153,7 @@ func TestAnEventHasSafeTextAndALink(t *testing.T) {
 	db := pgtest.New(t)
 	conn, _ := start(t, db).dial(t, admin, "")
 	eventstest.Open(t, db, eventstest.Incident{Name: "@channel <!here>\n"})
-	event := read(t, conn, 1)[0]
+	event := receive(t, conn, 1)[0]
 	want := `Job 1 "＠channel ‹!here› " (ann, on big) is hung. Rank 2 (n3) went on to MPI_Finalize.`
 	if event.Text != want || event.URL != "https://watch.example/rw/jobs/1" || event.Job.Name != "@channel <!here>\n" {
 		t.Errorf("got %+v", event)
@@ -175,7 +176,7 @@ func TestACursorOutsideTheLogIsToldSo(t *testing.T) {
 		"?after=99": {events.CursorExpired},
 	} {
 		conn, _ := server.dial(t, admin, query)
-		got := read(t, conn, len(want))
+		got := receive(t, conn, len(want))
 		if !slices.EqualFunc(got, want, func(e events.Event, w events.Type) bool { return e.Type == w }) || got[len(got)-1].ID != 3 {
 			t.Errorf("%s gave %+v, want %v ending at id 3", query, got, want)
 		}
@@ -190,7 +191,7 @@ func TestAReaderThatStopsReadingIsDroppedAndHoldsUpNobody(t *testing.T) {
 	quick, _ := server.dial(t, admin, "")
 	for range 30 { // more than the sockets' buffers hold
 		eventstest.Open(t, db, eventstest.Incident{Verdict: api.Verdict{Summary: strings.Repeat("x", 200_000)}})
-		read(t, quick, 1)
+		receive(t, quick, 1)
 	}
 	stillOpen := quick.CloseRead(t.Context()) // answers pings
 	for deadline := time.Now().Add(time.Minute); server.Readers() > 1 && time.Now().Before(deadline); {

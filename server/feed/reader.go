@@ -29,7 +29,7 @@ type reader struct {
 
 // place settles where in the log the reader starts.
 func (rd *reader) place(ctx context.Context) error {
-	last, err := events.LastID(ctx, rd.db)
+	last, err := rd.events.LastEventID(ctx)
 	rd.ahead = rd.after > last
 	if rd.after == fromNow || rd.ahead {
 		rd.after = last
@@ -66,33 +66,29 @@ func (rd *reader) stream(ctx context.Context) error {
 
 func (rd *reader) catchUp(ctx context.Context) error {
 	for {
-		found, err := events.After(ctx, rd.db, rd.after, page)
-		if err != nil {
+		found, err := rd.events.Events(ctx, rd.who, rd.after, page)
+		if err != nil || found.Last == 0 {
 			return err
 		}
-		for _, event := range found {
-			if err := rd.advance(event); err != nil {
+		if next := rd.after + 1; found.First > next && !rd.replayAll {
+			rd.after = found.First - 1
+			if err := rd.sendExpired(fmt.Sprintf("Events %d to %d are no longer kept.", next, rd.after)); err != nil {
 				return err
 			}
 		}
-		if len(found) < page {
+		rd.after, rd.replayAll = found.Last, false
+		for _, event := range found.Events {
+			if !rd.filter.Passes(event) {
+				continue
+			}
+			if err := rd.send(event.Linked(rd.linkBase)); err != nil {
+				return err
+			}
+		}
+		if found.Last-found.First+1 < page {
 			return nil
 		}
 	}
-}
-
-func (rd *reader) advance(event events.Event) error {
-	if first := rd.after + 1; event.ID > first && !rd.replayAll {
-		rd.after = event.ID - 1
-		if err := rd.sendExpired(fmt.Sprintf("Events %d to %d are no longer kept.", first, rd.after)); err != nil {
-			return err
-		}
-	}
-	rd.after, rd.replayAll = event.ID, false
-	if !rd.who.MaySee(event.Job.User, event.Job.ID) || !rd.filter.Passes(event) {
-		return nil
-	}
-	return rd.send(event.Linked(rd.linkBase))
 }
 
 func (rd *reader) sendExpired(why string) error {

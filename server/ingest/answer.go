@@ -4,31 +4,19 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"strconv"
 	"sync/atomic"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/problem"
 )
 
 // answerTimeout is how long a request waits for Postgres before it is told to
 // come again.
 const answerTimeout = 10 * time.Second
-
-// refusal is an error that the sender is told about in full.
-type refusal struct {
-	status int
-	reason string
-}
-
-func (r *refusal) Error() string { return r.reason }
-
-func refuse(status int, format string, args ...any) error {
-	return &refusal{status, fmt.Sprintf(format, args...)}
-}
 
 // answer turns a function's result into a response.
 func (in *Ingest) answer(handle func(http.ResponseWriter, *http.Request) (any, error)) http.HandlerFunc {
@@ -40,25 +28,25 @@ func (in *Ingest) answer(handle func(http.ResponseWriter, *http.Request) (any, e
 			return
 		}
 		refused := in.explain(r.Context(), err)
-		in.metrics.refusals.WithLabelValues(strconv.Itoa(refused.status)).Inc()
-		if refused.status == http.StatusTooManyRequests || refused.status == http.StatusServiceUnavailable {
+		in.metrics.refusals.WithLabelValues(strconv.Itoa(refused.Status)).Inc()
+		if refused.Status == http.StatusTooManyRequests || refused.Status == http.StatusServiceUnavailable {
 			w.Header().Set("Retry-After", "1")
 		}
-		problem.Write(w, refused.status, refused.reason)
+		problem.Write(w, refused.Status, refused.Detail)
 	}
 }
 
-func (in *Ingest) explain(ctx context.Context, err error) *refusal {
-	if refused, ok := errors.AsType[*refusal](err); ok {
+func (in *Ingest) explain(ctx context.Context, err error) *api.Problem {
+	if refused, ok := errors.AsType[*api.Problem](err); ok {
 		return refused
 	}
 	if hasCode(err, foreignKeyViolation) {
-		return &refusal{http.StatusGone, "the job of this token is no longer kept"}
+		return &api.Problem{Status: http.StatusGone, Detail: "the job of this token is no longer kept"}
 	}
 	if ctx.Err() == nil {
 		in.troubles.report(in.log, err)
 	}
-	return &refusal{http.StatusServiceUnavailable, "the server cannot store this now; send it again"}
+	return &api.Problem{Status: http.StatusServiceUnavailable, Detail: "the server cannot store this now; send it again"}
 }
 
 // troubles keeps an outage from logging a line for every request.

@@ -7,9 +7,11 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/frames"
+	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/output"
 )
 
@@ -31,15 +33,15 @@ type delivery struct {
 	*wire.PackedBatch
 	sender
 	dating
-	seats map[string]seat // by launch key
+	nodes map[string]jobs.Node // by launch key
 }
 
 func (in *Ingest) batch(w http.ResponseWriter, r *http.Request) (any, error) {
 	arrived := in.clock.now()
 	if size := bodySize(r); size > smallBody && size <= wire.MaxBatchBytes {
 		if !in.bodyMemory.TryAcquire(size) {
-			in.pace.fail()
-			return nil, refuse(http.StatusServiceUnavailable, "too many large requests are in progress; send it again")
+			in.throttle.fail()
+			return nil, api.Refuse(http.StatusServiceUnavailable, "too many large requests are in progress; send it again")
 		}
 		defer in.bodyMemory.Release(size)
 	}
@@ -79,16 +81,16 @@ func (in *Ingest) check(body []byte) (*wire.PackedBatch, error) {
 	batch, err := checker.Check(body)
 	switch {
 	case errors.Is(err, wire.ErrTooLarge):
-		return nil, refuse(http.StatusRequestEntityTooLarge, "the batch was refused: %v", err)
+		return nil, api.Refuse(http.StatusRequestEntityTooLarge, "the batch was refused: %v", err)
 	case err != nil:
-		return nil, refuse(http.StatusBadRequest, "the batch is malformed: %v", err)
+		return nil, api.Refuse(http.StatusBadRequest, "the batch is malformed: %v", err)
 	}
 	return batch, nil
 }
 
 func (in *Ingest) admit(s sender) error {
 	if !in.requests.of(s).Allow() {
-		return refuse(http.StatusTooManyRequests, "too many requests: the limit is %d a second for each node of a job", in.config.RequestRate)
+		return api.Refuse(http.StatusTooManyRequests, "too many requests: the limit is %d a second for each node of a job", in.config.RequestRate)
 	}
 	return nil
 }
@@ -112,29 +114,29 @@ func (in *Ingest) store(ctx context.Context, d *delivery, received time.Time) er
 			waited += time.Since(admitted)
 		}
 	}
-	in.pace.observe(waited)
+	in.throttle.observe(waited)
 	in.metrics.wait.Observe(waited.Seconds())
 	if err = cmp.Or(err, noRoom); err != nil && ourFault(ctx, err) {
-		in.pace.fail()
+		in.throttle.fail()
 	}
 	return err
 }
 
 // ourFault keeps one job's bad requests from casting doubt on every job's silence.
 func ourFault(ctx context.Context, err error) bool {
-	_, refused := errors.AsType[*refusal](err)
+	_, refused := errors.AsType[*api.Problem](err)
 	return !refused && !hasCode(err, foreignKeyViolation) && !errors.Is(ctx.Err(), context.Canceled)
 }
 
 func (in *Ingest) storeFrames(ctx context.Context, d *delivery) error {
-	if err := in.registry.seat(ctx, d); err != nil || len(d.Packed) == 0 {
+	if err := in.registry.register(ctx, d); err != nil || len(d.Packed) == 0 {
 		return err
 	}
 	items := make([]frames.Frame, len(d.Packed))
 	bytes, heartbeats := 0, 0
 	for i := range d.Packed {
 		f := &d.Packed[i]
-		items[i] = frames.Frame{NodeID: d.seats[f.Launch].nodeID, Incarnation: d.Incarnation, SampledAt: d.of(f.At), PackedFrame: f}
+		items[i] = frames.Frame{NodeID: d.nodes[f.Launch].ID, Incarnation: d.Incarnation, SampledAt: d.of(f.At), PackedFrame: f}
 		bytes, heartbeats = bytes+len(f.Beats)+len(f.Details), heartbeats+f.RankCount
 	}
 	if err := in.frames.commit(ctx, items, bytes); err != nil {
@@ -149,7 +151,7 @@ func (in *Ingest) holdBack(ctx context.Context, d *delivery) error {
 	patience, cancel := context.WithTimeout(ctx, maxOutputDelay)
 	defer cancel()
 	if in.outputRates.of(d.jobID).WaitN(patience, d.dataBytes()) != nil {
-		return refuse(http.StatusTooManyRequests, "too much output: the limit is %s a second for each job", in.config.OutputRate)
+		return api.Refuse(http.StatusTooManyRequests, "too much output: the limit is %s a second for each job", in.config.OutputRate)
 	}
 	return nil
 }
@@ -165,7 +167,7 @@ func (in *Ingest) storeOutput(ctx context.Context, d *delivery) error {
 	items := make([]output.Chunk, len(d.Output))
 	for i := range d.Output {
 		c := &d.Output[i]
-		items[i] = output.Chunk{JobID: d.jobID, LaunchID: d.seats[c.Launch].launchID, WrittenAt: d.of(c.At), Chunk: c}
+		items[i] = output.Chunk{JobID: d.jobID, LaunchID: d.nodes[c.Launch].LaunchID, WrittenAt: d.of(c.At), Chunk: c}
 	}
 	if err := in.output.commit(ctx, items, d.dataBytes()); err != nil {
 		return err

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net/http"
 	"time"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 )
 
 func tooLong(limit int64) error {
-	return refuse(http.StatusRequestEntityTooLarge, "the request is too large: the limit is %d bytes", limit)
+	return api.Refuse(http.StatusRequestEntityTooLarge, "the request is too large: the limit is %d bytes", limit)
 }
 
 // readBody reads at most limit bytes, and does not wait for ever for them.
@@ -34,7 +36,7 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 		return nil, tooLong(limit)
 	}
 	if err != nil {
-		return nil, refuse(http.StatusRequestTimeout, "the request did not arrive whole: %v", err)
+		return nil, api.Refuse(http.StatusRequestTimeout, "the request did not arrive whole: %v", err)
 	}
 	_ = control.SetReadDeadline(time.Time{})
 	return body.Bytes(), nil
@@ -47,7 +49,7 @@ func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
 		return err
 	}
 	if err := json.Unmarshal(body, into); err != nil {
-		return refuse(http.StatusBadRequest, "the request is not the JSON that %s takes: %v", r.URL.Path, err)
+		return api.Refuse(http.StatusBadRequest, "the request is not the JSON that %s takes: %v", r.URL.Path, err)
 	}
 	return nil
 }

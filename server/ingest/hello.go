@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/jobs"
@@ -28,7 +29,7 @@ func (in *Ingest) hello(w http.ResponseWriter, r *http.Request) (any, error) {
 		owner = hello.Job.User
 	}
 	if !in.hellos.of(owner[:min(len(owner), wire.MaxNameBytes)]).Allow() {
-		return nil, refuse(http.StatusTooManyRequests, "too many hellos: the limit is %d a second for each user", helloRate)
+		return nil, api.Refuse(http.StatusTooManyRequests, "too many hellos: the limit is %d a second for each user", helloRate)
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
 	defer cancel()
@@ -50,10 +51,10 @@ func (in *Ingest) end(w http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, err
 	}
 	if end.State != wire.Completed && end.State != wire.Failed && end.State != wire.Cancelled {
-		return nil, refuse(http.StatusBadRequest, "the state %.40q is not completed, failed or cancelled", end.State)
+		return nil, api.Refuse(http.StatusBadRequest, "the state %.40q is not completed, failed or cancelled", end.State)
 	}
 	if end.ExitCode < -1 || end.ExitCode > 255 {
-		return nil, refuse(http.StatusBadRequest, "the exit code %d is outside -1 to 255", end.ExitCode)
+		return nil, api.Refuse(http.StatusBadRequest, "the exit code %d is outside -1 to 255", end.ExitCode)
 	}
 	jobID := auth.From(r.Context()).JobID
 	if err := in.admit(sender{jobID: jobID}); err != nil {
@@ -66,7 +67,7 @@ func (in *Ingest) end(w http.ResponseWriter, r *http.Request) (any, error) {
 
 func blameSender(err error) error {
 	if errors.Is(err, jobs.ErrInvalid) {
-		return refuse(http.StatusBadRequest, "%v", err)
+		return api.Refuse(http.StatusBadRequest, "%v", err)
 	}
 	return err
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/frames"
+	"github.com/rankwatch/rankwatch/server/loop"
 	"github.com/rankwatch/rankwatch/server/output"
 )
 
@@ -87,7 +88,7 @@ type Ingest struct {
 	frames   *lane[frames.Frame]
 	output   *lane[output.Chunk]
 	clock    clock
-	pace     pace
+	throttle throttle
 	metrics  *metrics
 	troubles troubles
 }
@@ -130,24 +131,10 @@ func (in *Ingest) Run(ctx context.Context) error {
 	var workers sync.WaitGroup
 	workers.Go(func() { in.frames.run(ctx) })
 	workers.Go(func() { in.output.run(ctx) })
-	workers.Go(func() { in.repeat(ctx, frames.PulseInterval, in.pulse) })
-	workers.Go(func() { in.repeat(ctx, trimInterval, in.trim) })
+	workers.Go(func() { loop.Run(ctx, in.log, "record the pulse", nil, loop.Every(frames.PulseInterval, in.pulse)) })
+	workers.Go(func() { loop.Run(ctx, in.log, "trim output", nil, loop.Every(trimInterval, in.trim)) })
 	workers.Wait()
 	return nil
-}
-
-func (in *Ingest) repeat(ctx context.Context, interval time.Duration, work func(context.Context) error) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for ctx.Err() == nil {
-		if err := work(ctx); err != nil && ctx.Err() == nil {
-			in.troubles.report(in.log, err)
-		}
-		select {
-		case <-ctx.Done():
-		case <-ticker.C:
-		}
-	}
 }
 
 func (in *Ingest) trim(ctx context.Context) error {
@@ -155,19 +142,19 @@ func (in *Ingest) trim(ctx context.Context) error {
 }
 
 // pulse tells the judges whether silence can be believed, and sets our clock
-// and the collectors' pace.
+// and the collectors' interval.
 func (in *Ingest) pulse(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	before := in.interval()
-	keptUp := in.pace.review(time.Now(), max(in.frames.busyFor(), in.output.busyFor()))
+	keptUp := in.throttle.review(time.Now(), max(in.frames.busyFor(), in.output.busyFor()))
 	if after := in.interval(); after != before {
 		in.log.Warn("the load has changed the least interval between heartbeats", "interval", after)
 	}
 	asked := time.Now()
 	now, err := frames.Pulse(ctx, in.db, in.name, keptUp)
 	if err != nil {
-		in.pace.fail()
+		in.throttle.fail()
 		return err
 	}
 	in.clock.set(asked, now, time.Now())
@@ -175,4 +162,6 @@ func (in *Ingest) pulse(ctx context.Context) error {
 }
 
 // interval is the least time between heartbeats that collectors are asked for.
-func (in *Ingest) interval() time.Duration { return max(in.config.BeatInterval, in.pace.interval()) }
+func (in *Ingest) interval() time.Duration {
+	return max(in.config.BeatInterval, in.throttle.interval())
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
 )
 
@@ -23,10 +24,10 @@ func TestAFullJobTakesNoMoreLaunchesOrNodesButThoseItHasGoOn(t *testing.T) {
 	s.send(job, beats("n1", 1))
 	_, err := s.db.Exec(t.Context(), `
 		INSERT INTO launch_nodes (launch_id, node, host, source) SELECT $1, 'x' || n, 'x' || n, 'probe' FROM generate_series(2, $2) n`,
-		s.launchID(job), maxNodes)
+		s.launchID(job), jobs.MaxNodes)
 	s.must(err)
 	_, err = s.db.Exec(t.Context(), `
-		INSERT INTO launches (job_id, key, started_at) SELECT $1, n, now() FROM generate_series(2, $2) n`, job.JobID, maxLaunches)
+		INSERT INTO launches (job_id, key, started_at) SELECT $1, n, now() FROM generate_series(2, $2) n`, job.JobID, jobs.MaxLaunches)
 	s.must(err)
 
 	s.wantRefusal(wire.PathBatch, job.Token, s.encode(beats("n2", 1)), http.StatusUnprocessableEntity, "65536 for each launch")

@@ -107,7 +107,7 @@ func TestOurOwnBacklogIsNotSilence(t *testing.T) {
 }
 
 func TestPaceSlowsUnderLastingStrainAndRecovers(t *testing.T) {
-	var p pace
+	var p throttle
 	now := time.Now()
 	run := func(lasting time.Duration, requests int, wait time.Duration) (keptUp bool) {
 		for range lasting / frames.PulseInterval {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -13,7 +12,7 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// Announce merges what the scheduler knows about one run, and returns the job's
+// Announce merges what the scheduler knows about one job, and returns the job's
 // id. Fields left empty keep their values. A running job with no start is taken
 // to have started now.
 func Announce(ctx context.Context, db *pgxpool.Pool, record wire.Record) (int64, error) {
@@ -45,21 +44,21 @@ func keyOf(record wire.Record) key {
 }
 
 func (c *change) announce(ctx context.Context, record wire.Record, fresh bool) (int64, error) {
-	runs, err := c.runs(ctx)
+	rows, err := c.rows(ctx)
 	if err != nil {
 		return 0, err
 	}
-	record = dated(record, runs, c.now)
-	taken := len(runs) > 0 && runs[0].live()
+	record = dated(record, rows, c.now)
+	taken := len(rows) > 0 && rows[0].live()
 
-	i := slices.IndexFunc(runs, func(r run) bool { return r.matches(record) })
-	if fresh && taken && active(record.State) && runs[0].started.After(record.StartedAt) {
-		i = 0 // no run can be later than the one that is going now
+	i := slices.IndexFunc(rows, func(r jobRow) bool { return r.matches(record) })
+	if fresh && taken && active(record.State) && rows[0].started.After(record.StartedAt) {
+		i = 0 // no job can be later than the one that is going now
 	}
-	var r run
+	var r jobRow
 	if i >= 0 {
-		r = runs[i]
-	} else if r, err = c.createFor(ctx, &record, runs); err != nil {
+		r = rows[i]
+	} else if r, err = c.createFor(ctx, &record, rows); err != nil {
 		return 0, err
 	}
 	mayReopen := !taken && (!r.endCertain || (fresh && r.state == wire.Ended))
@@ -70,7 +69,7 @@ func (c *change) announce(ctx context.Context, record wire.Record, fresh bool) (
 }
 
 // dated settles the times of a record.
-func dated(record wire.Record, runs []run, now time.Time) wire.Record {
+func dated(record wire.Record, rows []jobRow, now time.Time) wire.Record {
 	switch {
 	case record.State == wire.Pending:
 		record.StartedAt, record.EndedAt = time.Time{}, time.Time{} // only estimates
@@ -82,29 +81,29 @@ func dated(record wire.Record, runs []run, now time.Time) wire.Record {
 	if active(record.State) && record.StartedAt.IsZero() {
 		record.StartedAt = now
 		// A repeat, or a start that a collector or the job's end overtook.
-		if len(runs) > 0 && runs[0].holds(now) {
-			record.StartedAt = cmp.Or(runs[0].started, runs[0].ended, now)
+		if len(rows) > 0 && rows[0].holds(now) {
+			record.StartedAt = cmp.Or(rows[0].started, rows[0].ended, now)
 		}
 	}
 	return record
 }
 
-// createFor makes the row for a record that matches none. Of it and a live run
+// createFor makes the row for a record that matches none. Of it and a live job
 // under the same key, the earlier one is over.
-func (c *change) createFor(ctx context.Context, record *wire.Record, runs []run) (run, error) {
-	if len(runs) > 0 && runs[0].live() {
-		if runs[0].started.Before(record.StartedAt) {
-			if err := c.supersede(ctx, runs[0].id); err != nil {
-				return run{}, err
+func (c *change) createFor(ctx context.Context, record *wire.Record, rows []jobRow) (jobRow, error) {
+	if len(rows) > 0 && rows[0].live() {
+		if rows[0].started.Before(record.StartedAt) {
+			if err := c.supersede(ctx, rows[0].id); err != nil {
+				return jobRow{}, err
 			}
 		} else if !record.State.Over() {
-			record.State, record.EndedAt = wire.Ended, runs[0].started
+			record.State, record.EndedAt = wire.Ended, rows[0].started
 		}
 	}
 	return c.create(ctx, record.State.Over())
 }
 
-func (c *change) merge(ctx context.Context, r run, record wire.Record, state wire.JobState) error {
+func (c *change) merge(ctx context.Context, r jobRow, record wire.Record, state wire.JobState) error {
 	from := r.state
 	if from == wire.Pending && state.Over() && !record.StartedAt.IsZero() {
 		c.moved(r.id, from, wire.Running) // it ran between two looks
@@ -149,7 +148,4 @@ func shortHosts(hosts []string) []string {
 const maxLabel = 256
 
 // label makes free text fit for Postgres. A job is not refused for its name.
-func label(text string) string {
-	text = strings.ReplaceAll(text, "\x00", "")
-	return strings.ToValidUTF8(text[:min(len(text), maxLabel)], "\uFFFD")
-}
+func label(text string) string { return wire.CutText(text, maxLabel) }

@@ -1,9 +1,9 @@
-// Package jobs is the only writer of a job's identity and state. It merges what
-// collectors claim with what the scheduler knows, in either order, and every
-// call is safe to repeat.
+// Package jobs is the only writer of jobs, launches, and their nodes and ranks. It
+// merges what collectors claim with what the scheduler knows, in either order, and
+// every call is safe to repeat. launch.go has the states of a launch.
 //
-// A row is one run: one attempt of one scheduler id by one user. Ids wrap and
-// anyone can claim any id, so two reports are of the same run only when owner
+// A job is one attempt of one scheduler id by one user. Ids wrap and
+// anyone can claim any id, so two reports are of the same job only when owner
 // and start time agree too.
 package jobs
 
@@ -23,7 +23,7 @@ import (
 // ErrInvalid is wrapped by every error that is the sender's fault.
 var ErrInvalid = errors.New("invalid job")
 
-// key names the runs that may be the same one.
+// key names the rows that may be the same one.
 type key struct {
 	cluster     string
 	scheduler   wire.Scheduler
@@ -33,7 +33,7 @@ type key struct {
 	owner       string
 }
 
-// change is one transaction on the runs of one scheduler id.
+// change is one transaction on the rows of one scheduler id.
 type change struct {
 	tx  pgx.Tx
 	key key
@@ -42,7 +42,7 @@ type change struct {
 	news []events.Change
 }
 
-// transact runs do with the id locked, so that the hellos of a thousand nodes
+// transact rows do with the id locked, so that the hellos of a thousand nodes
 // and the scheduler's record make one row between them.
 func transact(ctx context.Context, db *pgxpool.Pool, k key, do func(*change) error) error {
 	return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
@@ -59,16 +59,16 @@ func transact(ctx context.Context, db *pgxpool.Pool, k key, do func(*change) err
 	})
 }
 
-// runs lists the rows under the key: the live one first, then the latest.
-func (c *change) runs(ctx context.Context) ([]run, error) {
+// rows lists the rows under the key: the live one first, then the latest.
+func (c *change) rows(ctx context.Context) ([]jobRow, error) {
 	rows, _ := c.tx.Query(ctx, `
 		SELECT id, state, started_at, ended_at, greeted_at, confirmed_at IS NOT NULL, end_certain
 		FROM jobs
 		WHERE cluster = $1 AND scheduler = $2 AND scheduler_id = $3 AND run_key = $4 AND attempt = $5 AND owner = $6
 		ORDER BY ended_at DESC NULLS FIRST, id DESC LIMIT 16 FOR NO KEY UPDATE`,
 		c.key.cluster, c.key.scheduler, c.key.schedulerID, c.key.runKey, c.key.attempt, c.key.owner)
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (run, error) {
-		var r run
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (jobRow, error) {
+		var r jobRow
 		var started, ended, greeted *time.Time
 		err := row.Scan(&r.id, &r.state, &started, &ended, &greeted, &r.confirmed, &r.endCertain)
 		r.started, r.ended, r.greeted = orZero(started), orZero(ended), orZero(greeted)
@@ -77,9 +77,9 @@ func (c *change) runs(ctx context.Context) ([]run, error) {
 }
 
 // create adds a row. One that is over already is never live, not even for a
-// moment, because a later run may hold that place.
-func (c *change) create(ctx context.Context, over bool) (run, error) {
-	r := run{state: wire.Pending}
+// moment, because a later job may hold that place.
+func (c *change) create(ctx context.Context, over bool) (jobRow, error) {
+	r := jobRow{state: wire.Pending}
 	err := c.tx.QueryRow(ctx, `
 		INSERT INTO jobs (cluster, scheduler, scheduler_id, run_key, attempt, owner, state, ended_at)
 		VALUES ($1, $2, $3, $4, $5, $6, 'pending', CASE WHEN $7 THEN now() END) RETURNING id`,
@@ -97,14 +97,14 @@ func (c *change) moved(id int64, from, to wire.JobState) {
 	}
 }
 
-// supersede ends a live run whose id has passed to a later one.
+// supersede ends a live job whose id has passed to a later one.
 func (c *change) supersede(ctx context.Context, id int64) error {
 	c.moved(id, wire.Running, wire.Ended)
 	_, err := c.tx.Exec(ctx, `UPDATE jobs SET state = 'ended', ended_at = now(), end_certain = true WHERE id = $1`, id)
 	return err
 }
 
-// supersedeOthers ends the live runs that cannot be running beside another of
+// supersedeOthers ends the live rows that cannot be running beside another of
 // the same id: an owner's earlier attempts, and, among those that the scheduler
 // vouched for, the earlier holders of a wrapped id. A mere claim thus never ends
 // another user's job.
@@ -136,7 +136,7 @@ func (c *change) supersedeOthers(ctx context.Context) error {
 }
 
 // End ends a job. With wire.Ended the end counts as inferred: a later hello or
-// record of the same run reopens the job. Any other state is the word of
+// record of the same job reopens the job. Any other state is the word of
 // `rankwatch run`, which is final for a job with no scheduler, and is ignored
 // for a scheduler's job because that may go on to another launch.
 func End(ctx context.Context, db *pgxpool.Pool, id int64, state wire.JobState, exitCode *int) error {

@@ -11,11 +11,13 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 // site is a cluster of its own on a shared database, where alice's job 7
@@ -75,9 +77,9 @@ func (s site) exec(sql string, args ...any) {
 	s.check(err)
 }
 
-func (s site) job(id int64) store.Job {
+func (s site) job(id int64) api.Job {
 	s.Helper()
-	job, err := store.GetJob(s.Context(), s.db, id)
+	job, err := read.New(s.db, nil).Job(s.Context(), auth.Principal{Role: auth.RoleAdmin}, id)
 	s.check(err)
 	return job
 }

@@ -19,8 +19,8 @@ const (
 	longestPause = 6 * time.Hour
 )
 
-// run is what matching needs to know of a row. Unknown times are zero.
-type run struct {
+// jobRow is what matching needs to know of a row. Unknown times are zero.
+type jobRow struct {
 	id                      int64
 	state                   wire.JobState
 	started, ended, greeted time.Time
@@ -28,12 +28,12 @@ type run struct {
 	endCertain              bool
 }
 
-func (r run) live() bool { return !r.state.Over() }
+func (r jobRow) live() bool { return !r.state.Over() }
 
 func active(state wire.JobState) bool { return state == wire.Running || state == wire.Suspended }
 
-// holds reports whether a job known to be running at the given time is this run.
-func (r run) holds(running time.Time) bool {
+// holds reports whether a job known to be running at the given time is this job.
+func (r jobRow) holds(running time.Time) bool {
 	if r.confirmed && running.Before(r.started.Add(-clockSlack)) {
 		return false
 	}
@@ -47,8 +47,8 @@ func (r run) holds(running time.Time) bool {
 	}
 }
 
-// matches reports whether the scheduler's record is of this run.
-func (r run) matches(record wire.Record) bool {
+// matches reports whether the scheduler's record is of this job.
+func (r jobRow) matches(record wire.Record) bool {
 	switch {
 	case record.StartedAt.IsZero():
 		return r.matchesUndated(record)
@@ -57,7 +57,7 @@ func (r run) matches(record wire.Record) bool {
 	case r.confirmed && r.started.Sub(record.StartedAt).Abs() <= StartSlack:
 		return true
 	case r.confirmed:
-		// Grid Engine gives every rerun the same attempt. If the new run's
+		// Grid Engine gives every rerun the same attempt. If the new job's
 		// collectors came first they hold this row, and it follows them.
 		return r.live() && r.started.Before(record.StartedAt) && r.greeted.After(record.StartedAt)
 	default:
@@ -70,7 +70,7 @@ func (r run) matches(record wire.Record) bool {
 
 // matchesUndated matches a record with no start: a pending job, or an end from
 // a sender that no longer knows the start.
-func (r run) matchesUndated(record wire.Record) bool {
+func (r jobRow) matchesUndated(record wire.Record) bool {
 	if record.State == wire.Pending {
 		return r.live()
 	}
@@ -80,9 +80,9 @@ func (r run) matchesUndated(record wire.Record) bool {
 	return r.live() || record.EndedAt.Before(r.ended.Add(longestPause))
 }
 
-// next is the run's state once the record is merged. States only go forward, so
+// next is the job's state once the record is merged. States only go forward, so
 // that records may come late; but an inferred end gives way to the scheduler.
-func (r run) next(reported wire.JobState, mayReopen bool) wire.JobState {
+func (r jobRow) next(reported wire.JobState, mayReopen bool) wire.JobState {
 	switch {
 	case reported == wire.Pending:
 		return r.state

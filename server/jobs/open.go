@@ -11,7 +11,7 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// unmatched is the run key of a claim that is older than the scheduler's run of
+// unmatched is the run key of a claim that is older than the scheduler's job of
 // that id. It is watched, but never confirmed, and so never acted on.
 const unmatched = "unmatched"
 
@@ -28,7 +28,7 @@ func Open(ctx context.Context, db *pgxpool.Pool, owner string, job wire.Job) (in
 	}
 	var id int64
 	err := transact(ctx, db, k, func(c *change) error {
-		r, err := c.runAt(ctx, c.now.Add(-job.Age))
+		r, err := c.rowAt(ctx, c.now.Add(-job.Age))
 		if err != nil {
 			return err
 		}
@@ -44,30 +44,30 @@ func Open(ctx context.Context, db *pgxpool.Pool, owner string, job wire.Job) (in
 	return id, nil
 }
 
-// runAt finds or makes the run that was going at the given time.
-func (c *change) runAt(ctx context.Context, running time.Time) (run, error) {
-	runs, err := c.runs(ctx)
+// rowAt finds or makes the job that was going at the given time.
+func (c *change) rowAt(ctx context.Context, running time.Time) (jobRow, error) {
+	rows, err := c.rows(ctx)
 	if err != nil {
-		return run{}, err
+		return jobRow{}, err
 	}
-	taken := len(runs) > 0 && runs[0].live()
-	i := slices.IndexFunc(runs, func(r run) bool {
+	taken := len(rows) > 0 && rows[0].live()
+	i := slices.IndexFunc(rows, func(r jobRow) bool {
 		return c.key.runKey != "" || r.holds(running) // a made-up key is never used twice
 	})
 	switch {
 	case i >= 0:
-		runs[i].endCertain = runs[i].endCertain || taken // its place is gone, so it cannot reopen
-		return runs[i], nil
+		rows[i].endCertain = rows[i].endCertain || taken // its place is gone, so it cannot reopen
+		return rows[i], nil
 	case taken:
 		c.key.runKey = unmatched
-		return c.runAt(ctx, running)
+		return c.rowAt(ctx, running)
 	default:
 		return c.create(ctx, false)
 	}
 }
 
 // greet merges a hello. What the scheduler said stays, but for a chosen name.
-func (c *change) greet(ctx context.Context, r run, job wire.Job) error {
+func (c *change) greet(ctx context.Context, r jobRow, job wire.Job) error {
 	state := r.state
 	if state == wire.Pending || (state.Over() && !r.endCertain) {
 		state = wire.Running
@@ -99,7 +99,7 @@ func (c *change) greet(ctx context.Context, r run, job wire.Job) error {
 }
 
 // Reopen undoes an inferred end, for a job whose collectors are heard again. It
-// does nothing to any other job, nor if a later run has taken the job's place.
+// does nothing to any other job, nor if a later job has taken the job's place.
 func Reopen(ctx context.Context, db *pgxpool.Pool, id int64) error {
 	var k key
 	err := db.QueryRow(ctx, `SELECT cluster, scheduler, scheduler_id, run_key, attempt, owner FROM jobs WHERE id = $1`, id).
@@ -114,8 +114,8 @@ func Reopen(ctx context.Context, db *pgxpool.Pool, id int64) error {
 }
 
 func (c *change) reopen(ctx context.Context, id int64) error {
-	runs, err := c.runs(ctx)
-	if err != nil || len(runs) == 0 || runs[0].id != id || runs[0].live() || runs[0].endCertain {
+	rows, err := c.rows(ctx)
+	if err != nil || len(rows) == 0 || rows[0].id != id || rows[0].live() || rows[0].endCertain {
 		return err
 	}
 	c.moved(id, wire.Ended, wire.Running)

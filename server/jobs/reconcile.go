@@ -22,8 +22,8 @@ const (
 // MereClaim is the SQL that is true of a job that is known only from its owner.
 const MereClaim = `(confirmed_at IS NULL AND (watched OR unwatched_reason <> ''))`
 
-// stored is a live row, in the terms of a record.
-type stored struct {
+// listedRow is a live row, in the terms of a record.
+type listedRow struct {
 	id      int64
 	record  wire.Record
 	named   bool
@@ -68,7 +68,7 @@ func Reconcile(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (ref
 }
 
 // liveRows leaves out mere claims: a poller that may not see a job must not end it.
-func liveRows(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (map[key]stored, error) {
+func liveRows(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (map[key]listedRow, error) {
 	rows, _ := db.Query(ctx, `
 		SELECT id, named, coalesce(confirmed_at, created_at) < now() - $3::interval,
 		       scheduler_id, attempt, owner, name, account, partition, state, nodes, cores,
@@ -76,9 +76,9 @@ func liveRows(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (map[
 		FROM jobs
 		WHERE cluster = $1 AND scheduler = $2 AND run_key = '' AND ended_at IS NULL AND NOT `+MereClaim,
 		listing.Cluster, listing.Scheduler, absenceGrace)
-	live := map[key]stored{}
+	live := map[key]listedRow{}
 	var started *time.Time
-	row := stored{record: wire.Record{Cluster: listing.Cluster, Scheduler: listing.Scheduler}}
+	row := listedRow{record: wire.Record{Cluster: listing.Cluster, Scheduler: listing.Scheduler}}
 	r := &row.record
 	_, err := pgx.ForEachRow(rows, []any{
 		&row.id, &row.named, &row.settled, &r.SchedulerID, &r.Attempt, &r.User, &r.Name, &r.Account, &r.Partition,
@@ -92,7 +92,7 @@ func liveRows(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (map[
 }
 
 // agrees reports whether merging the record would change nothing.
-func (s stored) agrees(news wire.Record) bool {
+func (s listedRow) agrees(news wire.Record) bool {
 	old := s.record
 	return old.State == news.State && old.StartedAt.Equal(news.StartedAt) &&
 		(s.named || keeps(old.Name, label(news.Name))) &&

@@ -1,14 +1,12 @@
-// Package judge acts on diagnoses. Every second it diagnoses the launches of the
-// jobs that this server holds a lease on, and records what has changed: verdicts,
-// incidents with their events, and the ends of launches and jobs.
+// Package judge writes verdicts and incidents. Every second it diagnoses the launches
+// of the jobs that this server holds a lease on, and stores what has changed.
 //
-// A docket (docket.go) decides, and is pure; record.go writes. All that a docket
+// A tracker (tracker.go) decides, and is pure; write.go writes. All that a tracker
 // remembers and Postgres does not is how long a change has lasted and the
 // stragglers' counts, so any server can take over from any other.
 package judge
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -20,12 +18,9 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/server/frames"
-)
-
-// The thresholds of a server that is told none.
-const (
-	DefaultStallAfter = 30 * time.Second
-	DefaultHungAfter  = 10 * time.Minute
+	"github.com/rankwatch/rankwatch/server/jobs"
+	"github.com/rankwatch/rankwatch/server/loop"
+	"github.com/rankwatch/rankwatch/server/views"
 )
 
 const (
@@ -42,77 +37,43 @@ const (
 	ranksAtOnce = 20_000
 )
 
-// Config holds the thresholds for jobs that set none of their own.
-type Config struct {
-	StallAfter time.Duration `yaml:"stall_after"`
-	HungAfter  time.Duration `yaml:"hung_after"`
-}
-
-// Validate refuses thresholds that heartbeats a second apart cannot serve.
-func (c Config) Validate() error {
-	if c.StallAfter != 0 && c.StallAfter < time.Second {
-		return errors.New("stall_after must be at least 1s")
-	}
-	if c.HungAfter < 0 {
-		return errors.New("hung_after must not be negative")
-	}
-	return nil
-}
-
 // Judge judges launches.
 type Judge struct {
-	db     *pgxpool.Pool
-	config Config
-	log    *slog.Logger
-	views  *viewCache
+	db    *pgxpool.Pool
+	log   *slog.Logger
+	views *views.Source
 
 	// The rest belongs to Run.
 	id        string
-	dockets   map[int64]*docket // by launch
+	trackers  map[int64]*tracker // by launch
 	leasedAt  time.Time
 	renewedAt time.Time
 	busyAt    time.Time
 	sweptAt   time.Time
 }
 
-// New returns a judge. View works at once; nothing is recorded until Run.
-func New(db *pgxpool.Pool, config Config, log *slog.Logger) *Judge {
-	config.StallAfter = cmp.Or(config.StallAfter, DefaultStallAfter)
-	config.HungAfter = cmp.Or(config.HungAfter, DefaultHungAfter)
-	return &Judge{db: db, config: config, log: log, views: newViewCache(), id: rand.Text(), dockets: map[int64]*docket{}}
+// New returns a judge that does nothing until Run.
+func New(db *pgxpool.Pool, source *views.Source, log *slog.Logger) *Judge {
+	return &Judge{db: db, log: log, views: source, id: rand.Text(), trackers: map[int64]*tracker{}}
 }
 
-// Run judges until ctx ends, and outlasts any outage of the database.
+// Run judges until ctx ends.
 func (j *Judge) Run(ctx context.Context) error {
-	defer j.resign(ctx)
-	failing := false
-	for {
+	defer j.releaseLeases(ctx)
+	loop.Run(ctx, j.log, "judge jobs", nil, func(ctx context.Context) (time.Duration, error) {
 		start := time.Now()
 		err := j.round(ctx)
-		if ctx.Err() != nil {
-			return nil
-		}
-		if err != nil && !failing {
-			j.log.Error("cannot judge jobs; trying again every second", "error", err)
-		} else if err == nil && failing {
-			j.log.Info("judging jobs again")
-		}
-		failing = err != nil
-		j.views.sweep()
-
+		j.views.Sweep()
 		took, wait := time.Since(start), period
 		if took >= busyRound {
 			j.busyAt = time.Now()
 		}
-		if took < quickRound && len(j.dockets) > 0 {
+		if took < quickRound && len(j.trackers) > 0 {
 			wait = quickPeriod
 		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(max(wait-took, took/4)):
-		}
-	}
+		return max(wait-took, took/4), err
+	})
+	return nil
 }
 
 func (j *Judge) round(ctx context.Context) error {
@@ -121,59 +82,59 @@ func (j *Judge) round(ctx context.Context) error {
 	if err := j.keepLeases(ctx); err != nil {
 		return err
 	}
-	subjects, err := j.leasedSubjects(ctx)
+	launches, err := j.leasedLaunches(ctx)
 	if err != nil {
 		return err
 	}
-	live := make(map[int64]bool, len(subjects))
-	for _, s := range subjects {
-		live[s.launchID] = true
+	live := make(map[int64]bool, len(launches))
+	for _, s := range launches {
+		live[s.ID] = true
 	}
-	maps.DeleteFunc(j.dockets, func(id int64, _ *docket) bool { return !live[id] })
-	if err := j.openDockets(ctx, subjects); err != nil {
+	maps.DeleteFunc(j.trackers, func(id int64, _ *tracker) bool { return !live[id] })
+	if err := j.loadTrackers(ctx, launches); err != nil {
 		return err
 	}
 
 	if time.Since(j.busyAt) < 2*longestRest {
 		// Collectors that have been slowed down have nothing new to say each second.
-		subjects = slices.DeleteFunc(subjects, func(s subject) bool {
-			d := j.dockets[s.launchID]
-			return d != nil && time.Now().Before(d.restsUntil)
+		launches = slices.DeleteFunc(launches, func(s jobs.Launch) bool {
+			t := j.trackers[s.ID]
+			return t != nil && time.Now().Before(t.restsUntil)
 		})
 	}
 	var errs []error
-	for len(subjects) > 0 {
+	for len(launches) > 0 {
 		n, ranks := 0, 0
-		for ; n < len(subjects) && ranks < ranksAtOnce; n++ {
-			ranks += subjects[n].size
+		for ; n < len(launches) && ranks < ranksAtOnce; n++ {
+			ranks += launches[n].Size
 		}
-		errs = append(errs, j.judgeApart(ctx, subjects[:n]), j.renew(ctx))
-		subjects = subjects[n:]
+		errs = append(errs, j.judgeApart(ctx, launches[:n]), j.renew(ctx))
+		launches = launches[n:]
 	}
 	return errors.Join(append(errs, j.sweep(ctx))...)
 }
 
 // judgeApart judges launches together, and halves the batch on an error so that
 // one launch with bad data cannot keep the others from being judged.
-func (j *Judge) judgeApart(ctx context.Context, subjects []subject) error {
-	err := j.judgeTogether(ctx, subjects)
-	if err == nil || len(subjects) == 1 || j.db.Ping(ctx) != nil {
+func (j *Judge) judgeApart(ctx context.Context, launches []jobs.Launch) error {
+	err := j.judgeTogether(ctx, launches)
+	if err == nil || len(launches) == 1 || j.db.Ping(ctx) != nil {
 		return err
 	}
-	if err := j.openDockets(ctx, subjects); err != nil {
+	if err := j.loadTrackers(ctx, launches); err != nil {
 		return err
 	}
-	half := len(subjects) / 2
-	return errors.Join(j.judgeApart(ctx, subjects[:half]), j.judgeApart(ctx, subjects[half:]))
+	half := len(launches) / 2
+	return errors.Join(j.judgeApart(ctx, launches[:half]), j.judgeApart(ctx, launches[half:]))
 }
 
-func (j *Judge) judgeTogether(ctx context.Context, subjects []subject) error {
-	ids := make([]int64, len(subjects))
-	for i, s := range subjects {
-		ids[i] = s.launchID
+func (j *Judge) judgeTogether(ctx context.Context, launches []jobs.Launch) error {
+	ids := make([]int64, len(launches))
+	for i, s := range launches {
+		ids[i] = s.ID
 	}
 	// The clock is read first: a slow read must not make frames look old.
-	now, heardSince, err := j.clock(ctx)
+	now, heardSince, err := j.views.Clock(ctx)
 	if err != nil {
 		return err
 	}
@@ -181,36 +142,36 @@ func (j *Judge) judgeTogether(ctx context.Context, subjects []subject) error {
 	if err != nil {
 		return err
 	}
-	var rulings []*ruling
-	large := map[int64]View{}
-	for _, s := range subjects {
-		d := j.dockets[s.launchID]
-		if d == nil {
+	var updates []*update
+	large := map[int64]views.View{}
+	for _, s := range launches {
+		t := j.trackers[s.ID]
+		if t == nil {
 			continue
 		}
-		launch := s.launch(nodes[s.launchID], heardSince)
-		d.restsUntil = time.Now().Add(min(beatInterval(launch)/2, longestRest))
-		launch.Differences = j.differences(ctx, s.launchID, d.incident, now)
-		view := d.see(launch, now, s.limits(j.config))
-		if len(view.States) >= ranksAtOnce {
-			large[s.launchID] = view.detached()
+		launch := views.Input(s, nodes[s.ID], heardSince)
+		t.restsUntil = time.Now().Add(min(views.BeatInterval(launch)/2, longestRest))
+		launch.Differences = j.differences(ctx, s.ID, t.incident, now)
+		view := t.observe(launch, now, j.views.Limits(s))
+		if len(view.States) >= views.LargeLaunch {
+			large[s.ID] = view.Detached()
 		}
-		if r := d.consider(s, view); r != nil {
-			j.addLastOutput(ctx, r)
-			rulings = append(rulings, r)
+		if u := t.decide(s, view); u != nil {
+			j.addLastOutput(ctx, u)
+			updates = append(updates, u)
 		}
 	}
-	for batch := range slices.Chunk(rulings, rulingsAtOnce) {
-		if err := j.record(ctx, batch); err != nil {
-			// The dockets are now ahead of the database, and must be read again.
-			for _, r := range rulings {
-				delete(j.dockets, r.launchID)
+	for batch := range slices.Chunk(updates, updatesAtOnce) {
+		if err := j.write(ctx, batch); err != nil {
+			// The trackers are now ahead of the database, and must be read again.
+			for _, u := range updates {
+				delete(j.trackers, u.launchID)
 			}
 			return err
 		}
 	}
 	for launchID, view := range large {
-		j.views.offer(launchID, view)
+		j.views.Offer(launchID, view)
 	}
 	return nil
 }

@@ -20,7 +20,8 @@ import (
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/ingest"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/server/problem"
+	"github.com/rankwatch/rankwatch/server/views"
 )
 
 // site is a database with ingest running, for simulated jobs to report to.
@@ -63,7 +64,12 @@ func (s *site) start(run func(context.Context) error) (stop func()) {
 	return stop
 }
 
-func (s *site) judge() *Judge { return New(s.db, Config{}, slog.New(slog.DiscardHandler)) }
+func judgeOn(db *pgxpool.Pool) *Judge {
+	log := slog.New(slog.DiscardHandler)
+	return New(db, views.New(db, views.Thresholds{}, log), log)
+}
+
+func (s *site) judge() *Judge { return judgeOn(s.db) }
 
 func (s *site) open(spec simulated.Spec) *simulated.Job {
 	s.Helper()
@@ -103,7 +109,7 @@ func TestServersShareJobsAndTakeOverWithoutRepeating(t *testing.T) {
 	pool, err := pgxpool.NewWithConfig(t.Context(), s.db.Config())
 	s.check(err)
 	t.Cleanup(pool.Close)
-	doomed, survivor := New(pool, Config{}, slog.New(slog.DiscardHandler)), s.judge()
+	doomed, survivor := judgeOn(pool), s.judge()
 	s.start(doomed.Run)
 	s.await(10, `SELECT count(*) FROM job_leases`)
 	s.start(survivor.Run)
@@ -134,16 +140,16 @@ func TestJudgeThatHasLostItsLeaseWritesNothing(t *testing.T) {
 	s.open(simulated.Spec{Ranks: 4, Interval: time.Minute, Trouble: simulated.Skipped, TroubleAfter: -time.Minute})
 	slow := s.judge()
 	s.check(slow.keepLeases(t.Context()))
-	subjects, err := slow.leasedSubjects(t.Context())
+	launches, err := slow.leasedLaunches(t.Context())
 	s.check(err)
-	s.check(slow.openDockets(t.Context(), subjects))
+	s.check(slow.loadTrackers(t.Context(), launches))
 
 	_, err = s.db.Exec(t.Context(), `UPDATE judges SET expires_at = now()`)
 	s.check(err)
 	s.check(s.judge().round(t.Context()))
-	s.check(slow.judgeTogether(t.Context(), subjects))
-	if n := s.count(eventsOfType, "incident.opened"); n != 1 || len(subjects) != 1 {
-		t.Errorf("the hang of %d launches was announced %d times", len(subjects), n)
+	s.check(slow.judgeTogether(t.Context(), launches))
+	if n := s.count(eventsOfType, "incident.opened"); n != 1 || len(launches) != 1 {
+		t.Errorf("the hang of %d launches was announced %d times", len(launches), n)
 	}
 }
 
@@ -163,12 +169,12 @@ func TestViewsOfAJobKilledWhileHung(t *testing.T) {
 	s.await(1, `SELECT count(*) FROM incidents WHERE resolution = 'ended'`)
 
 	replica, launchID := s.judge(), s.count(`SELECT launch_id FROM jobs WHERE health = 'hung'`)
-	last, err := replica.View(t.Context(), launchID, time.Time{})
+	last, err := replica.views.At(t.Context(), launchID, time.Time{})
 	s.check(err)
 	if v := last.Verdict; !v.Proved || v.Culprits.String() != "5" || len(v.Roles[0].LastOutput) == 0 || last.States[0] != api.Stuck {
 		t.Errorf("its last moment is %+v, with the states %v", v, last.States)
 	}
-	before, err := replica.View(t.Context(), launchID, healthyAt)
+	before, err := replica.views.At(t.Context(), launchID, healthyAt)
 	s.check(err)
 	if before.Verdict.Health != api.OK || before.States[0] != api.Running {
 		t.Errorf("before the hang it was %s, with the states %v", before.Verdict.Health, before.States)
@@ -176,7 +182,7 @@ func TestViewsOfAJobKilledWhileHung(t *testing.T) {
 	if n := s.count(`SELECT count(*) FROM node_marks WHERE reason = 'culprit'`); n != 1 {
 		t.Errorf("%d nodes are marked as culprits", n)
 	}
-	if _, err := replica.View(t.Context(), launchID+1, time.Time{}); !errors.Is(err, store.ErrNotFound) {
+	if _, err := replica.views.At(t.Context(), launchID+1, time.Time{}); !errors.Is(err, problem.ErrNotFound) {
 		t.Errorf("a launch that does not exist gives %v", err)
 	}
 }
@@ -184,10 +190,10 @@ func TestViewsOfAJobKilledWhileHung(t *testing.T) {
 func TestPagesShareTheJudgesViewOfALargeLaunch(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	job := s.open(simulated.Spec{Ranks: ranksAtOnce, Interval: time.Minute, Trouble: simulated.Skipped, Culprit: 5, TroubleAfter: time.Hour})
+	job := s.open(simulated.Spec{Ranks: views.LargeLaunch, Interval: time.Minute, Trouble: simulated.Skipped, Culprit: 5, TroubleAfter: time.Hour})
 	j, launchID := s.judge(), s.count(`SELECT id FROM launches`)
-	look := func(j *Judge) View {
-		view, err := j.View(t.Context(), launchID, time.Time{})
+	look := func(j *Judge) views.View {
+		view, err := j.views.At(t.Context(), launchID, time.Time{})
 		s.check(err)
 		return view
 	}
@@ -257,9 +263,9 @@ func TestFreshDoesNotRepeatWhatIsPublished(t *testing.T) {
 	s.check(j.round(t.Context()))
 	job.TroubleAfter(time.Hour)
 	s.check(job.Beat(t.Context()))
-	published, err := j.View(t.Context(), launchID, time.Time{})
+	published, err := j.views.At(t.Context(), launchID, time.Time{})
 	s.check(err)
-	fresh, err := j.Fresh(t.Context(), launchID)
+	fresh, err := j.views.Fresh(t.Context(), launchID)
 	s.check(err)
 	if !published.Verdict.Proved || fresh.Verdict.Health != api.OK {
 		t.Errorf("published: %s; fresh: %s", published.Verdict.Summary, fresh.Verdict.Summary)

@@ -55,7 +55,7 @@ func (j *Judge) renew(ctx context.Context) error {
 	tag, err := j.db.Exec(ctx, `UPDATE judges SET expires_at = now() + $2 WHERE id = $1`, j.id, leaseTime)
 	if err == nil && tag.RowsAffected() == 0 {
 		// Others may have judged our jobs meanwhile, so what we remember is void.
-		clear(j.dockets)
+		clear(j.trackers)
 		_, err = j.db.Exec(ctx, `INSERT INTO judges (id, expires_at) VALUES ($1, now() + $2)`, j.id, leaseTime)
 	}
 	if err != nil {
@@ -65,8 +65,8 @@ func (j *Judge) renew(ctx context.Context) error {
 	return nil
 }
 
-// resign frees this server's jobs without the others having to wait.
-func (j *Judge) resign(ctx context.Context) {
+// releaseLeases frees this server's jobs without the others having to wait.
+func (j *Judge) releaseLeases(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	if _, err := j.db.Exec(ctx, `DELETE FROM judges WHERE id = $1`, j.id); err != nil {

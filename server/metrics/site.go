@@ -2,11 +2,15 @@ package metrics
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 const scrapeTimeout = 5 * time.Second
@@ -17,13 +21,15 @@ type siteGauge struct {
 	name, help, label, sql string
 }
 
-// The lists of values keep a series at 0 from going missing.
-const (
-	byHealth = `FROM unnest('{ok,unknown,stalled,hung}'::text[]) h
-		LEFT JOIN jobs ON health = h AND ended_at IS NULL AND state = 'running' AND watched GROUP BY h`
-	byKind = `FROM unnest('{missing_rank,collective_mismatch,deadlock,stuck_in_collective,stuck_in_init,stuck_in_finalize,silent}'::text[]) k
-		LEFT JOIN incidents ON kind = k AND resolved_at IS NULL GROUP BY k`
+// These have a row for every value, so that a series at 0 does not go missing.
+var (
+	byHealth = fromEach(api.AllHealths()) + `LEFT JOIN jobs ON health = v AND ended_at IS NULL AND state = 'running' AND watched GROUP BY v`
+	byKind   = fromEach(api.Troubles()) + `LEFT JOIN incidents ON kind = v AND resolved_at IS NULL GROUP BY v`
 )
+
+func fromEach[Word ~string](words []Word) string {
+	return `FROM unnest(string_to_array('` + strings.Trim(fmt.Sprint(words), "[]") + `', ' ')) v `
+}
 
 // site reads the state of the whole site from Postgres, so every server gives the same figures.
 type site struct {
@@ -33,11 +39,11 @@ type site struct {
 
 func newSite(db *pgxpool.Pool) site {
 	return site{db, []siteGauge{
-		{"rankwatch_jobs", "Running, watched jobs.", "health", `SELECT h, count(id) ` + byHealth},
-		{"rankwatch_ranks", "Ranks of running, watched jobs.", "health", `SELECT h, coalesce(sum(size), 0) ` + byHealth},
+		{"rankwatch_jobs", "Running, watched jobs.", "health", `SELECT v, count(id) ` + byHealth},
+		{"rankwatch_ranks", "Ranks of running, watched jobs.", "health", `SELECT v, coalesce(sum(size), 0) ` + byHealth},
 		{"rankwatch_unwatched_jobs", "Running jobs with no collector.", "",
 			`SELECT '', count(*) FROM jobs WHERE ended_at IS NULL AND state = 'running' AND NOT watched`},
-		{"rankwatch_open_incidents", "Incidents that have not resolved.", "kind", `SELECT k, count(id) ` + byKind},
+		{"rankwatch_open_incidents", "Incidents that have not resolved.", "kind", `SELECT v, count(id) ` + byKind},
 		{"rankwatch_chat_oldest_waiting_seconds", "Age of the oldest message that a chat route has not taken.", "route", `
 			SELECT name, coalesce(extract(epoch FROM now() - min(queued_at)), 0)
 			FROM chat_routes LEFT JOIN chat_outbox ON route = name AND done_at IS NULL GROUP BY name`},

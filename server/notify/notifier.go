@@ -6,15 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/events"
+	"github.com/rankwatch/rankwatch/server/loop"
 	"github.com/rankwatch/rankwatch/server/postgres"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 const (
@@ -67,25 +69,17 @@ func (n *Notifier) Run(ctx context.Context) error {
 func (n *Notifier) serve(ctx context.Context, box outbox) {
 	woken, unsubscribe := n.listener.Subscribe(events.Channel)
 	defer unsubscribe()
-	hourly := time.NewTicker(time.Hour)
-	defer hourly.Stop()
-	for ctx.Err() == nil {
+	prunedAt := time.Now()
+	loop.Run(ctx, n.log.With("route", box.route.Name), "work the outbox", woken, func(ctx context.Context) (time.Duration, error) {
 		wait, err := n.step(ctx, box)
+		if time.Since(prunedAt) >= time.Hour {
+			prunedAt, err = time.Now(), errors.Join(err, box.prune(ctx))
+		}
 		if err != nil {
 			wait = poll
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-woken:
-		case <-time.After(wait):
-		case <-hourly.C:
-			err = errors.Join(err, box.prune(ctx))
-		}
-		if err != nil {
-			n.log.Error("work the outbox", "route", box.route.Name, "error", err)
-		}
-	}
+		return wait, err
+	})
 }
 
 // step takes in new events, sends at most one message, and says when to come back.
@@ -111,7 +105,7 @@ func (n *Notifier) deliver(ctx context.Context, box outbox, due []events.Event, 
 		due[i] = due[i].Linked(n.linkBase)
 	}
 	service, _ := serviceNamed(box.route.Service)
-	m, pause := single(due[0], n.lastOutput(ctx, box.route, due[0])), service.pace
+	m, pause := single(due[0], n.lastOutput(ctx, box.route, due[0])), service.gap
 	if len(due) > digestAbove {
 		m, pause = digest(due, n.linkBase), digestPause
 	}
@@ -128,16 +122,11 @@ func (n *Notifier) lastOutput(ctx context.Context, route Route, e events.Event) 
 	if !route.IncludeOutput || e.Type == events.IncidentResolved {
 		return nil
 	}
-	incident, err := store.GetIncident(ctx, n.db, e.Incident.ID)
-	if err != nil || len(incident.Verdict.Roles) == 0 {
-		return nil // the alert matters more than its trimmings
-	}
-	lines := incident.Verdict.Roles[0].LastOutput
+	var lines []string
+	// The alert matters more than its trimmings.
+	_ = n.db.QueryRow(ctx, `SELECT verdict#>'{roles,0,last_output}' FROM incidents WHERE id = $1`, e.Incident.ID).Scan(&lines)
 	return lines[max(0, len(lines)-outputLines):]
 }
-
-// ErrNoRoute means that no route has the name asked for.
-var ErrNoRoute = errors.New("no chat route has that name")
 
 // Names lists the routes.
 func (n *Notifier) Names() []string {
@@ -152,14 +141,14 @@ func (n *Notifier) Names() []string {
 func (n *Notifier) Test(ctx context.Context, name string) error {
 	i := slices.Index(n.Names(), name)
 	if i < 0 {
-		return fmt.Errorf("%w: %q is not among %q", ErrNoRoute, name, n.Names())
+		return api.Refuse(http.StatusNotFound, "no chat route has that name: %q is not among %q", name, n.Names())
 	}
 	m := message{
 		id: "test-" + rand.Text(), kind: "test", link: n.linkBase,
 		text: fmt.Sprintf("This is a test from rankwatch. Alerts for the route %s will arrive here.", events.Defuse(name)),
 	}
 	if failed := post(ctx, n.routes[i], m); failed != nil {
-		return fmt.Errorf("send to route %s: %w", name, failed)
+		return api.Refuse(http.StatusBadGateway, "send to route %s: %v", name, failed)
 	}
 	return nil
 }

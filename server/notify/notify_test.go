@@ -19,10 +19,10 @@ import (
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/events/eventstest"
+	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/notify"
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 const secret = "sixteen-bytes-or-more"
@@ -171,7 +171,7 @@ func TestFiltersAndMuting(t *testing.T) {
 	eventstest.Resolve(t, db, eventstest.Open(t, db, eventstest.Incident{Name: "elsewhere", Partition: "cpu"}))
 	eventstest.Resolve(t, db, eventstest.Open(t, db, eventstest.Incident{Name: "mild", Partition: "gpu", Verdict: stalled}))
 	muted := eventstest.Open(t, db, eventstest.Incident{Name: "muted", Partition: "gpu", Verdict: stalled})
-	if err := store.Mute(t.Context(), db, muted.IncidentID, time.Hour); err != nil {
+	if err := judge.Mute(t.Context(), db, muted.IncidentID, time.Hour); err != nil {
 		t.Fatal(err)
 	}
 	eventstest.Worsen(t, db, muted)

@@ -29,7 +29,7 @@ type Route struct {
 // service is how one kind of receiver is spoken to.
 type service struct {
 	encode func(message) any
-	pace   time.Duration // between two messages
+	gap    time.Duration // between two messages
 }
 
 func serviceNamed(name string) (service, bool) {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -39,7 +38,7 @@ func (l Line) Text() string {
 	if len(data) > maxShownBytes {
 		data, more = data[:maxShownBytes], "…"
 	}
-	return strings.ToValidUTF8(strings.ReplaceAll(string(data), "\x00", "\uFFFD"), "\uFFFD") + more
+	return wire.ValidText(string(data)) + more
 }
 
 // Lines cuts pieces into lines, and joins those that span pieces. Lines that

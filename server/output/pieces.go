@@ -18,6 +18,16 @@ type Filter struct {
 	Stream   wire.Stream // 0 for both
 }
 
+// ParseStream gives 0, which means both, for anything but a stream's name.
+func ParseStream(name string) wire.Stream {
+	for _, stream := range []wire.Stream{wire.Stdout, wire.Stderr} {
+		if name == stream.String() {
+			return stream
+		}
+	}
+	return 0
+}
+
 // Piece is a stored part of one stream. It may begin or end within a line.
 type Piece struct {
 	ID     int64 // rises in the order of arrival, and serves as a cursor

@@ -70,3 +70,15 @@ func Removed(ctx context.Context, q postgres.Querier, jobID int64) (string, erro
 		return "This job's output was deleted, for its age or for lack of room.", nil
 	}
 }
+
+// UnlessRemoved is SQL for a verdict, less the lines that it quotes if its job's output has been removed.
+func UnlessRemoved(verdict, jobID string) string {
+	return fmt.Sprintf(`CASE WHEN EXISTS (SELECT FROM output_usage u WHERE u.job_id = %s AND u.expired)
+		THEN without_output(%[2]s) ELSE %[2]s::jsonb END`, jobID, verdict)
+}
+
+// MarkCleared notes that no copy of a job's output is left, if the job ended too long ago for one to come.
+func MarkCleared(ctx context.Context, q postgres.Querier, jobID int64) error {
+	_, err := q.Exec(ctx, `UPDATE output_usage SET cleared = true FROM jobs WHERE job_id = $1 AND id = $1 AND ended_at < now() - interval '1 minute'`, jobID)
+	return err
+}

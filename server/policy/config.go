@@ -47,8 +47,8 @@ func (c Config) Validate() error {
 	return nil
 }
 
-// suspect is an incident with all that decides whether the policy applies.
-type suspect struct {
+// hang is an incident with all that decides whether the policy applies.
+type hang struct {
 	incidentID, launchID, jobID int64
 	owner, account, partition   string
 	state                       wire.JobState
@@ -63,7 +63,7 @@ type suspect struct {
 
 // objection says why a job must be left alone, or is empty. The job must have
 // been hung without a break since the given time.
-func (c Config) objection(s suspect, since time.Time) string {
+func (c Config) objection(s hang, since time.Time) string {
 	began := s.provedAt
 	if c.ActOnTimedOut && s.hungAt != nil {
 		began = s.hungAt

@@ -25,7 +25,9 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/jobs"
-	"github.com/rankwatch/rankwatch/server/judge"
+	"github.com/rankwatch/rankwatch/server/loop"
+	"github.com/rankwatch/rankwatch/server/postgres"
+	"github.com/rankwatch/rankwatch/server/views"
 )
 
 const (
@@ -44,9 +46,9 @@ type Policy struct {
 }
 
 // New returns the policy of a valid config.
-func New(db *pgxpool.Pool, config Config, verdicts *judge.Judge, log *slog.Logger) *Policy {
+func New(db *pgxpool.Pool, config Config, source *views.Source, log *slog.Logger) *Policy {
 	return &Policy{db: db, config: config, log: log, verdict: func(ctx context.Context, launchID int64) (api.Verdict, error) {
-		view, err := verdicts.Fresh(ctx, launchID)
+		view, err := source.Fresh(ctx, launchID)
 		return view.Verdict, err
 	}}
 }
@@ -54,33 +56,25 @@ func New(db *pgxpool.Pool, config Config, verdicts *judge.Judge, log *slog.Logge
 // Run applies the policy until ctx ends. A policy that is off still withdraws
 // the warnings of an earlier one.
 func (p *Policy) Run(ctx context.Context) error {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	failing := false
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	loop.Run(ctx, p.log, "apply the hang policy", nil, loop.Every(tick, func(ctx context.Context) error {
 		err := p.step(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
-			p.log.Error("apply the hang policy", "error", err)
-		}
-		failing = err != nil
 		if err == nil && p.config.Action == "" {
-			return nil
+			stop()
 		}
-	}
+		return err
+	}))
+	return nil
 }
 
 func (p *Policy) step(ctx context.Context) error {
-	cases, err := p.cases(ctx)
+	candidates, err := p.candidates(ctx)
 	if err != nil {
 		return fmt.Errorf("find hung jobs: %w", err)
 	}
 	var troubles []error
-	for _, c := range cases {
+	for _, c := range candidates {
 		if err := p.advance(ctx, c); err != nil {
 			troubles = append(troubles, fmt.Errorf("job %d: %w", c.jobID, err))
 		}
@@ -88,9 +82,9 @@ func (p *Policy) step(ctx context.Context) error {
 	return errors.Join(troubles...)
 }
 
-// hangCase is a suspect and the action under way on it, if there is one.
-type hangCase struct {
-	suspect
+// candidate is a hang and the action under way on it, if there is one.
+type candidate struct {
+	hang
 	actionID int64
 	action   wire.Action
 	dryRun   bool
@@ -101,8 +95,8 @@ type hangCase struct {
 	expired  bool
 }
 
-// cases lists the hung incidents that have no action yet, and the unsettled actions.
-func (p *Policy) cases(ctx context.Context) ([]hangCase, error) {
+// candidates lists the hung incidents that have no action yet, and the unsettled actions.
+func (p *Policy) candidates(ctx context.Context) ([]candidate, error) {
 	rows, _ := p.db.Query(ctx, `
 		SELECT i.id, i.launch_id, j.id, j.owner, j.account, j.partition, j.state, i.resolved_at IS NULL,
 		       j.confirmed_at IS NOT NULL AND l.started_at > j.started_at - $1::interval,
@@ -118,7 +112,7 @@ func (p *Policy) cases(ctx context.Context) ([]hangCase, error) {
 			SELECT id FROM incidents WHERE resolved_at IS NULL AND health = 'hung'
 			UNION SELECT incident_id FROM actions WHERE settled_at IS NULL)`,
 		jobs.StartSlack, orderLife)
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (c hangCase, err error) {
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (c candidate, err error) {
 		err = row.Scan(&c.incidentID, &c.launchID, &c.jobID, &c.owner, &c.account, &c.partition, &c.state, &c.open,
 			&c.vouched, &c.othersAdvance, &c.hungAt, &c.provedAt,
 			&c.actionID, &c.action, &c.dryRun, &c.stage, &c.since, &c.due, &c.taken, &c.expired)
@@ -127,15 +121,15 @@ func (p *Policy) cases(ctx context.Context) ([]hangCase, error) {
 }
 
 // objection also withdraws an action that was announced under other settings.
-func (p *Policy) objection(c hangCase) string {
-	objection := p.config.objection(c.suspect, c.since)
+func (p *Policy) objection(c candidate) string {
+	objection := p.config.objection(c.hang, c.since)
 	if objection == "" && c.actionID != 0 && c.dryRun != p.config.DryRun {
 		return "the policy has changed"
 	}
 	return objection
 }
 
-func (p *Policy) advance(ctx context.Context, c hangCase) error {
+func (p *Policy) advance(ctx context.Context, c candidate) error {
 	objection := p.objection(c)
 	switch {
 	case c.actionID == 0 && objection == "":
@@ -158,7 +152,7 @@ func (p *Policy) advance(ctx context.Context, c hangCase) error {
 
 // warn starts the clock. A job has one action at a time, however many of its
 // launches hang.
-func (p *Policy) warn(ctx context.Context, c hangCase) error {
+func (p *Policy) warn(ctx context.Context, c candidate) error {
 	return pgx.BeginFunc(ctx, p.db, func(tx pgx.Tx) error {
 		var action wire.Action
 		err := tx.QueryRow(ctx, `
@@ -183,9 +177,9 @@ func (p *Policy) warn(ctx context.Context, c hangCase) error {
 	})
 }
 
-// order asks the judge once more, since an incident is only as fresh as the
+// order diagnoses the launch once more, since an incident is only as fresh as the
 // server that wrote it, and saves that verdict before anything is done.
-func (p *Policy) order(ctx context.Context, c hangCase) error {
+func (p *Policy) order(ctx context.Context, c candidate) error {
 	verdict, err := p.verdict(ctx, c.launchID)
 	if err != nil || !p.config.accepts(verdict) {
 		return err
@@ -195,7 +189,7 @@ func (p *Policy) order(ctx context.Context, c hangCase) error {
 			evidence = $2, started_at = j.started_at,
 			state = CASE WHEN dry_run THEN a.state ELSE 'ordered' END,
 			ordered_at = CASE WHEN NOT dry_run THEN now() END
-		FROM jobs j WHERE a.id = $1 AND a.state = 'warned' AND j.id = a.job_id`, c.actionID, verdict)
+		FROM jobs j WHERE a.id = $1 AND a.state = 'warned' AND j.id = a.job_id`, c.actionID, postgres.JSON(verdict))
 	if err != nil || !c.dryRun {
 		return err
 	}

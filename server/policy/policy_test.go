@@ -12,10 +12,12 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/server/problem"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 // scene is one confirmed job that is proved hung, under a policy to cancel.
@@ -74,15 +76,18 @@ func (s *scene) waitOut() {
 
 func (s *scene) poll() []wire.ActionOrder {
 	s.Helper()
-	receipt, err := s.Desk("poller").Report(s.Context(), wire.Listing{Cluster: "c", Scheduler: wire.Slurm, Jobs: []wire.Record{s.record}})
+	listing := wire.Listing{Cluster: "c", Scheduler: wire.Slurm, Jobs: []wire.Record{s.record}}
+	_, err := jobs.Reconcile(s.Context(), s.db, listing)
 	s.check(err)
-	return receipt.Actions
+	orders, err := s.TakeOrders(s.Context(), "poller", listing)
+	s.check(err)
+	return orders
 }
 
 // wantAudit compares the record's states, newest first, and returns it.
-func (s *scene) wantAudit(want string) []Action {
+func (s *scene) wantAudit(want string) []api.PolicyAction {
 	s.Helper()
-	actions, err := Audit(s.Context(), s.db, AuditFilter{})
+	actions, _, err := read.New(s.db, nil).Actions(s.Context(), auth.Principal{Role: auth.RoleAdmin}, 0, read.Page{})
 	s.check(err)
 	var got []string
 	for _, a := range actions {
@@ -109,11 +114,11 @@ func TestWarnsThenOrdersOnceWithTheEvidenceSaved(t *testing.T) {
 	if len(orders) != 1 || orders[0].User != "ann" || !orders[0].StartedAt.Equal(s.record.StartedAt) || len(s.poll()) != 0 {
 		t.Fatalf("the orders are %+v", orders)
 	}
-	if err := s.Desk("another").Settle(t.Context(), orders[0].ID, wire.Outcome{State: wire.ActionFailed}); !errors.Is(err, store.ErrNotFound) {
+	if err := s.Settle(t.Context(), "another", orders[0].ID, wire.Outcome{State: wire.ActionFailed}); !errors.Is(err, problem.ErrNotFound) {
 		t.Errorf("another poller's report: %v", err)
 	}
-	s.check(s.Desk("poller").Settle(t.Context(), orders[0].ID, wire.Outcome{State: wire.ActionDone}))
-	s.check(s.Desk("poller").Settle(t.Context(), orders[0].ID, wire.Outcome{State: wire.ActionFailed}))
+	s.check(s.Settle(t.Context(), "poller", orders[0].ID, wire.Outcome{State: wire.ActionDone}))
+	s.check(s.Settle(t.Context(), "poller", orders[0].ID, wire.Outcome{State: wire.ActionFailed}))
 	s.waitOut()
 	s.exec(`DELETE FROM jobs`)
 	s.wantAudit("cancel done")
@@ -205,7 +210,7 @@ func TestCourses(t *testing.T) {
 		"a job that hangs every time is cancelled in the end": func(s *scene) {
 			s.config.Action, s.config.MaxRequeues = wire.Requeue, 1
 			s.waitOut()
-			s.check(s.Desk("poller").Settle(s.Context(), s.poll()[0].ID, wire.Outcome{State: wire.ActionDone}))
+			s.check(s.Settle(s.Context(), "poller", s.poll()[0].ID, wire.Outcome{State: wire.ActionDone}))
 			s.record.Attempt, s.record.StartedAt = 1, time.Now().Truncate(time.Second)
 			s.hang()
 			s.waitOut()

@@ -1,11 +1,26 @@
-// Package problem writes HTTP errors as RFC 9457 problem details, for handlers
-// that do not go through huma.
+// Package problem answers a request that fails, as RFC 9457 has it.
 package problem
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
+
+	"github.com/rankwatch/rankwatch/api"
 )
+
+// ErrNotFound means that there is no such thing, or none that the caller may see.
+// Wrap it in what was looked for: the caller is told the whole text.
+var ErrNotFound = errors.New("not found")
+
+// Of returns what the caller is told about an error, or nil if the error is ours.
+func Of(err error) *api.Problem {
+	if errors.Is(err, ErrNotFound) {
+		return &api.Problem{Status: http.StatusNotFound, Detail: err.Error()}
+	}
+	refusal, _ := errors.AsType[*api.Problem](err)
+	return refusal
+}
 
 // Write answers with the status and a sentence that names the cause.
 func Write(w http.ResponseWriter, status int, detail string) {

@@ -12,8 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/negotiation"
 
-	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/api"
 )
 
 const (
@@ -42,7 +41,7 @@ func (s *API) outputResponses() map[string]*huma.Response {
 				Schema:      &huma.Schema{Type: huma.TypeBoolean},
 			}},
 			Content: map[string]*huma.MediaType{
-				jsonType: {Schema: schemas.Schema(reflect.TypeFor[OutputPage](), true, "")},
+				jsonType: {Schema: schemas.Schema(reflect.TypeFor[api.OutputPage](), true, "")},
 				textType: {Schema: &huma.Schema{Type: huma.TypeString}},
 			},
 		},
@@ -50,36 +49,27 @@ func (s *API) outputResponses() map[string]*huma.Response {
 }
 
 func (s *API) getOutput(ctx context.Context, in *getOutputInput) (*huma.StreamResponse, error) {
-	filter, err := s.outputFilter(ctx, in.Streams)
-	if err != nil {
-		return nil, err
+	const plain = textType + "; charset=utf-8"
+	asText := negotiation.SelectQValueFast(in.Accept, []string{jsonType, textType}) == textType
+	if asText && in.Rank >= 0 {
+		in.Stream = cmp.Or(in.Stream, "stdout")
 	}
-	removed, err := output.Removed(ctx, s.db, in.ID)
-	if err != nil {
+	sel, out, err := s.output(ctx, in.Streams)
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if negotiation.SelectQValueFast(in.Accept, []string{jsonType, textType}) != textType {
-		page, err := s.outputPage(ctx, filter, in)
-		page.Expired, page.Removed = removed != "", removed
+	case !asText:
+		page, err := outputPage(ctx, out, in)
+		page.LaunchID = sel.Launch.ID
 		return s.stream(jsonType, nil, func(w io.Writer) error { return json.NewEncoder(w).Encode(page) }), err
+	case out.Removed != "":
+		return nil, api.Refuse(http.StatusGone, "%s", out.Removed)
+	case in.Rank < 0:
+		return s.stream(plain, nil, func(w io.Writer) error { return out.WriteLines(ctx, w) }), nil
 	}
-	if removed != "" {
-		return nil, huma.Error410Gone(removed)
-	}
-	return s.download(ctx, filter)
-}
-
-func (s *API) download(ctx context.Context, filter output.Filter) (*huma.StreamResponse, error) {
-	const contentType = textType + "; charset=utf-8"
-	if filter.Rank == nil {
-		return s.stream(contentType, nil, func(w io.Writer) error { return output.WriteLines(ctx, s.db, filter, w) }), nil
-	}
-	stream := cmp.Or(filter.Stream, wire.Stdout)
-	incomplete, err := output.Incomplete(ctx, s.db, filter.LaunchID, *filter.Rank, stream)
+	incomplete, err := out.Incomplete(ctx)
 	headers := map[string]string{IncompleteHeader: strconv.FormatBool(incomplete)}
-	return s.stream(contentType, headers, func(w io.Writer) error {
-		return output.Read(ctx, s.db, filter.LaunchID, *filter.Rank, stream, w)
-	}), err
+	return s.stream(plain, headers, func(w io.Writer) error { return out.WriteBytes(ctx, w) }), err
 }
 
 // stream answers with what write writes. If that fails the connection is cut, so

@@ -6,12 +6,8 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
-	"github.com/rankwatch/rankwatch/internal/rankset"
-	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/frames"
-	"github.com/rankwatch/rankwatch/server/store"
-	"github.com/rankwatch/rankwatch/web/history"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 // replayPatience is about how long one page of a timeline may take to replay.
@@ -35,18 +31,15 @@ type Period struct {
 }
 
 // within narrows the period to the life of the launch. It is empty if there is none.
-func (p Period) within(launch store.Launch) (from, to time.Time) {
-	from, to = launch.StartedAt, time.Now()
-	if launch.EndedAt != nil {
-		to = *launch.EndedAt
-	}
+func (p Period) within(sel *read.Selection) (from, to time.Time) {
+	from, to = sel.Launch.StartedAt, sel.End()
 	if p.From.After(from) {
 		from = p.From
 	}
 	if !p.To.IsZero() && p.To.Before(to) {
 		to = p.To
 	}
-	if launch.ID == 0 || from.After(to) {
+	if !sel.Launched() || from.After(to) {
 		from = to
 	}
 	return from, to
@@ -67,85 +60,53 @@ type getTimelineInput struct {
 	Cursor string `query:"cursor" doc:"The last page's next. Leave it out for the first page."`
 }
 
-// Timeline is a page of moments of a launch.
-type Timeline struct {
-	Moments []TimelineMoment `json:"moments"`
-	More
-}
-
-// TimelineMoment is the state of every rank at one time.
-type TimelineMoment struct {
-	At     time.Time              `json:"at"`
-	Health api.Health             `json:"health" doc:"As a replay judges it. History holds no proofs."`
-	States map[string]rankset.Set `json:"states"`
-}
-
-func (s *API) getTimeline(ctx context.Context, in *getTimelineInput) (*reply[Timeline], error) {
+func (s *API) getTimeline(ctx context.Context, in *getTimelineInput) (*reply[api.Timeline], error) {
 	resume, err := position(in.Cursor)
 	if err != nil {
 		return nil, err
 	}
-	_, launch, err := s.launch(ctx, in.LaunchPath)
+	sel, err := s.launch(ctx, in.LaunchPath)
 	if err != nil {
 		return nil, err
 	}
-	from, to := in.within(launch)
+	from, to := in.within(sel)
 	step := in.over(from, to)
 	at := from.Add(step)
 	if resumeAt := time.UnixMicro(resume); resumeAt.After(at) {
 		at = resumeAt
 	}
-	timeline := Timeline{Moments: []TimelineMoment{}}
+	timeline := api.Timeline{Moments: []api.TimelineMoment{}}
 	for began := time.Now(); !at.After(to); at = at.Add(step) {
 		if len(timeline.Moments) > 0 && time.Since(began) > replayPatience {
 			timeline.Next = strconv.FormatInt(at.UnixMicro(), 10)
 			break
 		}
-		view, err := s.judge.View(ctx, launch.ID, at)
+		view, err := sel.Replay(at).View(ctx)
 		if err != nil {
 			return nil, err
 		}
-		timeline.Moments = append(timeline.Moments, TimelineMoment{at, view.Verdict.Health, ranksByState(view.States)})
+		timeline.Moments = append(timeline.Moments, api.TimelineMoment{At: at, Health: view.Verdict.Health, States: ranksByState(view.States)})
 	}
 	return answer(timeline, nil)
 }
 
-// Profile says where a launch's time went.
-type Profile struct {
-	Groups []ProfileGroup `json:"groups" doc:"The smallest first."`
-}
-
-// ProfileGroup is ranks that spend their time alike.
-type ProfileGroup struct {
-	Ranks      rankset.Set    `json:"ranks"`
-	Heartbeats int            `json:"heartbeats" doc:"How many were counted."`
-	Places     []ProfilePlace `json:"places" doc:"The largest share first."`
-}
-
-// ProfilePlace is a call at a site, and its share of a group's heartbeats.
-type ProfilePlace struct {
-	Call  string    `json:"call" doc:"An MPI call, or words such as outside MPI."`
-	Site  wire.Site `json:"site,omitzero" required:"false"`
-	Share float64   `json:"share" doc:"From 0 to 1."`
-}
-
-func (s *API) getProfile(ctx context.Context, in *Period) (*reply[Profile], error) {
-	_, launch, err := s.launch(ctx, in.LaunchPath)
+func (s *API) getProfile(ctx context.Context, in *Period) (*reply[api.Profile], error) {
+	sel, err := s.launch(ctx, in.LaunchPath)
 	if err != nil {
 		return nil, err
 	}
-	from, to := in.within(launch)
-	counted, err := history.ReadProfile(ctx, s.db, launch.ID, launch.Size, from, to)
+	from, to := in.within(sel)
+	groups, err := sel.Profile(ctx, from, to)
 	if err != nil {
 		return nil, err
 	}
-	profile := Profile{Groups: []ProfileGroup{}}
-	for _, group := range counted.Groups() {
-		places := make([]ProfilePlace, len(group.Shares))
+	profile := api.Profile{Groups: []api.ProfileGroup{}}
+	for _, group := range groups {
+		places := make([]api.ProfilePlace, len(group.Shares))
 		for i, share := range group.Shares {
-			places[i] = ProfilePlace{share.Call, share.Site, float64(share.Beats) / float64(group.Beats)}
+			places[i] = api.ProfilePlace{Call: share.Call, Site: share.Site, Share: float64(share.Beats) / float64(group.Beats)}
 		}
-		profile.Groups = append(profile.Groups, ProfileGroup{group.Ranks, group.Beats, places})
+		profile.Groups = append(profile.Groups, api.ProfileGroup{Ranks: group.Ranks, Heartbeats: group.Beats, Places: places})
 	}
 	return answer(profile, nil)
 }
@@ -156,30 +117,19 @@ type listHeartbeatsInput struct {
 	RankPath
 }
 
-// Heartbeats are one rank's, oldest first.
-type Heartbeats struct {
-	Heartbeats []TimedHeartbeat `json:"heartbeats"`
-}
-
-// TimedHeartbeat is a heartbeat and when it was taken.
-type TimedHeartbeat struct {
-	At time.Time `json:"at"`
-	Heartbeat
-}
-
-func (s *API) listHeartbeats(ctx context.Context, in *listHeartbeatsInput) (*reply[Heartbeats], error) {
-	_, launch, err := s.launch(ctx, in.LaunchPath)
+func (s *API) listHeartbeats(ctx context.Context, in *listHeartbeatsInput) (*reply[api.Heartbeats], error) {
+	sel, err := s.launch(ctx, in.LaunchPath)
 	if err != nil {
 		return nil, err
 	}
-	if launch.ID == 0 || launch.Size > 0 && int(in.Rank) >= launch.Size {
-		return nil, noSuchRank(in.Rank, launch.Size)
+	if !sel.Launched() || sel.Launch.Size > 0 && int(in.Rank) >= sel.Launch.Size {
+		return nil, noSuchRank(in.Rank, sel.Launch.Size)
 	}
-	from, to := in.within(launch)
-	samples, err := frames.RankHistory(ctx, s.db, launch.ID, in.Rank, from, to, in.over(from, to))
-	body := Heartbeats{make([]TimedHeartbeat, len(samples))}
+	from, to := in.within(sel)
+	samples, err := sel.Heartbeats(ctx, in.Rank, from, to, in.over(from, to))
+	body := api.Heartbeats{Heartbeats: make([]api.TimedHeartbeat, len(samples))}
 	for i, sample := range samples {
-		body.Heartbeats[i] = TimedHeartbeat{sample.At, heartbeatOf(&sample.Rank)}
+		body.Heartbeats[i] = api.TimedHeartbeat{At: sample.At, Heartbeat: heartbeatOf(&sample.Rank)}
 	}
 	return answer(body, err)
 }

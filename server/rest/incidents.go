@@ -2,13 +2,12 @@ package rest
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 func (s *API) mountIncidents() {
@@ -31,29 +30,15 @@ type listIncidentsInput struct {
 	Paging
 }
 
-// IncidentPage is a page of incidents.
-type IncidentPage struct {
-	Incidents []store.Incident `json:"incidents"`
-	More
-}
-
-func (s *API) listIncidents(ctx context.Context, in *listIncidentsInput) (*reply[IncidentPage], error) {
-	before, err := position(in.Cursor)
+func (s *API) listIncidents(ctx context.Context, in *listIncidentsInput) (*reply[api.IncidentPage], error) {
+	page, err := in.page(false)
 	if err != nil {
 		return nil, err
 	}
-	jobs := in.filter(ctx)
-	jobs.Node = in.Node
-	incidents, err := store.ListIncidents(ctx, s.db, store.IncidentFilter{
-		Jobs: jobs, JobID: in.Job, Kind: in.Kind,
-		Open: in.State == "open", Resolved: in.State == "resolved",
-		Before: before, Limit: in.Limit + 1,
-	})
-	incidents, more := cut(incidents, in.Limit, func(i store.Incident) int64 { return i.ID })
-	for i := range incidents {
-		incidents[i].Verdict = quotable(ctx, incidents[i].Verdict)
-	}
-	return answer(IncidentPage{incidents, more}, err)
+	filter := read.IncidentFilter{Jobs: in.filter(), JobID: in.Job, Kind: in.Kind, State: in.State}
+	filter.Jobs.Node = in.Node
+	incidents, more, err := s.read.Incidents(ctx, auth.From(ctx), filter, page)
+	return answer(api.IncidentPage{Incidents: incidents, More: next(incidents, more, func(i api.Incident) int64 { return i.ID })}, err)
 }
 
 // IncidentPath is the part of a request that names an incident.
@@ -61,44 +46,19 @@ type IncidentPath struct {
 	ID int64 `path:"id" doc:"The incident's id."`
 }
 
-func (s *API) getIncident(ctx context.Context, in *IncidentPath) (*reply[store.Incident], error) {
-	incident, err := store.GetIncident(ctx, s.db, in.ID)
-	if err == nil && !auth.From(ctx).MaySee(incident.User, incident.JobID) {
-		err = fmt.Errorf("incident %d: %w", in.ID, store.ErrNotFound)
-	}
-	incident.Verdict = quotable(ctx, incident.Verdict)
-	return answer(incident, err)
+func (s *API) getIncident(ctx context.Context, in *IncidentPath) (*reply[api.Incident], error) {
+	return answer(s.read.Incident(ctx, auth.From(ctx), in.ID))
 }
 
-// changeIncident changes an incident that the caller may see, and returns the result.
-func (s *API) changeIncident(ctx context.Context, in *IncidentPath, change func() error) (*reply[store.Incident], error) {
-	if _, err := s.getIncident(ctx, in); err != nil {
-		return nil, err
-	}
-	if err := change(); err != nil {
-		return nil, err
-	}
-	return s.getIncident(ctx, in)
-}
-
-func (s *API) acknowledge(ctx context.Context, in *IncidentPath) (*reply[store.Incident], error) {
-	return s.changeIncident(ctx, in, func() error {
-		return store.Acknowledge(ctx, s.db, in.ID, auth.From(ctx).Name())
-	})
-}
-
-// Mute says for how long to mute an incident.
-type Mute struct {
-	Seconds int64 `json:"seconds" minimum:"0" maximum:"31622400" doc:"From now, up to a year; 0 unmutes it."`
+func (s *API) acknowledge(ctx context.Context, in *IncidentPath) (*reply[api.Incident], error) {
+	return answer(s.act.Acknowledge(ctx, auth.From(ctx), in.ID))
 }
 
 type muteInput struct {
 	IncidentPath
-	Body Mute
+	Body api.Mute
 }
 
-func (s *API) mute(ctx context.Context, in *muteInput) (*reply[store.Incident], error) {
-	return s.changeIncident(ctx, &in.IncidentPath, func() error {
-		return store.Mute(ctx, s.db, in.ID, time.Duration(in.Body.Seconds)*time.Second)
-	})
+func (s *API) mute(ctx context.Context, in *muteInput) (*reply[api.Incident], error) {
+	return answer(s.act.Mute(ctx, auth.From(ctx), in.ID, time.Duration(in.Body.Seconds)*time.Second))
 }

@@ -2,18 +2,13 @@ package rest
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
-	"unicode/utf8"
-
-	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 func (s *API) mountJobs() {
@@ -35,18 +30,8 @@ type JobPath struct {
 	ID int64 `path:"id" doc:"rankwatch's id of the job."`
 }
 
-// job returns a job that the caller may see. Another's is not found, in the very
-// words used for one that does not exist.
-func (s *API) job(ctx context.Context, id int64) (store.Job, error) {
-	job, err := store.GetJob(ctx, s.db, id)
-	if err == nil && !auth.From(ctx).MaySee(job.User, job.ID) {
-		return store.Job{}, fmt.Errorf("job %d: %w", id, store.ErrNotFound)
-	}
-	return job, err
-}
-
-func (s *API) getJob(ctx context.Context, in *JobPath) (*reply[store.Job], error) {
-	return answer(s.job(ctx, in.ID))
+func (s *API) getJob(ctx context.Context, in *JobPath) (*reply[api.Job], error) {
+	return answer(s.read.Job(ctx, auth.From(ctx), in.ID))
 }
 
 // Scope is the part of a request that narrows it to some of a site's jobs.
@@ -56,10 +41,8 @@ type Scope struct {
 	Partition string `query:"partition" doc:"Only jobs in this partition or queue."`
 }
 
-// filter confines the scope to what the caller may see.
-func (in Scope) filter(ctx context.Context) store.JobFilter {
-	caller := auth.From(ctx)
-	return store.JobFilter{Owner: caller.Owner(), OnlyJob: caller.JobID, User: in.User, Cluster: in.Cluster, Partition: in.Partition}
+func (in Scope) filter() read.JobFilter {
+	return read.JobFilter{User: in.User, Cluster: in.Cluster, Partition: in.Partition}
 }
 
 type listJobsInput struct {
@@ -70,42 +53,29 @@ type listJobsInput struct {
 	Health      api.Health    `query:"health"`
 	Ended       string        `query:"ended" enum:"true,false" doc:"Only jobs that have ended, or only those that have not."`
 	Search      string        `query:"q" doc:"Part of a name, user or account, or a whole id."`
+	Order       string        `query:"order" enum:"attention" doc:"Only jobs that have not ended, those that most need attention first, as on the front page."`
 	Paging
 }
 
-// JobPage is a page of jobs.
-type JobPage struct {
-	Jobs []store.Job `json:"jobs"`
-	More
-}
-
-func (s *API) listJobs(ctx context.Context, in *listJobsInput) (*reply[JobPage], error) {
-	before, err := position(in.Cursor)
+func (s *API) listJobs(ctx context.Context, in *listJobsInput) (*reply[api.JobPage], error) {
+	filter := in.filter()
+	filter.Node, filter.State, filter.Health, filter.Search = in.Node, in.State, in.Health, in.Search
+	filter.Ranked = in.Order != ""
+	filter.Live, filter.Finished = in.Ended == "false" || filter.Ranked, in.Ended == "true"
+	if in.SchedulerID != "" {
+		filter.SchedulerIDs = []string{in.SchedulerID}
+	}
+	page, err := in.page(filter.Ranked)
 	if err != nil {
 		return nil, err
 	}
-	filter := in.filter(ctx)
-	filter.Node, filter.State, filter.Health, filter.Search = in.Node, in.State, in.Health, in.Search
-	filter.Live, filter.Finished = in.Ended == "false", in.Ended == "true"
-	filter.Before, filter.Limit = before, in.Limit+1
-	if in.SchedulerID != "" {
-		filter.SchedulerIDs = storable(in.SchedulerID)
-	}
-	jobs, err := store.ListJobs(ctx, s.db, filter)
-	jobs, more := cut(jobs, in.Limit, func(job store.Job) int64 { return job.ID })
-	return answer(JobPage{jobs, more}, err)
-}
-
-// storable leaves out the scheduler ids that no job can have, some of which
-// Postgres would refuse. It never returns nil, which would let every job pass.
-func storable(ids ...string) []string {
-	kept := []string{}
-	for _, id := range ids {
-		if id != "" && utf8.ValidString(id) && !strings.Contains(id, "\x00") {
-			kept = append(kept, id)
+	jobs, more, err := s.read.Jobs(ctx, auth.From(ctx), filter, page)
+	return answer(api.JobPage{Jobs: jobs, More: next(jobs, more, func(job api.Job) int64 {
+		if filter.Ranked {
+			return int64(page.Offset + page.Limit)
 		}
-	}
-	return kept
+		return job.ID
+	})}, err)
 }
 
 type findJobInput struct {
@@ -114,37 +84,22 @@ type findJobInput struct {
 	Scope
 }
 
-func (s *API) findJob(ctx context.Context, in *findJobInput) (*reply[store.Job], error) {
+func (s *API) findJob(ctx context.Context, in *findJobInput) (*reply[api.Job], error) {
 	if (in.SchedulerID == "") == (in.Job == "") {
-		return nil, huma.Error422UnprocessableEntity("give either scheduler_id or job")
+		return nil, invalid("give either scheduler_id or job")
 	}
-	filter := in.filter(ctx)
+	filter := in.filter()
 	if in.SchedulerID != "" {
-		filter.SchedulerIDs = storable(in.SchedulerID)
+		filter.SchedulerIDs = []string{in.SchedulerID}
 	}
-	return answer(store.FindJob(ctx, s.db, in.SchedulerID+in.Job, filter))
+	return answer(s.read.FindJob(ctx, auth.From(ctx), in.SchedulerID+in.Job, filter))
 }
 
-// HealthQuery names the jobs whose health is wanted.
-type HealthQuery struct {
-	IDs          []int64  `json:"ids,omitempty" maxItems:"2000" doc:"rankwatch's ids."`
-	SchedulerIDs []string `json:"scheduler_ids,omitempty" maxItems:"2000"`
-	Cluster      string   `json:"cluster,omitempty" doc:"The cluster that scheduler_ids belong to."`
-}
-
-// Healths answers a HealthQuery.
-type Healths struct {
-	Jobs    []store.Job `json:"jobs"`
-	Missing []string    `json:"missing" doc:"The ids for which there is no job that the caller may see."`
-}
-
-func (s *API) getHealths(ctx context.Context, in *struct{ Body HealthQuery }) (*reply[Healths], error) {
-	query := in.Body
-	healths := Healths{Jobs: []store.Job{}, Missing: []string{}}
-
-	filter := Scope{}.filter(ctx)
-	filter.IDs, filter.Limit = orEmpty(query.IDs), store.MaxLimit
-	jobs, err := store.ListJobs(ctx, s.db, filter)
+func (s *API) getHealths(ctx context.Context, in *struct{ Body api.HealthQuery }) (*reply[api.Healths], error) {
+	query, who := in.Body, auth.From(ctx)
+	healths := api.Healths{Jobs: []api.Job{}, Missing: []string{}}
+	// A nil list would let every job pass.
+	jobs, _, err := s.read.Jobs(ctx, who, read.JobFilter{IDs: append([]int64{}, query.IDs...)}, read.Page{Limit: read.MaxLimit})
 	if err != nil {
 		return nil, err
 	}
@@ -152,18 +107,16 @@ func (s *API) getHealths(ctx context.Context, in *struct{ Body HealthQuery }) (*
 	for i, id := range query.IDs {
 		ownIDs[i] = strconv.FormatInt(id, 10)
 	}
-	healths.add(ownIDs, jobs, func(job store.Job) string { return strconv.FormatInt(job.ID, 10) })
+	addHealths(&healths, ownIDs, jobs, func(job api.Job) string { return strconv.FormatInt(job.ID, 10) })
 
-	filter = Scope{Cluster: query.Cluster}.filter(ctx)
-	filter.SchedulerIDs = storable(query.SchedulerIDs...)
-	jobs, err = store.FindJobs(ctx, s.db, filter)
-	healths.add(query.SchedulerIDs, jobs, func(job store.Job) string { return job.SchedulerID })
+	jobs, err = s.read.FindJobs(ctx, who, read.JobFilter{Cluster: query.Cluster, SchedulerIDs: append([]string{}, query.SchedulerIDs...)})
+	addHealths(&healths, query.SchedulerIDs, jobs, func(job api.Job) string { return job.SchedulerID })
 	return answer(healths, err)
 }
 
-// add answers each id in turn, from the jobs that were found for them.
-func (h *Healths) add(ids []string, jobs []store.Job, idOf func(store.Job) string) {
-	found := map[string]store.Job{}
+// addHealths answers each id in turn, from the jobs that were found for them.
+func addHealths(h *api.Healths, ids []string, jobs []api.Job, idOf func(api.Job) string) {
+	found := map[string]api.Job{}
 	for _, job := range jobs {
 		found[idOf(job)] = job
 	}
@@ -176,26 +129,7 @@ func (h *Healths) add(ids []string, jobs []store.Job, idOf func(store.Job) strin
 	}
 }
 
-// JobCount is the number of jobs that have not ended and are alike in these ways.
-type JobCount struct {
-	Cluster string        `json:"cluster"`
-	State   wire.JobState `json:"state"`
-	Health  api.Health    `json:"health"`
-	Watched bool          `json:"watched"`
-	Jobs    int           `json:"jobs"`
-	Ranks   int           `json:"ranks"`
-}
-
-// JobCounts are all the counts that are not zero.
-type JobCounts struct {
-	Counts []JobCount `json:"counts"`
-}
-
-func (s *API) countJobs(ctx context.Context, in *Scope) (*reply[JobCounts], error) {
-	counts, err := store.CountLiveJobs(ctx, s.db, in.filter(ctx))
-	body := JobCounts{make([]JobCount, len(counts))}
-	for i, count := range counts {
-		body.Counts[i] = JobCount(count)
-	}
-	return answer(body, err)
+func (s *API) countJobs(ctx context.Context, in *Scope) (*reply[api.JobCounts], error) {
+	counts, err := s.read.CountLiveJobs(ctx, auth.From(ctx), in.filter())
+	return answer(api.JobCounts{Counts: counts}, err)
 }

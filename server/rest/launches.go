@@ -2,11 +2,10 @@ package rest
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 func (s *API) mountLaunches() {
@@ -29,34 +28,8 @@ type LaunchPath struct {
 	Launch int64 `query:"launch" minimum:"1" doc:"The launch's id. Left out, the least healthy live launch, or else the last."`
 }
 
-// launch returns the job and the launch that a request means. The launch's ID is
-// 0, which nothing is stored under, if the job has none yet.
-func (s *API) launch(ctx context.Context, in LaunchPath) (store.Job, store.Launch, error) {
-	job, err := s.job(ctx, in.ID)
-	if err != nil {
-		return job, store.Launch{}, err
-	}
-	launches, err := store.Launches(ctx, s.db, job.ID)
-	if err != nil {
-		return job, store.Launch{}, err
-	}
-	wanted := in.Launch
-	if wanted == 0 {
-		wanted = job.LaunchID
-	}
-	if i := slices.IndexFunc(launches, func(l store.Launch) bool { return l.ID == wanted }); i >= 0 {
-		return job, launches[i], nil
-	}
-	if in.Launch != 0 {
-		return job, store.Launch{}, fmt.Errorf("launch %d of job %d: %w", in.Launch, job.ID, store.ErrNotFound)
-	}
-	return job, store.Launch{}, nil
-}
-
-// LaunchPage is a page of launches.
-type LaunchPage struct {
-	Launches []store.Launch `json:"launches"`
-	More
+func (s *API) launch(ctx context.Context, in LaunchPath) (*read.Selection, error) {
+	return s.read.Select(ctx, auth.From(ctx), read.Query{JobID: in.ID, LaunchID: in.Launch})
 }
 
 type listLaunchesInput struct {
@@ -64,36 +37,22 @@ type listLaunchesInput struct {
 	Paging
 }
 
-func (s *API) listLaunches(ctx context.Context, in *listLaunchesInput) (*reply[LaunchPage], error) {
-	if _, err := s.job(ctx, in.ID); err != nil {
-		return nil, err
-	}
-	launches, err := store.Launches(ctx, s.db, in.ID)
+func (s *API) listLaunches(ctx context.Context, in *listLaunchesInput) (*reply[api.LaunchPage], error) {
+	sel, err := s.launch(ctx, LaunchPath{JobPath: in.JobPath})
 	if err != nil {
 		return nil, err
 	}
-	launches, more, err := pageAfter(launches, in.Paging, func(l store.Launch) int64 { return l.ID })
-	return answer(LaunchPage{launches, more}, err)
+	launches, more, err := pageAfter(sel.Launches, in.Paging, func(l api.Launch) int64 { return l.ID })
+	return answer(api.LaunchPage{Launches: launches, More: more}, err)
 }
 
-// JobNodes are the hosts that have reported in a launch.
-type JobNodes struct {
-	Nodes []store.LaunchNode `json:"nodes"`
-}
-
-func (s *API) listJobNodes(ctx context.Context, in *LaunchPath) (*reply[JobNodes], error) {
-	_, launch, err := s.launch(ctx, *in)
+func (s *API) listJobNodes(ctx context.Context, in *LaunchPath) (*reply[api.JobNodes], error) {
+	sel, err := s.launch(ctx, *in)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := store.LaunchNodes(ctx, s.db, launch.ID)
-	return answer(JobNodes{orEmpty(nodes)}, err)
-}
-
-// HistoryPage is a page of changes of verdict.
-type HistoryPage struct {
-	Changes []store.HealthChange `json:"changes"`
-	More
+	nodes, err := sel.Nodes(ctx)
+	return answer(api.JobNodes{Nodes: nodes}, err)
 }
 
 type listHealthChangesInput struct {
@@ -101,15 +60,15 @@ type listHealthChangesInput struct {
 	Paging
 }
 
-func (s *API) listHealthChanges(ctx context.Context, in *listHealthChangesInput) (*reply[HistoryPage], error) {
-	_, launch, err := s.launch(ctx, in.LaunchPath)
+func (s *API) listHealthChanges(ctx context.Context, in *listHealthChangesInput) (*reply[api.HistoryPage], error) {
+	sel, err := s.launch(ctx, in.LaunchPath)
 	if err != nil {
 		return nil, err
 	}
-	changes, err := store.HealthChanges(ctx, s.db, launch.ID)
+	changes, err := sel.HealthChanges(ctx)
 	if err != nil {
 		return nil, err
 	}
-	changes, more, err := pageAfter(changes, in.Paging, func(c store.HealthChange) int64 { return c.At.UnixMicro() })
-	return answer(HistoryPage{changes, more}, err)
+	changes, more, err := pageAfter(changes, in.Paging, func(c api.HealthChange) int64 { return c.At.UnixMicro() })
+	return answer(api.HistoryPage{Changes: changes, More: more}, err)
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 func (s *API) mountNodes() {
@@ -20,21 +20,12 @@ type listSuspectsInput struct {
 	Paging
 }
 
-// SuspectPage is a page of suspect nodes.
-type SuspectPage struct {
-	Nodes []store.SuspectNode `json:"nodes"`
-	More
-}
-
-// listSuspects pages by place, since a ranking has no key.
-func (s *API) listSuspects(ctx context.Context, in *listSuspectsInput) (*reply[SuspectPage], error) {
-	place, err := position(in.Cursor)
+func (s *API) listSuspects(ctx context.Context, in *listSuspectsInput) (*reply[api.SuspectPage], error) {
+	page, err := in.page(true)
 	if err != nil {
 		return nil, err
 	}
-	filter := in.filter(ctx)
-	filter.Offset, filter.Limit = int(place), in.Limit+1
-	nodes, err := store.SuspectNodes(ctx, s.db, time.Now().AddDate(0, 0, -in.Days), filter)
-	nodes, more := cut(nodes, in.Limit, func(store.SuspectNode) int64 { return place + int64(in.Limit) })
-	return answer(SuspectPage{nodes, more}, err)
+	nodes, more, err := s.read.SuspectNodes(ctx, auth.From(ctx), time.Now().AddDate(0, 0, -in.Days), in.filter(), page)
+	after := func(api.SuspectNode) int64 { return int64(page.Offset + page.Limit) }
+	return answer(api.SuspectPage{Nodes: nodes, More: next(nodes, more, after)}, err)
 }

@@ -50,14 +50,14 @@ func newConfig() huma.Config {
 }
 
 // schemaName puts its package before the name of a type from outside the API's
-// core, so that wire.Job and store.Job can both be described.
+// core, so that wire.Job and api.Job can both be described.
 func schemaName(t reflect.Type, hint string) string {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
 	name := huma.DefaultSchemaNamer(t, hint)
 	switch pkg := path.Base(t.PkgPath()); pkg {
-	case ".", "api", "rest", "auth", "store":
+	case ".", "api", "rest", "auth":
 		return name
 	case "v2":
 		return strings.Replace(name, "ErrorModel", "Problem", 1)
@@ -80,12 +80,11 @@ func (rankSetSchema) Schema(huma.Registry) *huma.Schema {
 }
 
 func (healthSchema) Schema(huma.Registry) *huma.Schema {
-	return oneOf(api.OK, api.Unknown, api.Stalled, api.Hung)
+	return oneOf(api.AllHealths()...)
 }
 
 func (kindSchema) Schema(huma.Registry) *huma.Schema {
-	return oneOf(api.NoTrouble, api.MissingRank, api.CollectiveMismatch, api.Deadlock,
-		api.StuckInCollective, api.StuckInInit, api.StuckInFinalize, api.Silence)
+	return oneOf(append([]api.Kind{api.NoTrouble}, api.Troubles()...)...)
 }
 
 func (rankStateSchema) Schema(huma.Registry) *huma.Schema {
@@ -97,7 +96,7 @@ func (rankStateSchema) Schema(huma.Registry) *huma.Schema {
 }
 
 func (jobStateSchema) Schema(huma.Registry) *huma.Schema {
-	return oneOf(wire.Pending, wire.Running, wire.Suspended, wire.Completed, wire.Failed, wire.Cancelled, wire.Ended)
+	return oneOf(api.AllJobStates()...)
 }
 
 func oneOf[T ~string](words ...T) *huma.Schema {

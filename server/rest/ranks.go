@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/danielgtaylor/huma/v2"
-
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/judge"
-	"github.com/rankwatch/rankwatch/server/store"
+	"github.com/rankwatch/rankwatch/server/problem"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 func (s *API) mountRanks() {
@@ -24,23 +22,14 @@ func (s *API) mountRanks() {
 		"With its communicators, and once it stands still its threads and recent collectives."), s.getRank)
 }
 
-// Rank is a rank, and its latest heartbeat if it has sent one.
-type Rank struct {
-	Rank  int32         `json:"rank"`
-	Host  string        `json:"host" doc:"Empty for a rank that never reported."`
-	PID   int32         `json:"pid"`
-	State api.RankState `json:"state"`
-	Heartbeat
-}
-
 // beat is where a view holds a rank's heartbeat.
 type beat struct {
-	host string
+	node string
 	rank *wire.Rank
 }
 
 // beatsOf indexes a view's heartbeats by rank.
-func beatsOf(view judge.View) []beat {
+func beatsOf(view read.View) []beat {
 	beats := make([]beat, len(view.States))
 	for _, node := range view.Launch.Nodes {
 		for i := range node.Frame.Ranks {
@@ -52,8 +41,8 @@ func beatsOf(view judge.View) []beat {
 	return beats
 }
 
-func (b beat) describe(rank int32, state api.RankState) Rank {
-	described := Rank{Rank: rank, Host: b.host, State: state}
+func (b beat) describe(rank int32, state api.RankState) api.Rank {
+	described := api.Rank{Rank: rank, Host: b.node, State: state}
 	if b.rank != nil {
 		described.Heartbeat = heartbeatOf(b.rank)
 	}
@@ -61,15 +50,15 @@ func (b beat) describe(rank int32, state api.RankState) Rank {
 }
 
 // addProcesses fills in the host and pid of ranks that are in rising order.
-func (s *API) addProcesses(ctx context.Context, launchID int64, ranks []Rank) error {
+func addProcesses(ctx context.Context, sel *read.Selection, ranks []api.Rank) error {
 	if len(ranks) == 0 {
 		return nil
 	}
-	places, err := store.Ranks(ctx, s.db, launchID, ranks[0].Rank, ranks[len(ranks)-1].Rank)
-	byNumber := func(r Rank, number int32) int { return cmp.Compare(r.Rank, number) }
+	places, err := sel.Processes(ctx, ranks[0].Rank, ranks[len(ranks)-1].Rank)
+	byNumber := func(r api.Rank, number int32) int { return cmp.Compare(r.Rank, number) }
 	for _, place := range places {
 		if i, ok := slices.BinarySearchFunc(ranks, place.Rank, byNumber); ok {
-			ranks[i].Host, ranks[i].PID = place.Host, place.PID
+			ranks[i].Host, ranks[i].PID = place.Node, place.PID
 		}
 	}
 	return err
@@ -84,27 +73,20 @@ type listRanksInput struct {
 	Paging
 }
 
-// RankPage is a page of ranks.
-type RankPage struct {
-	Seen
-	Ranks []Rank `json:"ranks"`
-	More
-}
-
-func (s *API) listRanks(ctx context.Context, in *listRanksInput) (*reply[RankPage], error) {
+func (s *API) listRanks(ctx context.Context, in *listRanksInput) (*reply[api.RankPage], error) {
 	first, err := position(in.Cursor)
 	if err != nil {
 		return nil, err
 	}
 	wanted, err := rankset.Parse(in.Ranks)
 	if err != nil {
-		return nil, huma.Error422UnprocessableEntity("ranks: " + err.Error())
+		return nil, invalid("ranks: %v", err)
 	}
-	seen, view, err := s.view(ctx, in.Moment)
+	sel, view, err := s.view(ctx, in.Moment, false)
 	if err != nil {
 		return nil, err
 	}
-	var ranks []Rank
+	var ranks []api.Rank
 	beats := beatsOf(view)
 	for i := first; i < int64(len(beats)) && len(ranks) <= in.Limit; i++ {
 		rank := beats[i].describe(int32(i), view.States[i])
@@ -112,9 +94,9 @@ func (s *API) listRanks(ctx context.Context, in *listRanksInput) (*reply[RankPag
 			ranks = append(ranks, rank)
 		}
 	}
-	ranks, more := cut(ranks, in.Limit, func(r Rank) int64 { return int64(r.Rank) + 1 })
-	err = s.addProcesses(ctx, seen.LaunchID, ranks)
-	return answer(RankPage{seen, ranks, more}, err)
+	ranks, more := cut(ranks, in.Limit, func(r api.Rank) int64 { return int64(r.Rank) + 1 })
+	err = addProcesses(ctx, sel, ranks)
+	return answer(api.RankPage{Seen: seen(sel, view), Ranks: ranks, More: more}, err)
 }
 
 func fits(filter, value string) bool { return filter == "" || filter == value }
@@ -125,7 +107,7 @@ type RankPath struct {
 }
 
 func noSuchRank(rank int32, size int) error {
-	return fmt.Errorf("rank %d of a launch of %d ranks: %w", rank, size, store.ErrNotFound)
+	return fmt.Errorf("rank %d of a launch of %d ranks: %w", rank, size, problem.ErrNotFound)
 }
 
 type getRankInput struct {
@@ -133,16 +115,8 @@ type getRankInput struct {
 	RankPath
 }
 
-// RankDetail is all that is known of one rank.
-type RankDetail struct {
-	Seen
-	Rank
-	Communicators []Membership `json:"communicators,omitempty"`
-	Threads       []Thread     `json:"threads,omitempty"`
-}
-
-func (s *API) getRank(ctx context.Context, in *getRankInput) (*reply[RankDetail], error) {
-	seen, view, err := s.view(ctx, in.Moment)
+func (s *API) getRank(ctx context.Context, in *getRankInput) (*reply[api.RankDetail], error) {
+	sel, view, err := s.view(ctx, in.Moment, false)
 	if err != nil {
 		return nil, err
 	}
@@ -150,9 +124,9 @@ func (s *API) getRank(ctx context.Context, in *getRankInput) (*reply[RankDetail]
 		return nil, noSuchRank(in.Rank, len(view.States))
 	}
 	beat := beatsOf(view)[in.Rank]
-	ranks := []Rank{beat.describe(in.Rank, view.States[in.Rank])}
-	err = s.addProcesses(ctx, seen.LaunchID, ranks)
-	detail := RankDetail{Seen: seen, Rank: ranks[0]}
+	ranks := []api.Rank{beat.describe(in.Rank, view.States[in.Rank])}
+	err = addProcesses(ctx, sel, ranks)
+	detail := api.RankDetail{Seen: seen(sel, view), Rank: ranks[0]}
 	if beat.rank != nil && beat.rank.Detail != nil {
 		detail.Communicators, detail.Threads = membershipsOf(beat.rank.Detail), threadsOf(beat.rank.Detail)
 	}

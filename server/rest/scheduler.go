@@ -2,17 +2,12 @@ package rest
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
-
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/jobs"
-	"github.com/rankwatch/rankwatch/server/policy"
-	"github.com/rankwatch/rankwatch/server/store"
 )
 
 const (
@@ -21,57 +16,34 @@ const (
 	listingTimeout  = time.Minute
 )
 
-// schedulerRoutes are the operations that need the policy.
-type schedulerRoutes struct {
-	*API
-	policy *policy.Policy
-}
-
-func (s *API) mountScheduler(p *policy.Policy) {
+func (s *API) mountScheduler() {
 	const tag = "Schedulers"
-	routes := schedulerRoutes{s, p}
 
 	announce := operation(http.MethodPost, tag, "announce-job", "/scheduler/jobs", "Announce a job's start or end",
 		"Safe to repeat and to send out of order. It merges with what collectors report, before or after, if owner and start "+
 			"time match. Fields left out keep their values; a start or an end with no time happened now.")
 	announce.MaxBodyBytes = maxRecordBytes
-	register(s, auth.Announce, announce, routes.announce)
+	register(s, auth.Announce, announce, s.announce)
 
 	report := operation(http.MethodPost, tag, "report-listing", "/scheduler/listings", "Report all of a cluster's jobs",
 		"What `rankwatch poll` sends. Jobs that the scheduler once knew, and that are not listed, end. "+
 			"The answer has the policy's orders, each once.")
 	report.MaxBodyBytes, report.BodyReadTimeout = maxListingBytes, listingTimeout
 	report.SkipValidateBody = true // each record is checked apart, so that a bad one holds no other up
-	register(s, auth.Announce, report, routes.report)
+	register(s, auth.Announce, report, s.report)
 
 	register(s, auth.Announce, operation(http.MethodPost, tag, "settle-action", "/scheduler/actions/{id}", "Say what came of an order",
-		"Only for the poller that was given the order. The first report stands."), routes.settle)
+		"Only for the poller that was given the order. The first report stands."), s.settle)
 	register(s, auth.ReadJobs, get(tag, "list-actions", "/actions", "List the policy's actions",
-		"The audit record of warnings, cancellations and requeues, with the evidence. Newest first."), routes.listActions)
+		"The audit record of warnings, cancellations and requeues, with the evidence. Newest first."), s.listActions)
 }
 
-func (s schedulerRoutes) announce(ctx context.Context, in *struct{ Body wire.Record }) (*reply[store.Job], error) {
-	id, err := jobs.Announce(ctx, s.db, in.Body)
-	if err != nil {
-		return nil, blameSender(err)
-	}
-	return answer(store.GetJob(ctx, s.db, id))
+func (s *API) announce(ctx context.Context, in *struct{ Body wire.Record }) (*reply[api.Job], error) {
+	return answer(s.act.Announce(ctx, auth.From(ctx), in.Body))
 }
 
-func (s schedulerRoutes) desk(ctx context.Context) policy.Desk {
-	return s.policy.Desk(auth.From(ctx).Name())
-}
-
-func (s schedulerRoutes) report(ctx context.Context, in *struct{ Body wire.Listing }) (*reply[wire.Receipt], error) {
-	receipt, err := s.desk(ctx).Report(ctx, in.Body)
-	return answer(receipt, blameSender(err))
-}
-
-func blameSender(err error) error {
-	if errors.Is(err, jobs.ErrInvalid) {
-		return huma.Error422UnprocessableEntity(err.Error())
-	}
-	return err
+func (s *API) report(ctx context.Context, in *struct{ Body wire.Listing }) (*reply[wire.Receipt], error) {
+	return answer(s.act.Poller(auth.From(ctx).Name()).Report(ctx, in.Body))
 }
 
 type settleInput struct {
@@ -79,8 +51,8 @@ type settleInput struct {
 	Body wire.Outcome
 }
 
-func (s schedulerRoutes) settle(ctx context.Context, in *settleInput) (*struct{}, error) {
-	return &struct{}{}, s.desk(ctx).Settle(ctx, in.ID, in.Body)
+func (s *API) settle(ctx context.Context, in *settleInput) (*struct{}, error) {
+	return &struct{}{}, s.act.Poller(auth.From(ctx).Name()).Settle(ctx, in.ID, in.Body)
 }
 
 type listActionsInput struct {
@@ -88,23 +60,11 @@ type listActionsInput struct {
 	Paging
 }
 
-// ActionPage is a page of the policy's audit record.
-type ActionPage struct {
-	Actions []policy.Action `json:"actions"`
-	More
-}
-
-func (s schedulerRoutes) listActions(ctx context.Context, in *listActionsInput) (*reply[ActionPage], error) {
-	before, err := position(in.Cursor)
+func (s *API) listActions(ctx context.Context, in *listActionsInput) (*reply[api.ActionPage], error) {
+	page, err := in.page(false)
 	if err != nil {
 		return nil, err
 	}
-	actions, err := policy.Audit(ctx, s.db, policy.AuditFilter{
-		Owner: auth.From(ctx).Owner(), JobID: in.Job, Before: before, Limit: in.Limit + 1,
-	})
-	actions, more := cut(actions, in.Limit, func(a policy.Action) int64 { return a.ID })
-	for i := range actions {
-		actions[i].Evidence = quotable(ctx, actions[i].Evidence)
-	}
-	return answer(ActionPage{actions, more}, err)
+	actions, more, err := s.read.Actions(ctx, auth.From(ctx), in.Job, page)
+	return answer(api.ActionPage{Actions: actions, More: next(actions, more, func(a api.PolicyAction) int64 { return a.ID })}, err)
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 )
 
@@ -30,55 +31,27 @@ func (s *API) mountTokens() {
 		"Pages, the feed and the collectors' routes too."), s.listRoutes)
 }
 
-// Caller is who the server takes a request to be from.
-type Caller struct {
-	Role  auth.Role `json:"role" enum:"admin,viewer,scheduler,user,job"`
-	User  string    `json:"user"`
-	JobID int64     `json:"job_id,omitempty" doc:"The one job that a job's token is good for."`
-}
-
-func (s *API) getCaller(ctx context.Context, _ *struct{}) (*reply[Caller], error) {
+func (s *API) getCaller(ctx context.Context, _ *struct{}) (*reply[api.Caller], error) {
 	p := auth.From(ctx)
-	return answer(Caller{p.Role, p.User, p.JobID}, nil)
+	return answer(api.Caller{Role: p.Role, User: p.User, JobID: p.JobID}, nil)
 }
 
-// TokenPage is a page of tokens.
-type TokenPage struct {
-	Tokens []auth.Token `json:"tokens"`
-	More
-}
-
-func (s *API) listTokens(ctx context.Context, in *Paging) (*reply[TokenPage], error) {
+func (s *API) listTokens(ctx context.Context, in *Paging) (*reply[api.TokenPage], error) {
 	tokens, err := s.auth.ListTokens(ctx, auth.From(ctx))
 	if err != nil {
 		return nil, err
 	}
 	// Ids fall, and pageAfter needs keys that rise.
-	tokens, more, err := pageAfter(tokens, *in, func(t auth.Token) int64 { return math.MaxInt64 - t.ID })
-	return answer(TokenPage{tokens, more}, err)
+	tokens, more, err := pageAfter(tokens, *in, func(t api.Token) int64 { return math.MaxInt64 - t.ID })
+	return answer(api.TokenPage{Tokens: tokens, More: more}, err)
 }
 
-// TokenRequest describes a token to make.
-type TokenRequest struct {
-	Name       string    `json:"name" doc:"What it is for."`
-	Role       auth.Role `json:"role,omitempty" enum:"admin,viewer,scheduler,metrics,user" default:"user"`
-	User       string    `json:"user,omitempty" doc:"Whose it is. For the role user, the caller if left out."`
-	ExpiresInS int64     `json:"expires_in_s,omitempty" minimum:"0" maximum:"3155760000" doc:"Left out or 0, 90 days, or for ever for the roles scheduler and metrics. Over 365 days, only for an admin."`
-	Forever    bool      `json:"forever,omitempty" doc:"It does not expire. Only for an admin."`
-}
-
-// NewToken is a token with its secret, which is shown this once.
-type NewToken struct {
-	auth.Token
-	Secret string `json:"token" doc:"Shown this once: the server keeps only its hash."`
-}
-
-func (s *API) createToken(ctx context.Context, in *struct{ Body TokenRequest }) (*reply[NewToken], error) {
+func (s *API) createToken(ctx context.Context, in *struct{ Body api.TokenRequest }) (*reply[api.NewToken], error) {
 	token, secret, err := s.auth.CreateToken(ctx, auth.From(ctx), auth.TokenRequest{
 		Name: in.Body.Name, Role: in.Body.Role, User: in.Body.User,
 		Life: time.Duration(in.Body.ExpiresInS) * time.Second, Forever: in.Body.Forever,
 	})
-	return answer(NewToken{token, secret}, err)
+	return answer(api.NewToken{Token: token, Secret: secret}, err)
 }
 
 type tokenPath struct {
@@ -89,14 +62,9 @@ func (s *API) revokeToken(ctx context.Context, in *tokenPath) (*struct{}, error)
 	return &struct{}{}, s.auth.RevokeToken(ctx, auth.From(ctx), in.ID)
 }
 
-// SignInLink signs one browser in.
-type SignInLink struct {
-	Path string `json:"path" doc:"What follows the server's address."`
-}
-
-func (s *API) createLink(ctx context.Context, _ *struct{}) (*reply[SignInLink], error) {
+func (s *API) createLink(ctx context.Context, _ *struct{}) (*reply[api.SignInLink], error) {
 	path, err := s.auth.NewLink(ctx, auth.From(ctx))
-	return answer(SignInLink{path}, err)
+	return answer(api.SignInLink{Path: path}, err)
 }
 
 type namePath struct {

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/frames"
+	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 // perSweep bounds the jobs or launches that one step of a sweep takes on.
@@ -25,7 +25,7 @@ func (k *Keeper) sweepByAge(ctx context.Context, now time.Time) error {
 		k.forgetRanks(ctx, now.Add(-c.Heartbeats)),
 		k.expireOutput(ctx, now.Add(-c.Output)),
 		k.deleteJobs(ctx, now.Add(-c.Jobs)),
-		k.forgetProcesses(ctx),
+		frames.Prune(ctx, k.db),
 		events.Prune(ctx, k.db, c.Events),
 	)
 }
@@ -40,16 +40,6 @@ func (k *Keeper) dropPartitions(ctx context.Context, tier frames.Tier, before ti
 	return err
 }
 
-// forEach runs a query for ids, and then work for each of them.
-func (k *Keeper) forEach(ctx context.Context, sql string, before time.Time, work func(id int64) error) error {
-	rows, _ := k.db.Query(ctx, sql, before, perSweep)
-	ids, err := pgx.CollectRows(rows, pgx.RowTo[int64])
-	for i := 0; err == nil && i < len(ids); i++ {
-		err = work(ids[i])
-	}
-	return err
-}
-
 // forgetRanks deletes the last frames and the ranks of old launches. Their
 // verdicts, nodes and incidents stay.
 func (k *Keeper) forgetRanks(ctx context.Context, before time.Time) error {
@@ -57,13 +47,13 @@ func (k *Keeper) forgetRanks(ctx context.Context, before time.Time) error {
 		SELECT id FROM launches l
 		WHERE ended_at < $1 AND (SELECT true FROM ranks WHERE launch_id = l.id LIMIT 1)
 		LIMIT $2`
-	err := k.forEach(ctx, old, before, func(id int64) error {
-		_, err := k.db.Exec(ctx, `
-			WITH last AS (DELETE FROM latest_frames WHERE node_id IN (SELECT id FROM launch_nodes WHERE launch_id = $1))
-			DELETE FROM ranks WHERE launch_id = $1`, id)
-		return err
-	})
-	if err != nil {
+	forget := func(id int64) error {
+		if err := frames.ForgetLatest(ctx, k.db, id); err != nil {
+			return err
+		}
+		return jobs.ForgetRanks(ctx, k.db, id)
+	}
+	if err := postgres.ForEachID(ctx, k.db, forget, old, before, perSweep); err != nil {
 		return fmt.Errorf("delete the ranks of old launches: %w", err)
 	}
 	return nil
@@ -79,7 +69,7 @@ func (k *Keeper) expireOutput(ctx context.Context, before time.Time) error {
 		SELECT id FROM jobs j LEFT JOIN output_usage u ON job_id = id
 		WHERE (ended_at < $1 OR u.expired AND NOT u.cleared) AND ` + holdsOutput + ` ORDER BY ended_at LIMIT $2`
 	remove := func(id int64) error { return RemoveOutput(ctx, k.db, id, output.Removal{Cause: output.Age}) }
-	if err := k.forEach(ctx, old, before, remove); err != nil {
+	if err := postgres.ForEachID(ctx, k.db, remove, old, before, perSweep); err != nil {
 		return fmt.Errorf("delete old output: %w", err)
 	}
 	return nil
@@ -88,26 +78,9 @@ func (k *Keeper) expireOutput(ctx context.Context, before time.Time) error {
 // deleteJobs leaves a job that still has output: no constraint would take that along.
 func (k *Keeper) deleteJobs(ctx context.Context, before time.Time) error {
 	const old = `SELECT id FROM jobs j LEFT JOIN output_usage u ON job_id = id WHERE ended_at < $1 AND NOT ` + holdsOutput + ` LIMIT $2`
-	err := k.forEach(ctx, old, before, func(id int64) error {
-		_, err := k.db.Exec(ctx, `DELETE FROM jobs WHERE id = $1`, id)
-		return err
-	})
-	if err != nil {
+	remove := func(id int64) error { return jobs.Delete(ctx, k.db, id) }
+	if err := postgres.ForEachID(ctx, k.db, remove, old, before, perSweep); err != nil {
 		return fmt.Errorf("delete old jobs: %w", err)
-	}
-	return nil
-}
-
-// forgetProcesses deletes what servers and replaced collectors left behind. A
-// collector's row guards against its resends, which are at most a day old.
-func (k *Keeper) forgetProcesses(ctx context.Context) error {
-	_, err := k.db.Exec(ctx, `
-		WITH servers AS (DELETE FROM ingest_pulses WHERE beat_at < now() - interval '1 hour')
-		DELETE FROM latest_frames f
-		WHERE node_id = ANY(ARRAY(SELECT node_id FROM latest_frames GROUP BY node_id HAVING count(*) > 1))
-		  AND at < (SELECT max(at) FROM latest_frames WHERE node_id = f.node_id) - interval '1 day'`)
-	if err != nil {
-		return fmt.Errorf("delete the traces of old servers and collectors: %w", err)
 	}
 	return nil
 }

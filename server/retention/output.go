@@ -6,7 +6,11 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/server/jobs"
+	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/policy"
+	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/stacks"
 )
 
@@ -19,17 +23,11 @@ func RemoveOutput(ctx context.Context, db *pgxpool.Pool, jobID int64, why output
 	if err := output.Remove(ctx, db, jobID, why); err != nil {
 		return err
 	}
-	if err := stacks.ForgetUnflushed(ctx, db, jobID); err != nil {
-		return err
-	}
 	// Each commits alone, so as never to hold a row that the judge waits for while waiting for one of its.
-	for _, statement := range []string{
-		`UPDATE launches SET verdict = without_output(verdict) WHERE job_id = $1 AND verdict <> without_output(verdict)`,
-		`UPDATE incidents SET verdict = without_output(verdict) WHERE job_id = $1 AND verdict <> without_output(verdict)`,
-		`UPDATE actions SET evidence = without_output(evidence) WHERE job_id = $1 AND evidence <> without_output(evidence)`,
-		`UPDATE output_usage SET cleared = true FROM jobs WHERE job_id = $1 AND id = $1 AND ended_at < now() - interval '1 minute'`,
+	for _, step := range []func(context.Context, postgres.Querier, int64) error{
+		stacks.ForgetUnflushed, jobs.ForgetOutput, judge.ForgetOutput, policy.ForgetOutput, output.MarkCleared,
 	} {
-		if _, err := db.Exec(ctx, statement, jobID); err != nil {
+		if err := step(ctx, db, jobID); err != nil {
 			return fmt.Errorf("delete the copies of job %d's output: %w", jobID, err)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/server/loop"
 )
 
 const (
@@ -82,16 +83,8 @@ func New(db *pgxpool.Pool, config Config, log *slog.Logger) *Keeper {
 
 // Run sweeps once a minute until ctx ends.
 func (k *Keeper) Run(ctx context.Context) error {
-	for {
-		if err := k.Sweep(ctx); err != nil && ctx.Err() == nil {
-			k.log.Warn("retention will try again", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(sweepInterval):
-		}
-	}
+	loop.Run(ctx, k.log, "apply retention", nil, func(ctx context.Context) (time.Duration, error) { return sweepInterval, k.Sweep(ctx) })
+	return nil
 }
 
 // Sweep applies the limits once, unless another server is doing so.

@@ -5,21 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
 // ForgetUnflushed takes what a job has written out of its kept trees.
 func ForgetUnflushed(ctx context.Context, q postgres.Querier, jobID int64) error {
-	rows, _ := q.Query(ctx, `
+	err := postgres.ForEachID(ctx, q, func(id int64) error { return forgetIn(ctx, q, id) }, `
 		SELECT r.id FROM launches l JOIN stack_requests r ON r.launch_id = l.id
 		WHERE l.job_id = $1 AND position('"unflushed":' IN r.tree) > 0`, jobID)
-	ids, err := pgx.CollectRows(rows, pgx.RowTo[int64])
-	for i := 0; err == nil && i < len(ids); i++ {
-		err = forgetIn(ctx, q, ids[i])
-	}
 	if err != nil {
 		return fmt.Errorf("delete the unflushed output of job %d: %w", jobID, err)
 	}

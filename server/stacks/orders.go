@@ -20,16 +20,16 @@ const (
 	askedSamples, askedGap       = 3, 25 * time.Millisecond
 )
 
-// board holds the open orders by job, so that waiting collectors cost no queries.
-type board struct {
+// openOrders holds the open orders by job, so that waiting collectors cost no queries.
+type openOrders struct {
 	mu      sync.Mutex
 	orders  map[int64][]wire.Order // in rising order
 	changed chan struct{}          // closed when they change
 }
 
-func newBoard() *board { return &board{changed: make(chan struct{})} }
+func newOpenOrders() *openOrders { return &openOrders{changed: make(chan struct{})} }
 
-func (b *board) post(orders map[int64][]wire.Order) {
+func (b *openOrders) post(orders map[int64][]wire.Order) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !maps.EqualFunc(b.orders, orders, slices.Equal) {
@@ -39,7 +39,7 @@ func (b *board) post(orders map[int64][]wire.Order) {
 }
 
 // after returns a job's orders that are newer than last.
-func (b *board) after(jobID, last int64) (orders []wire.Order, changed <-chan struct{}) {
+func (b *openOrders) after(jobID, last int64) (orders []wire.Order, changed <-chan struct{}) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, order := range b.orders[jobID] {
@@ -70,6 +70,6 @@ func (s *Service) postOrders(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("list the open requests for stacks: %w", err)
 	}
-	s.board.post(orders)
+	s.orders.post(orders)
 	return nil
 }

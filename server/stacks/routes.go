@@ -40,11 +40,11 @@ func (s *Service) serveOrders(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), holdFor)
 	defer cancel()
-	orders, changed := s.board.after(auth.From(ctx).JobID, last)
+	orders, changed := s.orders.after(auth.From(ctx).JobID, last)
 	for len(orders) == 0 && ctx.Err() == nil {
 		select {
 		case <-changed:
-			orders, changed = s.board.after(auth.From(ctx).JobID, last)
+			orders, changed = s.orders.after(auth.From(ctx).JobID, last)
 		case <-ctx.Done():
 		case <-s.stopped:
 			problem.Write(w, http.StatusServiceUnavailable, "the server is stopping")
@@ -88,7 +88,7 @@ func (s *Service) acceptReport(w http.ResponseWriter, r *http.Request) {
 // store keeps a node's answer, unless it is late or has been sent before.
 func (s *Service) store(ctx context.Context, jobID int64, report wire.StackReport, body []byte) error {
 	// A launch knows its nodes by their short names, where those are enough.
-	host := strings.ToLower(strings.ReplaceAll(report.Node, "\x00", ""))
+	host := strings.ToLower(wire.ValidText(report.Node))
 	var node string
 	err := s.db.QueryRow(ctx, `
 		SELECT n.node FROM stack_requests r

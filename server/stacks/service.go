@@ -10,14 +10,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/events"
+	"github.com/rankwatch/rankwatch/server/loop"
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
@@ -33,7 +36,7 @@ const (
 const pollInterval = time.Second
 
 // ErrEnded is the answer to a request for the stacks of a launch that is over.
-var ErrEnded = errors.New("the launch has ended, so there are no stacks to take")
+var ErrEnded = api.Refuse(http.StatusConflict, "the launch has ended, so there are no stacks to take")
 
 // Service is one server's part in taking stacks.
 type Service struct {
@@ -42,7 +45,7 @@ type Service struct {
 	listener *postgres.Listener
 	log      *slog.Logger
 
-	board   *board
+	orders  *openOrders
 	stopped chan struct{}
 	// decoding bounds the reports that are unpacked at once; the rest wait.
 	decoding chan struct{}
@@ -54,7 +57,7 @@ type Service struct {
 func New(db *pgxpool.Pool, guard *auth.Authenticator, listener *postgres.Listener, log *slog.Logger) *Service {
 	return &Service{
 		db: db, guard: guard, listener: listener, log: log,
-		board: newBoard(), stopped: make(chan struct{}), decoding: make(chan struct{}, 2), patience: 10 * time.Second,
+		orders: newOpenOrders(), stopped: make(chan struct{}), decoding: make(chan struct{}, 2), patience: 10 * time.Second,
 	}
 }
 
@@ -73,34 +76,10 @@ func (s *Service) Run(ctx context.Context) error {
 func (s *Service) repeat(ctx context.Context, channel string, work func(context.Context) error) {
 	wake, cancel := s.listener.Subscribe(channel)
 	defer cancel()
-	failing := false
-	for {
-		err := work(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
-			s.log.Warn("cannot take stacks for now", "error", err)
-		}
-		failing = err != nil
-		if !await(ctx, wake) {
-			return
-		}
-	}
+	loop.Run(ctx, s.log, "take stacks", wake, func(ctx context.Context) (time.Duration, error) { return pollInterval, work(ctx) })
 }
 
-// await returns after one or more notifications or the poll interval, and
-// reports false if ctx ends first.
-func await(ctx context.Context, wake <-chan string) bool {
-	select {
-	case <-wake:
-		for len(wake) > 0 {
-			<-wake
-		}
-	case <-time.After(pollInterval):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// Take takes a launch's stacks now. The caller checks who may see them.
+// Take takes a launch's stacks now.
 func (s *Service) Take(ctx context.Context, launchID int64) (*stacktree.Tree, error) {
 	wake, cancel := s.listener.Subscribe(finished)
 	defer cancel()
@@ -120,7 +99,7 @@ func (s *Service) Take(ctx context.Context, launchID int64) (*stacktree.Tree, er
 
 	ctx, stop := context.WithTimeout(ctx, s.patience+time.Minute)
 	defer stop()
-	for await(ctx, wake) {
+	for loop.Wait(ctx, wake, pollInterval) {
 		if tree, err := readTree(ctx, s.db, "id = $1", id); tree != nil || err != nil {
 			return tree, err
 		}

@@ -174,7 +174,7 @@ func TestAJobAnswersOnlyItsOwnOrders(t *testing.T) {
 	must(t, s.postOrders(t.Context()))
 	welcome, err := other.Hello(t.Context())
 	must(t, err)
-	if orders, _ := s.board.after(welcome.JobID, 0); len(orders) > 0 {
+	if orders, _ := s.orders.after(welcome.JobID, 0); len(orders) > 0 {
 		t.Errorf("another job is offered %+v", orders)
 	}
 

@@ -61,7 +61,7 @@ func TestEachModeLabelsEveryRank(t *testing.T) {
 func TestShrinkKeepsTheOddRank(t *testing.T) {
 	states := slices.Repeat([]api.RankState{api.Stuck}, 100_000)
 	states[61_234] = api.Running
-	if cells := grid.Shrink(states, 32); len(cells) != 32 || cells[19] != api.Running || cells[18] != api.Stuck {
+	if cells := diagnose.Shrink(states, 32); len(cells) != 32 || cells[19] != api.Running || cells[18] != api.Stuck {
 		t.Errorf("got %v", cells)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/web/grid"
 )
 
@@ -40,7 +41,7 @@ func thumbnail(stored []byte, most, size int, culprits rankset.Set) *still {
 	for i, state := range stored {
 		states[i] = api.RankState(state)
 	}
-	states = grid.Shrink(states, most)
+	states = diagnose.Shrink(states, most)
 	rows := max(1, int(math.Round(math.Sqrt(float64(len(states))/2))))
 	columns := max(4, (len(states)+rows-1)/rows)
 	s := &still{side: side}
@@ -65,7 +66,7 @@ type spot struct {
 
 func drawStill(states []api.RankState, verdict api.Verdict) *still {
 	const mostCells, width = 2048, 960
-	cells := grid.Shrink(states, mostCells)
+	cells := diagnose.Shrink(states, mostCells)
 	columns := min(64, max(24, int(4*math.Sqrt(float64(len(cells))))/8*8))
 	pitch := width / columns
 	s := &still{side: pitch - max(2, pitch/10), merged: len(cells) < len(states)}

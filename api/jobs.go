@@ -1,0 +1,122 @@
+package api
+
+import (
+	"time"
+
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
+)
+
+// Job is a job, with the headline of the launch that speaks for it.
+type Job struct {
+	ID          int64          `json:"id"`
+	Name        string         `json:"name"`
+	User        string         `json:"user"`
+	Cluster     string         `json:"cluster"`
+	Scheduler   wire.Scheduler `json:"scheduler"`
+	SchedulerID string         `json:"scheduler_id"`
+	Attempt     int            `json:"attempt"`
+	Account     string         `json:"account,omitempty"`
+	Partition   string         `json:"partition,omitempty"`
+	Nodes       []string       `json:"nodes,omitempty"` // as the scheduler lists them
+	Cores       int            `json:"cores,omitempty"`
+	TimeLimitS  int64          `json:"time_limit_s,omitempty"`
+	State       wire.JobState  `json:"state"`
+	ExitCode    *int           `json:"exit_code,omitempty"`
+	Health      Health         `json:"health"`
+	Size        int            `json:"size"`
+	Watched     bool           `json:"watched"`
+	Confirmed   bool           `json:"confirmed"` // the scheduler has vouched for its owner and start
+	CreatedAt   time.Time      `json:"created_at"`
+	StartedAt   *time.Time     `json:"started_at,omitempty"`
+	EndedAt     *time.Time     `json:"ended_at,omitempty"`
+
+	// UnwatchedReason says why it, or a launch of it, ran unwatched, if the job said so.
+	UnwatchedReason string `json:"unwatched_reason,omitempty"`
+	IgnoredSettings string `json:"ignored_settings,omitempty"`
+
+	LaunchID  int64       `json:"launch_id,omitempty"` // 0 before the first launch
+	Kind      Kind        `json:"kind"`
+	Proved    bool        `json:"proved"`
+	Culprits  rankset.Set `json:"culprits"`
+	Summary   string      `json:"summary"`
+	Thumbnail []byte      `json:"-"` // RankState values
+
+	// IncidentID and HeldSince are those of that launch's open incident, if any.
+	IncidentID   int64      `json:"incident_id,omitempty"`
+	HeldSince    *time.Time `json:"held_since,omitempty"`
+	Acknowledged bool       `json:"acknowledged,omitempty"`
+	Muted        bool       `json:"muted,omitempty"`
+	// WastedCoreHours adds up the time for which the job has been held up.
+	WastedCoreHours float64 `json:"wasted_core_hours"`
+}
+
+// Notices are what the job's owner should know beside any verdict on a launch.
+func (j Job) Notices() (notices []string) {
+	if j.UnwatchedReason != "" && j.LaunchID != 0 {
+		notices = append(notices, "A part of this job ran unwatched: "+j.UnwatchedReason+".")
+	}
+	if j.IgnoredSettings != "" {
+		notices = append(notices, j.IgnoredSettings)
+	}
+	return notices
+}
+
+// JobPage is a page of jobs.
+type JobPage struct {
+	Jobs []Job `json:"jobs"`
+	More
+}
+
+// HealthQuery names the jobs whose health is wanted.
+type HealthQuery struct {
+	IDs          []int64  `json:"ids,omitempty" maxItems:"2000" doc:"rankwatch's ids."`
+	SchedulerIDs []string `json:"scheduler_ids,omitempty" maxItems:"2000"`
+	Cluster      string   `json:"cluster,omitempty" doc:"The cluster that scheduler_ids belong to."`
+}
+
+// Healths answers a HealthQuery.
+type Healths struct {
+	Jobs    []Job    `json:"jobs"`
+	Missing []string `json:"missing" doc:"The ids for which there is no job that the caller may see."`
+}
+
+// JobCount is the number of jobs that have not ended and are alike in these ways.
+type JobCount struct {
+	Cluster string        `json:"cluster"`
+	State   wire.JobState `json:"state"`
+	Health  Health        `json:"health"`
+	Watched bool          `json:"watched"`
+	Jobs    int           `json:"jobs"`
+	Ranks   int           `json:"ranks"`
+}
+
+// JobCounts are all the counts that are not zero.
+type JobCounts struct {
+	Counts []JobCount `json:"counts"`
+}
+
+// SuspectNode is a host that has stood out in jobs. The counts are of jobs.
+type SuspectNode struct {
+	Cluster   string `json:"cluster"`
+	Name      string `json:"name"`
+	Jobs      int    `json:"jobs"`
+	Culprit   int    `json:"culprit"`
+	Straggler int    `json:"straggler"`
+	Lost      int    `json:"lost"`
+	// Users tells a bad node, which hits many, from one person's bug.
+	Users     int       `json:"users"`
+	LastAt    time.Time `json:"last_at"`
+	LastJobID int64     `json:"last_job_id"`
+}
+
+// SuspectPage is a page of suspect nodes.
+type SuspectPage struct {
+	Nodes []SuspectNode `json:"nodes"`
+	More
+}
+
+// AllJobStates lists the states of a job, in the order of its life.
+func AllJobStates() []JobState {
+	return []JobState{wire.Pending, wire.Running, wire.Suspended, wire.Completed, wire.Failed, wire.Cancelled, wire.Ended}
+}

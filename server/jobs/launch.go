@@ -1,0 +1,121 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/postgres"
+)
+
+// LaunchState is where a launch is in its life.
+//
+//	       its ranks were seen to end, or its job has ended for certain
+//	Live ---------------------------------------------------------------> Ended
+//	 ^ |   it has long been silent, or its job was only missed from a listing
+//	 | '-----------------------------------------------------------> PresumedEnded
+//	 '------------- a node is heard again within reopenWithin -------------'
+//
+// The row holds it in ended_at, which is null exactly while Live, and end_inferred,
+// which is set exactly while PresumedEnded. These always hold:
+//
+//   - Ingest adds a launch, Live, when it first hears of it (AddNode).
+//   - Only the judge that holds the job's lease ends it (QueueVerdict), and in the same
+//     transaction gives it its last verdict and resolves its incident.
+//   - Ended is final. A launch whose job has ended for certain is never reopened.
+//   - Reopening a launch reopens the incident that ended with it, and then its job.
+//   - A job that neither a scheduler nor `rankwatch run` will end is presumed to have
+//     ended soon after its last launch (Sweep).
+type LaunchState uint8
+
+// The states of a launch.
+const (
+	Live LaunchState = iota
+	Ended
+	PresumedEnded
+)
+
+// presumedEnded is true of a job j whose end nobody has told us of: not its scheduler,
+// which would have confirmed it, nor `rankwatch run`, nor a later holder of its id.
+const presumedEnded = `(j.state = 'ended' AND NOT j.end_certain AND j.confirmed_at IS NULL)`
+
+const (
+	// A job that nothing else will end does so this long after its last launch,
+	// or after its last hello if it has had none.
+	nextLaunchWithin  = 15 * time.Second
+	firstLaunchWithin = 10 * time.Minute
+	// reopenWithin is how long after a presumed end news can undo it.
+	reopenWithin = 7 * 24 * time.Hour
+)
+
+// Launch is what a diagnosis needs to know of a launch and its job.
+type Launch struct {
+	ID, JobID int64
+	Size      int
+	StartedAt time.Time
+	ResumedAt *time.Time
+	Scheduler wire.Scheduler
+	JobState  wire.JobState
+	// Confirmed is set if a scheduler has vouched for the job, and so will report on it.
+	Confirmed bool
+	// JobEndedAt is nil for a job whose end is only presumed.
+	JobEndedAt *time.Time
+	// NextLaunchAt, of a launch that is not heard, is when its job last started
+	// another on one of its nodes.
+	NextLaunchAt                         *time.Time
+	StallAfter, HungAfter, RecoveredWait time.Duration
+}
+
+// LaunchColumns is what Launch.Targets reads, of a launch l and its job j.
+const LaunchColumns = `l.id, l.job_id, l.size, l.started_at, greatest(l.resumed_at, j.resumed_at),
+	j.scheduler, j.state, j.confirmed_at IS NOT NULL, CASE WHEN NOT ` + presumedEnded + ` THEN j.ended_at END,
+	CASE WHEN l.health = 'unknown' THEN (
+		SELECT max(later.started_at) FROM launches later JOIN launch_nodes n ON n.launch_id = later.id
+		WHERE later.job_id = j.id AND later.id > l.id AND n.node IN (SELECT node FROM launch_nodes WHERE launch_id = l.id)) END,
+	coalesce(j.stall_after, '0'), coalesce(j.hung_after, '0'), coalesce(j.recovered_wait, '0')`
+
+// Targets is where to scan LaunchColumns.
+func (l *Launch) Targets() []any {
+	return []any{&l.ID, &l.JobID, &l.Size, &l.StartedAt, &l.ResumedAt, (*string)(&l.Scheduler), (*string)(&l.JobState),
+		&l.Confirmed, &l.JobEndedAt, &l.NextLaunchAt, &l.StallAfter, &l.HungAfter, &l.RecoveredWait}
+}
+
+// ReopenLaunches makes live again the launches that have been heard since their presumed
+// end. It returns their ids, and when each had ended.
+func ReopenLaunches(ctx context.Context, tx pgx.Tx) (ids []int64, endedAt []time.Time, err error) {
+	err = tx.QueryRow(ctx, `
+		WITH heard AS (
+			SELECT l.id, l.ended_at FROM launches l JOIN jobs j ON j.id = l.job_id
+			WHERE l.end_inferred AND l.ended_at > now() - $1::interval AND (j.ended_at IS NULL OR `+presumedEnded+`)
+			  AND EXISTS (SELECT FROM launch_nodes n JOIN latest_frames f ON f.node_id = n.id
+			              WHERE n.launch_id = l.id AND f.at > l.ended_at)
+			FOR NO KEY UPDATE OF l SKIP LOCKED
+		), reopened AS (
+			UPDATE launches l SET ended_at = NULL, end_inferred = false FROM heard WHERE l.id = heard.id
+		)
+		SELECT array_agg(id), array_agg(ended_at) FROM heard`, reopenWithin).Scan(&ids, &endedAt)
+	return ids, endedAt, err
+}
+
+// Sweep makes jobs follow their launches: it reopens those presumed ended that have a
+// live one, and presumes the end of those that have long had none. Silence counts
+// only while we have been listening.
+func Sweep(ctx context.Context, db *pgxpool.Pool, listenedFor time.Duration) error {
+	revived := postgres.ForEachID(ctx, db, func(id int64) error { return Reopen(ctx, db, id) }, `
+		SELECT DISTINCT j.id FROM launches l JOIN jobs j ON j.id = l.job_id WHERE l.ended_at IS NULL AND `+presumedEnded)
+	if listenedFor < nextLaunchWithin {
+		return revived
+	}
+	return errors.Join(revived, postgres.ForEachID(ctx, db, func(id int64) error { return End(ctx, db, id, wire.Ended, nil) }, `
+		SELECT j.id FROM jobs j
+		CROSS JOIN LATERAL (SELECT max(ended_at) AS ended_at FROM launches WHERE job_id = j.id) last
+		WHERE j.ended_at IS NULL AND `+MereClaim+`
+		  AND NOT EXISTS (SELECT FROM launches WHERE job_id = j.id AND ended_at IS NULL)
+		  AND greatest(last.ended_at, j.greeted_at, j.created_at)
+		      < now() - CASE WHEN last.ended_at IS NULL THEN $2::interval ELSE $1::interval END
+		LIMIT 500`, nextLaunchWithin, firstLaunchWithin))
+}

@@ -1,0 +1,117 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/indexed"
+	"github.com/rankwatch/rankwatch/server/postgres"
+)
+
+// The limits on what a job can register.
+const (
+	MaxLaunches = 100_000 // in a job
+	MaxNodes    = 65_536  // in a launch
+)
+
+// NewLaunch is what is first heard of a launch.
+type NewLaunch struct {
+	JobID        int64
+	Key, Command string
+	StartedAt    time.Time
+}
+
+// Node is a node's part in one launch.
+type Node struct {
+	ID, LaunchID int64
+	Name         string
+}
+
+// AddNode finds or makes a launch, and in it the node of a host name.
+func AddNode(ctx context.Context, q postgres.Querier, launch NewLaunch, host string) (n Node, err error) {
+	if n.LaunchID, err = addLaunch(ctx, q, launch); err != nil {
+		return n, err
+	}
+	n.Name = wire.ShortHost(host)
+	if n.ID, err = addNode(ctx, q, n.LaunchID, n.Name, host); errors.Is(err, pgx.ErrNoRows) {
+		n.Name = host // a host of another domain has the short name
+		n.ID, err = addNode(ctx, q, n.LaunchID, n.Name, host)
+	}
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = api.Refuse(http.StatusUnprocessableEntity, "too many nodes: the limit is %d for each launch", MaxNodes)
+	}
+	return n, err
+}
+
+// addLaunch finds or makes a launch, with its command, as readers see it at once.
+// The update changes nothing; it makes the loser of a race return the winner's row.
+func addLaunch(ctx context.Context, q postgres.Querier, l NewLaunch) (id int64, err error) {
+	err = q.QueryRow(ctx, `
+		WITH found AS (
+			SELECT id FROM launches WHERE job_id = $1 AND key = $2
+		), made AS (
+			INSERT INTO launches AS l (job_id, key, started_at, command) SELECT $1, $2, $3, $5
+			WHERE NOT EXISTS (SELECT FROM found) AND (SELECT count(*) FROM launches WHERE job_id = $1) < $4
+			ON CONFLICT (job_id, key) DO UPDATE SET started_at = l.started_at
+			RETURNING id
+		)
+		SELECT id FROM found UNION ALL SELECT id FROM made`, l.JobID, l.Key, l.StartedAt, MaxLaunches, l.Command).Scan(&id)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return 0, api.Refuse(http.StatusUnprocessableEntity, "too many launches: the limit is %d for each job", MaxLaunches)
+	}
+	return id, err
+}
+
+// addNode finds or makes the node of a name. It finds no row if the name belongs
+// to another host, or the launch is full. Two hosts are the same if one's name
+// is the other's with more of the domain.
+func addNode(ctx context.Context, q postgres.Querier, launchID int64, name, host string) (id int64, err error) {
+	err = q.QueryRow(ctx, `
+		INSERT INTO launch_nodes AS n (launch_id, node, host, source) SELECT $1, $2, $3, 'process'
+		WHERE EXISTS (SELECT FROM launch_nodes WHERE launch_id = $1 AND node = $2)
+		   OR (SELECT count(*) FROM launch_nodes WHERE launch_id = $1) < $4
+		ON CONFLICT (launch_id, node) DO UPDATE SET host = greatest(n.host, excluded.host COLLATE "C")
+		WHERE starts_with(n.host || '.', excluded.host || '.') OR starts_with(excluded.host || '.', n.host || '.')
+		RETURNING id`, launchID, name, host, MaxNodes).Scan(&id)
+	return id, err
+}
+
+// StoreRoster stores what a node runs. Each statement commits alone, so that it never holds
+// a row that the judge waits for while it waits for one of the judge's.
+func StoreRoster(ctx context.Context, q postgres.Querier, jobID int64, n Node, roster *wire.Roster) error {
+	ranks, pids := make([]int32, len(roster.Members)), make([]int32, len(roster.Members))
+	for i, m := range roster.Members {
+		ranks[i], pids[i] = m.Rank, m.PID
+	}
+	_, err := q.Exec(ctx, `
+		UPDATE launch_nodes SET source = $2, note = $3, library = $4, settings = coalesce($5::jsonb, '{}'), output_note = $6 WHERE id = $1`,
+		n.ID, string(roster.Source), roster.Note, roster.Library, roster.Settings, roster.OutputNote)
+	if err != nil {
+		return err
+	}
+	err = indexed.SQL(`
+		INSERT INTO ranks AS r (launch_id, rank, node, pid)
+		SELECT DISTINCT ON (rank) $1::bigint, rank, $2::text, pid FROM unnest($3::integer[], $4::integer[]) m (rank, pid)
+		WHERE NOT EXISTS (SELECT FROM ranks WHERE (launch_id, rank, node, pid) = ($1, m.rank, $2, m.pid) OFFSET 0)
+		ORDER BY rank
+		ON CONFLICT (launch_id, rank) DO UPDATE SET node = excluded.node, pid = excluded.pid`, n.LaunchID, n.Name, ranks, pids).Exec(ctx, q)
+	if err != nil {
+		return err
+	}
+	_, err = q.Exec(ctx, `
+		UPDATE launches SET size = greatest(size, $2), command = CASE command WHEN '' THEN $3 ELSE command END
+		WHERE id = $1 AND (size < $2 OR command = '' AND $3 <> '')`, n.LaunchID, roster.Size, roster.Command)
+	if err != nil {
+		return err
+	}
+	_, err = q.Exec(ctx, `
+		UPDATE jobs SET launch_id = $2, size = $3
+		WHERE id = $1 AND (launch_id IS NULL OR launch_id = $2 AND size < $3)`, jobID, n.LaunchID, roster.Size)
+	return err
+}

@@ -1,0 +1,320 @@
+package judge
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/events"
+	"github.com/rankwatch/rankwatch/server/explain"
+	"github.com/rankwatch/rankwatch/server/jobs"
+	"github.com/rankwatch/rankwatch/server/stacktree"
+	"github.com/rankwatch/rankwatch/server/views"
+)
+
+// How long a change must last before it is believed. A proof is believed at once.
+const (
+	raiseAfter = 900 * time.Millisecond
+	// clearAfter outlasts the moment in which a launcher lets stopped ranks run
+	// before it kills them.
+	clearAfter = 3 * time.Second
+	// Each revision of an incident doubles the time that the next must last, up to this.
+	longestRevision = time.Minute
+	// dyingFor is how long after a rank's death a launch is taken to be being killed.
+	dyingFor = 45 * time.Second
+)
+
+const (
+	// refreshAfter is how old the durations in a stored verdict may get.
+	refreshAfter   = 10 * time.Second
+	thumbnailCells = 256
+)
+
+// How an incident is resolved.
+const (
+	recovered = "recovered"
+	endedHeld = "ended"
+)
+
+// tracker follows one launch, and turns its diagnoses into updates.
+type tracker struct {
+	published   api.Verdict
+	publishedAt time.Time
+	thumbnail   []byte
+	incident    *incident // the open one
+	// armed is set while the incident's hung_at lets a policy act.
+	armed bool
+
+	// differsSince is since when diagnoses have disagreed with what is published,
+	// and okSince since when they have all been ok.
+	differsSince, okSince time.Time
+	restsUntil            time.Time // on this server's clock
+	dyingSince            time.Time
+	pace                  diagnose.Pace
+	pacedAt               time.Time
+	straggler             *api.Finding
+}
+
+// incident is what a tracker knows of the open incident.
+type incident struct {
+	verdict   api.Verdict
+	judgedAt  time.Time
+	revisions int
+
+	differences   []stacktree.Difference
+	differencesAt time.Time
+}
+
+// update is what must be written for one launch.
+type update struct {
+	launchID, jobID int64
+	// Its Verdict is nil if the launch's stays as it is.
+	jobs.Judgement
+	// changed is set if its health, kind or culprits are new.
+	changed bool
+	// evidence is set if the verdict opens or updates the incident.
+	evidence bool
+	// disarm stops a policy from acting on the incident.
+	disarm bool
+	event  events.Type
+	// resolution, if not empty, closes the incident.
+	resolution string
+	// lastHeld is the evidence that an incident which ends with its launch keeps.
+	lastHeld *incident
+	// recoveredWait is a hold-up that the job has just got over by itself.
+	recoveredWait time.Duration
+}
+
+// observe diagnoses the launch.
+func (t *tracker) observe(launch diagnose.Launch, now time.Time, limits diagnose.Limits) views.View {
+	v, states := explain.Verdict(launch, now, limits)
+	if t.resumes(v) {
+		launch = views.Resumed(launch, now)
+		v, states = explain.Verdict(launch, now, limits)
+	}
+	return views.View{Launch: launch, Verdict: v, States: states, At: now}
+}
+
+func (t *tracker) resumes(v api.Verdict) bool { return t.published.Paused && !v.Paused }
+
+// decide returns what to write about what was observed, or nil.
+func (t *tracker) decide(s jobs.Launch, seen views.View) *update {
+	launch, v, states, now := seen.Launch, seen.Verdict, seen.States, seen.At
+	u := &update{launchID: s.ID, jobID: s.JobID, Judgement: jobs.Judgement{At: now, JudgedAt: now, Resumed: t.resumes(v)}}
+	t.addStraggler(&v, launch, states)
+
+	if u.State = t.endOf(s, launch, states, now); u.State != jobs.Live {
+		t.close(u, s, v, launch, states)
+		return u
+	}
+	switch {
+	case v.Health != api.OK || t.incident == nil:
+	case v.Settling:
+		v.Health, v.Summary = api.Unknown, "The job was held up, and has not been watched again for long enough to tell whether it still is."
+	case t.incident.unheard(states):
+		v.Health, v.Summary = api.Unknown, "The job was held up. Some of its ranks are not heard, and none that was held up is seen to move."
+	}
+	if !t.hasLasted(v, launch, now) && !u.Resumed {
+		if u.disarm = t.armed && v.Health != api.Hung; u.disarm {
+			t.armed = false
+			return u
+		}
+		return nil
+	}
+	u.Thumbnail = diagnose.Thumbnail(states, v.Culprits, thumbnailCells)
+	if !u.Resumed && !t.worthWriting(v, u.Thumbnail, now) {
+		if v.Health.Alarming() && t.incident != nil {
+			// This is the evidence to keep, should the job be killed before the next write.
+			t.incident.verdict, t.incident.judgedAt = views.WithLastOutput(v, t.incident.verdict), now
+		}
+		return nil
+	}
+	t.publish(u, v)
+	t.updateIncident(u, v)
+	return u
+}
+
+// unheard reports whether the incident only seems over because ranks are not heard.
+func (i *incident) unheard(states []api.RankState) bool {
+	if !slices.Contains(states, api.Lost) {
+		return false
+	}
+	for rank, was := range views.StatesOf(i.verdict, len(states)) {
+		held := was == api.Stuck || was == api.Waiting || was == api.Silent || was == api.Stopped
+		if held && (states[rank] == api.Running || states[rank] == api.Exited) {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *tracker) addStraggler(v *api.Verdict, launch diagnose.Launch, states []api.RankState) {
+	// Only a new heartbeat is a new sample.
+	if v.Health == api.OK && len(launch.Nodes) > 0 && launch.Nodes[0].SampledAt.After(t.pacedAt) {
+		t.pacedAt, t.straggler = launch.Nodes[0].SampledAt, nil
+		t.pace.Observe(launch, states)
+		if f, found := t.pace.Straggler(launch); found {
+			t.straggler = &f
+		}
+	}
+	if t.straggler != nil {
+		v.Findings = append(v.Findings, *t.straggler)
+	}
+}
+
+// hasLasted reports whether a diagnosis has lasted long enough to be published.
+func (t *tracker) hasLasted(v api.Verdict, launch diagnose.Launch, now time.Time) bool {
+	differsFor := lasted(&t.differsSince, !views.SameAlert(v, t.published) || v.Health.Alarming() && t.incident == nil, now)
+	okFor := lasted(&t.okSince, v.Health == api.OK, now)
+	if t.incident == nil {
+		return v.Proved || !v.Health.Alarming() || differsFor >= raiseAfter
+	}
+	// A job that is being killed must keep the evidence of why it was.
+	dying := t.dying(launch)
+	if dyingTime := lasted(&t.dyingSince, dying, now); dying && dyingTime < dyingFor {
+		return false
+	}
+	switch was := t.incident.verdict; {
+	case v.Health == api.OK:
+		return okFor >= clearAfter
+	case v.Health == api.Unknown, views.SameAlert(v, was), v.Proved && !was.Proved:
+		return true
+	case v.Health == api.Hung && was.Health == api.Stalled:
+		return differsFor >= raiseAfter
+	}
+	return differsFor >= min(raiseAfter<<min(t.incident.revisions, 10), longestRevision)
+}
+
+// dying reports whether ranks have died that were alive when the launch was last held up.
+func (t *tracker) dying(launch diagnose.Launch) bool {
+	known := 0
+	if t.incident != nil {
+		known = inState(t.incident.verdict, api.Failed, api.Exited)
+	}
+	return casualties(launch) > known
+}
+
+// mayHaveRecovered reports whether nothing speaks against a held launch having finished unheard.
+func (t *tracker) mayHaveRecovered(launch diagnose.Launch) bool {
+	return t.incident != nil && !t.incident.verdict.Proved && casualties(launch) == 0
+}
+
+// lasted keeps since when something has been so without a break, and returns for how long.
+func lasted(since *time.Time, so bool, now time.Time) time.Duration {
+	if !so {
+		*since = time.Time{}
+		return 0
+	}
+	if since.IsZero() {
+		*since = now
+	}
+	return now.Sub(*since)
+}
+
+// inState counts the ranks that a verdict shows in one of the states.
+func inState(v api.Verdict, states ...api.RankState) (count int) {
+	for _, g := range v.Groups {
+		if slices.Contains(states, g.State) {
+			count += g.Ranks.Len()
+		}
+	}
+	return count
+}
+
+// casualties counts the ranks that have ended other than by finishing their work.
+func casualties(launch diagnose.Launch) (count int) {
+	for i := range launch.Nodes {
+		ranks := launch.Nodes[i].Frame.Ranks
+		for j := range ranks {
+			r := &ranks[j]
+			inMPI := r.Phase > wire.BeforeInit && r.Phase < wire.Finalized
+			finished := r.State == wire.ProcExited && r.Exit == 0 || r.State == wire.ProcVanished && r.Phase == wire.Finalized
+			if r.State.Gone() && (inMPI || !finished) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func (t *tracker) worthWriting(v api.Verdict, thumbnail []byte, now time.Time) bool {
+	was := t.published
+	sameFinding := func(a, b api.Finding) bool { return a.Kind == b.Kind && a.Ranks.Equal(b.Ranks) }
+	switch {
+	case !views.SameAlert(v, was) || !bytes.Equal(thumbnail, t.thumbnail) || !slices.EqualFunc(v.Findings, was.Findings, sameFinding):
+		return true
+	case v.Health.Alarming():
+		return t.incident == nil || t.armed != (v.Health == api.Hung) || now.Sub(t.publishedAt) >= refreshAfter ||
+			!maps.EqualFunc(v.Waiting, was.Waiting, rankset.Set.Equal) && now.Sub(t.publishedAt) >= raiseAfter
+	}
+	return v.Summary != was.Summary || t.straggler != nil && now.Sub(t.publishedAt) >= refreshAfter
+}
+
+func (t *tracker) publish(u *update, v api.Verdict) {
+	u.Verdict, u.changed = &v, !views.SameAlert(v, t.published)
+	t.published, t.publishedAt, t.thumbnail, t.differsSince = v, u.At, u.Thumbnail, time.Time{}
+}
+
+func (t *tracker) updateIncident(u *update, v api.Verdict) {
+	switch {
+	case v.Health.Alarming():
+		if t.incident == nil {
+			t.incident, u.event = &incident{}, events.IncidentOpened
+		} else if !views.SameAlert(v, t.incident.verdict) {
+			t.incident.revisions++
+			u.event = events.IncidentChanged
+		}
+		t.incident.verdict, t.incident.judgedAt, u.evidence = v, u.At, true
+	case t.incident == nil:
+	case v.Health == api.OK:
+		u.recoveredWait = t.naturalWait()
+		t.incident, u.event, u.resolution = nil, events.IncidentResolved, recovered
+	default:
+		u.disarm = t.armed
+	}
+	t.armed = v.Health == api.Hung
+}
+
+// naturalWait is how long the incident held the job up, or 0 if that says nothing
+// about the job because a rank was stopped or not heard.
+func (t *tracker) naturalWait() time.Duration {
+	was := t.incident.verdict
+	if inState(was, api.Stopped, api.Lost, api.Missing) > 0 {
+		return 0
+	}
+	return units.Seconds(was.HeldSeconds)
+}
+
+// close gives a launch its last verdict. One that was held up to the end keeps
+// the verdict that says why, unless its job is known to have gone on.
+func (t *tracker) close(u *update, s jobs.Launch, v api.Verdict, launch diagnose.Launch, states []api.RankState) {
+	allHeardOf := !slices.ContainsFunc(states, func(s api.RankState) bool { return !gone(s) && s != api.Missing })
+	over := func(health api.Health, summary string) api.Verdict {
+		return api.Verdict{Health: health, Kind: api.NoTrouble, Waiting: map[string]rankset.Set{}, Source: v.Source,
+			Groups: v.Groups, Findings: v.Findings, Summary: "The launch is over. " + summary}
+	}
+	if t.incident != nil {
+		u.event, u.resolution = events.IncidentResolved, recovered
+		if !allHeardOf || casualties(launch) > 0 {
+			u.resolution, u.lastHeld = endedHeld, t.incident
+		}
+	}
+	switch {
+	case u.lastHeld != nil && t.mayHaveRecovered(launch) && (s.JobState == wire.Completed || replaced(s, launch)):
+		v = over(api.Unknown, "It was held up when last heard, and its job went on; how it ended was not seen.")
+	case u.lastHeld != nil:
+		v, u.JudgedAt = t.incident.verdict, t.incident.judgedAt
+		states = views.StatesOf(v, len(states))
+	case len(launch.Nodes) > 0 && (!allHeardOf || v.Health != api.OK):
+		v = over(api.OK, "Not every rank was seen to end; none was held up when last heard.")
+	}
+	u.Thumbnail = diagnose.Thumbnail(states, v.Culprits, thumbnailCells)
+	t.publish(u, v)
+	t.incident = nil
+}

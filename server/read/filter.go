@@ -1,0 +1,88 @@
+package read
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/auth"
+)
+
+// JobFilter picks among the jobs that the caller may see. A field left at its zero value lets every job pass.
+type JobFilter struct {
+	IDs          []int64
+	User         string
+	Cluster      string
+	SchedulerIDs []string
+	Partition    string
+	Node         string
+	State        wire.JobState
+	Health       api.Health
+	Live         bool   // only jobs that have not ended
+	Finished     bool   // only those that have
+	Search       string // part of a name, user or account, or a whole id
+	// Ranked lists those that need attention first. Use it with Live, and page by Offset.
+	Ranked bool
+}
+
+// conditions are on the columns of jobs, with no table name.
+func (f JobFilter) conditions(who auth.Principal) *conditions {
+	c := visibleTo(who, "id")
+	addUnlessZero(c, "owner = @user", "user", f.User)
+	addUnlessZero(c, "cluster = @cluster", "cluster", f.Cluster)
+	addUnlessZero(c, "partition = @partition", "partition", f.Partition)
+	addUnlessZero(c, "state = @state", "state", string(f.State))
+	addUnlessZero(c, "health = @health", "health", string(f.Health))
+	addUnlessZero(c, `(@node = ANY (nodes) OR id IN (
+		SELECT l.job_id FROM launches l JOIN launch_nodes n ON n.launch_id = l.id WHERE n.node = @node))`, "node", f.Node)
+	addUnlessZero(c, `(strpos(lower(name || ' ' || owner || ' ' || account), lower(@search)) > 0
+		OR scheduler_id = @search OR starts_with(scheduler_id, @search || '_') OR id::text = @search)`, "search", strings.TrimSpace(f.Search))
+	if f.IDs != nil {
+		c.add("id = ANY (@ids)", pgx.NamedArgs{"ids": f.IDs})
+	}
+	if f.SchedulerIDs != nil {
+		possible := slices.DeleteFunc(slices.Clone(f.SchedulerIDs), func(id string) bool { return id == "" || id != wire.ValidText(id) })
+		c.add("scheduler_id = ANY (@scheduler_ids)", pgx.NamedArgs{"scheduler_ids": possible})
+	}
+	if f.Live {
+		c.add("ended_at IS NULL", nil)
+	}
+	if f.Finished {
+		c.add("ended_at IS NOT NULL", nil)
+	}
+	return c
+}
+
+// conditions is a WHERE clause. Values only ever go in as arguments.
+type conditions struct {
+	terms []string
+	args  pgx.NamedArgs
+}
+
+func (c *conditions) add(term string, args pgx.NamedArgs) {
+	for name, value := range args {
+		if text, ok := value.(string); ok {
+			args[name] = wire.ValidText(text)
+		}
+	}
+	c.terms = append(c.terms, term)
+	maps.Copy(c.args, args)
+}
+
+func addUnlessZero[T comparable](c *conditions, term, name string, value T) {
+	var zero T
+	if value != zero {
+		c.add(term, pgx.NamedArgs{name: value})
+	}
+}
+
+func (c *conditions) String() string {
+	if len(c.terms) == 0 {
+		return "WHERE true"
+	}
+	return "WHERE " + strings.Join(c.terms, " AND ")
+}

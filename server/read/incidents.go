@@ -1,0 +1,78 @@
+package read
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/stacks"
+	"github.com/rankwatch/rankwatch/server/stacktree"
+)
+
+// IncidentFilter picks incidents. A field left at its zero value lets all pass.
+type IncidentFilter struct {
+	Jobs                JobFilter
+	ID, JobID, LaunchID int64
+	Kind                api.Kind
+	State               string // "open" or "resolved"
+}
+
+// Incidents returns a page of the incidents that pass the filter, newest first.
+func (r *Reader) Incidents(ctx context.Context, who auth.Principal, filter IncidentFilter, page Page) (incidents []api.Incident, more bool, err error) {
+	ofJobs := filter.Jobs.conditions(who)
+	where := &conditions{args: ofJobs.args}
+	addUnlessZero(where, "i.id = @incident", "incident", filter.ID)
+	addUnlessZero(where, "i.job_id = @job", "job", filter.JobID)
+	addUnlessZero(where, "i.launch_id = @launch", "launch", filter.LaunchID)
+	addUnlessZero(where, "i.kind = @kind", "kind", string(filter.Kind))
+	addUnlessZero(where, "i.id < @before", "before", page.Before)
+	switch filter.State {
+	case "open":
+		where.add("i.resolved_at IS NULL", nil)
+	case "resolved":
+		where.add("i.resolved_at IS NOT NULL", nil)
+	}
+	incidents, err = query[api.Incident](ctx, r, "incidents", `
+		SELECT i.id, i.job_id, i.launch_id, j.name AS job_name, j.owner AS user, j.cluster, j.scheduler_id, i.health, i.kind,
+		       i.verdict, i.held_since, i.opened_at, i.resolved_at, coalesce(i.resolution, '') AS resolution,
+		       coalesce(i.acknowledged_by, '') AS acknowledged_by, i.acknowledged_at, i.muted_until
+		FROM incidents i JOIN (SELECT * FROM jobs `+ofJobs.String()+`) j ON j.id = i.job_id
+		`+where.String()+` ORDER BY i.id DESC`+page.sql(), where.args)
+	for i := range incidents {
+		incidents[i].Verdict = quotable(who, incidents[i].Verdict)
+	}
+	incidents, more = cut(incidents, page)
+	return incidents, more, err
+}
+
+// Incident returns one incident.
+func (r *Reader) Incident(ctx context.Context, who auth.Principal, id int64) (api.Incident, error) {
+	found, _, err := r.Incidents(ctx, who, IncidentFilter{ID: cmp.Or(id, -1)}, Page{}) // 0 would let all pass
+	return first(found, err, "incident %d", id)
+}
+
+// IncidentStacks returns the tree that was taken when an incident opened, or nil.
+func (r *Reader) IncidentStacks(ctx context.Context, who auth.Principal, id int64) (*stacktree.Tree, error) {
+	_, err := r.Incident(ctx, who, id)
+	if err = cmp.Or(needOutput(who), err); err != nil {
+		return nil, err
+	}
+	return stacks.OfIncident(ctx, r.db, id)
+}
+
+// Actions returns a page of the policy's audit record, newest first: of one job, or with 0 of all.
+func (r *Reader) Actions(ctx context.Context, who auth.Principal, jobID int64, page Page) (actions []api.PolicyAction, more bool, err error) {
+	where := visibleTo(who, "job_id")
+	addUnlessZero(where, "job_id = @job", "job", jobID)
+	addUnlessZero(where, "id < @before", "before", page.Before)
+	actions, err = query[api.PolicyAction](ctx, r, "the policy's actions", `
+		SELECT id, job_id, incident_id, cluster, scheduler, scheduler_id, attempt, owner AS user, action, dry_run,
+		       state, detail, ordered_to AS poller, warned_at, due_at, settled_at, evidence
+		FROM actions `+where.String()+` ORDER BY id DESC`+page.sql(), where.args)
+	for i := range actions {
+		actions[i].Evidence = quotable(who, actions[i].Evidence)
+	}
+	actions, more = cut(actions, page)
+	return actions, more, err
+}

@@ -1,0 +1,81 @@
+package read
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/server/auth"
+)
+
+// selectJobs takes the place of the jobs table, so that a page of jobs is chosen
+// before anything is joined to it.
+const selectJobs = `
+	SELECT j.id, j.name, j.owner AS user, j.cluster, j.scheduler, j.scheduler_id, j.attempt, j.account, j.partition,
+	       j.nodes, j.cores, coalesce(extract(epoch FROM j.time_limit), 0)::bigint AS time_limit_s, j.state, j.exit_code,
+	       j.health, j.size, j.watched, j.confirmed_at IS NOT NULL AS confirmed, j.created_at, j.started_at, j.ended_at,
+	       j.unwatched_reason, j.ignored_settings, coalesce(l.id, 0) AS launch_id, l.thumbnail,
+	       coalesce(l.verdict->>'kind', 'none') AS kind, (l.verdict->'proved')::boolean IS TRUE AS proved,
+	       l.verdict->>'culprits' AS culprits, coalesce(l.verdict->>'summary', '') AS summary,
+	       coalesce(i.id, 0) AS incident_id, i.held_since, i.acknowledged_at IS NOT NULL AS acknowledged,
+	       (i.muted_until > now()) IS TRUE AS muted,
+	       greatest(j.cores, j.size) * (
+	           SELECT coalesce(extract(epoch FROM sum(coalesce(resolved_at, now()) - held_since)), 0)::float8 / 3600
+	           FROM incidents WHERE job_id = j.id) AS wasted_core_hours
+	FROM (%s) j
+	LEFT JOIN launches l ON l.id = j.launch_id
+	LEFT JOIN incidents i ON i.launch_id = l.id AND i.resolved_at IS NULL`
+
+// attention ranks jobs for every list that is not by age.
+const attention = `CASE WHEN j.ended_at IS NOT NULL THEN 5 WHEN j.health = 'hung' THEN 0 WHEN j.health = 'stalled' THEN 1
+	WHEN j.state <> 'running' OR NOT j.watched THEN 4 WHEN j.health = 'unknown' THEN 2 ELSE 3 END`
+
+// Job returns the job with rankwatch's own id.
+func (r *Reader) Job(ctx context.Context, who auth.Principal, id int64) (api.Job, error) {
+	where := visibleTo(who, "id")
+	where.add("id = @id", pgx.NamedArgs{"id": id})
+	found, err := query[api.Job](ctx, r, "a job", fmt.Sprintf(selectJobs, "SELECT * FROM jobs "+where.String()), where.args)
+	return first(found, err, "job %d", id)
+}
+
+// Jobs returns a page of the jobs that pass the filter, newest first unless they are ranked.
+func (r *Reader) Jobs(ctx context.Context, who auth.Principal, filter JobFilter, page Page) (jobs []api.Job, more bool, err error) {
+	where := filter.conditions(who)
+	addUnlessZero(where, "id < @before", "before", page.Before)
+	order := " ORDER BY j.id DESC"
+	if filter.Ranked {
+		order = " ORDER BY " + attention + ", j.id DESC"
+	}
+	sql := fmt.Sprintf(selectJobs, "SELECT * FROM jobs j "+where.String()+order+page.sql()) + order
+	// A plan made for no filter in particular would scan all finished jobs.
+	jobs, err = query[api.Job](ctx, r, "jobs", sql, pgx.QueryExecModeCacheDescribe, where.args)
+	jobs, more = cut(jobs, page)
+	return jobs, more, err
+}
+
+// CountLiveJobs counts the jobs that pass the filter and have not ended.
+func (r *Reader) CountLiveJobs(ctx context.Context, who auth.Principal, filter JobFilter) ([]api.JobCount, error) {
+	filter.Live = true
+	where := filter.conditions(who)
+	return query[api.JobCount](ctx, r, "the counts of jobs",
+		"SELECT cluster, state, health, watched, count(*) AS jobs, sum(size) AS ranks FROM jobs "+where.String()+" GROUP BY 1, 2, 3, 4", where.args)
+}
+
+// SuspectNodes returns the nodes that stood out since a time in the jobs that pass
+// the filter, the most suspect first.
+func (r *Reader) SuspectNodes(ctx context.Context, who auth.Principal, since time.Time, filter JobFilter, page Page) (nodes []api.SuspectNode, more bool, err error) {
+	where := filter.conditions(who)
+	where.args["since"] = since
+	nodes, err = query[api.SuspectNode](ctx, r, "suspect nodes", `
+		SELECT j.cluster, m.node AS name, count(DISTINCT m.job_id) AS jobs, count(DISTINCT j.owner) AS users,
+		       count(*) FILTER (WHERE m.reason = 'culprit') AS culprit, count(*) FILTER (WHERE m.reason = 'straggler') AS straggler,
+		       count(*) FILTER (WHERE m.reason = 'lost') AS lost, max(m.at) AS last_at, max(m.job_id) AS last_job_id
+		FROM node_marks m JOIN (SELECT * FROM jobs `+where.String()+`) j ON j.id = m.job_id
+		WHERE m.at >= @since
+		GROUP BY j.cluster, m.node ORDER BY users DESC, jobs DESC, m.node, j.cluster`+page.sql(), where.args)
+	nodes, more = cut(nodes, page)
+	return nodes, more, err
+}

@@ -1,0 +1,52 @@
+package read
+
+import (
+	"context"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/server/views"
+)
+
+// View is a launch's frames, states and verdict at one moment.
+type View = views.View
+
+// View returns the selected moment. For a job with no launch it has no time and no
+// ranks, and a verdict that says why.
+func (s *Selection) View(ctx context.Context) (View, error) {
+	if !s.Launched() {
+		return View{Verdict: nothingToJudge(s.Job)}, nil
+	}
+	view, err := s.reader.views.At(ctx, s.Launch.ID, s.At)
+	// History has too little detail to reach the same verdict again.
+	if s.Past != nil && !s.At.IsZero() {
+		view.Verdict = s.Past.Verdict
+	}
+	view.Verdict = quotable(s.who, view.Verdict)
+	return view, err
+}
+
+// Fresh is View, but for the latest moment it diagnoses the frames anew, whatever has been published.
+func (s *Selection) Fresh(ctx context.Context) (View, error) {
+	if !s.Launched() || !s.At.IsZero() {
+		return s.View(ctx)
+	}
+	return s.reader.views.Fresh(ctx, s.Launch.ID) // which quotes no output
+}
+
+func nothingToJudge(job api.Job) api.Verdict {
+	verdict := api.Verdict{Health: api.Unknown, Kind: api.NoTrouble}
+	switch {
+	case job.UnwatchedReason != "":
+		verdict.Summary = "The job is unwatched: " + job.UnwatchedReason + "."
+	case job.StartedAt == nil && !job.Watched && job.EndedAt == nil:
+		verdict.Summary = "The job has not started."
+	case !job.Watched:
+		verdict.Summary = "The job is unwatched: no collector has reported on it."
+		verdict.NextStep = "Launch it with `rankwatch run -- ...`, or use `rankwatch attach` while it runs."
+	case job.EndedAt != nil:
+		verdict.Summary = "The job ended before any rank reported."
+	default:
+		verdict.Summary = "No rank has reported yet."
+	}
+	return verdict
+}

@@ -1,0 +1,78 @@
+package views
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/frames"
+	"github.com/rankwatch/rankwatch/server/jobs"
+	"github.com/rankwatch/rankwatch/server/stacks"
+	"github.com/rankwatch/rankwatch/server/stacktree"
+)
+
+// pollerLag is how long a poller may take to report a suspension.
+const pollerLag = 20 * time.Second
+
+// Input is what a diagnosis of a launch starts from.
+func Input(l jobs.Launch, nodes []diagnose.Node, heardSince time.Time) diagnose.Launch {
+	launch := diagnose.Launch{
+		Size: l.Size, StartedAt: l.StartedAt, Suspended: l.JobState == wire.Suspended, HeardSince: heardSince, Nodes: nodes,
+	}
+	if l.ResumedAt != nil {
+		launch = Resumed(launch, *l.ResumedAt)
+	}
+	if l.Scheduler == wire.GridEngine {
+		launch.FirstNodePause = math.MaxInt64
+		if l.Confirmed {
+			launch.FirstNodePause = pollerLag
+		}
+	}
+	return launch
+}
+
+// BeatInterval is the shortest time between the heartbeats of a launch's nodes.
+func BeatInterval(launch diagnose.Launch) (shortest time.Duration) {
+	for i := range launch.Nodes {
+		if interval := launch.Nodes[i].Frame.Interval; i == 0 || interval < shortest {
+			shortest = interval
+		}
+	}
+	return shortest
+}
+
+// Resumed returns a launch whose waits and silences count from a time.
+func Resumed(launch diagnose.Launch, at time.Time) diagnose.Launch {
+	launch.ResumedAt = at
+	if at.After(launch.HeardSince) {
+		launch.HeardSince = at
+	}
+	return launch
+}
+
+// Clock returns the database's time, and since when silence has meant something.
+func (src *Source) Clock(ctx context.Context) (now, heardSince time.Time, err error) {
+	if err := src.db.QueryRow(ctx, `SELECT now()`).Scan(&now); err != nil {
+		return now, heardSince, fmt.Errorf("read the database's clock: %w", err)
+	}
+	heardSince, err = frames.HeardSince(ctx, src.db)
+	return now, heardSince, err
+}
+
+// WantsStacks reports whether counters cannot tell which rank is the odd one.
+func WantsStacks(v api.Verdict) bool {
+	return v.Kind == api.StuckInCollective || v.Kind == api.StuckInInit || v.Kind == api.StuckInFinalize
+}
+
+// Differences returns what stacks have shown about a launch's open incident.
+func (src *Source) Differences(ctx context.Context, launchID int64) []stacktree.Difference {
+	differences, err := stacks.Differences(ctx, src.db, launchID)
+	if err != nil {
+		src.log.Warn("cannot consult a launch's stacks", "launch", launchID, "error", err)
+	}
+	return differences
+}

@@ -1,0 +1,101 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/read"
+	"github.com/rankwatch/rankwatch/web/parts"
+)
+
+// incidentsShown bounds the incidents that are read for one job.
+const incidentsShown = 20
+
+// jobPage is what each of a job's pages starts from.
+type jobPage struct {
+	*read.Selection
+	incidents []api.Incident // the job's newest
+	view      read.View      // filled by look
+}
+
+type jobHandler func(http.ResponseWriter, *http.Request, *jobPage) error
+
+// onJob finds the job in the path, if the visitor may see it.
+func (p *Pages) onJob(h jobHandler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		s, err := p.findJob(r.Context(), pathID(r), r.URL.Query().Get("at"))
+		if err != nil {
+			return err
+		}
+		return h(w, r, s)
+	}
+}
+
+func (p *Pages) findJob(ctx context.Context, jobID int64, at string) (*jobPage, error) {
+	launchID, err1 := whole("launch", param(ctx, "launch"))
+	incidentID, err2 := whole("incident", param(ctx, "incident"))
+	second, err3 := whole("at", at)
+	if err := cmp.Or(err1, err2, err3); err != nil {
+		return nil, err
+	}
+	sel, err := p.read.Select(ctx, auth.From(ctx), read.Query{JobID: jobID, LaunchID: launchID, IncidentID: incidentID})
+	if err != nil {
+		return nil, err
+	}
+	if second != 0 {
+		sel = sel.Replay(time.Unix(min(max(second, sel.Launch.StartedAt.Unix()), sel.End().Unix()), 0))
+	}
+	incidents, _, err := p.read.Incidents(ctx, auth.From(ctx), read.IncidentFilter{JobID: jobID}, read.Page{Limit: incidentsShown})
+	return &jobPage{Selection: sel, incidents: incidents}, err
+}
+
+// look reads the ranks and the verdict.
+func (s *jobPage) look(ctx context.Context) (err error) {
+	s.view, err = s.View(ctx)
+	s.view.At = cmp.Or(s.view.At, time.Now())
+	return err
+}
+
+// lastIncident returns the launch's newest incident, or nil.
+func (s *jobPage) lastIncident() *api.Incident {
+	i := slices.IndexFunc(s.incidents, func(i api.Incident) bool { return i.LaunchID == s.Launch.ID })
+	if i < 0 {
+		return nil
+	}
+	return &s.incidents[i]
+}
+
+func (s *jobPage) name() string { return jobName(s.Job.Name, s.Job.ID) }
+
+func (s *jobPage) title() string {
+	if s.Job.EndedAt == nil && s.Job.Health.Alarming() {
+		return parts.HealthWord(s.Job.Health) + ": " + s.name()
+	}
+	return s.name()
+}
+
+// link leads to another of the job's pages, on the same launch and incident.
+func (s *jobPage) link(ctx context.Context, page string, pairs ...string) string {
+	kept := []string{"launch", param(ctx, "launch"), "incident", param(ctx, "incident")}
+	return link(ctx, jobPath(s.Job.ID)+page, append(kept, pairs...)...)
+}
+
+func (s *jobPage) rankLink(ctx context.Context) parts.RankLink {
+	return func(rank int32) string { return s.link(ctx, "", "rank", strconv.Itoa(int(rank)), "at", s.replayed()) }
+}
+
+// replayed is the moment that the visitor chose, as it appears in addresses.
+func (s *jobPage) replayed() string {
+	if s.At.IsZero() || s.Past != nil {
+		return ""
+	}
+	return unix(s.At)
+}
+
+func unix(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }
