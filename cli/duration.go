@@ -1,10 +1,9 @@
 package cli
 
 import (
-	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/internal/configfile"
+	"github.com/rankwatch/rankwatch/internal/units"
 )
 
 // duration is a flag that reads lengths of time as the config file does: with
@@ -14,18 +13,14 @@ type duration time.Duration
 func (d *duration) Type() string { return "duration" }
 
 func (d *duration) Set(text string) error {
-	parsed, err := configfile.ParseDuration(text)
+	parsed, err := units.ParseDuration(text)
 	*d = duration(parsed)
 	return err
 }
 
 func (d *duration) String() string {
 	if *d == 0 {
-		return "0"
+		return "0" // which help takes for no default
 	}
-	text := time.Duration(*d).String()
-	if strings.HasSuffix(text, "m0s") {
-		return strings.TrimSuffix(text, "0s")
-	}
-	return text
+	return units.FormatDuration(time.Duration(*d))
 }

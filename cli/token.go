@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rankwatch/rankwatch/internal/configfile"
 	"github.com/rankwatch/rankwatch/internal/terminal"
+	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/rest"
 )
@@ -38,7 +38,7 @@ func tokenCreateCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.Name, request.Forever = args[0], expires == "never"
 			if expires != "" && !request.Forever {
-				life, err := configfile.ParseDuration(expires)
+				life, err := units.ParseDuration(expires)
 				if err != nil {
 					return fmt.Errorf("--expires: %w", err)
 				}

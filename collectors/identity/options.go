@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/internal/configfile"
+	"github.com/rankwatch/rankwatch/internal/units"
 )
 
 // OptedOut reports whether the user has asked not to be watched.
@@ -44,7 +44,7 @@ func (e Env) threshold(name string) (time.Duration, error) {
 	if e[name] == "" {
 		return 0, nil
 	}
-	return configfile.ParseDuration(e[name])
+	return units.ParseDuration(e[name])
 }
 
 // Ignored says which of the job's own settings cannot be read. `run` refuses

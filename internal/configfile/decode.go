@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/rankwatch/rankwatch/internal/units"
 )
 
 const fileSuffix = "_file"
@@ -163,7 +165,7 @@ func (d decoder) list(node *yaml.Node, key string, into reflect.Value) error {
 
 func (d decoder) scalar(node *yaml.Node, key string, into reflect.Value) error {
 	if into.Type() == reflect.TypeFor[time.Duration]() {
-		duration, err := ParseDuration(node.Value)
+		duration, err := units.ParseDuration(node.Value)
 		if err != nil {
 			return d.errorAt(node, key, err)
 		}

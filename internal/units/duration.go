@@ -4,10 +4,28 @@ package units
 import (
 	"fmt"
 	"time"
+
+	"github.com/prometheus/common/model"
 )
 
 // Day is the largest unit of time.
 const Day = 24 * time.Hour
+
+// ParseDuration reads a length of time that is not negative: one of Go's, such as
+// 1.5s or 1h30m, or one of Prometheus's, which has days, such as 30d.
+func ParseDuration(text string) (time.Duration, error) {
+	if d, err := model.ParseDuration(text); err == nil {
+		return time.Duration(d), nil
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf("expected a length of time such as 30s, 10m, 12h or 7d, not %q", text)
+	}
+	return d, nil
+}
+
+// FormatDuration writes a length of time, to the millisecond, as a setting gives it: "10m", "2d".
+func FormatDuration(d time.Duration) string { return model.Duration(d).String() }
 
 // Seconds is the length of time that JSON gives as a number.
 func Seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -19,3 +19,20 @@ func TestLengthsOfTime(t *testing.T) {
 		}
 	}
 }
+
+func TestSettingsOfTime(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"0": 0, "0d": 0, "1.5s": 1500 * time.Millisecond, "+90s": 90 * time.Second, "30m1h": 90 * time.Minute,
+		"2000us": 2 * time.Millisecond, "007d": 7 * Day, "106751d": 106751 * Day,
+	} {
+		got, err := ParseDuration(text)
+		if again, _ := ParseDuration(FormatDuration(got)); err != nil || got != want || again != want {
+			t.Errorf("%q is %s, and %s once written, %v; want %s", text, got, again, err, want)
+		}
+	}
+	for _, text := range []string{"", "30", "-5s", "-1d", "1.5d", "106752d", "soon"} {
+		if got, err := ParseDuration(text); err == nil {
+			t.Errorf("%q is taken for %s", text, got)
+		}
+	}
+}
