@@ -30,7 +30,7 @@ func alertsCommand() *cobra.Command {
   rankwatch alerts --json | my-bot`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect()
+			c, err := connect(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -72,7 +72,7 @@ func alertsTestCommand() *cobra.Command {
 		Short: "Have the server send a test message to a chat route",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect()
+			c, err := connect(cmd.Context())
 			if err != nil {
 				return err
 			}

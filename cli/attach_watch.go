@@ -78,7 +78,7 @@ func (a *attachment) joinServer(ctx context.Context) *uplink.Link {
 	if a.once {
 		return nil
 	}
-	server, err := endpoint.Resolve()
+	server, err := endpoint.Resolve(variables(ctx).Get)
 	if errors.Is(err, endpoint.ErrNoServer) {
 		return nil
 	}

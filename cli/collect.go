@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"maps"
-	"os"
 	"os/signal"
 	"runtime"
 	"runtime/debug"
@@ -37,15 +36,15 @@ func collectCommand() *cobra.Command {
 			defer stop()
 
 			launch.RecallHome(ctx)
-			env := identity.Parse(os.Environ())
+			env := variables(ctx)
 			config, err := node.Configure(env)
 			if err != nil {
 				return err
 			}
 			// That is the setting of the rank that started us. Each rank's own is read from it.
-			_ = os.Unsetenv(endpoint.OutputVariable) // never fails on Linux
-			var link *uplink.Link                    // nil if there is no server to report to
-			if server, err := endpoint.Resolve(); err == nil {
+			delete(env, endpoint.OutputVariable)
+			var link *uplink.Link // nil if there is no server to report to
+			if server, err := endpoint.Resolve(env.Get); err == nil {
 				link, config.OutputOff = collectorLink(ctx, server, env), server.Output == endpoint.Off
 			}
 			return node.New(config, link).Run(ctx)

@@ -13,8 +13,8 @@ import (
 
 // connect returns a client of the server that flags, variables or the config
 // file name, or else of this user's local one.
-func connect() (*client.Client, error) {
-	e, err := endpoint.Resolve()
+func connect(ctx context.Context) (*client.Client, error) {
+	e, err := endpoint.Resolve(variables(ctx).Get)
 	if err != nil {
 		return nil, err
 	}
@@ -23,7 +23,7 @@ func connect() (*client.Client, error) {
 
 // connectToJob also finds the job that a person has named, by our id or the scheduler's.
 func connectToJob(ctx context.Context, job string) (c *client.Client, id int64, err error) {
-	if c, err = connect(); err == nil {
+	if c, err = connect(ctx); err == nil {
 		id, err = findJob(ctx, c, job)
 	}
 	return c, id, err

@@ -20,7 +20,7 @@ func doctorCommand() *cobra.Command {
 job's user on a compute node, for example with srun. It exits with 1 if a check fails.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			findings := doctor.Examine(cmd.Context())
+			findings := doctor.Examine(cmd.Context(), variables(cmd.Context()))
 			if !asJSON {
 				printFindings(cmd.OutOrStdout(), findings)
 			} else if err := json.NewEncoder(cmd.OutOrStdout()).Encode(findings); err != nil {

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"github.com/rankwatch/rankwatch/collectors/launch"
@@ -20,7 +18,7 @@ that the launcher replaced, and gives a static program heartbeats and output.`,
 		Example: "  " + example,
 		Args:    needsCommand(example),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return exitStatus(launch.Exec(args, os.Environ(), cmd.ErrOrStderr()))
+			return exitStatus(launch.Exec(args, environ(cmd.Context()), cmd.ErrOrStderr()))
 		},
 	}
 	cmd.Flags().SetInterspersed(false)

@@ -56,11 +56,12 @@ job starts with it off.`,
 					return fmt.Errorf("find rankwatch's own path: %w; give it with --binary", err)
 				}
 			}
-			server, err := endpoint.Settings()
+			env := variables(cmd.Context())
+			server, err := endpoint.Settings(env.Get)
 			if err != nil {
 				return err
 			}
-			if settings.Defaults, err = hookDefaults(server); err != nil {
+			if settings.Defaults, err = hookDefaults(env, server); err != nil {
 				return err
 			}
 			settings.Endpoint = pairsOf(identity.Env{
@@ -94,13 +95,13 @@ func pairsOf(variables identity.Env) (pairs []string) {
 	return pairs
 }
 
-func hookDefaults(server endpoint.Endpoint) ([]string, error) {
+func hookDefaults(env identity.Env, server endpoint.Endpoint) ([]string, error) {
 	variables := identity.Env{
-		endpoint.ClusterVariable: os.Getenv(endpoint.ClusterVariable), endpoint.OutputVariable: server.Output,
+		endpoint.ClusterVariable: env[endpoint.ClusterVariable], endpoint.OutputVariable: server.Output,
 		command.ToolsVariable: command.Tools(),
 	}
 	// A fingerprint is of one server, so the two go together.
-	if os.Getenv(endpoint.ServerVariable) != "" || os.Getenv(endpoint.FingerprintVariable) != "" {
+	if env[endpoint.ServerVariable] != "" || env[endpoint.FingerprintVariable] != "" {
 		variables[endpoint.ServerVariable], variables[endpoint.FingerprintVariable] = server.URL, server.Fingerprint
 	}
 	pairs := pairsOf(variables)
@@ -108,7 +109,7 @@ func hookDefaults(server endpoint.Endpoint) ([]string, error) {
 		endpoint.CAFileVariable, configfile.Variable, munge.SocketVariable,
 		launch.VarProbeDir, launch.VarShm, node.VarSpool,
 	} {
-		if path := os.Getenv(name); path != "" {
+		if path := env[name]; path != "" {
 			absolute, err := filepath.Abs(path)
 			if err != nil {
 				return nil, fmt.Errorf("find %s: %w", name, err)
@@ -172,7 +173,7 @@ func hookExportsCommand() *cobra.Command {
 				return fmt.Errorf("read the earlier prolog's output: %w", err)
 			}
 			launch.RecallHome(cmd.Context())
-			lines, err := hook.Exports(cmd.Context(), identity.Parse(os.Environ()), defaults, string(earlier))
+			lines, err := hook.Exports(cmd.Context(), variables(cmd.Context()), defaults, string(earlier))
 			fmt.Fprint(cmd.OutOrStdout(), lines)
 			return err
 		},

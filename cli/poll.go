@@ -31,7 +31,7 @@ an operator of the scheduler.`,
 			if err := config.Validate(); err != nil {
 				return err
 			}
-			server, err := connect()
+			server, err := connect(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -44,7 +44,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			return errors.Join(exportGlobalFlags(cmd.Root()), readVariables(cmd))
+			return errors.Join(keepEnviron(cmd), readVariables(cmd))
 		},
 	}
 	root.AddCommand(

@@ -23,7 +23,7 @@ a job that is proved to hang is ended, and the status is %d.`, launch.StatusHung
   rankwatch run --name melt --progress 'step (\d+)' --on-hang=kill -- srun ./app`,
 		Args: needsCommand("rankwatch run -- mpirun -n 4 ./app"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options.Command, options.Stderr = args, cmd.ErrOrStderr()
+			options.Command, options.Environ, options.Stderr = args, environ(cmd.Context()), cmd.ErrOrStderr()
 			outcome, err := launch.Run(cmd.Context(), options)
 			if err != nil {
 				return err

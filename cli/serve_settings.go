@@ -56,7 +56,8 @@ func defaultDataFolder() string {
 func (s *serveSettings) load(cmd *cobra.Command) error {
 	var given []func() error
 	cmd.Flags().Visit(func(flag *pflag.Flag) { given = append(given, restorer(flag.Value)) })
-	if err := configfile.Load(configfile.Server, s); err != nil {
+	env := variables(cmd.Context())
+	if err := configfile.Load(env[configfile.Variable], configfile.Server, s); err != nil {
 		return err
 	}
 	for name, secret := range map[string]*string{
@@ -64,7 +65,7 @@ func (s *serveSettings) load(cmd *cobra.Command) error {
 		"RANKWATCH_DATABASE_URL":       &s.DatabaseURL,
 		"RANKWATCH_OIDC_CLIENT_SECRET": &s.Auth.OIDC.ClientSecret,
 	} {
-		value, err := configfile.SecretVariable(name)
+		value, err := configfile.SecretVariable(env.Get, name)
 		if err != nil {
 			return err
 		}
@@ -111,7 +112,7 @@ func (s *serveSettings) Validate() error {
 // confirmSettings checks the file's other section too, and then lists the main
 // settings as they stand after all sources were read. None of them is secret.
 func confirmSettings(cmd *cobra.Command) error {
-	if err := configfile.Load(configfile.Client, &endpoint.Endpoint{}); err != nil {
+	if err := configfile.Load(variables(cmd.Context())[configfile.Variable], configfile.Client, &endpoint.Endpoint{}); err != nil {
 		return err
 	}
 	out := cmd.OutOrStdout()

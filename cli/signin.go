@@ -15,7 +15,7 @@ func signInCommand() *cobra.Command {
 		Short: "Print a link that signs a browser in as you",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect()
+			c, err := connect(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -45,7 +45,7 @@ JOB is rankwatch's id or the scheduler's, such as 1234 or 1234_7. Write id:1234,
 slurm:1234 or sge:1234 to say which.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if view.client, err = connect(); err != nil {
+			if view.client, err = connect(cmd.Context()); err != nil {
 				return err
 			}
 			if len(args) == 1 {

@@ -56,7 +56,7 @@ func tokenCreateCommand() *cobra.Command {
 }
 
 func createToken(cmd *cobra.Command, request rest.TokenRequest, link bool) error {
-	c, err := connect()
+	c, err := connect(cmd.Context())
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func tokenListCommand() *cobra.Command {
 		Short: "List your tokens, or as an admin all of them",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect()
+			c, err := connect(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -129,7 +129,7 @@ func tokenRevokeCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("revoke a token: give its number, which `rankwatch token list` shows: %w", strconv.ErrSyntax)
 			}
-			c, err := connect()
+			c, err := connect(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/internal/endpoint"
 )
 
@@ -80,28 +82,37 @@ func addGlobalFlags(root *cobra.Command) {
 	add("cluster", "the cluster's `name`, where one server has several")
 }
 
-// exportGlobalFlags turns global flags into their variables, which is how they
-// reach endpoint.Resolve, here and in a job's collectors.
-func exportGlobalFlags(root *cobra.Command) (err error) {
-	root.PersistentFlags().VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed && err == nil {
-			err = exportFlag(flag)
+type environKey struct{}
+
+// keepEnviron gives the command's context what environ returns.
+func keepEnviron(cmd *cobra.Command) (err error) {
+	entries := os.Environ()
+	unset := func(name string) {
+		entries = slices.DeleteFunc(entries, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	}
+	cmd.Root().PersistentFlags().VisitAll(func(flag *pflag.Flag) {
+		if !flag.Changed || err != nil {
+			return
 		}
+		name, value := variableName(flag.Name), flag.Value.String()
+		if kind, _ := pflag.UnquoteUsage(flag); kind == "file" && value != "" {
+			if value, err = filepath.Abs(value); err != nil {
+				err = fmt.Errorf("--%s: %w", flag.Name, err)
+			}
+		}
+		if flag.Name == "token-file" {
+			unset(endpoint.TokenVariable) // it would win over the file
+		}
+		unset(name)
+		entries = append(entries, name+"="+value)
 	})
+	cmd.SetContext(context.WithValue(cmd.Context(), environKey{}, entries))
 	return err
 }
 
-func exportFlag(flag *pflag.Flag) (err error) {
-	value := flag.Value.String()
-	if kind, _ := pflag.UnquoteUsage(flag); kind == "file" && value != "" {
-		if value, err = filepath.Abs(value); err != nil {
-			return fmt.Errorf("--%s: %w", flag.Name, err)
-		}
-	}
-	if flag.Name == "token-file" {
-		if err := os.Unsetenv(endpoint.TokenVariable); err != nil {
-			return err
-		}
-	}
-	return os.Setenv(variableName(flag.Name), value)
-}
+// environ is this process's environment with each global flag in the place of its
+// variable. Settings are read from it, and a job that must inherit them is given it.
+func environ(ctx context.Context) []string { return ctx.Value(environKey{}).([]string) }
+
+// variables is environ by name.
+func variables(ctx context.Context) identity.Env { return identity.Parse(environ(ctx)) }

@@ -3,6 +3,7 @@ package cli
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -91,5 +92,27 @@ func TestBadVariableIsNamed(t *testing.T) {
 				t.Errorf("got %v", err)
 			}
 		})
+	}
+}
+
+func TestGlobalFlagsReachAJobAndLeaveThisProcessAlone(t *testing.T) {
+	t.Setenv("RANKWATCH_SERVER", "http://127.0.0.1:1")
+	t.Setenv("RANKWATCH_TOKEN", "from-variable")
+	var got []string
+	root := newRoot()
+	root.AddCommand(&cobra.Command{Use: "job", Run: func(cmd *cobra.Command, _ []string) { got = environ(cmd.Context()) }})
+	root.SetArgs([]string{"job", "--server", "http://127.0.0.1:2", "--token-file", "token"})
+	before := os.Environ()
+	if err := root.Execute(); err != nil || !slices.Equal(os.Environ(), before) {
+		t.Fatalf("it failed, or changed the environment: %v", err)
+	}
+	tokenFile, _ := filepath.Abs("token")
+	for entry, want := range map[string]bool{
+		"RANKWATCH_SERVER=http://127.0.0.1:2": true, "RANKWATCH_TOKEN_FILE=" + tokenFile: true,
+		"RANKWATCH_SERVER=http://127.0.0.1:1": false, "RANKWATCH_TOKEN=from-variable": false,
+	} {
+		if slices.Contains(got, entry) != want {
+			t.Errorf("a job gets %s: %v", entry, !want)
+		}
 	}
 }

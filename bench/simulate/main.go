@@ -47,7 +47,7 @@ func main() {
 }
 
 func simulate(ctx context.Context, jobs int, spec simulated.Spec) error {
-	target, err := endpoint.Resolve()
+	target, err := endpoint.Resolve(os.Getenv)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -33,8 +32,7 @@ type Finding struct {
 }
 
 // Examine runs every check.
-func Examine(ctx context.Context) []Finding {
-	env := identity.Parse(os.Environ())
+func Examine(ctx context.Context, env identity.Env) []Finding {
 	var findings []Finding
 	for _, check := range []func(context.Context, identity.Env) []Finding{checkNode, checkServer, checkSlurm, checkGridEngine} {
 		ctx, cancel := context.WithTimeout(ctx, patience)

@@ -20,7 +20,7 @@ const maxSkew = 30 * time.Second
 
 func checkServer(ctx context.Context, env identity.Env) []Finding {
 	const t topic = "server"
-	e, err := endpoint.Resolve()
+	e, err := endpoint.Resolve(env.Get)
 	if err != nil {
 		return []Finding{t.fail("Set "+endpoint.ServerVariable+", or server in the config file's client section.", "%v", err)}
 	}

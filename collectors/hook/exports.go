@@ -19,7 +19,7 @@ import (
 // Defaults are NAME=value pairs for what the task has not set, and earlier is
 // what the site's own prolog printed.
 func Exports(ctx context.Context, task identity.Env, defaults []string, earlier string) (string, error) {
-	if server, _ := endpoint.Settings(); server.Output == endpoint.Off { // after an error, the collector reports to nobody
+	if server, _ := endpoint.Settings(task.Get); server.Output == endpoint.Off { // after an error, the collector reports to nobody
 		defaults = append(defaults, endpoint.OutputVariable+"="+endpoint.Off)
 	}
 	// The job's script asks, once for all of its tasks.

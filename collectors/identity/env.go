@@ -40,6 +40,9 @@ func Parse(environ []string) Env {
 	return env
 }
 
+// Get is os.Getenv for this environment.
+func (e Env) Get(name string) string { return e[name] }
+
 // number reads a variable that holds a count or an index.
 func (e Env) number(name string) (int32, bool) {
 	n, err := strconv.ParseInt(e[name], 10, 32)

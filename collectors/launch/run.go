@@ -30,6 +30,7 @@ import (
 // Options say what to run, and how to watch it.
 type Options struct {
 	Command    []string
+	Environ    []string // what settings are read from, and the command inherits
 	Name       string
 	Progress   string
 	StallAfter time.Duration
@@ -52,11 +53,11 @@ func Run(ctx context.Context, options Options) (Outcome, error) {
 	if _, err := identity.ParseProgress(options.Progress); err != nil {
 		return Outcome{}, err
 	}
-	w := &watch{options: options, env: identity.Parse(os.Environ())}
+	w := &watch{options: options, env: identity.Parse(options.Environ)}
 	if w.isRank() {
 		settings := w.settings(endpoint.Endpoint{})
 		delete(settings, identity.VarKey) // it would make each rank a launch of its own
-		return Outcome{Status: Exec(options.Command, merge(os.Environ(), settings), options.Stderr)}, nil
+		return Outcome{Status: Exec(options.Command, merge(options.Environ, settings), options.Stderr)}, nil
 	}
 	if w.env.OptedOut() {
 		return w.runUnwatched(), nil
@@ -66,7 +67,7 @@ func Run(ctx context.Context, options Options) (Outcome, error) {
 		w.warn("the job runs unwatched", err)
 		return w.runUnwatched(), nil
 	}
-	command, environ := options.Command, merge(os.Environ(), exports)
+	command, environ := options.Command, merge(options.Environ, exports)
 	if w.job.Scheduler == wire.NoScheduler {
 		command = withExports(command, w.env)
 	}
@@ -80,7 +81,7 @@ func Run(ctx context.Context, options Options) (Outcome, error) {
 
 // runUnwatched returns only if the command cannot be run.
 func (w *watch) runUnwatched() Outcome {
-	environ := os.Environ()
+	environ := w.options.Environ
 	if w.env.OptedOut() && (w.env["SLURM_JOB_ID"] != "" || w.submits()) {
 		environ = merge(environ, identity.Env{identity.VarSlurmDisable: "1"})
 	}
@@ -114,7 +115,7 @@ func (w *watch) isRank() bool {
 
 // prepare returns the variables under which the command is watched.
 func (w *watch) prepare(ctx context.Context) (identity.Env, error) {
-	server, err := endpoint.Resolve()
+	server, err := endpoint.Resolve(w.env.Get)
 	if err != nil {
 		return nil, err
 	}

@@ -41,11 +41,11 @@ const (
 	Server Section = "server"
 )
 
-// Load fills a struct from the file that Variable names. Without it, it reads
-// the site's file and then the user's, if they are there.
-func Load(section Section, into any) error {
-	if path := os.Getenv(Variable); path != "" {
-		return Read(path, section, into)
+// Load fills a struct from the named file. With no name, it reads the site's
+// file and then the user's, if they are there.
+func Load(named string, section Section, into any) error {
+	if named != "" {
+		return Read(named, section, into)
 	}
 	paths := []string{sitePath}
 	if dir, err := os.UserConfigDir(); err == nil {
@@ -55,12 +55,11 @@ func Load(section Section, into any) error {
 		if _, err := os.Stat(path); err != nil {
 			continue
 		}
-		err := Read(path, section, into)
 		// A site's file that only the server may read is not meant for clients.
 		if section == Client && path == sitePath && unreadable(path) {
 			continue
 		}
-		if err != nil {
+		if err := Read(path, section, into); err != nil {
 			return err
 		}
 	}
@@ -139,11 +138,11 @@ func ReadSecret(path string) (string, error) {
 
 // SecretVariable returns the variable's value, or else what is in the file that
 // NAME_FILE names, or else "".
-func SecretVariable(name string) (string, error) {
-	if value := strings.TrimSpace(os.Getenv(name)); value != "" {
+func SecretVariable(getenv func(string) string, name string) (string, error) {
+	if value := strings.TrimSpace(getenv(name)); value != "" {
 		return value, nil
 	}
-	path := os.Getenv(name + "_FILE")
+	path := getenv(name + "_FILE")
 	if path == "" {
 		return "", nil
 	}

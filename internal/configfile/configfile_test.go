@@ -132,8 +132,7 @@ func TestEmptyFileChangesNothing(t *testing.T) {
 }
 
 func TestNamedFileMustExist(t *testing.T) {
-	t.Setenv(Variable, filepath.Join(t.TempDir(), "absent.yaml"))
-	if err := Load(Server, &settings{}); !errors.Is(err, os.ErrNotExist) {
+	if err := Load(filepath.Join(t.TempDir(), "absent.yaml"), Server, &settings{}); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
 }

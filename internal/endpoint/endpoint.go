@@ -1,6 +1,6 @@
 // Package endpoint finds the server that clients and collectors talk to, and the
 // token they use: from variables, else the config file, else a server that this
-// user runs on this machine. It imports nothing from server/.
+// user runs on this machine.
 package endpoint
 
 import (
@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 	"unicode"
@@ -57,9 +56,10 @@ type Endpoint struct {
 	TLS  *tls.Config  `yaml:"-"`
 }
 
-// Resolve finds the endpoint. It sends nothing.
-func Resolve() (Endpoint, error) {
-	e, err := Settings()
+// Resolve finds the endpoint, and sends nothing. getenv looks a variable up, as
+// os.Getenv does.
+func Resolve(getenv func(string) string) (Endpoint, error) {
+	e, err := Settings(getenv)
 	if err == nil && e.URL == "" {
 		err = ErrNoServer
 	}
@@ -70,26 +70,26 @@ func Resolve() (Endpoint, error) {
 }
 
 // Settings is Resolve for one who will not connect, and can do without a server.
-func Settings() (Endpoint, error) {
+func Settings(getenv func(string) string) (Endpoint, error) {
 	var e Endpoint
-	if err := configfile.Load(configfile.Client, &e); err != nil {
+	if err := configfile.Load(getenv(configfile.Variable), configfile.Client, &e); err != nil {
 		return Endpoint{}, err
 	}
-	token, err := configfile.SecretVariable(TokenVariable)
+	token, err := configfile.SecretVariable(getenv, TokenVariable)
 	if err != nil {
 		return Endpoint{}, err
 	}
 	filed := strings.TrimRight(e.URL, "/")
-	if e.URL = cmp.Or(strings.TrimRight(os.Getenv(ServerVariable), "/"), filed); filed != "" && e.URL != filed {
+	if e.URL = cmp.Or(strings.TrimRight(getenv(ServerVariable), "/"), filed); filed != "" && e.URL != filed {
 		e.Token, e.Fingerprint = "", "" // they are another server's, and this one could use the token there
 	}
-	e.Fingerprint = cmp.Or(os.Getenv(FingerprintVariable), e.Fingerprint)
-	if IsOff(os.Getenv(OutputVariable)) {
+	e.Fingerprint = cmp.Or(getenv(FingerprintVariable), e.Fingerprint)
+	if IsOff(getenv(OutputVariable)) {
 		e.Output = Off
 	}
 	e.Token = cmp.Or(token, e.Token)
-	e.Cluster = cmp.Or(os.Getenv(ClusterVariable), e.Cluster)
-	e.CAFile = cmp.Or(os.Getenv(CAFileVariable), e.CAFile)
+	e.Cluster = cmp.Or(getenv(ClusterVariable), e.Cluster)
+	e.CAFile = cmp.Or(getenv(CAFileVariable), e.CAFile)
 
 	// The local server's token goes to that server and no other.
 	if local, ok := findLocal(e.URL); ok {

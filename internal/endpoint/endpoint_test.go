@@ -31,7 +31,7 @@ func setUp(t *testing.T, config string) (file func(name, text string) string) {
 
 func want(t *testing.T, url, token string) {
 	t.Helper()
-	if e, err := Resolve(); err != nil || e.URL != url || e.Token != token {
+	if e, err := Resolve(os.Getenv); err != nil || e.URL != url || e.Token != token {
 		t.Errorf("got %q with %q, %v; want %q with %q", e.URL, e.Token, err, url, token)
 	}
 }
@@ -52,7 +52,7 @@ func TestAFilesTokenAndFingerprintAreForItsServer(t *testing.T) {
 	setUp(t, "client: {server: 'https://site/', token: sites, fingerprint: '"+fingerprint+"'}")
 	for server, given := range map[string][2]string{"https://site": {"sites", fingerprint}, "https://colleague": {"", "https://colleague"}} {
 		t.Setenv(ServerVariable, server)
-		if e, err := Resolve(); err != nil || given != [2]string{e.Token, e.Audience()} {
+		if e, err := Resolve(os.Getenv); err != nil || given != [2]string{e.Token, e.Audience()} {
 			t.Errorf("%s gets the token %q, or a credential for %q: %v", server, e.Token, e.Audience(), err)
 		}
 	}
@@ -72,7 +72,7 @@ func TestLocalServersTokenGoesOnlyToIt(t *testing.T) {
 
 	t.Setenv(ServerVariable, "")
 	withdraw()
-	if _, err := Resolve(); !errors.Is(err, ErrNoServer) {
+	if _, err := Resolve(os.Getenv); !errors.Is(err, ErrNoServer) {
 		t.Errorf("after the server has gone: %v", err)
 	}
 }
@@ -98,7 +98,7 @@ func TestNoteOfADeadServerIsIgnored(t *testing.T) {
 	if _, err := writeNote(dead.Process.Pid, Local{URL: "http://127.0.0.1:2"}); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Resolve(); !errors.Is(err, ErrNoServer) {
+	if _, err := Resolve(os.Getenv); !errors.Is(err, ErrNoServer) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -114,7 +114,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		t.Run(c[0], func(t *testing.T) {
 			t.Setenv(ServerVariable, "http://127.0.0.1:1")
 			t.Setenv(c[0], c[1])
-			if _, err := Resolve(); err == nil || !strings.Contains(err.Error(), c[2]) {
+			if _, err := Resolve(os.Getenv); err == nil || !strings.Contains(err.Error(), c[2]) {
 				t.Errorf("got %v, want %q", err, c[2])
 			}
 		})
