@@ -73,6 +73,7 @@ func TestFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"CRLF":          func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
 		"BOM and CRLF":  func(s string) string { return "\uFEFF" + strings.ReplaceAll(s, "\n", "\r\n") },
 		"quoted":        strings.NewReplacer(": 7", `: "7"`, "true", `"true"`).Replace,
+		"yes":           strings.NewReplacer("true", "yes").Replace,
 		"no last break": strings.TrimSpace,
 	} {
 		dir := t.TempDir()
@@ -134,5 +135,26 @@ func TestEmptyFileChangesNothing(t *testing.T) {
 func TestNamedFileMustExist(t *testing.T) {
 	if err := Load(filepath.Join(t.TempDir(), "absent.yaml"), Server, &settings{}); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestTextThatLooksLikeANumberIsKeptAsWritten(t *testing.T) {
+	for _, text := range []string{"0123", "1.50", "1e3", "0x1F", "yes"} {
+		var got settings
+		if err := Read(write(t, t.TempDir(), "config.yaml", "server:\n  listen: "+text), Server, &got); err != nil || got.Listen != text {
+			t.Errorf("%s is read as %q, %v", text, got.Listen, err)
+		}
+	}
+}
+
+func TestMisplacedSecretIsNotRepeated(t *testing.T) {
+	for _, text := range []string{
+		"server: hunter2", "server:\n  chat: hunter2", "server:\n  chat: [hunter2]", "server:\n  chat: [{url: [hunter2]}]",
+		"server:\n  chat: [{url: hunter2, title: ops}]", "server:\n  chat: [{url: @hunter2}]",
+	} {
+		err := Read(write(t, t.TempDir(), "config.yaml", text), Server, &settings{})
+		if err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v", text, err)
+		}
 	}
 }

@@ -18,9 +18,9 @@ import (
 
 const fileSuffix = "_file"
 
-// decoder walks YAML beside the struct that it fills. yaml's own strict mode
-// gives no line for a value that a type or a Validate method refuses, and names
-// Go types in its errors.
+// decoder walks YAML beside the struct that it fills, and leaves each single value
+// to yaml. A library's strict mode knows nothing of KEY_file or Validate, and its
+// errors name Go types and quote text that may be a secret.
 type decoder struct{ path string }
 
 // field is where a key's value goes.
@@ -52,7 +52,7 @@ func (d decoder) mapping(node *yaml.Node, key string, fields map[string]field) e
 	if node.Kind != yaml.MappingNode {
 		return d.errorAt(node, key, errors.New(`expected lines of the form "key: value", with a plain space after the colon`))
 	}
-	lines := map[field]int{}
+	lines := map[reflect.Value]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
 		name := pair[0]
 		f, known := fields[name.Value]
@@ -61,11 +61,10 @@ func (d decoder) mapping(node *yaml.Node, key string, fields map[string]field) e
 			return d.errorAt(name, key, fmt.Errorf("unknown key %q; the keys here are %s", name.Value, keys))
 		}
 		inner := strings.TrimPrefix(key+"."+name.Value, ".")
-		target := field{value: f.value}
-		if line, twice := lines[target]; twice {
+		if line, twice := lines[f.value]; twice {
 			return d.errorAt(name, inner, fmt.Errorf("already set on line %d", line))
 		}
-		lines[target] = name.Line
+		lines[f.value] = name.Line
 		if err := d.field(pair[1], inner, f); err != nil {
 			return err
 		}
@@ -94,37 +93,30 @@ func (d decoder) field(node *yaml.Node, key string, f field) error {
 	return nil
 }
 
-func (d decoder) value(node *yaml.Node, key string, into reflect.Value) error {
+func (d decoder) value(node *yaml.Node, key string, into reflect.Value) (err error) {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
 	if isNull(node) || into.Type() == reflect.TypeFor[yaml.Node]() {
 		return nil
 	}
-	if into.Kind() == reflect.Pointer {
-		into.Set(reflect.New(into.Type().Elem()))
-		into = into.Elem()
-	}
-	var err error
-	switch {
-	case readsItself(into):
-		err = d.scalar(node, key, into)
-	case into.Kind() == reflect.Struct:
+	target := into.Addr().Interface()
+	switch _, isText := target.(encoding.TextUnmarshaler); {
+	case into.Kind() == reflect.Struct && !isText:
 		err = d.mapping(node, key, fieldsOf(into))
-	case into.Kind() == reflect.Slice:
+	case into.Kind() == reflect.Slice && !isText:
 		err = d.list(node, key, into)
 	default:
-		err = d.scalar(node, key, into)
+		if err = scalar(node, target); err != nil {
+			err = d.errorAt(node, key, err)
+		}
 	}
-	if err != nil {
-		return err
-	}
-	if checker, ok := into.Addr().Interface().(interface{ Validate() error }); ok {
+	if checker, ok := target.(interface{ Validate() error }); ok && err == nil {
 		if err := checker.Validate(); err != nil {
 			return d.errorAt(blamed(node, err), key, err)
 		}
 	}
-	return nil
+	return err
 }
 
 // blamed returns the key that an error starts with, or else the whole node.
@@ -137,14 +129,6 @@ func blamed(node *yaml.Node, err error) *yaml.Node {
 		}
 	}
 	return node
-}
-
-func readsItself(v reflect.Value) bool {
-	switch v.Addr().Interface().(type) {
-	case encoding.TextUnmarshaler, yaml.Unmarshaler:
-		return true
-	}
-	return false
 }
 
 func (d decoder) list(node *yaml.Node, key string, into reflect.Value) error {
@@ -163,50 +147,32 @@ func (d decoder) list(node *yaml.Node, key string, into reflect.Value) error {
 	return nil
 }
 
-func (d decoder) scalar(node *yaml.Node, key string, into reflect.Value) error {
-	if into.Type() == reflect.TypeFor[time.Duration]() {
-		duration, err := units.ParseDuration(node.Value)
-		if err != nil {
-			return d.errorAt(node, key, err)
-		}
-		into.SetInt(int64(duration))
-		return nil
-	}
+func scalar(node *yaml.Node, target any) (err error) {
 	// Templates quote everything, so "8" is a number where one is expected.
-	if node.Kind == yaml.ScalarNode && node.Value != "" && into.Kind() != reflect.String {
-		node = &yaml.Node{Kind: yaml.ScalarNode, Value: node.Value, Line: node.Line}
-	}
-	err := node.Decode(into.Addr().Interface())
-	// yaml would cut 1.5 down to 1.
-	if err == nil && (into.CanInt() || into.CanUint()) && !readsItself(into) && node.ShortTag() != "!!int" {
-		err = errors.New("not whole")
+	unquoted := &yaml.Node{Kind: node.Kind, Value: node.Value}
+	expected, fits := "one value", node.Kind == yaml.ScalarNode
+	switch target := target.(type) {
+	case *time.Duration:
+		*target, err = units.ParseDuration(node.Value)
+		return err
+	case encoding.TextUnmarshaler:
+		if fits {
+			return node.Decode(target)
+		}
+	case *bool:
+		expected, fits = "true or false", fits && node.Value != "" && unquoted.Decode(target) == nil
+	case *int: // yaml would cut 1.5 down to 1
+		expected, fits = "a whole number", unquoted.ShortTag() == "!!int" && unquoted.Decode(target) == nil
+	default:
+		fits = node.Decode(target) == nil
 	}
 	switch {
-	case err == nil:
+	case fits:
 		return nil
-	case readsItself(into) && node.Kind == yaml.ScalarNode:
-		return d.errorAt(node, key, err)
 	case node.Kind == yaml.ScalarNode:
-		return d.errorAt(node, key, fmt.Errorf("expected %s, not %q", describe(into), node.Value))
+		return fmt.Errorf("expected %s, not %q", expected, node.Value)
 	default:
-		return d.errorAt(node, key, fmt.Errorf("expected %s", describe(into)))
-	}
-}
-
-func describe(v reflect.Value) string {
-	switch {
-	case readsItself(v):
-		return "one value"
-	case v.Kind() == reflect.Bool:
-		return "true or false"
-	case v.Kind() == reflect.Map:
-		return `lines of the form "key: value"`
-	case v.CanInt(), v.CanUint():
-		return "a whole number"
-	case v.CanFloat():
-		return "a number"
-	default:
-		return "one value"
+		return fmt.Errorf("expected %s", expected)
 	}
 }
 
