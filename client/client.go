@@ -2,48 +2,35 @@
 package client
 
 import (
-	"bytes"
 	"context"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
-	"github.com/rankwatch/rankwatch/internal/endpoint"
-	"github.com/rankwatch/rankwatch/internal/munge"
-	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/client/endpoint"
+	"github.com/rankwatch/rankwatch/internal/httpclient"
 )
 
-const (
-	maxProblem = 64 << 10
-	// patience bounds a call whose context does not, so that a server that has
-	// stopped answering does not hold up an epilog.
-	patience = time.Minute
-)
+// patience bounds a call whose context does not, so that a server that has
+// stopped answering does not hold up an epilog.
+const patience = time.Minute
 
 // Client talks to one server.
 type Client struct {
 	Endpoint endpoint.Endpoint
 }
 
-// New returns a client of a resolved endpoint.
+// New returns a client of an endpoint that endpoint.Resolve or Connect returned.
 func New(e endpoint.Endpoint) *Client { return &Client{Endpoint: e} }
 
 // Error is an answer that is not a success.
-type Error struct {
-	Status int
-	Detail string
-}
-
-func (e *Error) Error() string { return e.Detail }
+type Error = api.Problem
 
 // Transient reports whether a call that failed may work if it is tried again:
 // the server was not reached, or was in trouble of its own.
@@ -59,10 +46,8 @@ func Transient(err error) bool {
 // With no token it tries MUNGE, and failing that leaves the server to say so.
 func (c *Client) Header(ctx context.Context) http.Header {
 	header := http.Header{}
-	if c.Endpoint.Token != "" {
-		header.Set("Authorization", "Bearer "+c.Endpoint.Token)
-	} else if credential, err := munge.Encode(ctx, os.Getenv(munge.SocketVariable), c.Endpoint.Audience()); err == nil {
-		header.Set("Authorization", wire.MungeScheme+" "+credential)
+	if authorization, err := httpclient.Authorization(ctx, c.Endpoint); err == nil {
+		header.Set("Authorization", authorization)
 	}
 	return header
 }
@@ -82,7 +67,7 @@ func (c *Client) Do(ctx context.Context, method, path string, in, out any) error
 			return fmt.Errorf("encode a request for %s: %w", path, err)
 		}
 	}
-	answer, err := c.Open(ctx, method, api.Root+path, "application/json", body)
+	answer, err := c.Open(ctx, method, api.Root+path, httpclient.JSON, body)
 	if err != nil {
 		return err
 	}
@@ -99,55 +84,36 @@ func (c *Client) Do(ctx context.Context, method, path string, in, out any) error
 // Open sends a request to any path of the server, with a JSON body or none, and
 // returns the body of a successful answer.
 func (c *Client) Open(ctx context.Context, method, path, accept string, body []byte) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, c.Endpoint.URL+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, fmt.Errorf("make a request for %s: %w", path, err)
-	}
-	request.Header = c.Header(ctx)
-	request.Header.Set("Accept", accept)
+	request := httpclient.Request{Method: method, Path: path, Accept: accept, Body: body}
 	if body != nil {
-		request.Header.Set("Content-Type", "application/json")
+		request.ContentType = httpclient.JSON
 	}
-	response, err := c.Endpoint.HTTP.Do(request)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		err = failed.Err
+	answer, err := httpclient.Open(ctx, c.Endpoint, c.Header(ctx).Get("Authorization"), request)
+	if problem, ok := errors.AsType[*Error](err); ok {
+		return nil, c.advise(problem)
 	}
-	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		err = fmt.Errorf("%w; give the --fingerprint that the server printed, or name the site's CA with --ca-file", err)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reach the server at %s: %w", c.Endpoint.URL, err)
-	}
-	if response.StatusCode >= http.StatusMultipleChoices {
-		defer response.Body.Close()
-		return nil, c.ReadError(response)
-	}
-	return response.Body, nil
+	return answer, err
 }
 
 // ReadError turns an answer that is not a success into an *Error.
 func (c *Client) ReadError(response *http.Response) error {
-	var problem struct {
-		Detail string
-		Errors []struct{ Location, Message string }
+	return c.advise(httpclient.ReadProblem(response))
+}
+
+// advise adds what the server cannot know of the caller's settings.
+func (c *Client) advise(problem *Error) error {
+	if problem.Detail == "" {
+		problem.Detail = fmt.Sprintf("%s answered %d %s", c.Endpoint.URL, problem.Status, http.StatusText(problem.Status))
+		if problem.Status == http.StatusBadRequest && strings.HasPrefix(c.Endpoint.URL, "http://") {
+			problem.Detail += "; if it serves HTTPS, use the settings that it printed at its start"
+		}
 	}
-	err := json.NewDecoder(io.LimitReader(response.Body, maxProblem)).Decode(&problem)
-	if err != nil || problem.Detail == "" {
-		problem.Detail = fmt.Sprintf("%s answered %s", c.Endpoint.URL, response.Status)
-	}
-	if err != nil && response.StatusCode == http.StatusBadRequest && response.TLS == nil {
-		problem.Detail += "; if it serves HTTPS, use the settings that it printed at its start"
-	}
-	if response.StatusCode == http.StatusUnauthorized && c.Endpoint.Token == "" {
+	if problem.Status == http.StatusUnauthorized && c.Endpoint.Token == "" {
 		advice := fmt.Sprintf("%s needs a token: set %s", c.Endpoint.URL, endpoint.TokenVariable)
 		if strings.Contains(problem.Detail, "MUNGE") {
 			advice += " (" + problem.Detail + ")"
 		}
 		problem.Detail = advice
 	}
-	parts := []string{problem.Detail}
-	for _, e := range problem.Errors {
-		parts = append(parts, strings.TrimSpace(e.Location+" "+e.Message))
-	}
-	return &Error{Status: response.StatusCode, Detail: strings.Join(parts, ": ")}
+	return problem
 }

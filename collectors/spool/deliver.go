@@ -12,6 +12,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -162,7 +163,7 @@ func (s *Spool) remove(p *parcel, note func(*Status)) {
 
 // hopeless reports whether sending the same batch again would be refused again.
 func hopeless(err error) bool {
-	refusal, ok := errors.AsType[*uplink.Refusal](err)
+	refusal, ok := errors.AsType[*api.Problem](err)
 	return ok && refusal.Path == wire.PathBatch &&
 		slices.Contains([]int{
 			http.StatusBadRequest, http.StatusGone, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity,
@@ -170,7 +171,7 @@ func hopeless(err error) bool {
 }
 
 func retryAfter(err error) time.Duration {
-	if refusal, ok := errors.AsType[*uplink.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*api.Problem](err); ok {
 		return min(refusal.RetryAfter, longestRetryAfter)
 	}
 	return 0

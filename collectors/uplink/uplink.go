@@ -6,18 +6,24 @@ package uplink
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/rankwatch/rankwatch/internal/endpoint"
-	"github.com/rankwatch/rankwatch/internal/munge"
+	"github.com/rankwatch/rankwatch/internal/httpclient"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-const jsonType = "application/json"
+// Request is one request to the server.
+type Request = httpclient.Request
+
+func post(path, contentType string, body []byte) Request {
+	return Request{Method: http.MethodPost, Path: path, ContentType: contentType, Body: body}
+}
+
+// Status is the HTTP status of a refusal, or 0 for any other error.
+func Status(err error) int { return httpclient.Status(err) }
 
 // Link talks to the server for one job. It is safe for concurrent use, and
 // sets no time limits: contexts do.
@@ -55,7 +61,7 @@ func (l *Link) welcome(ctx context.Context, refused string) (welcome wire.Welcom
 }
 
 func (l *Link) greet(ctx context.Context) (wire.Welcome, error) {
-	authorization, err := l.credential(ctx)
+	authorization, err := httpclient.Authorization(ctx, l.server)
 	if err != nil {
 		return wire.Welcome{}, err
 	}
@@ -65,7 +71,7 @@ func (l *Link) greet(ctx context.Context) (wire.Welcome, error) {
 	if err != nil {
 		return wire.Welcome{}, fmt.Errorf("encode hello: %w", err)
 	}
-	answer, err := l.exchange(ctx, authorization, Request{http.MethodPost, wire.PathHello, jsonType, body})
+	answer, err := httpclient.Exchange(ctx, l.server, authorization, post(wire.PathHello, httpclient.JSON, body))
 	if err != nil {
 		return wire.Welcome{}, err
 	}
@@ -76,41 +82,27 @@ func (l *Link) greet(ctx context.Context) (wire.Welcome, error) {
 	return welcome, nil
 }
 
-func (l *Link) credential(ctx context.Context) (string, error) {
-	if l.server.Token != "" {
-		return "Bearer " + l.server.Token, nil
-	}
-	if !munge.Installed(os.Getenv(munge.SocketVariable)) {
-		return "", errors.New("there is no token and no MUNGE: set " + endpoint.TokenVariable)
-	}
-	credential, err := munge.Encode(ctx, os.Getenv(munge.SocketVariable), l.server.Audience())
-	if err != nil {
-		return "", fmt.Errorf("%s is not set, and %w", endpoint.TokenVariable, err)
-	}
-	return wire.MungeScheme + " " + credential, nil
-}
-
 // Do makes a request with the job's token, and returns the body of the answer.
-// An answer other than 2xx is a *Refusal.
+// An answer other than 2xx is a *api.Problem.
 func (l *Link) Do(ctx context.Context, request Request) ([]byte, error) {
 	welcome, err := l.Hello(ctx)
 	if err != nil {
 		return nil, err
 	}
-	answer, err := l.exchange(ctx, "Bearer "+welcome.Token, request)
+	answer, err := httpclient.Exchange(ctx, l.server, "Bearer "+welcome.Token, request)
 	if Status(err) != http.StatusUnauthorized {
 		return answer, err
 	}
 	if welcome, err = l.welcome(ctx, welcome.Token); err != nil {
 		return nil, err
 	}
-	return l.exchange(ctx, "Bearer "+welcome.Token, request)
+	return httpclient.Exchange(ctx, l.server, "Bearer "+welcome.Token, request)
 }
 
 // SendBatch posts a batch that wire.EncodeBatch made.
 func (l *Link) SendBatch(ctx context.Context, encoded []byte) (wire.Ack, error) {
 	var ack wire.Ack
-	answer, err := l.Do(ctx, Request{http.MethodPost, wire.PathBatch, wire.ContentType, encoded})
+	answer, err := l.Do(ctx, post(wire.PathBatch, wire.ContentType, encoded))
 	if err != nil {
 		return ack, err
 	}
@@ -126,6 +118,6 @@ func (l *Link) End(ctx context.Context, end wire.End) error {
 	if err != nil {
 		return fmt.Errorf("encode the job's end: %w", err)
 	}
-	_, err = l.Do(ctx, Request{http.MethodPost, wire.PathEnd, jsonType, body})
+	_, err = l.Do(ctx, post(wire.PathEnd, httpclient.JSON, body))
 	return err
 }

@@ -88,7 +88,7 @@ func (s *Server) Open(ctx context.Context, spec Spec) (*Job, error) {
 		Age: max(spec.History, -spec.TroubleAfter),
 	}}
 	var welcome wire.Welcome
-	if err := s.postJSON(ctx, wire.PathHello, s.token, hello, &welcome); err != nil {
+	if err := s.postJSON(ctx, wire.PathHello, s.endpoint.Token, hello, &welcome); err != nil {
 		return nil, fmt.Errorf("open a simulated job: %w", err)
 	}
 	j := &Job{ID: welcome.JobID, spec: spec, server: s, token: welcome.Token, zero: time.Now().Add(-hello.Job.Age)}

@@ -5,21 +5,20 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
-	"fmt"
-	"io"
 	"net/http"
 	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/rankwatch/rankwatch/internal/endpoint"
+	"github.com/rankwatch/rankwatch/internal/httpclient"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Server is a rankwatch server that simulated jobs report to.
 type Server struct {
-	url, token string
-	client     *http.Client
+	endpoint endpoint.Endpoint
 
 	// Counts of what the server has acknowledged, and of requests sent again.
 	Heartbeats, Lines, Retries atomic.Int64
@@ -30,57 +29,39 @@ type Server struct {
 // NewServer returns a Server for a URL and a user's or admin's token.
 func NewServer(url, token string) *Server {
 	transport := &http.Transport{MaxIdleConnsPerHost: 1 << 16, IdleConnTimeout: time.Minute, DisableCompression: true}
-	return &Server{url: url, token: token, client: &http.Client{Transport: transport, Timeout: 30 * time.Second}}
+	return &Server{endpoint: endpoint.Endpoint{URL: url, Token: token, HTTP: &http.Client{Transport: transport, Timeout: 30 * time.Second}}}
 }
 
 // UseTLS sets how an https server is checked. Call it before Open.
 func (s *Server) UseTLS(config *tls.Config) {
-	s.client.Transport.(*http.Transport).TLSClientConfig = config
+	s.endpoint.HTTP.Transport.(*http.Transport).TLSClientConfig = config
 }
 
 // Close closes the connections that are not in use.
-func (s *Server) Close() { s.client.CloseIdleConnections() }
+func (s *Server) Close() { s.endpoint.HTTP.CloseIdleConnections() }
 
 func (s *Server) postJSON(ctx context.Context, path, token string, in, out any) error {
 	body, err := json.Marshal(in)
 	if err != nil {
 		return err
 	}
-	return s.post(ctx, path, token, "application/json", func() []byte { return body }, out)
+	return s.post(ctx, path, token, httpclient.JSON, func() []byte { return body }, out)
 }
 
 // post tries for a minute, as long as the server might yet take the request.
 func (s *Server) post(ctx context.Context, path, token, contentType string, body func() []byte, out any) error {
 	answer, err := backoff.Retry(ctx, func() ([]byte, error) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url+path, bytes.NewReader(body()))
-		if err != nil {
-			return nil, backoff.Permanent(err)
+		request := httpclient.Request{Method: http.MethodPost, Path: path, ContentType: contentType, Body: body()}
+		answer, err := httpclient.Exchange(ctx, s.endpoint, "Bearer "+token, request)
+		if status := httpclient.Status(err); status != 0 && status < http.StatusInternalServerError && status != http.StatusTooManyRequests {
+			err = backoff.Permanent(err)
 		}
-		request.Header.Set("Authorization", "Bearer "+token)
-		request.Header.Set("Content-Type", contentType)
-		return s.attempt(request)
+		return answer, err
 	}, backoff.WithMaxElapsedTime(time.Minute), backoff.WithNotify(func(error, time.Duration) { s.Retries.Add(1) }))
 	if err != nil {
 		return err
 	}
 	return json.Unmarshal(answer, out)
-}
-
-func (s *Server) attempt(request *http.Request) ([]byte, error) {
-	response, err := s.client.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode == http.StatusOK {
-		return answer, err
-	}
-	err = fmt.Errorf("%s: %s: %s", request.URL.Path, response.Status, bytes.TrimSpace(answer))
-	if response.StatusCode < http.StatusInternalServerError && response.StatusCode != http.StatusTooManyRequests {
-		return nil, backoff.Permanent(err)
-	}
-	return nil, err
 }
 
 func (s *Server) postBatch(ctx context.Context, j *Job, batch *wire.Batch) (ack wire.Ack, err error) {
