@@ -11,7 +11,7 @@ import (
 )
 
 // withdrawals is the Postgres channel that says a token or a session has been ended.
-const withdrawals = "credentials_withdrawn"
+const withdrawals = postgres.CredentialsWithdrawn
 
 // epoch is a time in which no credential is withdrawn, so that what was checked in
 // it need not be checked again.

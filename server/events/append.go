@@ -10,7 +10,7 @@ import (
 )
 
 // Channel is notified when events have been appended.
-const Channel = "rankwatch_events"
+const Channel = postgres.EventsAppended
 
 // Change names what a transaction did.
 type Change struct {

@@ -3,8 +3,6 @@ package notify
 import (
 	"bytes"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -16,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 )
 
 const (
@@ -101,24 +101,24 @@ func retryAfter(header string) time.Duration {
 	return 0
 }
 
+
+
 // sign adds the headers of the Standard Webhooks scheme.
 func sign(header http.Header, secret, id string, body []byte) error {
-	key, err := signingKey(secret)
+	signer, err := newSigner(secret)
 	if err != nil {
 		return err
 	}
-	now := strconv.FormatInt(time.Now().Unix(), 10)
-	mac := hmac.New(sha256.New, key)
-	mac.Write([]byte(id + "." + now + "."))
-	mac.Write(body)
-	header.Set("Webhook-Id", id)
-	header.Set("Webhook-Timestamp", now)
-	header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
-	return nil
+	now := time.Now()
+	signature, err := signer.Sign(id, now, body)
+	header.Set(webhooks.HeaderWebhookID, id)
+	header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	header.Set(webhooks.HeaderWebhookSignature, signature)
+	return err
 }
 
-// signingKey is the secret's own bytes, or, after "whsec_", what it encodes.
-func signingKey(secret string) ([]byte, error) {
+// newSigner signs with the secret's own bytes, or, after "whsec_", what it encodes.
+func newSigner(secret string) (*webhooks.Webhook, error) {
 	key := []byte(secret)
 	if encoded, ok := strings.CutPrefix(secret, "whsec_"); ok {
 		var err error
@@ -129,5 +129,5 @@ func signingKey(secret string) ([]byte, error) {
 	if len(key) < minSecret {
 		return nil, fmt.Errorf("a webhook needs a secret of at least %d bytes to sign with", minSecret)
 	}
-	return key, nil
+	return webhooks.NewWebhookRaw(key)
 }

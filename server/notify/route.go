@@ -54,7 +54,7 @@ func (r Route) Validate() error {
 		return fmt.Errorf("route %s: the url must be a whole http:// or https:// address", r.Name)
 	}
 	if r.Service == "webhook" {
-		if _, err := signingKey(r.Secret); err != nil {
+		if _, err := newSigner(r.Secret); err != nil {
 			return fmt.Errorf("route %s: %w", r.Name, err)
 		}
 	}

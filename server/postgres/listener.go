@@ -2,113 +2,72 @@ package postgres
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgxlisten"
 )
 
-// subscriberQueue is how many payloads wait for a subscriber; more are dropped.
-const subscriberQueue = 64
+// The channels that servers notify each other on. A new one goes into NewListener too.
+const (
+	EventsAppended       = "rankwatch_events"
+	CredentialsWithdrawn = "credentials_withdrawn"
+	StacksRequested      = "rankwatch_stacks_requested"
+	StacksAnswered       = "rankwatch_stacks_answered"
+	StacksFinished       = "rankwatch_stacks_finished"
+)
 
 // Listener turns NOTIFY into wake-ups, over one connection. A wake-up can be
 // lost, so it only ever tells a reader to look at the tables sooner than it
 // would have anyway.
 type Listener struct {
-	db *pgxpool.Pool
-
-	mu          sync.Mutex
-	subscribers map[string]map[chan string]struct{}
-	interrupt   context.CancelFunc // makes Run listen to a new channel
+	connection pgxlisten.Listener
+	channels   map[string]*subscribers
 }
 
 // NewListener returns a listener that does nothing until Run.
 func NewListener(db *pgxpool.Pool) *Listener {
-	return &Listener{db: db, subscribers: map[string]map[chan string]struct{}{}, interrupt: func() {}}
+	connect := func(ctx context.Context) (*pgx.Conn, error) { return pgx.ConnectConfig(ctx, db.Config().ConnConfig) }
+	l := &Listener{pgxlisten.Listener{Connect: connect, ReconnectDelay: time.Second}, map[string]*subscribers{}}
+	for _, channel := range []string{EventsAppended, CredentialsWithdrawn, StacksRequested, StacksAnswered, StacksFinished} {
+		l.channels[channel] = &subscribers{}
+		l.connection.Handle(channel, l.channels[channel])
+	}
+	return l
 }
 
-// Subscribe delivers the payloads sent on a Postgres channel until cancel is
-// called. An empty payload also follows each time that some may have been missed.
-func (l *Listener) Subscribe(channel string) (payloads <-chan string, cancel func()) {
-	queue := make(chan string, subscriberQueue)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.subscribers[channel] == nil {
-		l.subscribers[channel] = map[chan string]struct{}{}
-		l.interrupt()
-	}
-	l.subscribers[channel][queue] = struct{}{}
-	return queue, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		delete(l.subscribers[channel], queue)
-	}
+// Subscribe wakes the caller, until cancel is called, when one of the channels above
+// is notified, and after each new connection. Wake-ups that wait become one.
+func (l *Listener) Subscribe(channel string) (woken <-chan struct{}, cancel func()) {
+	queue, queues := make(chan struct{}, 1), &l.channels[channel].queues
+	queues.Store(queue, nil)
+	return queue, func() { queues.Delete(queue) }
 }
 
-// Run listens until ctx ends, connecting again whenever it has to.
+// Run listens until ctx ends, connecting again whenever it has to. The readers
+// report an outage.
 func (l *Listener) Run(ctx context.Context) error {
-	for {
-		l.listen(ctx)
+	_ = l.connection.Listen(ctx) // its only error is that of ctx
+	return nil
+}
+
+// subscribers are those of one channel. Each key of queues is a chan struct{}.
+type subscribers struct{ queues sync.Map }
+
+func (s *subscribers) HandleNotification(ctx context.Context, note *pgconn.Notification, conn *pgx.Conn) error {
+	return s.HandleBacklog(ctx, note.Channel, conn)
+}
+
+// HandleBacklog wakes them all. pgxlisten calls it once a new connection listens.
+func (s *subscribers) HandleBacklog(context.Context, string, *pgx.Conn) error {
+	for queue := range s.queues.Range {
 		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(time.Second):
-		}
-	}
-}
-
-// listen returns when the connection fails. The readers report an outage.
-func (l *Listener) listen(ctx context.Context) {
-	conn, err := pgx.ConnectConfig(ctx, l.db.Config().ConnConfig)
-	if err != nil {
-		return
-	}
-	defer conn.Close(ctx)
-	for ctx.Err() == nil {
-		if err := l.relay(ctx, conn); err != nil {
-			return
-		}
-	}
-}
-
-// relay passes notifications on until there is a new channel to listen to.
-func (l *Listener) relay(ctx context.Context, conn *pgx.Conn) error {
-	unchanged, interrupt := context.WithCancel(ctx)
-	defer interrupt()
-	l.mu.Lock()
-	l.interrupt = interrupt
-	channels := slices.Collect(maps.Keys(l.subscribers))
-	l.mu.Unlock()
-
-	for _, channel := range channels {
-		if _, err := conn.Exec(ctx, "LISTEN "+pgx.Identifier{channel}.Sanitize()); err != nil {
-			return err
-		}
-		l.wake(channel, "")
-	}
-	for {
-		note, err := conn.WaitForNotification(unchanged)
-		switch {
-		case err == nil:
-			l.wake(note.Channel, note.Payload)
-		case unchanged.Err() != nil:
-			return nil
-		default:
-			return err
-		}
-	}
-}
-
-func (l *Listener) wake(channel, payload string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for queue := range l.subscribers[channel] {
-		select {
-		case queue <- payload:
+		case queue.(chan struct{}) <- struct{}{}:
 		default:
 		}
 	}
+	return nil
 }

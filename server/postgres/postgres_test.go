@@ -69,24 +69,23 @@ func TestOpenRefusesANewerSchema(t *testing.T) {
 	}
 }
 
+
 func TestListenerWakesAgainAfterLosingItsConnection(t *testing.T) {
 	ctx, db := t.Context(), pgtest.New(t)
 	listener := postgres.NewListener(db)
-	go listener.Run(ctx) //nolint:errcheck // it only ever returns nil
-	payloads, cancel := listener.Subscribe("news")
+	woken, cancel := listener.Subscribe(postgres.EventsAppended)
 	defer cancel()
-	for _, word := range []string{"before", "after"} {
-		if got := <-payloads; got != "" {
-			t.Fatalf("got %q, want the empty payload that says listening has begun", got)
-		}
-		if _, err := db.Exec(ctx, `SELECT pg_notify('news', $1)`, word); err != nil {
+	go listener.Run(ctx) //nolint:errcheck // it only ever returns nil
+	for range 2 {
+		<-woken // listening has begun
+		if _, err := db.Exec(ctx, `SELECT pg_notify($1, '')`, postgres.EventsAppended); err != nil {
 			t.Fatal(err)
 		}
-		if got := <-payloads; got != word {
-			t.Fatalf("got %q, want %q", got, word)
-		}
-		if _, err := db.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query LIKE 'LISTEN%'`); err != nil {
-			t.Fatal(err)
+		<-woken
+		ended, err := db.Exec(ctx, `
+			SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND query ILIKE 'LISTEN%'`)
+		if err != nil || ended.RowsAffected() != 1 {
+			t.Fatalf("ended %d connections, %v", ended.RowsAffected(), err)
 		}
 	}
 }

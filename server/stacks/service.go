@@ -24,9 +24,9 @@ import (
 
 // Channels that are notified when a request is made, answered by a node, and finished.
 const (
-	requested = "rankwatch_stacks_requested"
-	answered  = "rankwatch_stacks_answered"
-	finished  = "rankwatch_stacks_finished"
+	requested = postgres.StacksRequested
+	answered  = postgres.StacksAnswered
+	finished  = postgres.StacksFinished
 )
 
 // pollInterval stands in for a notification that was lost.
@@ -88,12 +88,9 @@ func (s *Service) repeat(ctx context.Context, channel string, work func(context.
 
 // await returns after one or more notifications or the poll interval, and
 // reports false if ctx ends first.
-func await(ctx context.Context, wake <-chan string) bool {
+func await(ctx context.Context, wake <-chan struct{}) bool {
 	select {
 	case <-wake:
-		for len(wake) > 0 {
-			<-wake
-		}
 	case <-time.After(pollInterval):
 	case <-ctx.Done():
 	}
