@@ -54,3 +54,16 @@ func TestRedrawFitsTheScreen(t *testing.T) {
 		t.Errorf("in a pipe: %q", got)
 	}
 }
+
+func TestParagraphBreaksBetweenWords(t *testing.T) {
+	const text = "rank 3  waits in /a/path/longer/than/a/line for rank 4"
+	for width, want := range map[int]string{
+		0:  "rank 3 waits in /a/path/longer/than/a/line for rank 4\n",
+		12: "rank 3\nwaits in\n/a/path/longer/than/a/line\nfor rank 4\n",
+		13: "rank 3 waits\nin\n/a/path/longer/than/a/line\nfor rank 4\n",
+	} {
+		if got := (Screen{Width: width}).Paragraph(text); got != want {
+			t.Errorf("at width %d: %q", width, got)
+		}
+	}
+}

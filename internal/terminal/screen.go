@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/mitchellh/go-wordwrap"
 	"golang.org/x/term"
 )
 
@@ -66,14 +67,9 @@ func (s Screen) Paint(c Colour, text string) string {
 
 // Paragraph makes text safe, and on a terminal breaks it between words.
 func (s Screen) Paragraph(text string) string {
-	var lines []string
-	for word := range strings.FieldsSeq(Line(text)) {
-		last := len(lines) - 1
-		if last < 0 || s.Width > 0 && len(lines[last])+1+len(word) >= s.Width {
-			lines = append(lines, word)
-		} else {
-			lines[last] += " " + word
-		}
+	text = strings.Join(strings.Fields(Line(text)), " ")
+	if s.Width > 0 {
+		text = wordwrap.WrapString(text, uint(s.Width-1))
 	}
-	return strings.Join(lines, "\n") + "\n"
+	return text + "\n"
 }

@@ -37,13 +37,14 @@ func Table(rows [][]string, paint func(column int, cell string) string) string {
 	return table.String()
 }
 
-// Shorten cuts text to at most width characters, and marks the cut.
-func Shorten(text string, width int) string {
+// Shorten cuts text to at most limit characters, and marks the cut. It counts
+// characters and not columns, so that it also keeps text within a service's limit.
+func Shorten(text string, limit int) string {
 	runes := []rune(text)
-	if len(runes) <= width {
+	if len(runes) <= limit {
 		return text
 	}
-	return string(runes[:max(width-1, 0)]) + "…"
+	return string(runes[:max(limit-1, 0)]) + "…"
 }
 
 // JSON prints a value as indented JSON. The encoder escapes only the lower
