@@ -9,9 +9,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -45,11 +42,7 @@ func main() {
 	flag.StringVar(&o.profile, "profile", "", "write the server's CPU profile to this file")
 	flag.BoolVar(&o.reads, "reads", false, "afterwards, still under load, time the queries behind the job page")
 	flag.Parse()
-	measured.Main(func() error {
-		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-		defer stop()
-		return run(ctx, o)
-	})
+	measured.Main(measured.Settings{}, o.run)
 }
 
 // load is one run of the benchmark.
@@ -61,15 +54,10 @@ type load struct {
 	watches []*stopwatch // of the first jobs, which have a page open
 }
 
-func run(ctx context.Context, o options) error {
+func (o options) run(ctx context.Context, server *measured.Server) error {
 	if o.jobs < 1 || o.ranks < o.jobs {
 		return errors.New("there must be a job, and a rank for each job")
 	}
-	server, err := measured.Start(ctx, measured.Settings{})
-	if err != nil {
-		return err
-	}
-	defer server.Stop()
 	l := &load{options: o, server: server, client: simulated.NewServer(server.URL, server.Token)}
 	if err := l.open(ctx); err != nil {
 		return err

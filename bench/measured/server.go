@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime/pprof"
 	"strings"
@@ -34,7 +35,7 @@ type Settings struct {
 	// KeepFor, if not zero, is the time of retention for everything.
 	KeepFor time.Duration
 
-	Data, Token string // set by Start
+	Data, Token string // set by Main
 }
 
 func (s Settings) config() server.Config {
@@ -44,7 +45,7 @@ func (s Settings) config() server.Config {
 	return config
 }
 
-// Server is a running server, on a folder that Stop removes.
+// Server is a running server, on a folder that is removed afterwards.
 type Server struct {
 	URL, Token string
 	DB         *pgxpool.Pool
@@ -54,16 +55,35 @@ type Server struct {
 	orders io.WriteCloser // a line starts a CPU profile; closing it stops the server
 }
 
-// Main runs a benchmark and exits. Start runs the same program again as the
-// server, and Main then serves instead.
-func Main(benchmark func() error) {
-	if config, ok := os.LookupEnv(settingsVariable); ok {
-		benchmark = func() error { return serve(config) }
+// Main runs a benchmark against a server on the loopback, and exits if it fails.
+// The server is the same program run again, in which Main serves instead.
+func Main(settings Settings, benchmark func(context.Context, *Server) error) {
+	var err error
+	if encoded, ok := os.LookupEnv(settingsVariable); ok {
+		err = serve(encoded)
+	} else {
+		err = run(settings, benchmark)
 	}
-	if err := benchmark(); err != nil {
+	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", filepath.Base(os.Args[0]), err)
 		os.Exit(1)
 	}
+}
+
+func run(settings Settings, benchmark func(context.Context, *Server) error) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	dir, err := os.MkdirTemp("", "rankwatch-bench-")
+	if err != nil {
+		return err
+	}
+	s := &Server{Token: rand.Text(), dir: dir}
+	defer s.stop()
+	settings.Data, settings.Token = dir, s.Token
+	if err := s.start(ctx, settings); err != nil {
+		return fmt.Errorf("start the server: %w", err)
+	}
+	return benchmark(ctx, s)
 }
 
 func serve(encoded string) error {
@@ -90,21 +110,6 @@ func serve(encoded string) error {
 	return server.Run(ctx, settings.config(), log, func(_ *server.Server, at server.Address) { fmt.Println(at.URL) })
 }
 
-// Start runs a server on the loopback, and returns once it answers.
-func Start(ctx context.Context, settings Settings) (*Server, error) {
-	dir, err := os.MkdirTemp("", "rankwatch-bench-")
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{Token: rand.Text(), dir: dir}
-	settings.Data, settings.Token = dir, s.Token
-	if err := s.start(ctx, settings); err != nil {
-		s.Stop()
-		return nil, fmt.Errorf("start the server: %w", err)
-	}
-	return s, nil
-}
-
 func (s *Server) start(ctx context.Context, settings Settings) error {
 	self, errSelf := os.Executable()
 	encoded, errJSON := json.Marshal(settings)
@@ -129,14 +134,14 @@ func (s *Server) start(ctx context.Context, settings Settings) error {
 	return err
 }
 
-// Profile makes the server write a profile of its CPU, from now until Stop.
+// Profile makes the server write a profile of its CPU, from now until it stops.
 func (s *Server) Profile(path string) error {
 	_, err := fmt.Fprintln(s.orders, path)
 	return err
 }
 
-// Stop ends the server and Postgres, and deletes their data.
-func (s *Server) Stop() {
+// stop ends the server and Postgres, and deletes their data.
+func (s *Server) stop() {
 	if s.DB != nil {
 		s.DB.Close()
 	}

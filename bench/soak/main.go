@@ -9,9 +9,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,19 +27,12 @@ func main() {
 	lasting := flag.Duration("for", time.Minute, "how long to run")
 	slots := flag.Int("jobs", 20, "jobs that run at once")
 	flag.Parse()
-	measured.Main(func() error {
-		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-		defer stop()
-		return run(ctx, *lasting, *slots)
+	measured.Main(measured.Settings{StallAfter: stallAfter, KeepFor: keepFor}, func(ctx context.Context, server *measured.Server) error {
+		return run(ctx, server, *lasting, *slots)
 	})
 }
 
-func run(ctx context.Context, lasting time.Duration, slots int) error {
-	server, err := measured.Start(ctx, measured.Settings{StallAfter: stallAfter, KeepFor: keepFor})
-	if err != nil {
-		return err
-	}
-	defer server.Stop()
+func run(ctx context.Context, server *measured.Server, lasting time.Duration, slots int) error {
 	s := &soak{server: server, client: simulated.NewServer(server.URL, server.Token), started: time.Now()}
 	fmt.Printf("%d simulated jobs at a time for %s; stalled after %s; everything kept for %s\n", slots, lasting, stallAfter, keepFor)
 
