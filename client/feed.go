@@ -41,25 +41,18 @@ func (c *Client) Follow(ctx context.Context, query url.Values, handle func(Event
 	maps.Copy(cursor, query)
 	delay := backoff.NewExponentialBackOff()
 	delay.MaxInterval = 10 * time.Second
-	for {
+	_, err := backoff.Retry(ctx, func() (any, error) {
 		conn, err := c.dialFeed(ctx, cursor)
-		if err == nil {
-			delay.Reset()
-			err = readFeed(ctx, conn, cursor, handle)
+		if err != nil {
+			return nil, err
 		}
-		if ctx.Err() != nil {
-			return nil
-		}
-		if final, ok := errors.AsType[*backoff.PermanentError](err); ok {
-			return final.Err
-		}
-		lost(err)
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(delay.NextBackOff()):
-		}
+		delay.Reset()
+		return nil, readFeed(ctx, conn, cursor, handle)
+	}, backoff.WithBackOff(delay), backoff.WithMaxElapsedTime(0), backoff.WithNotify(func(err error, _ time.Duration) { lost(err) }))
+	if ctx.Err() != nil {
+		return nil
 	}
+	return err
 }
 
 // dialFeed connects, and notes in cursor where a feed with no "after" began.

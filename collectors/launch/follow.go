@@ -9,7 +9,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/rankwatch/rankwatch/collectors/uplink"
+	"github.com/rankwatch/rankwatch/internal/httpclient"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -76,7 +76,7 @@ func (w *watch) greet(ctx context.Context) (wire.Welcome, error) {
 			return welcome, err
 		}
 		w.failing = err != nil
-		switch status := uplink.Status(err); {
+		switch status := httpclient.Status(err); {
 		case err == nil:
 		case status/100 == 4 && status != http.StatusTooManyRequests:
 			w.warn("the job runs unwatched", err)

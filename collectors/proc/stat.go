@@ -29,7 +29,6 @@ type Stat struct {
 	CPU         time.Duration
 	UserCPU     time.Duration // the part of CPU that was spent outside the kernel
 	ChildrenCPU time.Duration // of those that it has waited for
-	MajorFaults uint64
 	RSS         uint64        // bytes
 	Started     time.Duration // after boot; with the pid, it names one process for good
 }
@@ -73,7 +72,6 @@ func parseStat(text []byte) (Stat, error) {
 		Name:        string(text[first+1 : last]),
 		Traced:      text[last+2] == 't',
 		PPID:        int(field[4]),
-		MajorFaults: field[12],
 		CPU:         time.Duration(field[14]+field[15]) * Tick,
 		UserCPU:     time.Duration(field[14]) * Tick,
 		ChildrenCPU: time.Duration(field[16]+field[17]) * Tick,

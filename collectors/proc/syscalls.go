@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -17,76 +18,60 @@ const (
 )
 
 type syscallInfo struct {
-	name string
-	on   operand
+	name    string
+	on      operand
+	numbers []int
 }
 
 // blockingSyscalls are those that a rank is likely to be found waiting in,
 // under the names that a programmer calls them by.
-var blockingSyscalls = map[int]syscallInfo{
-	unix.SYS_READ:            {"read", onDescriptor},
-	unix.SYS_READV:           {"read", onDescriptor},
-	unix.SYS_PREAD64:         {"read", onDescriptor},
-	unix.SYS_PREADV:          {"read", onDescriptor},
-	unix.SYS_WRITE:           {"write", onDescriptor},
-	unix.SYS_WRITEV:          {"write", onDescriptor},
-	unix.SYS_PWRITE64:        {"write", onDescriptor},
-	unix.SYS_PWRITEV:         {"write", onDescriptor},
-	unix.SYS_CLOSE:           {"close", onDescriptor},
-	unix.SYS_FSYNC:           {"fsync", onDescriptor},
-	unix.SYS_FDATASYNC:       {"fsync", onDescriptor},
-	unix.SYS_FLOCK:           {"flock", onDescriptor},
-	unix.SYS_FCNTL:           {"fcntl", onDescriptor},
-	unix.SYS_IOCTL:           {"ioctl", onDescriptor},
-	unix.SYS_FSTAT:           {"stat", onDescriptor},
-	unix.SYS_FTRUNCATE:       {"ftruncate", onDescriptor},
-	unix.SYS_FALLOCATE:       {"fallocate", onDescriptor},
-	unix.SYS_GETDENTS64:      {"readdir", onDescriptor},
-	unix.SYS_ACCEPT:          {"accept", onDescriptor},
-	unix.SYS_ACCEPT4:         {"accept", onDescriptor},
-	unix.SYS_CONNECT:         {"connect", onDescriptor},
-	unix.SYS_RECVFROM:        {"recv", onDescriptor},
-	unix.SYS_RECVMSG:         {"recv", onDescriptor},
-	unix.SYS_SENDTO:          {"send", onDescriptor},
-	unix.SYS_SENDMSG:         {"send", onDescriptor},
-	unix.SYS_OPENAT:          {"open", onPathAt},
-	unix.SYS_OPENAT2:         {"open", onPathAt},
-	unix.SYS_NEWFSTATAT:      {"stat", onPathAt},
-	unix.SYS_STATX:           {"stat", onPathAt},
-	unix.SYS_FACCESSAT:       {"access", onPathAt},
-	unix.SYS_MKDIRAT:         {"mkdir", onPathAt},
-	unix.SYS_UNLINKAT:        {"unlink", onPathAt},
-	unix.SYS_RENAMEAT2:       {"rename", onPathAt},
-	unix.SYS_STATFS:          {"statfs", onPath},
-	unix.SYS_CHDIR:           {"chdir", onPath},
-	unix.SYS_EXECVE:          {"exec", onPath},
-	unix.SYS_SYNC:            {"sync", onNothing},
-	unix.SYS_MSYNC:           {"msync", onNothing},
-	unix.SYS_MMAP:            {"mmap", onNothing},
-	unix.SYS_FUTEX:           {"futex", onNothing},
-	unix.SYS_NANOSLEEP:       {"sleep", onNothing},
-	unix.SYS_CLOCK_NANOSLEEP: {"sleep", onNothing},
-	unix.SYS_RESTART_SYSCALL: {"sleep", onNothing}, // a timed wait that was stopped and continued
-	unix.SYS_PPOLL:           {"poll", onNothing},
-	unix.SYS_PSELECT6:        {"select", onNothing},
-	unix.SYS_EPOLL_PWAIT:     {"epoll_wait", onNothing},
-	unix.SYS_WAIT4:           {"wait", onNothing},
-	unix.SYS_WAITID:          {"wait", onNothing},
-	unix.SYS_RT_SIGSUSPEND:   {"sigsuspend", onNothing},
-	unix.SYS_RT_SIGTIMEDWAIT: {"sigwait", onNothing},
-	unix.SYS_SEMOP:           {"semop", onNothing},
-	unix.SYS_SEMTIMEDOP:      {"semop", onNothing},
-	unix.SYS_MSGRCV:          {"msgrcv", onNothing},
-	unix.SYS_IO_GETEVENTS:    {"io_getevents", onNothing},
-	unix.SYS_IO_URING_ENTER:  {"io_uring_enter", onNothing},
-}
+var blockingSyscalls = append([]syscallInfo{
+	{"read", onDescriptor, []int{unix.SYS_READ, unix.SYS_READV, unix.SYS_PREAD64, unix.SYS_PREADV}},
+	{"write", onDescriptor, []int{unix.SYS_WRITE, unix.SYS_WRITEV, unix.SYS_PWRITE64, unix.SYS_PWRITEV}},
+	{"close", onDescriptor, []int{unix.SYS_CLOSE}},
+	{"fsync", onDescriptor, []int{unix.SYS_FSYNC, unix.SYS_FDATASYNC}},
+	{"flock", onDescriptor, []int{unix.SYS_FLOCK}},
+	{"fcntl", onDescriptor, []int{unix.SYS_FCNTL}},
+	{"ioctl", onDescriptor, []int{unix.SYS_IOCTL}},
+	{"stat", onDescriptor, []int{unix.SYS_FSTAT}},
+	{"ftruncate", onDescriptor, []int{unix.SYS_FTRUNCATE}},
+	{"fallocate", onDescriptor, []int{unix.SYS_FALLOCATE}},
+	{"readdir", onDescriptor, []int{unix.SYS_GETDENTS64}},
+	{"accept", onDescriptor, []int{unix.SYS_ACCEPT, unix.SYS_ACCEPT4}},
+	{"connect", onDescriptor, []int{unix.SYS_CONNECT}},
+	{"recv", onDescriptor, []int{unix.SYS_RECVFROM, unix.SYS_RECVMSG}},
+	{"send", onDescriptor, []int{unix.SYS_SENDTO, unix.SYS_SENDMSG}},
+	{"open", onPathAt, []int{unix.SYS_OPENAT, unix.SYS_OPENAT2}},
+	{"stat", onPathAt, []int{unix.SYS_NEWFSTATAT, unix.SYS_STATX}},
+	{"access", onPathAt, []int{unix.SYS_FACCESSAT}},
+	{"mkdir", onPathAt, []int{unix.SYS_MKDIRAT}},
+	{"unlink", onPathAt, []int{unix.SYS_UNLINKAT}},
+	{"rename", onPathAt, []int{unix.SYS_RENAMEAT2}},
+	{"statfs", onPath, []int{unix.SYS_STATFS}},
+	{"chdir", onPath, []int{unix.SYS_CHDIR}},
+	{"exec", onPath, []int{unix.SYS_EXECVE}},
+	{"sync", onNothing, []int{unix.SYS_SYNC}},
+	{"msync", onNothing, []int{unix.SYS_MSYNC}},
+	{"mmap", onNothing, []int{unix.SYS_MMAP}},
+	{"futex", onNothing, []int{unix.SYS_FUTEX}},
+	{"sleep", onNothing, []int{unix.SYS_NANOSLEEP, unix.SYS_CLOCK_NANOSLEEP, unix.SYS_RESTART_SYSCALL}}, // the last is a timed wait that was stopped and continued
+	{"poll", onNothing, []int{unix.SYS_PPOLL}},
+	{"select", onNothing, []int{unix.SYS_PSELECT6}},
+	{"epoll_wait", onNothing, []int{unix.SYS_EPOLL_PWAIT}},
+	{"wait", onNothing, []int{unix.SYS_WAIT4, unix.SYS_WAITID}},
+	{"sigsuspend", onNothing, []int{unix.SYS_RT_SIGSUSPEND}},
+	{"sigwait", onNothing, []int{unix.SYS_RT_SIGTIMEDWAIT}},
+	{"semop", onNothing, []int{unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP}},
+	{"msgrcv", onNothing, []int{unix.SYS_MSGRCV}},
+	{"io_getevents", onNothing, []int{unix.SYS_IO_GETEVENTS}},
+	{"io_uring_enter", onNothing, []int{unix.SYS_IO_URING_ENTER}},
+}, olderSyscalls...)
 
 func syscallNumbered(number int) syscallInfo {
-	if call, ok := blockingSyscalls[number]; ok {
-		return call
-	}
-	if call, ok := olderSyscalls[number]; ok {
-		return call
+	for _, call := range blockingSyscalls {
+		if slices.Contains(call.numbers, number) {
+			return call
+		}
 	}
 	return syscallInfo{name: "system call " + strconv.Itoa(number)}
 }

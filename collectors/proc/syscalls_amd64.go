@@ -3,17 +3,15 @@ package proc
 import "golang.org/x/sys/unix"
 
 // olderSyscalls are those that newer architectures do without.
-var olderSyscalls = map[int]syscallInfo{
-	unix.SYS_OPEN:       {"open", onPath},
-	unix.SYS_CREAT:      {"open", onPath},
-	unix.SYS_STAT:       {"stat", onPath},
-	unix.SYS_LSTAT:      {"stat", onPath},
-	unix.SYS_ACCESS:     {"access", onPath},
-	unix.SYS_MKDIR:      {"mkdir", onPath},
-	unix.SYS_UNLINK:     {"unlink", onPath},
-	unix.SYS_RENAME:     {"rename", onPath},
-	unix.SYS_POLL:       {"poll", onNothing},
-	unix.SYS_SELECT:     {"select", onNothing},
-	unix.SYS_EPOLL_WAIT: {"epoll_wait", onNothing},
-	unix.SYS_PAUSE:      {"pause", onNothing},
+var olderSyscalls = []syscallInfo{
+	{"open", onPath, []int{unix.SYS_OPEN, unix.SYS_CREAT}},
+	{"stat", onPath, []int{unix.SYS_STAT, unix.SYS_LSTAT}},
+	{"access", onPath, []int{unix.SYS_ACCESS}},
+	{"mkdir", onPath, []int{unix.SYS_MKDIR}},
+	{"unlink", onPath, []int{unix.SYS_UNLINK}},
+	{"rename", onPath, []int{unix.SYS_RENAME}},
+	{"poll", onNothing, []int{unix.SYS_POLL}},
+	{"select", onNothing, []int{unix.SYS_SELECT}},
+	{"epoll_wait", onNothing, []int{unix.SYS_EPOLL_WAIT}},
+	{"pause", onNothing, []int{unix.SYS_PAUSE}},
 }

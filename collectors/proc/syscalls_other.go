@@ -3,4 +3,4 @@
 package proc
 
 // olderSyscalls are those that newer architectures do without.
-var olderSyscalls map[int]syscallInfo
+var olderSyscalls []syscallInfo

@@ -1,6 +1,7 @@
 package symbols
 
 import (
+	"cmp"
 	"path/filepath"
 	"strings"
 	"unicode"
@@ -66,10 +67,7 @@ func plainer(a, b string) bool {
 	if hiddenA != hiddenB {
 		return hiddenB
 	}
-	if len(a) != len(b) {
-		return len(a) < len(b)
-	}
-	return a < b
+	return cmp.Or(len(a)-len(b), strings.Compare(a, b)) < 0
 }
 
 // IsCLibrary reports whether a module is a part of the C library.

@@ -2,6 +2,7 @@ package symbols
 
 import (
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -90,11 +91,7 @@ func (s *Sites) resolve(at place) wire.Site {
 func (s *Sites) Forget(pid int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for at := range s.known {
-		if at.pid == pid {
-			delete(s.known, at)
-		}
-	}
+	maps.DeleteFunc(s.known, func(at place, _ wire.Site) bool { return at.pid == pid })
 }
 
 func (p *Process) callSite(returnAddress uint64) wire.Site {

@@ -10,7 +10,9 @@ import (
 	"debug/elf"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -37,10 +39,7 @@ type fileID struct {
 // Trim lets go of the debug information that lookups loaded, and keeps their answers.
 func (t *Table) Trim() {
 	t.mu.Lock()
-	modules := make([]*Module, 0, len(t.modules))
-	for _, m := range t.modules {
-		modules = append(modules, m)
-	}
+	modules := slices.Collect(maps.Values(t.modules))
 	t.mu.Unlock()
 	for _, m := range modules {
 		m.trim()

@@ -22,9 +22,6 @@ func post(path, contentType string, body []byte) Request {
 	return Request{Method: http.MethodPost, Path: path, ContentType: contentType, Body: body}
 }
 
-// Status is the HTTP status of a refusal, or 0 for any other error.
-func Status(err error) int { return httpclient.Status(err) }
-
 // Link talks to the server for one job. It is safe for concurrent use, and
 // sets no time limits: contexts do.
 type Link struct {
@@ -90,7 +87,7 @@ func (l *Link) Do(ctx context.Context, request Request) ([]byte, error) {
 		return nil, err
 	}
 	answer, err := httpclient.Exchange(ctx, l.server, "Bearer "+welcome.Token, request)
-	if Status(err) != http.StatusUnauthorized {
+	if httpclient.Status(err) != http.StatusUnauthorized {
 		return answer, err
 	}
 	if welcome, err = l.welcome(ctx, welcome.Token); err != nil {

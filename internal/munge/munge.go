@@ -5,7 +5,7 @@
 package munge
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,17 +103,12 @@ func Decode(ctx context.Context, socket, credential string) (Claim, error) {
 // number, and those from here up are about the credential.
 const firstCredentialError = 8
 
-// reason explains the refusals that an admin can mend; unmunge prints nothing for some.
-func reason(status int) string {
-	switch status {
-	case 14:
-		return "the node's MUNGE key is not the server's"
-	case 15, 16:
-		return "it is out of date; check the node's clock"
-	case 17:
-		return "it has been used before"
-	}
-	return ""
+// reasons explain, by exit status, the refusals that an admin can mend; unmunge prints nothing for some.
+var reasons = map[int]string{
+	14: "the node's MUNGE key is not the server's",
+	15: "it is out of date; check the node's clock",
+	16: "it is out of date; check the node's clock",
+	17: "it has been used before",
 }
 
 func run(ctx context.Context, name, socket, input string, args ...string) (string, error) {
@@ -122,17 +117,12 @@ func run(ctx context.Context, name, socket, input string, args ...string) (strin
 	if socket != "" {
 		args = append(args, "--socket="+socket)
 	}
-	var stderr bytes.Buffer
 	path, _ := command.Find(name)
 	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
+	cmd.Stdin = strings.NewReader(input)
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		why := reason(exit.ExitCode())
-		if why == "" {
-			why = strings.TrimSpace(stderr.String())
-		}
-		return "", fmt.Errorf("%s (%w)", why, err)
+		return "", fmt.Errorf("%s (%w)", cmp.Or(reasons[exit.ExitCode()], strings.TrimSpace(string(exit.Stderr))), err)
 	}
 	return string(out), err
 }

@@ -110,7 +110,7 @@ func (n *Notifier) deliver(ctx context.Context, box outbox, due []events.Event, 
 	for i := range due {
 		due[i] = due[i].Linked(n.linkBase)
 	}
-	service, _ := serviceNamed(box.route.Service)
+	service := services[box.route.Service]
 	m, pause := single(due[0], n.lastOutput(ctx, box.route, due[0])), service.pace
 	if len(due) > digestAbove {
 		m, pause = digest(due, n.linkBase), digestPause

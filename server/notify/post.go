@@ -66,8 +66,7 @@ func post(ctx context.Context, route Route, m message) *failure {
 }
 
 func newRequest(ctx context.Context, route Route, m message) (*http.Request, error) {
-	service, _ := serviceNamed(route.Service)
-	body, err := json.Marshal(service.encode(m))
+	body, err := json.Marshal(services[route.Service].encode(m))
 	if err != nil {
 		return nil, err
 	}
@@ -100,8 +99,6 @@ func retryAfter(header string) time.Duration {
 	}
 	return 0
 }
-
-
 
 // sign adds the headers of the Standard Webhooks scheme.
 func sign(header http.Header, secret, id string, body []byte) error {

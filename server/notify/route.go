@@ -32,14 +32,11 @@ type service struct {
 	pace   time.Duration // between two messages
 }
 
-func serviceNamed(name string) (service, bool) {
-	s, ok := map[string]service{
-		"slack":      {encodeSlack, time.Second},
-		"mattermost": {encodeMattermost, time.Second},
-		"teams":      {encodeTeams, time.Second},
-		"webhook":    {encodeWebhook, 100 * time.Millisecond},
-	}[name]
-	return s, ok
+var services = map[string]service{
+	"slack":      {encodeSlack, time.Second},
+	"mattermost": {encodeMattermost, time.Second},
+	"teams":      {encodeTeams, time.Second},
+	"webhook":    {encodeWebhook, 100 * time.Millisecond},
 }
 
 // Validate refuses a route that could not be delivered to. It never repeats the URL.
@@ -47,7 +44,7 @@ func (r Route) Validate() error {
 	if r.Name == "" {
 		return errors.New("a chat route needs a name")
 	}
-	if _, ok := serviceNamed(r.Service); !ok {
+	if _, ok := services[r.Service]; !ok {
 		return fmt.Errorf("route %s: service %q is not one of slack, mattermost, teams and webhook", r.Name, r.Service)
 	}
 	if u, err := url.Parse(r.URL); err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -55,7 +54,7 @@ func chooseBinaries(dirs []string, want int) (string, error) {
 		return "", fmt.Errorf("the data was written by Postgres %d, which is not installed: "+
 			"install that version, or move the data to a newer one with pg_upgrade", want)
 	case best == "":
-		return "", errors.New("no Postgres " + strconv.Itoa(oldestMajor) + " or later is installed: " + howToInstall)
+		return "", fmt.Errorf("no Postgres %d or later is installed: %s", oldestMajor, howToInstall)
 	}
 	return best, nil
 }

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5"
 )
 
@@ -122,23 +123,17 @@ func (p *Private) supervise(ctx context.Context, settings []string) {
 }
 
 func (p *Private) awaitReady(ctx context.Context) error {
-	deadline := time.After(startTimeout)
-	for {
+	conn, err := backoff.Retry(ctx, func() (*pgx.Conn, error) {
 		conn, err := pgx.Connect(ctx, p.URL("postgres"))
-		if err == nil {
-			return conn.Close(ctx)
+		if err != nil && p.exits.Load() >= failedStarts {
+			err = backoff.Permanent(errors.New("it ends as soon as it starts"))
 		}
-		if p.exits.Load() >= failedStarts {
-			return errors.New("it ends as soon as it starts")
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-deadline:
-			return err
-		case <-time.After(25 * time.Millisecond):
-		}
+		return conn, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(25*time.Millisecond)), backoff.WithMaxElapsedTime(startTimeout))
+	if err != nil {
+		return err
 	}
+	return conn.Close(ctx)
 }
 
 // Stop shuts Postgres down and waits for it.

@@ -17,6 +17,7 @@ import (
 	collector "github.com/rankwatch/rankwatch/collectors/stacks"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
 	"github.com/rankwatch/rankwatch/internal/endpoint"
+	"github.com/rankwatch/rankwatch/internal/httpclient"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/ingest"
@@ -197,7 +198,7 @@ func TestAJobAnswersOnlyItsOwnOrders(t *testing.T) {
 		{"resent", own, report("n1"), 0},
 	} {
 		_, err := c.link.Do(t.Context(), uplink.Request{Method: http.MethodPost, Path: wire.PathStacks, Body: c.body})
-		if uplink.Status(err) != c.status || c.status == 0 && err != nil {
+		if httpclient.Status(err) != c.status || c.status == 0 && err != nil {
 			t.Errorf("%s report: got %v, want status %d", c.name, err, c.status)
 		}
 	}
