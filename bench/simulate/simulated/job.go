@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rankwatch/rankwatch/collectors/uplink"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -68,7 +69,7 @@ type Job struct {
 	ID     int64
 	spec   Spec
 	server *Server
-	token  string
+	link   *uplink.Link
 	zero   time.Time    // of its nodes' clocks
 	onset  atomic.Int64 // when its trouble starts, on those clocks
 	nodes  []*node
@@ -87,11 +88,16 @@ func (s *Server) Open(ctx context.Context, spec Spec) (*Job, error) {
 		Cluster: "simulated", Scheduler: wire.NoScheduler, Key: rand.Text(), User: spec.User, Name: spec.Name, Named: true,
 		Age: max(spec.History, -spec.TroubleAfter),
 	}}
+	link := uplink.New(s.endpoint, hello)
 	var welcome wire.Welcome
-	if err := s.postJSON(ctx, wire.PathHello, s.endpoint.Token, hello, &welcome); err != nil {
+	err := s.retry(ctx, func() (err error) {
+		welcome, err = link.Hello(ctx)
+		return err
+	})
+	if err != nil {
 		return nil, fmt.Errorf("open a simulated job: %w", err)
 	}
-	j := &Job{ID: welcome.JobID, spec: spec, server: s, token: welcome.Token, zero: time.Now().Add(-hello.Job.Age)}
+	j := &Job{ID: welcome.JobID, spec: spec, server: s, link: link, zero: time.Now().Add(-hello.Job.Age)}
 	j.TroubleAfter(spec.TroubleAfter)
 	for first := 0; first < spec.Ranks; first += spec.RanksPerNode {
 		j.nodes = append(j.nodes, newNode(j, first, min(spec.RanksPerNode, spec.Ranks-first)))
@@ -142,7 +148,7 @@ func (j *Job) End(ctx context.Context) error {
 			return err
 		}
 	}
-	return j.server.postJSON(ctx, wire.PathEnd, j.token, end, &struct{}{})
+	return j.server.retry(ctx, func() error { return j.link.End(ctx, end) })
 }
 
 func (j *Job) onEachNode(ctx context.Context, atOnce int, work func(*node, context.Context) error) error {

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -127,7 +129,16 @@ func (n *node) send(ctx context.Context, frames []wire.Frame, final bool) error 
 		}
 	}
 	server := n.job.server
-	ack, err := server.postBatch(ctx, n.job, batch)
+	var ack wire.Ack
+	err := server.retry(ctx, func() error {
+		batch.Now = n.job.now()
+		encoded, err := wire.EncodeBatch(batch)
+		if err != nil {
+			return backoff.Permanent(err)
+		}
+		ack, err = n.job.link.SendBatch(ctx, encoded)
+		return err
+	})
 	if err != nil {
 		return err
 	}

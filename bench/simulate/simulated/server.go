@@ -1,10 +1,8 @@
 package simulated
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -13,7 +11,6 @@ import (
 
 	"github.com/rankwatch/rankwatch/internal/endpoint"
 	"github.com/rankwatch/rankwatch/internal/httpclient"
-	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Server is a rankwatch server that simulated jobs report to.
@@ -40,39 +37,14 @@ func (s *Server) UseTLS(config *tls.Config) {
 // Close closes the connections that are not in use.
 func (s *Server) Close() { s.endpoint.HTTP.CloseIdleConnections() }
 
-func (s *Server) postJSON(ctx context.Context, path, token string, in, out any) error {
-	body, err := json.Marshal(in)
-	if err != nil {
-		return err
-	}
-	return s.post(ctx, path, token, httpclient.JSON, func() []byte { return body }, out)
-}
-
-// post tries for a minute, as long as the server might yet take the request.
-func (s *Server) post(ctx context.Context, path, token, contentType string, body func() []byte, out any) error {
-	answer, err := backoff.Retry(ctx, func() ([]byte, error) {
-		request := httpclient.Request{Method: http.MethodPost, Path: path, ContentType: contentType, Body: body()}
-		answer, err := httpclient.Exchange(ctx, s.endpoint, "Bearer "+token, request)
+// retry tries for a minute, as long as the server might yet take the request.
+func (s *Server) retry(ctx context.Context, request func() error) error {
+	_, err := backoff.Retry(ctx, func() (any, error) {
+		err := request()
 		if status := httpclient.Status(err); status != 0 && status < http.StatusInternalServerError && status != http.StatusTooManyRequests {
 			err = backoff.Permanent(err)
 		}
-		return answer, err
+		return nil, err
 	}, backoff.WithMaxElapsedTime(time.Minute), backoff.WithNotify(func(error, time.Duration) { s.Retries.Add(1) }))
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(answer, out)
-}
-
-func (s *Server) postBatch(ctx context.Context, j *Job, batch *wire.Batch) (ack wire.Ack, err error) {
-	encoded, err := wire.EncodeBatch(batch)
-	if err != nil {
-		return ack, err
-	}
-	err = s.post(ctx, wire.PathBatch, j.token, wire.ContentType, func() []byte {
-		body := bytes.Clone(encoded) // an abandoned attempt may still be reading its own
-		wire.Restamp(body, j.now())
-		return body
-	}, &ack)
-	return ack, err
+	return err
 }
