@@ -15,6 +15,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/bench/measured"
 	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
+	"github.com/rankwatch/rankwatch/server"
 )
 
 type options struct {
@@ -42,7 +43,7 @@ func main() {
 	flag.StringVar(&o.profile, "profile", "", "write the server's CPU profile to this file")
 	flag.BoolVar(&o.reads, "reads", false, "afterwards, still under load, time the queries behind the job page")
 	flag.Parse()
-	measured.Main(measured.Settings{}, o.run)
+	measured.Main(server.Config{}, o.run)
 }
 
 // load is one run of the benchmark.

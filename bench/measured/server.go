@@ -6,7 +6,6 @@ import (
 	"bufio"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,32 +17,14 @@ import (
 	"runtime/pprof"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/server"
-	"github.com/rankwatch/rankwatch/server/retention"
 )
 
-// settingsVariable holds Settings as JSON, in the process that is to serve it.
-const settingsVariable = "MEASURED_SERVER_SETTINGS"
-
-// Settings are those of the server's that benchmarks change.
-type Settings struct {
-	StallAfter time.Duration
-	// KeepFor, if not zero, is the time of retention for everything.
-	KeepFor time.Duration
-
-	Data, Token string // set by Main
-}
-
-func (s Settings) config() server.Config {
-	config := server.Config{Listen: "127.0.0.1:0", Data: s.Data}
-	config.Auth.AdminToken, config.StallAfter = s.Token, s.StallAfter
-	config.Retention = retention.Config{Jobs: s.KeepFor, Events: s.KeepFor}
-	return config
-}
+// These variables give the process that is to serve its folder and its admin token.
+const dataVariable, tokenVariable = "MEASURED_SERVER_DATA", "MEASURED_SERVER_TOKEN"
 
 // Server is a running server, on a folder that is removed afterwards.
 type Server struct {
@@ -56,13 +37,14 @@ type Server struct {
 }
 
 // Main runs a benchmark against a server on the loopback, and exits if it fails.
-// The server is the same program run again, in which Main serves instead.
-func Main(settings Settings, benchmark func(context.Context, *Server) error) {
+// The server is the same program run again with no flags, in which Main serves instead.
+func Main(config server.Config, benchmark func(context.Context, *Server) error) {
 	var err error
-	if encoded, ok := os.LookupEnv(settingsVariable); ok {
-		err = serve(encoded)
+	if config.Data = os.Getenv(dataVariable); config.Data != "" {
+		config.Listen, config.Auth.AdminToken = "127.0.0.1:0", os.Getenv(tokenVariable)
+		err = serve(config)
 	} else {
-		err = run(settings, benchmark)
+		err = run(benchmark)
 	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", filepath.Base(os.Args[0]), err)
@@ -70,7 +52,7 @@ func Main(settings Settings, benchmark func(context.Context, *Server) error) {
 	}
 }
 
-func run(settings Settings, benchmark func(context.Context, *Server) error) error {
+func run(benchmark func(context.Context, *Server) error) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	dir, err := os.MkdirTemp("", "rankwatch-bench-")
@@ -79,18 +61,13 @@ func run(settings Settings, benchmark func(context.Context, *Server) error) erro
 	}
 	s := &Server{Token: rand.Text(), dir: dir}
 	defer s.stop()
-	settings.Data, settings.Token = dir, s.Token
-	if err := s.start(ctx, settings); err != nil {
+	if err := s.start(ctx); err != nil {
 		return fmt.Errorf("start the server: %w", err)
 	}
 	return benchmark(ctx, s)
 }
 
-func serve(encoded string) error {
-	var settings Settings
-	if err := json.Unmarshal([]byte(encoded), &settings); err != nil {
-		return err
-	}
+func serve(config server.Config) error {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
@@ -107,18 +84,17 @@ func serve(encoded string) error {
 			}
 		}
 	}()
-	return server.Run(ctx, settings.config(), log, func(_ *server.Server, at server.Address) { fmt.Println(at.URL) })
+	return server.Run(ctx, config, log, func(_ *server.Server, at server.Address) { fmt.Println(at.URL) })
 }
 
-func (s *Server) start(ctx context.Context, settings Settings) error {
+func (s *Server) start(ctx context.Context) error {
 	self, errSelf := os.Executable()
-	encoded, errJSON := json.Marshal(settings)
 	s.cmd = exec.Command(self)
-	s.cmd.Env, s.cmd.Stderr = append(os.Environ(), settingsVariable+"="+string(encoded)), os.Stderr
+	s.cmd.Env, s.cmd.Stderr = append(os.Environ(), dataVariable+"="+s.dir, tokenVariable+"="+s.Token), os.Stderr
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C reaches only us, and we stop it
 	stdout, errOut := s.cmd.StdoutPipe()
 	orders, errIn := s.cmd.StdinPipe()
-	if err := errors.Join(errSelf, errJSON, errOut, errIn); err != nil {
+	if err := errors.Join(errSelf, errOut, errIn); err != nil {
 		return err
 	}
 	if err := s.cmd.Start(); err != nil {

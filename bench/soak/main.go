@@ -15,6 +15,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/bench/measured"
 	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
+	"github.com/rankwatch/rankwatch/server"
 )
 
 const (
@@ -27,7 +28,9 @@ func main() {
 	lasting := flag.Duration("for", time.Minute, "how long to run")
 	slots := flag.Int("jobs", 20, "jobs that run at once")
 	flag.Parse()
-	measured.Main(measured.Settings{StallAfter: stallAfter, KeepFor: keepFor}, func(ctx context.Context, server *measured.Server) error {
+	var config server.Config
+	config.StallAfter, config.Retention.Jobs, config.Retention.Events = stallAfter, keepFor, keepFor
+	measured.Main(config, func(ctx context.Context, server *measured.Server) error {
 		return run(ctx, server, *lasting, *slots)
 	})
 }
