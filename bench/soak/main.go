@@ -9,15 +9,13 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rankwatch/rankwatch/bench/measured"
 	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
+	"github.com/rankwatch/rankwatch/server"
 )
 
 const (
@@ -30,19 +28,14 @@ func main() {
 	lasting := flag.Duration("for", time.Minute, "how long to run")
 	slots := flag.Int("jobs", 20, "jobs that run at once")
 	flag.Parse()
-	measured.Main(func() error {
-		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-		defer stop()
-		return run(ctx, *lasting, *slots)
+	var config server.Config
+	config.StallAfter, config.Retention.Jobs, config.Retention.Events = stallAfter, keepFor, keepFor
+	measured.Main(config, func(ctx context.Context, server *measured.Server) error {
+		return run(ctx, server, *lasting, *slots)
 	})
 }
 
-func run(ctx context.Context, lasting time.Duration, slots int) error {
-	server, err := measured.Start(ctx, measured.Settings{StallAfter: stallAfter, KeepFor: keepFor})
-	if err != nil {
-		return err
-	}
-	defer server.Stop()
+func run(ctx context.Context, server *measured.Server, lasting time.Duration, slots int) error {
 	s := &soak{server: server, client: simulated.NewServer(server.URL, server.Token), started: time.Now()}
 	fmt.Printf("%d simulated jobs at a time for %s; stalled after %s; everything kept for %s\n", slots, lasting, stallAfter, keepFor)
 

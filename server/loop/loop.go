@@ -24,7 +24,7 @@ func Every(interval time.Duration, work func(context.Context) error) Step {
 
 // Run repeats a step until ctx ends, and outlasts any error. The task names it
 // in the log, as in "judge jobs". Wake, unless nil, cuts a wait short.
-func Run(ctx context.Context, log *slog.Logger, task string, wake <-chan string, step Step) {
+func Run(ctx context.Context, log *slog.Logger, task string, wake <-chan struct{}, step Step) {
 	var loggedAt time.Time // zero while all is well
 	for ctx.Err() == nil {
 		wait, err := step(ctx)
@@ -42,7 +42,7 @@ func Run(ctx context.Context, log *slog.Logger, task string, wake <-chan string,
 }
 
 // Wait returns after a time or a wake-up, and reports false if ctx has ended.
-func Wait(ctx context.Context, wake <-chan string, d time.Duration) bool {
+func Wait(ctx context.Context, wake <-chan struct{}, d time.Duration) bool {
 	select {
 	case <-wake:
 		for len(wake) > 0 {

@@ -27,9 +27,9 @@ import (
 
 // Channels that are notified when a request is made, answered by a node, and finished.
 const (
-	requested = "rankwatch_stacks_requested"
-	answered  = "rankwatch_stacks_answered"
-	finished  = "rankwatch_stacks_finished"
+	requested = postgres.StacksRequested
+	answered  = postgres.StacksAnswered
+	finished  = postgres.StacksFinished
 )
 
 // pollInterval stands in for a notification that was lost.
