@@ -8,15 +8,18 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/rankwatch/rankwatch/collectors/attach"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/web/report"
 )
@@ -26,7 +29,7 @@ const ranksMissing exitStatus = 2
 
 // attachment is one run of `rankwatch attach`.
 type attachment struct {
-	slurm, sge string
+	jobIDs     []string // one for each of all.Schedulers
 	pid        int
 	nodes      []string
 	shell      string
@@ -46,7 +49,7 @@ type attachment struct {
 func attachCommand() *cobra.Command {
 	var a attachment
 	command := &cobra.Command{
-		Use:   "attach (--slurm JOBID | --sge JOBID | --pid MPIRUN_PID)",
+		Use:   "attach (" + strings.Join(jobFlags(), " | ") + ")",
 		Short: "Watch a running job that was launched without rankwatch",
 		Long: "Find the ranks of a running job on all its nodes, derive their MPI calls from their stacks,\n" +
 			"and print a verdict and one stack tree. With a server, go on reporting to it until the job\n" +
@@ -65,10 +68,20 @@ func attachCommand() *cobra.Command {
 	return command
 }
 
+// jobFlags are the ways to name a job.
+func jobFlags() (flags []string) {
+	for _, name := range all.Names() {
+		flags = append(flags, "--"+name+" JOBID")
+	}
+	return append(flags, "--pid MPIRUN_PID")
+}
+
 // addFlags adds those that inspect has too.
 func (a *attachment) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&a.slurm, "slurm", "", "the id of a Slurm job")
-	flags.StringVar(&a.sge, "sge", "", "the id of a Grid Engine job")
+	a.jobIDs = make([]string, len(all.Schedulers))
+	for i, s := range all.Schedulers {
+		flags.StringVar(&a.jobIDs[i], string(s.Info().Name), "", "the id of a "+s.Info().Title+" job")
+	}
 	flags.IntVar(&a.pid, "pid", 0, "the pid of an mpirun on this machine")
 	flags.StringVar(&a.pick, "pick", "", "which of several launches, by its number or name in the list")
 	flags.DurationVar(&a.stallAfter, "stall-after", 0, "how long ranks must be held up to count (default: 10s here, and the server's own there)")
@@ -110,15 +123,14 @@ func (a *attachment) execute(command *cobra.Command) error {
 }
 
 func (a *attachment) target(ctx context.Context) (attach.Target, error) {
-	switch {
-	case a.slurm != "" && a.sge == "" && a.pid == 0:
-		return attach.Slurm(ctx, a.slurm)
-	case a.sge != "" && a.slurm == "" && a.pid == 0:
-		return attach.GridEngine(ctx, a.sge)
-	case a.pid != 0 && a.slurm == "" && a.sge == "":
+	given := func(id string) bool { return id != "" }
+	switch i := slices.IndexFunc(a.jobIDs, given); {
+	case i < 0 && a.pid != 0:
 		return attach.Launcher(ctx, a.pid)
+	case i >= 0 && a.pid == 0 && !slices.ContainsFunc(a.jobIDs[i+1:], given):
+		return attach.Job(ctx, all.Schedulers[i], a.jobIDs[i])
 	}
-	return attach.Target{}, errors.New("name the job with one of --slurm JOBID, --sge JOBID and --pid MPIRUN_PID")
+	return attach.Target{}, errors.New("name the job with one of " + english.WordSeries(jobFlags(), "and"))
 }
 
 func (a *attachment) choose(launches []attach.Launch) (attach.Launch, error) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/attach"
 	"github.com/rankwatch/rankwatch/collectors/node"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 )
 
 func attachAgentCommand() *cobra.Command {
@@ -29,7 +30,7 @@ func attachAgentCommand() *cobra.Command {
 			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
 			agent.Node = node.Hostname()
-			agent.Asked = cmp.Or(agent.Asked, os.Getenv("SLURMD_NODENAME"), agent.Node)
+			agent.Asked = cmp.Or(agent.Asked, os.Getenv(all.Info(agent.Filter.Scheduler).NodeVariable), agent.Node)
 			if err := agent.Run(ctx, command.InOrStdin(), command.OutOrStdout()); err != nil {
 				fmt.Fprintln(command.ErrOrStderr(), "rankwatch:", err)
 			}

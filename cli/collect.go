@@ -15,6 +15,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/launch"
 	"github.com/rankwatch/rankwatch/collectors/node"
 	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
 	"github.com/rankwatch/rankwatch/internal/endpoint"
 )
@@ -57,7 +58,7 @@ func collectCommand() *cobra.Command {
 func collectorLink(ctx context.Context, server endpoint.Endpoint, env identity.Env) *uplink.Link {
 	maps.Copy(env, launch.Identify(ctx, env))
 	env[identity.VarCluster] = server.Cluster
-	job, inJob := env.Job()
+	job, inJob := all.Job(env)
 	if !inJob {
 		return nil
 	}

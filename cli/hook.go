@@ -4,10 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,33 +15,35 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/launch"
 	"github.com/rankwatch/rankwatch/collectors/node"
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/scheduler"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/command"
 	"github.com/rankwatch/rankwatch/internal/configfile"
 	"github.com/rankwatch/rankwatch/internal/endpoint"
 	"github.com/rankwatch/rankwatch/internal/munge"
-	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 func hookCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "hook slurm|sge",
+		Use:   "hook " + strings.Join(all.Names(), "|"),
 		Short: "Print the script with which a site has every job watched",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("name the scheduler: rankwatch hook slurm, or rankwatch hook sge")
+			return errors.New("name the scheduler: rankwatch hook " + strings.Join(all.Names(), ", or rankwatch hook "))
 		},
 	}
-	cmd.AddCommand(
-		hookScriptCommand(wire.Slurm, "TaskProlog", "add to slurm.conf, and run `scontrol reconfigure`:\n  TaskProlog=PATH"),
-		hookScriptCommand(wire.GridEngine, "starter_method", "run for each queue:\n  qconf -mattr queue starter_method PATH all.q"),
-		hookProbeCommand(), hookEnrootCommand(), hookExportsCommand())
+	for _, s := range all.Schedulers {
+		cmd.AddCommand(hookScriptCommand(s.Info()))
+	}
+	cmd.AddCommand(hookProbeCommand(), hookEnrootCommand(), hookExportsCommand())
 	return cmd
 }
 
-func hookScriptCommand(scheduler wire.Scheduler, kind, advice string) *cobra.Command {
+func hookScriptCommand(info scheduler.Info) *cobra.Command {
+	kind := info.Hook.Setting
 	var settings hook.Settings
 	cmd := &cobra.Command{
-		Use:   string(scheduler),
+		Use:   string(info.Name),
 		Short: "Print a " + kind,
 		Long: "Print a " + kind + ` that has every job watched, and on stderr how to install it.
 
@@ -63,16 +64,16 @@ job starts with it off.`,
 			if settings.Defaults, err = hookDefaults(server); err != nil {
 				return err
 			}
-			settings.Endpoint = pairsOf(identity.Env{
+			settings.Endpoint = identity.Env{
 				endpoint.ServerVariable: server.URL, endpoint.ClusterVariable: server.Cluster,
 				endpoint.CAFileVariable: server.CAFile, endpoint.FingerprintVariable: server.Fingerprint,
-			})
-			script, err := hook.Script(scheduler, settings)
+			}.DropEmpty().Entries()
+			script, err := hook.Script(info.Hook, settings)
 			if err != nil {
 				return err
 			}
 			fmt.Fprint(cmd.OutOrStdout(), script)
-			cmd.PrintErrln("Save this at one PATH on every node, executable by all. Then " + advice)
+			cmd.PrintErrln("Save this at one PATH on every node, executable by all. Then " + info.Hook.Advice)
 			if server.URL == "" {
 				cmd.PrintErrln("Jobs must also find the server: name it in each node's config file, or repeat this with --server.")
 			}
@@ -84,26 +85,16 @@ job starts with it off.`,
 	return cmd
 }
 
-// pairsOf leaves out the variables that are empty.
-func pairsOf(variables identity.Env) (pairs []string) {
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		if variables[name] != "" {
-			pairs = append(pairs, name+"="+variables[name])
-		}
-	}
-	return pairs
-}
-
 func hookDefaults(server endpoint.Endpoint) ([]string, error) {
 	variables := identity.Env{
 		endpoint.ClusterVariable: os.Getenv(endpoint.ClusterVariable), endpoint.OutputVariable: server.Output,
-		command.ToolsVariable: command.Tools(),
+		command.ToolsVariable: all.Tools(),
 	}
 	// A fingerprint is of one server, so the two go together.
 	if os.Getenv(endpoint.ServerVariable) != "" || os.Getenv(endpoint.FingerprintVariable) != "" {
 		variables[endpoint.ServerVariable], variables[endpoint.FingerprintVariable] = server.URL, server.Fingerprint
 	}
-	pairs := pairsOf(variables)
+	pairs := variables.DropEmpty().Entries()
 	for _, name := range []string{
 		endpoint.CAFileVariable, configfile.Variable, munge.SocketVariable,
 		launch.VarProbeDir, launch.VarShm, node.VarSpool,

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -9,14 +10,14 @@ import (
 	"github.com/rankwatch/rankwatch/web/report"
 )
 
-// inspectCommand is run through sudo by people who must get no more of the job's owner
-// than its stacks. So it must never gain an option that names a program, a host, a file
+// inspectCommand is run through sudo by people who must get no more of the job's user
+// than its stacks. So it must never gain an option that names a program, a node, a file
 // or a server.
 func inspectCommand() *cobra.Command {
 	a := attachment{once: true}
 	var format string
 	command := &cobra.Command{
-		Use:   "inspect (--slurm JOBID | --sge JOBID | --pid MPIRUN_PID)",
+		Use:   "inspect (" + strings.Join(jobFlags(), " | ") + ")",
 		Short: "Print a running job's verdict and stacks, in a way that is safe to grant with sudo",
 		Long: "As `attach --once`, for support staff. It runs no command of the caller's choice, reads and\n" +
 			"writes no file of theirs, and talks to no server.",

@@ -4,11 +4,13 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rankwatch/rankwatch/collectors/poll"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -16,7 +18,7 @@ func pollCommand() *cobra.Command {
 	config := poll.Config{Interval: poll.DefaultInterval}
 	var once bool
 	cmd := &cobra.Command{
-		Use:   "poll slurm|sge",
+		Use:   "poll " + strings.Join(all.Names(), "|"),
 		Short: "Tell the server what the scheduler knows",
 		Long: `Tell the server about all of the scheduler's jobs, every few seconds, and carry
 out the hang policy's orders if the server has one.
@@ -25,7 +27,7 @@ Run it on a host with the scheduler's client commands, as a user who can see all
 jobs, with a token of the scheduler role. To act on other users' jobs it must be
 an operator of the scheduler.`,
 		Args:      cobra.ExactArgs(1),
-		ValidArgs: []string{string(wire.Slurm), string(wire.GridEngine)},
+		ValidArgs: all.Names(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			config.Scheduler = wire.Scheduler(args[0])
 			if err := config.Validate(); err != nil {

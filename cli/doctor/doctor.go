@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 )
 
-const patience = 15 * time.Second // for each group of checks
+const timeout = 15 * time.Second // for each group of checks
 
 // Level is how much a finding matters.
 type Level string
@@ -32,12 +33,19 @@ type Finding struct {
 	Fix   string `json:"fix,omitempty"`
 }
 
+// check is a group of checks.
+type check func(context.Context, identity.Env) []Finding
+
 // Examine runs every check.
 func Examine(ctx context.Context) []Finding {
 	env := identity.Parse(os.Environ())
+	checks := []check{checkNode, checkServer}
+	for _, s := range all.Schedulers {
+		checks = append(checks, checkScheduler(s))
+	}
 	var findings []Finding
-	for _, check := range []func(context.Context, identity.Env) []Finding{checkNode, checkServer, checkSlurm, checkGridEngine} {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+	for _, check := range checks {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		findings = append(findings, check(ctx, env)...)
 		cancel()
 	}

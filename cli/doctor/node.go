@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -16,7 +15,6 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/launch"
 	"github.com/rankwatch/rankwatch/collectors/node"
 	"github.com/rankwatch/rankwatch/collectors/probe"
-	"github.com/rankwatch/rankwatch/collectors/spool"
 )
 
 // pageRoom is enough for the pages and rings of a few dozen ranks.
@@ -64,7 +62,7 @@ func checkLimits(ctx context.Context, env identity.Env) Finding {
 func checkMemory(env identity.Env) Finding {
 	const t topic = "memory"
 	const fix = "Make room there, or set " + launch.VarShm + " to another folder in this node's memory."
-	folder := cmp.Or(env[launch.VarShm], "/dev/shm")
+	folder := launch.MemoryFolder(env)
 	free, err := room(folder)
 	if err != nil {
 		return t.fail(fix, "ranks cannot keep their pages in %s: %v", folder, err)
@@ -82,7 +80,7 @@ func checkMemory(env identity.Env) Finding {
 func checkSpool(env identity.Env) Finding {
 	const t topic = "spool"
 	const fix = "Set " + node.VarSpool + " to a folder on this node's disk."
-	folder := cmp.Or(env[node.VarSpool], spool.OnDisk(env["TMPDIR"], "/tmp", "/var/tmp"))
+	folder := node.SpoolFolder(env)
 	if folder == "" {
 		return t.warn(fix, "there is no folder on disk, so a long outage of the server leaves a gap")
 	}

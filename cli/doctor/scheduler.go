@@ -9,45 +9,30 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/hook"
 	"github.com/rankwatch/rankwatch/collectors/identity"
-	"github.com/rankwatch/rankwatch/collectors/sge"
-	"github.com/rankwatch/rankwatch/collectors/slurm"
+	"github.com/rankwatch/rankwatch/collectors/scheduler"
 )
 
-func installed(name string) bool {
-	_, err := exec.LookPath(name)
+// maySubmit reports whether jobs can be submitted from this node.
+func maySubmit(s scheduler.Scheduler) bool {
+	_, err := exec.LookPath(s.Info().Submit[0])
 	return err == nil
 }
 
-func checkSlurm(ctx context.Context, env identity.Env) []Finding {
-	const t topic = "slurm"
-	if !installed("scontrol") {
-		return nil
+func checkScheduler(s scheduler.Scheduler) check {
+	t := topic(s.Info().Name)
+	return func(ctx context.Context, env identity.Env) (findings []Finding) {
+		hooks, trouble := s.InstalledHooks(ctx, env)
+		if trouble != nil {
+			return []Finding{t.warn(trouble.Fix, "%s", trouble.Text)}
+		}
+		for _, installed := range hooks {
+			findings = append(findings, checkHook(t, installed.Setting, installed.Path))
+			if settings, err := hook.ReadSettings(installed.Path); err == nil && installed.Pyxis {
+				findings = append(findings, checkPyxis(env, installed, settings))
+			}
+		}
+		return findings
 	}
-	// Without its configuration, scontrol asks the network for one.
-	if _, err := os.Stat(slurm.ConfigFile()); err != nil && env["SLURM_CONF_SERVER"] == "" {
-		return []Finding{t.warn("Set SLURM_CONF, if this host is part of a Slurm cluster.", "%v", err)}
-	}
-	prolog, err := slurm.New().Setting(ctx, "TaskProlog")
-	if err != nil {
-		return []Finding{t.warn("Check that slurmctld is up.", "%v", err)}
-	}
-	return append([]Finding{checkHook(t, "TaskProlog", prolog)}, checkPyxis(ctx, env, prolog)...)
-}
-
-func checkGridEngine(ctx context.Context, env identity.Env) []Finding {
-	const t topic = "sge"
-	if !installed("qconf") || env["SGE_ROOT"] == "" {
-		return nil
-	}
-	queues, err := sge.New().Queues(ctx)
-	if err != nil {
-		return []Finding{t.warn("Check SGE_ROOT, SGE_CELL and that sge_qmaster is up.", "%v", err)}
-	}
-	var findings []Finding
-	for _, queue := range queues {
-		findings = append(findings, checkHook(t, queue.Name+"'s starter_method", queue.Starter))
-	}
-	return findings
 }
 
 // checkHook looks at a hook on this node. Its topic is the scheduler's name.

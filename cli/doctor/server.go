@@ -7,10 +7,12 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/endpoint"
 	"github.com/rankwatch/rankwatch/internal/munge"
 	"github.com/rankwatch/rankwatch/server/auth"
@@ -36,7 +38,7 @@ func checkServer(ctx context.Context, env identity.Env) []Finding {
 		return []Finding{t.fail("Check the address and its path, and the server's log.", "%s/healthz answered %d", e.URL, status)}
 	}
 	reached := t.ok("%s answers", e.URL)
-	if isLoopback(e.URL) && (installed("sbatch") || installed("qsub")) {
+	if isLoopback(e.URL) && slices.ContainsFunc(all.Schedulers, maySubmit) {
 		reached = t.warn("For jobs on other nodes, serve with --listen on an address that they reach.", "%s answers, but only on this host", e.URL)
 	}
 	return []Finding{reached, checkClock(date), checkSignIn(ctx, e, env)}

@@ -22,7 +22,7 @@ const Interval = time.Second
 // Agent is the part of attach that runs on a node.
 type Agent struct {
 	Filter Filter
-	// Node is the host's name, and Asked the name by which the session knows it.
+	// Node is its own name, and Asked the name by which the session knows it.
 	Node, Asked string
 }
 
@@ -39,11 +39,11 @@ func (a Agent) Run(ctx context.Context, in io.Reader, out io.Writer) error {
 		return writeMessage(out, sender, m)
 	}
 	launches := findRanks(pids, a.Filter)
-	var survey message
+	var first message
 	for _, ranks := range launches {
-		survey.Found = append(survey.Found, sight(ranks))
+		first.Found = append(first.Found, partOf(ranks))
 	}
-	if err := say(survey); err != nil {
+	if err := say(first); err != nil {
 		return err
 	}
 
@@ -70,7 +70,7 @@ func (a Agent) watch(ctx context.Context, found []candidate, say func(message) e
 		return nil
 	}
 	table := &symbols.Table{}
-	sampler, roster := stacks.NewSampler(table), sight(found).Roster
+	sampler, roster := stacks.NewSampler(table), partOf(found).Roster
 	ranks, start := make([]*rank, len(found)), spool.Now()
 	for i, c := range found {
 		ranks[i] = follow(c, start)

@@ -7,14 +7,16 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/rankwatch/rankwatch/collectors/scheduler"
 )
 
 // leaveTimeout is how long a command gets to end by itself, and again after SIGTERM.
 const leaveTimeout = 3 * time.Second
 
-// connection is a running trip.
+// connection is a command that runs agents.
 type connection struct {
-	trip
+	scheduler.Command
 	cmd    *exec.Cmd
 	stdin  io.WriteCloser
 	stderr head
@@ -22,15 +24,15 @@ type connection struct {
 	err    error
 }
 
-// connect starts a trip. It calls deliver for each message and then ended, on
+// connect starts the command. It calls deliver for each message and then ended, on
 // another goroutine.
-func connect(t trip, deliver func(message), ended func()) *connection {
-	c := &connection{trip: t, cmd: exec.Command(t.command[0], t.command[1:]...), done: make(chan struct{})}
+func connect(command scheduler.Command, deliver func(message), ended func()) *connection {
+	c := &connection{Command: command, cmd: exec.Command(command.Args[0], command.Args[1:]...), done: make(chan struct{})}
 	// Ctrl-C must not reach qrsh: Grid Engine ends the whole job when one of its
 	// tasks dies by a signal. Agents leave when their stdin closes.
 	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	messages, stdout := io.Pipe()
-	c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr, c.cmd.WaitDelay = t.env, stdout, &c.stderr, time.Second
+	c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr, c.cmd.WaitDelay = c.Env, stdout, &c.stderr, time.Second
 	if c.stdin, c.err = c.cmd.StdinPipe(); c.err == nil {
 		c.err = c.cmd.Start()
 	}
@@ -67,7 +69,7 @@ func (c *connection) failure() string {
 		}
 		reason = cmp.Or(strings.Join(strings.Fields(string(c.stderr)), " "), reason)
 	}
-	return c.command[0] + ": " + strings.TrimPrefix(reason, c.command[0]+": ")
+	return c.Args[0] + ": " + strings.TrimPrefix(reason, c.Args[0]+": ")
 }
 
 func (c *connection) tell(line string) {

@@ -2,20 +2,17 @@ package attach
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
-	"os/user"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/node"
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/redact"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -52,7 +49,7 @@ func findRanks(pids []int, filter Filter) map[string][]candidate {
 		if !ok {
 			continue
 		}
-		if holder, held := holders[c.place]; !held || c.outranks(holder) {
+		if holder, held := holders[c.place]; !held || c.preferredTo(holder) {
 			holders[c.place] = c
 		}
 	}
@@ -67,12 +64,11 @@ func findRanks(pids []int, filter Filter) map[string][]candidate {
 var mpiLibrary = regexp.MustCompile(`(?m)/(libmpi(?:ch|_cray|_gnu\w*|_intel|_ibm|_abi)?\.so[.0-9]*)(?: \(deleted\))?$`)
 
 func examine(pid int, filter Filter) (c candidate, ok bool) {
-	if uid, known := ownerOf(pid); !known || uid != filter.UID {
+	if uid, known := proc.UID(pid); !known || uid != filter.UID {
 		return c, false
 	}
-	environ, _ := proc.Environ(pid)
-	c = candidate{pid: pid, env: identity.Parse(environ)}
-	job, _ := c.env.Job()
+	c = candidate{pid: pid, env: node.EnvOf(pid)}
+	job, _ := all.Job(c.env)
 	if filter.JobID != "" && (job.Scheduler != filter.Scheduler || job.SchedulerID != filter.JobID) {
 		return c, false
 	}
@@ -92,7 +88,7 @@ func examine(pid int, filter Filter) (c candidate, ok bool) {
 	return c, true
 }
 
-// isHelper reports whether the process only starts or watches ranks. Slurm gives
+// isHelper reports whether the process only starts or watches ranks. srun gives
 // a launcher's daemon, and the shell around it, a rank of its own step.
 func (c candidate) isHelper() bool {
 	if identity.IsLauncher(c.command[0]) || identity.IsLauncher(c.stat.Name) {
@@ -101,15 +97,12 @@ func (c candidate) isHelper() bool {
 	if strings.HasPrefix(c.stat.Name, "rankwatch") || slices.Contains(c.command, AgentCommand) {
 		return true
 	}
-	return c.place.FromSlurm() && slices.ContainsFunc(proc.Descendants(c.pid, maxFamily), func(pid int) bool {
-		stat, err := proc.ReadStat(pid)
-		return err == nil && identity.IsLauncher(stat.Name)
-	})
+	return c.place.FromSrun() && slices.ContainsFunc(proc.Descendants(c.pid, maxFamily), node.IsLauncher)
 }
 
-// outranks picks the rank among processes with the same rank variable: the one
+// preferredTo picks the rank among processes with the same rank variable: the one
 // that has loaded MPI, else a program over the script around it, else the first.
-func (c candidate) outranks(other candidate) bool {
+func (c candidate) preferredTo(other candidate) bool {
 	if (c.library != "") != (other.library != "") {
 		return c.library != ""
 	}
@@ -123,31 +116,18 @@ func (c candidate) isWrapper() bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "csh", "tcsh", "zsh", "ksh", "time", "timeout"}, filepath.Base(c.command[0]))
 }
 
-func ownerOf(pid int) (int, bool) {
-	var st unix.Stat_t
-	err := unix.Stat(fmt.Sprintf("/proc/%d", pid), &st)
-	return int(st.Uid), err == nil
-}
-
-func userName(uid int) string {
-	if account, err := user.LookupId(strconv.Itoa(uid)); err == nil {
-		return account.Username
-	}
-	return strconv.Itoa(uid)
-}
-
-// sight describes one node's ranks of a launch.
-func sight(ranks []candidate) sighting {
+// partOf describes one node's ranks of a launch.
+func partOf(ranks []candidate) launchPart {
 	first := ranks[0]
 	command := redact.Command(first.command)
-	s := sighting{Probed: first.probed, Roster: wire.Roster{
+	part := launchPart{Probed: first.probed, Roster: wire.Roster{
 		Launch: first.place.Launch, Size: int(first.place.Size), Command: command[:min(len(command), 200)],
 		Source: wire.FromStacks, Library: first.library, Settings: first.env.Settings(),
 	}}
-	s.Job, _ = first.env.Job()
-	s.Job.Age = first.stat.Age()
+	part.Job, _ = all.Job(first.env)
+	part.Job.Age = first.stat.Age()
 	for _, c := range ranks {
-		s.Roster.Members = append(s.Roster.Members, wire.Member{Rank: c.place.Rank, PID: int32(c.pid)})
+		part.Roster.Members = append(part.Roster.Members, wire.Member{Rank: c.place.Rank, PID: int32(c.pid)})
 	}
-	return s
+	return part
 }

@@ -12,13 +12,13 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/node"
 	"github.com/rankwatch/rankwatch/collectors/proc"
-	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 )
 
 // Launcher finds the job that an mpirun on this machine has started. Its nodes
 // are the scheduler's, or else those that the launcher was given or is connected to.
 func Launcher(ctx context.Context, pid int) (Target, error) {
-	uid, exists := ownerOf(pid)
+	uid, exists := proc.UID(pid)
 	if !exists {
 		return Target{}, fmt.Errorf("there is no process %d on %s; --pid works on the node where mpirun runs", pid, node.Hostname())
 	}
@@ -26,73 +26,43 @@ func Launcher(ctx context.Context, pid int) (Target, error) {
 		return Target{}, err
 	}
 	family := append([]int{pid}, proc.Descendants(pid, maxFamily)...)
-	target := Target{Filter: Filter{UID: uid}, Nodes: []string{node.Hostname()}, routes: []route{here, byShell(ssh())}}
+	target := Target{Filter: Filter{UID: uid}, Nodes: []string{node.Hostname()}, routes: direct()}
 	launches := findRanks(family[1:], target.Filter)
 	for _, member := range family {
-		target.AddNodes(hostsOf(member))
+		target.AddNodes(nodesOf(member))
 	}
-	if len(launches) == 0 && !slices.ContainsFunc(family, isLauncher) {
+	if len(launches) == 0 && !slices.ContainsFunc(family, node.IsLauncher) {
 		return Target{}, fmt.Errorf("process %d has started no ranks; give the pid of mpirun or mpiexec", pid)
 	}
 
-	environ, _ := proc.Environ(pid)
 	var err error
-	switch job, _ := identity.Parse(environ).Job(); job.Scheduler {
-	case wire.Slurm:
-		target, err = Slurm(ctx, job.SchedulerID)
-	case wire.GridEngine:
-		target, err = GridEngine(ctx, job.SchedulerID)
-	case wire.NoScheduler:
+	env := node.EnvOf(pid)
+	if s, ok := all.Of(env); ok {
+		target, err = Job(ctx, s, s.Job(env).SchedulerID)
 	}
 	target.Launches = slices.Sorted(maps.Keys(launches))
 	return target, err
 }
 
-// AddNodes adds nodes to look on, less those that it has under a short or a full name.
-func (t *Target) AddNodes(names []string) {
-	for _, name := range names {
-		known := isHere(name) && slices.ContainsFunc(t.Nodes, isHere) ||
-			slices.ContainsFunc(t.Nodes, func(other string) bool { return sameHost(name, other) })
-		// A name that starts with a dash would be an option to ssh.
-		if !known && name != "" && name[0] != '-' {
-			t.Nodes = append(t.Nodes, name)
-		}
-	}
-}
-
-func sameHost(a, b string) bool {
-	a, b = strings.ToLower(a)+".", strings.ToLower(b)+"."
-	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
-}
-
-func isHere(name string) bool {
-	return name == "localhost" || name == "127.0.0.1" || sameHost(name, node.Hostname())
-}
-
-func isLauncher(pid int) bool {
-	stat, err := proc.ReadStat(pid)
-	return err == nil && identity.IsLauncher(stat.Name)
-}
-
-// hostsOf returns the hosts that a launcher was told to use, or that its remote shell goes to.
-func hostsOf(pid int) []string {
+// nodesOf returns the nodes that a launcher was told to use, or that its remote shell goes to.
+func nodesOf(pid int) []string {
 	args, _ := proc.Cmdline(pid)
 	if len(args) == 0 {
 		return nil
 	}
 	if identity.IsLauncher(args[0]) {
-		return hostsInOptions(args[1:], fmt.Sprintf("/proc/%d/cwd", pid))
+		return nodesInOptions(args[1:], fmt.Sprintf("/proc/%d/cwd", pid))
 	}
-	if parent, err := proc.ReadStat(pid); err == nil && isLauncher(parent.PPID) && slices.Contains([]string{"ssh", "rsh"}, filepath.Base(args[0])) {
+	if stat, err := proc.ReadStat(pid); err == nil && node.IsLauncher(stat.PPID) && slices.Contains([]string{"ssh", "rsh"}, filepath.Base(args[0])) {
 		return []string{destination(args[1:])}
 	}
 	return nil
 }
 
-// hostsInOptions reads the options of Open MPI's and Hydra's mpirun. They end at
+// nodesInOptions reads the options of Open MPI's and Hydra's mpirun. They end at
 // the program, whose own -f means something else.
-func hostsInOptions(args []string, folder string) []string {
-	var hosts []string
+func nodesInOptions(args []string, folder string) []string {
+	var nodes []string
 	for i := 0; i+1 < len(args) && strings.HasPrefix(args[i], "-"); i++ {
 		var entries []string
 		switch option := strings.TrimLeft(args[i], "-"); option {
@@ -109,11 +79,11 @@ func hostsInOptions(args []string, folder string) []string {
 			i++
 		}
 		for _, entry := range entries {
-			host, _, _ := strings.Cut(entry, ":") // its slots
-			hosts = append(hosts, host)
+			name, _, _ := strings.Cut(entry, ":") // its slots
+			nodes = append(nodes, name)
 		}
 	}
-	return hosts
+	return nodes
 }
 
 func hostFile(path, folder string) []string {
@@ -135,7 +105,7 @@ func hostFile(path, folder string) []string {
 	return entries
 }
 
-// destination finds the host among the arguments of ssh.
+// destination finds the node among the arguments of ssh.
 func destination(args []string) string {
 	const takesValue = "BbcDEeFIiJLlmOoPpQRSWw"
 	for i := 0; i < len(args); i++ {

@@ -1,7 +1,7 @@
 // Package attach watches a job that was launched without the probe.
 //
 // A Session, on the machine where the user is, starts an agent on each of the
-// job's nodes through srun, qrsh or ssh, and talks to it over that command's
+// job's nodes through the scheduler or ssh, and talks to it over that command's
 // stdin and stdout. So nodes need no token, no open port and no route to the server.
 //
 // An agent first lists the ranks that it finds. It is then told which launch to
@@ -28,14 +28,14 @@ type message struct {
 	// Asked is the name by which the agent's node was asked for.
 	Asked string `json:"asked"`
 	// Found is in the first message, and Batch and Stacks are in all others.
-	Found   []sighting    `json:"found,omitempty"`
+	Found   []launchPart  `json:"found,omitempty"`
 	Batch   []byte        `json:"batch,omitempty"`  // an encoded wire.Batch of one roster and one frame
 	Stacks  []byte        `json:"stacks,omitempty"` // an encoded wire.StackReport
 	Watched time.Duration `json:"watched_ns,omitempty"`
 }
 
-// sighting is one node's part of a launch.
-type sighting struct {
+// launchPart is one node's part of a launch.
+type launchPart struct {
 	Job    wire.Job    `json:"job"`
 	Roster wire.Roster `json:"roster"`
 	Probed bool        `json:"probed,omitempty"`

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rankwatch/rankwatch/collectors/scheduler"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -47,7 +48,7 @@ type Session struct {
 	news        chan struct{} // something has arrived or ended
 
 	mu       sync.Mutex
-	surveys  map[string]message // by the name that the node was asked by
+	answers  map[string]message // the first of each node, by the name that it was asked by
 	failures map[string][]string
 	nodes    map[string]Node
 }
@@ -57,7 +58,7 @@ type Session struct {
 func Open(ctx context.Context, target Target, binary string) *Session {
 	s := &Session{
 		target: target, news: make(chan struct{}, 1),
-		surveys: map[string]message{}, failures: map[string][]string{}, nodes: map[string]Node{},
+		answers: map[string]message{}, failures: map[string][]string{}, nodes: map[string]Node{},
 	}
 	agent := []string{binary, AgentCommand, "--uid=" + strconv.Itoa(target.Filter.UID)}
 	if target.Filter.JobID != "" {
@@ -71,16 +72,16 @@ func Open(ctx context.Context, target Target, binary string) *Session {
 	return s
 }
 
-// try starts trips, and waits until each has brought all its answers or failed.
-func (s *Session) try(ctx context.Context, trips []trip) {
+// try starts commands, and waits until each has brought all its answers or failed.
+func (s *Session) try(ctx context.Context, commands []scheduler.Command) {
 	var started []*connection
-	for _, t := range trips {
-		started = append(started, connect(t, s.receive, s.announce))
+	for _, command := range commands {
+		started = append(started, connect(command, s.receive, s.announce))
 	}
 	s.connections = append(s.connections, started...)
 	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
-	pending := func(c *connection) bool { return !c.over() && len(s.unanswered(c.nodes)) > 0 }
+	pending := func(c *connection) bool { return !c.over() && len(s.unanswered(c.Nodes)) > 0 }
 	for slices.ContainsFunc(started, pending) && ctx.Err() == nil {
 		select {
 		case <-s.news:
@@ -88,7 +89,7 @@ func (s *Session) try(ctx context.Context, trips []trip) {
 		}
 	}
 	for _, c := range started {
-		for _, node := range s.unanswered(c.nodes) {
+		for _, node := range s.unanswered(c.Nodes) {
 			s.failures[node] = append(s.failures[node], c.failure())
 		}
 	}
@@ -98,7 +99,7 @@ func (s *Session) unanswered(nodes []string) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(nodes), func(node string) bool {
-		_, answered := s.surveys[node]
+		_, answered := s.answers[node]
 		return answered
 	})
 }
@@ -115,7 +116,7 @@ func (s *Session) receive(m message) {
 	if m.Batch == nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.surveys[m.Asked] = m
+		s.answers[m.Asked] = m
 		return
 	}
 	batch, batchErr := wire.DecodeBatch(m.Batch)
@@ -147,11 +148,11 @@ func (s *Session) Launches() []Launch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found := map[string]Launch{}
-	for _, asked := range slices.Sorted(maps.Keys(s.surveys)) {
-		for _, part := range s.surveys[asked].Found {
+	for _, asked := range slices.Sorted(maps.Keys(s.answers)) {
+		for _, part := range s.answers[asked].Found {
 			key := part.Roster.Launch
 			if len(s.target.Launches) == 0 || slices.Contains(s.target.Launches, key) {
-				found[key] = found[key].with(part, s.surveys[asked].Node)
+				found[key] = found[key].with(part, s.answers[asked].Node)
 			}
 		}
 	}
@@ -163,7 +164,7 @@ func (s *Session) Launches() []Launch {
 	return launches
 }
 
-func (l Launch) with(part sighting, node string) Launch {
+func (l Launch) with(part launchPart, node string) Launch {
 	if l.Job.Name == "" { // Grid Engine names the job only on its first node
 		l.Job = part.Job
 	}

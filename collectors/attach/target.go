@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"os"
 	"os/user"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/internal/command"
-	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/collectors/node"
+	"github.com/rankwatch/rankwatch/collectors/scheduler"
 )
 
 // Target is a job to attach to, and the ways to reach its nodes.
@@ -21,64 +20,64 @@ type Target struct {
 	// Launches, if not empty, are the only ones that may be chosen.
 	Launches []string
 	// routes are tried in turn, each for the nodes that have not yet answered.
-	routes []route
+	routes []scheduler.Route
+}
+
+// Job finds a scheduler's running job by its id.
+func Job(ctx context.Context, s scheduler.Scheduler, id string) (Target, error) {
+	job, err := s.Find(ctx, id)
+	if err == nil && job.User != "" {
+		job.UID, err = uidOf(job.User)
+	}
+	if err != nil {
+		return Target{}, err
+	}
+	if job.Direct {
+		job.Routes = direct(job.Routes...)
+	}
+	filter := Filter{UID: job.UID, Scheduler: s.Info().Name, JobID: job.ID}
+	return Target{Filter: filter, Nodes: job.Nodes, routes: job.Routes}, mayTrace(job.UID)
+}
+
+// direct puts this node before a scheduler's routes, and ssh after them.
+func direct(routes ...scheduler.Route) []scheduler.Route {
+	ssh := scheduler.ByShell([]string{"ssh", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"}, nil)
+	return append(append([]scheduler.Route{here}, routes...), ssh)
+}
+
+// here starts the agent of this very node.
+func here(nodes, agent []string) []scheduler.Command {
+	i := slices.IndexFunc(nodes, isHere)
+	if i < 0 {
+		return nil
+	}
+	return []scheduler.Command{{Nodes: nodes[i : i+1], Args: scheduler.AskedAs(agent, nodes[i])}}
 }
 
 // UseShell makes a remote shell such as "ssh -p 2222" the only way to other nodes.
-func (t *Target) UseShell(shell string) { t.routes = []route{here, byShell(strings.Fields(shell))} }
-
-var jobID = regexp.MustCompile(`^(\d+)(?:[_.](\d+))?$`)
-
-// Slurm finds a running job by its id, such as 1234 or 1234_7.
-func Slurm(ctx context.Context, id string) (Target, error) {
-	if !jobID.MatchString(id) || strings.Contains(id, ".") {
-		return Target{}, fmt.Errorf("%q is not a Slurm job id such as 1234 or 1234_7; choose a step with --pick", id)
-	}
-	env := slurmEnvironment()
-	out, err := command.Output(ctx, env, "squeue", "--noheader", "--all", "--jobs="+id, "--format=%A %i %U %T %N")
-	if err != nil {
-		return Target{}, fmt.Errorf("find Slurm job %s: %w", id, err)
-	}
-	var target Target
-	parts := map[string][]string{} // nodes by raw job id; a heterogeneous job has several
-	lines := slices.Collect(strings.Lines(string(out)))
-	for _, line := range lines {
-		f := strings.Fields(line)
-		if len(f) < 5 || f[3] != "RUNNING" {
-			continue
-		}
-		shown, _, isPart := strings.Cut(f[1], "+")
-		if len(lines) > 1 && !isPart {
-			return Target{}, fmt.Errorf("job %s is an array: name one task, such as %s", id, shown)
-		}
-		hosts, err := command.Output(ctx, env, "scontrol", "show", "hostnames", f[4])
-		if err != nil {
-			return Target{}, fmt.Errorf("list the nodes of Slurm job %s: %w", id, err)
-		}
-		parts[f[0]] = strings.Fields(string(hosts))
-		target.Nodes = append(target.Nodes, parts[f[0]]...)
-		target.Filter = Filter{Scheduler: wire.Slurm, JobID: shown}
-		target.Filter.UID, _ = strconv.Atoi(f[2])
-	}
-	if len(target.Nodes) == 0 {
-		return Target{}, fmt.Errorf("job %s is not running under Slurm", id)
-	}
-	// One node that does not answer can hold up a step on all of them.
-	target.routes = []route{bySrun(parts, true), bySrun(parts, false)}
-	return target, mayTrace(target.Filter.UID)
+func (t *Target) UseShell(shell string) {
+	t.routes = []scheduler.Route{here, scheduler.ByShell(strings.Fields(shell), nil)}
 }
 
-// slurmEnvironment leaves out what would make srun act for the job that this
-// command happens to run in, or squeue hide the one that is meant.
-func slurmEnvironment() []string {
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		if strings.HasPrefix(variable, "SLURM_CONF") {
-			return false
+// AddNodes adds nodes to look on, less those that it has under a short or a full name.
+func (t *Target) AddNodes(names []string) {
+	for _, name := range names {
+		known := isHere(name) && slices.ContainsFunc(t.Nodes, isHere) ||
+			slices.ContainsFunc(t.Nodes, func(other string) bool { return sameNode(name, other) })
+		// A name that starts with a dash would be an option to ssh.
+		if !known && name != "" && name[0] != '-' {
+			t.Nodes = append(t.Nodes, name)
 		}
-		return slices.ContainsFunc([]string{"SLURM_", "SRUN_", "SQUEUE_", "RANKWATCH_", "LD_PRELOAD="}, func(prefix string) bool {
-			return strings.HasPrefix(variable, prefix)
-		})
-	})
+	}
+}
+
+func sameNode(a, b string) bool {
+	a, b = strings.ToLower(a)+".", strings.ToLower(b)+"."
+	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
+}
+
+func isHere(name string) bool {
+	return name == "localhost" || name == "127.0.0.1" || sameNode(name, node.Hostname())
 }
 
 // uidOf falls back on this user for a name that only a directory service knows,
@@ -101,6 +100,13 @@ func mayTrace(uid int) error {
 	return nil
 }
 
-func notYours(owner string) error {
-	return fmt.Errorf("the job belongs to %s: look at it as that user, with sudo -u %s rankwatch inspect", owner, owner)
+func notYours(name string) error {
+	return fmt.Errorf("the job belongs to %s: look at it as that user, with sudo -u %s rankwatch inspect", name, name)
+}
+
+func userName(uid int) string {
+	if account, err := user.LookupId(strconv.Itoa(uid)); err == nil {
+		return account.Username
+	}
+	return strconv.Itoa(uid)
 }

@@ -18,16 +18,7 @@ tell() (
 	unset LD_PRELOAD
 	export PATH=$RANKWATCH_TOOLS:/usr/local/bin:/usr/bin:/bin
 
-	if [[ -n $SLURM_JOB_ID ]]; then
-		scheduler=slurm id=$SLURM_JOB_ID attempt=${SLURM_RESTART_COUNT:-0} cluster=$SLURM_CLUSTER_NAME
-		if [[ -n $SLURM_ARRAY_JOB_ID$SLURM_RESTART_COUNT ]]; then
-			pair=$(timeout 1 squeue --noheader --all --jobs "$id" --Format 'JobID:|,JobArrayID:|,RestartCnt:|')
-			[[ ! $'\n'$pair =~ $'\n'$id\|([0-9_]+)[+0-9]*\|([0-9]+)\| ]] || id=${BASH_REMATCH[1]} attempt=${BASH_REMATCH[2]}
-		fi
-	else
-		scheduler=sge id=$JOB_ID attempt=$((RESTARTED > 0)) cluster=$SGE_CLUSTER_NAME
-		[[ $SGE_TASK_ID != [0-9]* ]] || id+=_$SGE_TASK_ID
-	fi
+	# @job
 
 	audience=${RANKWATCH_SERVER%/}
 	[[ -z $RANKWATCH_CA_FILE ]] || trust=(--cacert "$RANKWATCH_CA_FILE")

@@ -6,12 +6,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/launch"
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/endpoint"
 )
 
@@ -23,7 +23,7 @@ func Exports(ctx context.Context, task identity.Env, defaults []string, earlier 
 		defaults = append(defaults, endpoint.OutputVariable+"="+endpoint.Off)
 	}
 	// The job's script asks, once for all of its tasks.
-	if task["SLURM_STEP_ID"] == "" {
+	if !task.UnderSrun() {
 		for name, value := range launch.Identify(ctx, task) {
 			delete(task, name)
 			defaults = append(defaults, name+"="+value)
@@ -43,7 +43,7 @@ func exports(task identity.Env, defaults []string, earlier string, locate func(i
 		}
 	}
 	apply(env, earlier)
-	if _, inJob := env.Job(); !inJob || env.OptedOut() {
+	if _, inJob := all.Job(env); !inJob || env.OptedOut() {
 		return "", nil
 	}
 	for name := range site {
@@ -56,11 +56,11 @@ func exports(task identity.Env, defaults []string, earlier string, locate func(i
 	maps.Copy(exports, launch.Environment(env, paths))
 
 	var lines strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(exports)) {
-		if strings.Contains(exports[name], "\n") {
+	for _, entry := range exports.Entries() {
+		if name, value, _ := strings.Cut(entry, "="); strings.Contains(value, "\n") {
 			return "", fmt.Errorf("%s has a newline, which a hook cannot export", name)
 		}
-		fmt.Fprintf(&lines, "export %s=%s\n", name, exports[name])
+		fmt.Fprintf(&lines, "export %s\n", entry)
 	}
 	return lines.String(), nil
 }

@@ -10,6 +10,9 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/launch"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/sge"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -57,9 +60,9 @@ func program(t *testing.T, body string) string {
 }
 
 // runHook returns stdout and stderr together, and the exit status.
-func runHook(t *testing.T, scheduler wire.Scheduler, settings Settings, env []string, args ...string) (string, int) {
+func runHook(t *testing.T, name wire.Scheduler, settings Settings, env []string, args ...string) (string, int) {
 	t.Helper()
-	script, err := Script(scheduler, settings)
+	script, err := Script(all.Info(name).Hook, settings)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,10 +82,10 @@ func TestHooksSucceedWhateverBecomesOfTheBinary(t *testing.T) {
 		"crashes": program(t, "echo export A=half; kill -KILL $$"),
 	} {
 		settings := Settings{Binary: binary, Chain: "/no/such/hook"}
-		if out, status := runHook(t, wire.Slurm, settings, nil); out != "" || status != 0 {
+		if out, status := runHook(t, slurm.Name, settings, nil); out != "" || status != 0 {
 			t.Errorf("%s: the prolog wrote %q and exited with %d", fault, out, status)
 		}
-		if out, status := runHook(t, wire.GridEngine, settings, nil, "echo job$A; exit 3"); out != "job" || status != 3 {
+		if out, status := runHook(t, sge.Name, settings, nil, "echo job$A; exit 3"); out != "job" || status != 3 {
 			t.Errorf("%s: the job wrote %q and exited with %d", fault, out, status)
 		}
 	}
@@ -91,18 +94,18 @@ func TestHooksSucceedWhateverBecomesOfTheBinary(t *testing.T) {
 func TestHooksChain(t *testing.T) {
 	settings := Settings{Binary: program(t, `echo "export A=$4 $(cat)"; echo 'export B=$(x) y'`), Defaults: []string{"N=it's"}}
 	settings.Chain = program(t, "echo print site")
-	if out, _ := runHook(t, wire.Slurm, settings, nil); out != "print site\nexport A=N=it's print site\nexport B=$(x) y" {
+	if out, _ := runHook(t, slurm.Name, settings, nil); out != "print site\nexport A=N=it's print site\nexport B=$(x) y" {
 		t.Errorf("the prolog wrote %q", out)
 	}
-	if out, _ := runHook(t, wire.Slurm, settings, []string{"RANKWATCH_DISABLE=1"}); out != "print site" {
+	if out, _ := runHook(t, slurm.Name, settings, []string{"RANKWATCH_DISABLE=1"}); out != "print site" {
 		t.Errorf("opted out, the prolog wrote %q", out)
 	}
 	settings.Chain = program(t, "exit 4")
-	if _, status := runHook(t, wire.Slurm, settings, nil); status != 4 {
+	if _, status := runHook(t, slurm.Name, settings, nil); status != 4 {
 		t.Errorf("the site's refusal became %d", status)
 	}
 	settings.Chain = program(t, `echo "$B|$1|$#"`)
-	if out, _ := runHook(t, wire.GridEngine, settings, nil, "a b", "c"); out != "$(x) y|a b|2" {
+	if out, _ := runHook(t, sge.Name, settings, nil, "a b", "c"); out != "$(x) y|a b|2" {
 		t.Errorf("the site's starter wrote %q", out)
 	}
 }
@@ -111,7 +114,7 @@ func TestStarterFollowsTheStartMode(t *testing.T) {
 	job := program(t, `echo "${BASH_VERSION:+bash}|$1|$(env | grep -c ^BASH_FUNC_module)"`)
 	for mode, want := range map[string]string{"unix_behavior": "|a b|", "posix_compliant": "bash|a b|1"} {
 		env := []string{"SGE_STARTER_SHELL_PATH=/bin/bash", "SGE_STARTER_SHELL_START_MODE=" + mode, "BASH_FUNC_module%%=() { :; }"}
-		if out, _ := runHook(t, wire.GridEngine, Settings{Binary: "/absent"}, env, job, "a b"); !strings.HasPrefix(out, want) {
+		if out, _ := runHook(t, sge.Name, Settings{Binary: "/absent"}, env, job, "a b"); !strings.HasPrefix(out, want) {
 			t.Errorf("%s: the job wrote %q, want %q", mode, out, want)
 		}
 	}

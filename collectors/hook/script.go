@@ -7,7 +7,7 @@
 package hook
 
 import (
-	"embed"
+	_ "embed"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,12 +16,16 @@ import (
 	"strings"
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/scheduler"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/munge"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-//go:embed *.sh
-var scripts embed.FS
+// ask is the part that all hooks share.
+//
+//go:embed ask.sh
+var ask string
 
 // Settings are what a script is made with.
 type Settings struct {
@@ -35,31 +39,41 @@ type Settings struct {
 	Endpoint []string
 }
 
-// Script returns the hook for a scheduler.
-func Script(scheduler wire.Scheduler, settings Settings) (string, error) {
-	if scheduler != wire.Slurm && scheduler != wire.GridEngine {
-		return "", fmt.Errorf("there is no hook for %q: the schedulers are slurm and sge", scheduler)
-	}
+// Script fills in a scheduler's hook.
+func Script(hook scheduler.Hook, settings Settings) (string, error) {
 	for _, path := range []string{settings.Binary, settings.Chain} {
 		if path != "" && !filepath.IsAbs(path) {
 			return "", fmt.Errorf("%s is not a full path, and a hook runs in the job's folder", path)
 		}
 	}
-	script, _ := scripts.ReadFile(string(scheduler) + ".sh") // both are embedded
-	ask, _ := scripts.ReadFile("ask.sh")
 	return strings.NewReplacer(
-		"@binary", quote(settings.Binary), "@chain", quote(settings.Chain),
+		"@binary", scheduler.Quote(settings.Binary), "@chain", scheduler.Quote(settings.Chain),
 		"@defaults", list(settings.Defaults), "@endpoint", list(settings.Endpoint),
 		"@spare_tasks", strconv.Itoa(probe.SpareTasks), "@collector_mib", strconv.Itoa(probe.CollectorMiB),
-		"@purpose", quote(munge.Purpose), "@hello", wire.PathHello,
-	).Replace(strings.Replace(string(script), "# @ask\n", string(ask), 1)), nil
+		"@purpose", scheduler.Quote(munge.Purpose), "@hello", wire.PathHello, "# @job", readJob(),
+	).Replace(strings.Replace(hook.Script, "# @ask\n", ask, 1)), nil
 }
 
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+// readJob is all.Job in bash. A hook runs only in a job, so the last scheduler needs no test.
+func readJob() (text string) {
+	for i, s := range all.Schedulers {
+		hook := s.Info().Hook
+		switch i {
+		case 0:
+			text += "if " + hook.InJob + "; then"
+		case len(all.Schedulers) - 1:
+			text += "else"
+		default:
+			text += "elif " + hook.InJob + "; then"
+		}
+		text += strings.ReplaceAll("\n"+hook.ReadJob, "\n", "\n\t\t") + "\n\t"
+	}
+	return text + "fi"
+}
 
 func list(items []string) (text string) {
 	for _, item := range items {
-		text += "\n\t" + quote(item)
+		text += "\n\t" + scheduler.Quote(item)
 	}
 	return text + "\n"
 }

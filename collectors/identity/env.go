@@ -1,8 +1,11 @@
-// Package identity tells, from a process's environment, which job, launch and
-// rank the process belongs to. It is pure: the caller reads the environment.
+// Package identity tells, from a process's environment, which launch and rank
+// it is, and what the user has set for its job. Which job that is, is for a
+// scheduler to say. It is pure: the caller reads the environment.
 package identity
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -17,12 +20,7 @@ const (
 	VarHungAfter  = "RANKWATCH_HUNG_AFTER"
 	VarProgress   = "RANKWATCH_PROGRESS"
 	VarLaunch     = "RANKWATCH_LAUNCH" // set by the probe in mpirun, anew for each launch
-	// VarSlurmJob is what Slurm said of a job: its raw id, the id that people write, and its attempt.
-	VarSlurmJob = "RANKWATCH_SLURM_JOB"
-	VarDisable  = "RANKWATCH_DISABLE"
-	// VarSlurmDisable stands in for VarDisable, because Slurm passes on a variable
-	// of its own even with --export=NONE.
-	VarSlurmDisable = "SLURM_RANKWATCH_DISABLE"
+	VarDisable    = "RANKWATCH_DISABLE"
 )
 
 // Env is a process's environment.
@@ -40,8 +38,23 @@ func Parse(environ []string) Env {
 	return env
 }
 
-// number reads a variable that holds a count or an index.
-func (e Env) number(name string) (int32, bool) {
+// Entries is the reverse of Parse, in the order of the names.
+func (e Env) Entries() []string {
+	var entries []string
+	for _, name := range slices.Sorted(maps.Keys(e)) {
+		entries = append(entries, name+"="+e[name])
+	}
+	return entries
+}
+
+// DropEmpty removes the variables that have no value, and returns e.
+func (e Env) DropEmpty() Env {
+	maps.DeleteFunc(e, func(_, value string) bool { return value == "" })
+	return e
+}
+
+// Number reads a variable that holds a count or an index.
+func (e Env) Number(name string) (int32, bool) {
 	n, err := strconv.ParseInt(e[name], 10, 32)
 	if err != nil || n < 0 {
 		return 0, false

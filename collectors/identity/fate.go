@@ -24,6 +24,3 @@ func (e Env) Fate(stream wire.Stream) Fate {
 	}
 	return Fate(e[VarStdout])
 }
-
-// Unwitnessed reports whether an srun with no probe started the process.
-func (e Env) Unwitnessed() bool { return e.inStep() && e[VarStdout] == "" }

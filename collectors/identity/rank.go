@@ -35,16 +35,16 @@ func (e Env) RunSuffix() string {
 
 func (e Env) launcherPlace(proxy []string) (Place, bool) {
 	for _, variable := range rankVariables {
-		rank, ok := e.number(variable.rank)
+		rank, ok := e.Number(variable.rank)
 		if !ok {
 			continue
 		}
-		size, _ := e.number(variable.size)
+		size, _ := e.Number(variable.size)
 		if launch := variable.launch(e, proxy); launch != "" {
 			return Place{launch, rank, size}, true
 		}
 	}
-	if rank, ok := e.number("SLURM_PROCID"); ok && e.inStep() {
+	if rank, ok := e.Number("SLURM_PROCID"); ok && e.inStep() {
 		return Place{e.stepLaunch(), rank, e.stepSize()}, true
 	}
 	return Place{}, false
@@ -90,14 +90,14 @@ func (e Env) pmiLaunch(proxy []string) string {
 // inStep reports whether srun started the process. A job script has
 // SLURM_PROCID too, and salloc's shell has a step id beyond the real ones.
 func (e Env) inStep() bool {
-	_, ok := e.number("SLURM_STEP_ID")
+	_, ok := e.Number("SLURM_STEP_ID")
 	return ok
 }
 
 const stepPrefix = "step-"
 
-// FromSlurm reports whether Slurm gave the rank, and no MPI launcher.
-func (p Place) FromSlurm() bool { return strings.HasPrefix(p.Launch, stepPrefix) }
+// FromSrun reports whether srun gave the rank, and no MPI launcher.
+func (p Place) FromSrun() bool { return strings.HasPrefix(p.Launch, stepPrefix) }
 
 func (e Env) stepLaunch() string { return stepPrefix + e["SLURM_STEP_ID"] }
 
@@ -106,7 +106,7 @@ func (e Env) stepSize() int32 {
 	if e["SLURM_HET_SIZE"] != "" {
 		name = "SLURM_NTASKS" // counts the tasks of all parts
 	}
-	size, _ := e.number(name)
+	size, _ := e.Number(name)
 	return size
 }
 
@@ -114,7 +114,7 @@ func (e Env) stepSize() int32 {
 // launcher does not say.
 func (e Env) LocalSize() int {
 	for _, name := range []string{"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE"} {
-		if size, ok := e.number(name); ok {
+		if size, ok := e.Number(name); ok {
 			return int(size)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
-	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 )
 
 const (
@@ -56,28 +56,30 @@ func Install(env identity.Env) (Paths, error) {
 // Environment returns the variables to set so that the processes of a job are
 // watched. It returns none if env is in no job, or the user has opted out.
 func Environment(env identity.Env, paths Paths) identity.Env {
-	job, ok := env.Job()
+	job, ok := all.Job(env)
 	if !ok || env.OptedOut() {
 		return nil
 	}
+	rawID := "none" // the probe works out the same, in raw_job_id
+	if s, ok := all.Of(env); ok {
+		rawID = s.RawID(env)
+	}
+	folder := fmt.Sprintf("rankwatch-%d-%s", os.Geteuid(), identity.Digest(job))
 	variables := identity.Env{
 		varPreload:     preload(env[varPreload], probe.Preload(paths.Library)),
 		probe.EnvBin:   paths.Binary,
-		probe.EnvDir:   Folder(env, job),
-		probe.EnvDirOf: env.RawID(),
+		probe.EnvDir:   filepath.Join(MemoryFolder(env), folder),
+		probe.EnvDirOf: rawID,
 		varASan:        allowPreload(env[varASan]),
 	}
-	if env.Unwitnessed() {
+	if env.UnderUnwatchedSrun() {
 		variables[identity.VarStdout] = string(identity.Unseen)
 	}
 	return variables
 }
 
-// Folder is where the job's pages are, on each node.
-func Folder(env identity.Env, job wire.Job) string {
-	name := fmt.Sprintf("rankwatch-%d-%s", os.Geteuid(), identity.Digest(job))
-	return filepath.Join(cmp.Or(env[VarShm], "/dev/shm"), name)
-}
+// MemoryFolder holds each job's folder of pages, on each node.
+func MemoryFolder(env identity.Env) string { return cmp.Or(env[VarShm], "/dev/shm") }
 
 // preload puts the probe after the user's own libraries, which so see every
 // call as they did before. Any other copy of the probe is dropped.

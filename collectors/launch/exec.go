@@ -8,6 +8,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 )
 
@@ -40,7 +41,7 @@ func become(command, environ []string, stderr io.Writer) int {
 // execWatched returns only if it fails.
 func execWatched(path string, argv, environ []string) error {
 	env := identity.Parse(environ)
-	if _, ok := env.Job(); !ok {
+	if _, ok := all.Job(env); !ok {
 		return errors.New("with no scheduler, start the launcher with `rankwatch run --`")
 	}
 	paths, err := Install(env)

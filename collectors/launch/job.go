@@ -8,28 +8,23 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
-	"github.com/rankwatch/rankwatch/collectors/slurm"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/command"
 )
 
-// askingTakes bounds what a job's start can lose to a busy controller or directory.
-const askingTakes = 2 * time.Second
+// askTimeout bounds what a job's start can lose to a busy controller or directory.
+const askTimeout = 2 * time.Second
 
-// Identify asks Slurm which job env is of, if its variables cannot tell, and
-// returns the one that carries the answer to all of the job's tasks. Without an
-// answer the job goes by its raw id.
+// Identify asks the scheduler which job env is of, if its variables cannot tell,
+// and returns those that carry the answer to all of the job's tasks.
 func Identify(ctx context.Context, env identity.Env) identity.Env {
-	if !env.MustAskSlurm() {
+	s, ok := all.Of(env)
+	if !ok {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, askingTakes)
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	rawID := env["SLURM_JOB_ID"]
-	id, attempt, err := slurm.New().Identify(ctx, rawID)
-	if err != nil {
-		return nil
-	}
-	return identity.Env{identity.VarSlurmJob: identity.SlurmAnswer(rawID, id, attempt)}
+	return s.Identify(ctx, env)
 }
 
 // RecallHome gives this process a HOME if its task has none, so that it finds the
@@ -38,7 +33,7 @@ func RecallHome(ctx context.Context) {
 	if os.Getenv("HOME") != "" {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, askingTakes)
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	entry, _ := command.Output(ctx, nil, "getent", "passwd", strconv.Itoa(os.Geteuid())) // then it has no fields
 	if fields := strings.Split(string(entry), ":"); len(fields) == 7 {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/node"
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -23,24 +24,24 @@ const (
 	stepTimeout = 10 * time.Second
 )
 
-// collectRemains runs a collector on each node of a Slurm job, as one more step.
-// When ranks crash as they start, Slurm kills their collector with them, and their pages still
-// hold their last words.
+// collectRemains runs a collector on each of the job's nodes, if the scheduler can.
+// When ranks crash as they start, it kills their collector with them, and their
+// pages still hold their last output.
 func (w *watch) collectRemains(ctx context.Context) {
-	if w.job.Scheduler != wire.NoScheduler {
-		// A collector that has removed its folder cannot be waited for.
-		time.Sleep(lastOutput)
+	s, ok := all.Of(w.env)
+	if !ok {
+		return
 	}
-	nodes := w.env["SLURM_JOB_NUM_NODES"]
-	if count, _ := strconv.Atoi(nodes); w.job.Scheduler != wire.Slurm || count < 2 {
+	// A collector that has removed its folder cannot be waited for.
+	time.Sleep(lastOutput)
+	args := s.OnEachNode(w.env)
+	if args == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	step := exec.CommandContext(ctx, "srun", "--job-name=rankwatch", "--overlap", "--immediate=2", "--export=ALL",
-		"--nodes="+nodes, "--ntasks="+nodes, "--ntasks-per-node=1", "--cpus-per-task=1", "--mpi=none", "--chdir=/",
-		w.env[probe.EnvBin], "collect")
-	step.Env = merge(nil, w.env)
+	step := exec.CommandContext(ctx, args[0], append(args[1:], w.env[probe.EnvBin], "collect")...)
+	step.Env = w.env.Entries()
 	step.Cancel, step.WaitDelay = func() error { return step.Process.Signal(syscall.SIGTERM) }, time.Second
 	_ = step.Run() // the next job's collectors sweep up
 }
@@ -73,7 +74,7 @@ func (w *watch) collected() bool {
 func (w *watch) startCollector() {
 	keepDescriptors()
 	collector := exec.Command(w.env[probe.EnvBin], "collect")
-	collector.Env, collector.Dir = merge(nil, w.env), "/"
+	collector.Env, collector.Dir = w.env.Entries(), "/"
 	collector.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if collector.Start() == nil {
 		_ = collector.Process.Release() // it may outlive this process

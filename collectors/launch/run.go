@@ -20,6 +20,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
 	"github.com/rankwatch/rankwatch/internal/command"
 	"github.com/rankwatch/rankwatch/internal/endpoint"
@@ -80,17 +81,8 @@ func Run(ctx context.Context, options Options) (Outcome, error) {
 
 // runUnwatched returns only if the command cannot be run.
 func (w *watch) runUnwatched() Outcome {
-	environ := os.Environ()
-	if w.env.OptedOut() && (w.env["SLURM_JOB_ID"] != "" || w.submits()) {
-		environ = merge(environ, identity.Env{identity.VarSlurmDisable: "1"})
-	}
+	environ := merge(os.Environ(), w.env.OptOutForSrun(all.Submits(w.options.Command[0])))
 	return Outcome{Status: become(w.options.Command, environ, w.options.Stderr)}
-}
-
-// submits reports whether, outside an allocation, the command makes a job of the
-// scheduler's. The ranks then report as that.
-func (w *watch) submits() bool {
-	return slices.Contains([]string{"srun", "salloc", "sbatch", "qsub", "qrsh"}, filepath.Base(w.options.Command[0]))
 }
 
 // watch is one run of one command.
@@ -132,9 +124,9 @@ func (w *watch) prepare(ctx context.Context) (identity.Env, error) {
 	maps.Copy(exports, Environment(w.env, paths))
 	maps.Copy(w.env, exports)
 
-	w.job, _ = w.env.Job()
-	// A job that is only submitted from here has limits of its own.
-	if w.job.Scheduler == wire.NoScheduler && w.submits() {
+	w.job, _ = all.Job(w.env)
+	// A job that is only submitted from here has limits of its own, and its ranks report as that job.
+	if w.job.Scheduler == wire.NoScheduler && all.Submits(w.options.Command[0]) {
 		return exports, nil
 	}
 	w.job.Unwatched = probe.LackOfRoom(ctx, paths.Library)
@@ -144,7 +136,7 @@ func (w *watch) prepare(ctx context.Context) (identity.Env, error) {
 	}
 	// Nothing would end a job that has no scheduler.
 	if w.job.Scheduler != wire.NoScheduler {
-		ctx, cancel := context.WithTimeout(ctx, askingTakes)
+		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
 		_, _ = w.link.Hello(ctx) // the warning says the same
 	}
@@ -160,7 +152,7 @@ func (w *watch) settings(server endpoint.Endpoint) identity.Env {
 		identity.VarProgress:         w.options.Progress,
 		identity.VarStallAfter:       threshold(w.options.StallAfter),
 		identity.VarHungAfter:        threshold(w.options.HungAfter),
-		command.ToolsVariable:        command.Tools(),
+		command.ToolsVariable:        all.Tools(),
 		endpoint.ServerVariable:      server.URL,
 		endpoint.ClusterVariable:     server.Cluster,
 		endpoint.FingerprintVariable: server.Fingerprint,
@@ -172,8 +164,7 @@ func (w *watch) settings(server endpoint.Endpoint) identity.Env {
 			settings[name] = path
 		}
 	}
-	maps.DeleteFunc(settings, func(_, value string) bool { return value == "" })
-	return settings
+	return settings.DropEmpty()
 }
 
 func threshold(d time.Duration) string {
@@ -218,10 +209,7 @@ func merge(environ []string, variables identity.Env) []string {
 		_, replaced := variables[name]
 		return replaced
 	})
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		merged = append(merged, name+"="+variables[name])
-	}
-	return merged
+	return append(merged, variables.Entries()...)
 }
 
 func (w *watch) folder() string { return w.env[probe.EnvDir] }

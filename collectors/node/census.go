@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -162,7 +161,7 @@ func (c *census) examine(pid int) (role, *unprobed) {
 		return role, nil
 	}
 	if identity.IsLauncher(stat.Name) {
-		if stat.Name != parent.Name && c.inJob(environmentOf(pid)) {
+		if stat.Name != parent.Name && c.inJob(EnvOf(pid)) {
 			return launcher, nil
 		}
 		return undecided, nil // launchers fork before they run a rank
@@ -176,35 +175,36 @@ func (c *census) examine(pid int) (role, *unprobed) {
 
 // describe returns nil if a launcher's child is not a rank of this job.
 func (c *census) describe(pid int, stat, parent proc.Stat) *unprobed {
-	env := environmentOf(pid)
-	if env.OptedOut() || !c.inJob(env) && !c.inJob(environmentOf(stat.PPID)) {
+	env := EnvOf(pid)
+	if env.OptedOut() || !c.inJob(env) && !c.inJob(EnvOf(stat.PPID)) {
 		return nil
 	}
 	proxy, _ := proc.Cmdline(stat.PPID)
 	place, ok := env.Place(proxy)
-	if !ok || place.FromSlurm() && !isSlurmTask(pid, parent, env) {
+	if !ok {
+		return nil
+	}
+	// A script that runs a launcher's daemon has a task's variables too, as do that daemon's helpers.
+	const nearest = 8
+	if place.FromSrun() && (!env.IsSrunTask(pid, parent.Name) || slices.ContainsFunc(proc.Descendants(pid, nearest), IsLauncher)) {
 		return nil
 	}
 	command, _ := proc.Cmdline(pid)
 	return &unprobed{pid: pid, started: stat.Started, place: place, env: env, command: command}
 }
 
-// isSlurmTask is false for the others that have a task's variables: its prolog
-// and epilog, a script that runs a launcher's daemon, and that daemon's helpers.
-func isSlurmTask(pid int, parent proc.Stat, env identity.Env) bool {
-	const nearest = 8
-	return strings.HasPrefix(parent.Name, "slurmstepd") && env["SLURM_TASK_PID"] == strconv.Itoa(pid) &&
-		!slices.ContainsFunc(proc.Descendants(pid, nearest), func(child int) bool {
-			stat, _ := proc.ReadStat(child)
-			return identity.IsLauncher(stat.Name)
-		})
-}
-
 func (c *census) inJob(env identity.Env) bool {
 	return filepath.Base(env[probe.EnvDir]) == filepath.Base(c.dir)
 }
 
-func environmentOf(pid int) identity.Env {
-	environ, _ := proc.Environ(pid) // empty for a process that has gone
+// EnvOf is the environment that a process was started with, or empty if it has gone.
+func EnvOf(pid int) identity.Env {
+	environ, _ := proc.Environ(pid)
 	return identity.Parse(environ)
+}
+
+// IsLauncher reports whether a process starts ranks.
+func IsLauncher(pid int) bool {
+	stat, err := proc.ReadStat(pid)
+	return err == nil && identity.IsLauncher(stat.Name)
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/collectors/spool"
-	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // VarSpool names a folder on the node for what the server cannot take yet.
@@ -50,17 +50,20 @@ func Configure(env identity.Env) (Config, error) {
 		DiskBytes:   spoolDiskBytes,
 		SpillAfter:  spillAfter,
 	}}
-	job, _ := env.Job()
-	config.KilledWithRanks = job.Scheduler != wire.NoScheduler
-	parent := env[VarSpool]
-	if parent == "" {
-		parent = spool.OnDisk(env["TMPDIR"], "/tmp", "/var/tmp")
-	}
-	if parent != "" {
+	_, config.KilledWithRanks = all.Of(env)
+	if parent := SpoolFolder(env); parent != "" {
 		// The node's name is in it because the folder may be shared after all.
 		config.Spool.Dir = filepath.Join(parent, filepath.Base(dir)+"-"+Hostname()+spool.Suffix)
 	}
 	return config, nil
+}
+
+// SpoolFolder is where spools go, or "" if the node has no folder on disk.
+func SpoolFolder(env identity.Env) string {
+	if folder := env[VarSpool]; folder != "" {
+		return folder
+	}
+	return spool.OnDisk(env["TMPDIR"], "/tmp", "/var/tmp")
 }
 
 // Hostname is this node's name. The environment cannot be asked: under Slurm

@@ -10,8 +10,10 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/sge"
-	"github.com/rankwatch/rankwatch/collectors/slurm"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/rankwatch/rankwatch/collectors/scheduler"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -19,8 +21,8 @@ import (
 const DefaultInterval = 5 * time.Second
 
 const (
-	minInterval = 100 * time.Millisecond
-	patience    = 2 * time.Minute // for the server, whose first listing may be long
+	minInterval   = 100 * time.Millisecond
+	reportTimeout = 2 * time.Minute // for the server, whose first listing may be long
 )
 
 // Config names one cluster to poll.
@@ -33,8 +35,8 @@ type Config struct {
 
 // Validate reports a setting that cannot work.
 func (c Config) Validate() error {
-	if c.Scheduler != wire.Slurm && c.Scheduler != wire.GridEngine {
-		return fmt.Errorf("cannot poll %q: the schedulers are slurm and sge", c.Scheduler)
+	if _, ok := all.Named(c.Scheduler); !ok {
+		return fmt.Errorf("cannot poll %q: the schedulers are %s", c.Scheduler, english.WordSeries(all.Names(), "and"))
 	}
 	if c.Interval != 0 && c.Interval < minInterval {
 		return fmt.Errorf("a poll's interval must be at least %s, not %s", minInterval, c.Interval)
@@ -48,18 +50,10 @@ type Server interface {
 	Settle(ctx context.Context, order int64, outcome wire.Outcome) error
 }
 
-type scheduler interface {
-	Cluster(context.Context) (string, error)
-	// Jobs lists all jobs. Finished adds ends that Jobs never shows, each once.
-	Jobs(context.Context) ([]wire.Record, error)
-	Finished() ([]wire.Record, error)
-	Act(context.Context, wire.Action, wire.Record) error
-}
-
 // Poller polls one cluster.
 type Poller struct {
 	config    Config
-	scheduler scheduler
+	scheduler scheduler.Client
 	server    Server
 	log       *slog.Logger
 	tracker   tracker
@@ -67,13 +61,8 @@ type Poller struct {
 
 // New returns a poller for a valid config.
 func New(config Config, server Server, log *slog.Logger) *Poller {
-	p := &Poller{config: config, server: server, log: log.With("scheduler", config.Scheduler)}
-	if config.Scheduler == wire.Slurm {
-		p.scheduler = slurm.New()
-	} else {
-		p.scheduler = sge.New()
-	}
-	return p
+	s, _ := all.Named(config.Scheduler)
+	return &Poller{config: config, scheduler: s.NewClient(), server: server, log: log.With("scheduler", config.Scheduler)}
 }
 
 // Run polls until ctx ends. It outlasts any trouble, and logs each once.
@@ -128,7 +117,7 @@ func (p *Poller) Once(ctx context.Context) (err error) {
 }
 
 func (p *Poller) report(ctx context.Context, jobs []wire.Record) (wire.Receipt, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
 	for i := range jobs {
 		jobs[i].Cluster = p.config.Cluster

@@ -45,7 +45,7 @@ func (t *tracker) observe(listed, finished []wire.Record, now time.Time) []wire.
 		job, stillListed := current[key]
 		waitsAgain := job.State == wire.Pending && before.State != wire.Pending
 		if !before.State.Over() && (!stillListed || waitsAgain) {
-			before.State, before.EndedAt = wire.Ended, latest(now, before.StartedAt)
+			before.State, before.EndedAt = wire.Ended, slices.MaxFunc([]time.Time{now, before.StartedAt}, time.Time.Compare)
 			t.unsent = append(t.unsent, before)
 		}
 	}
@@ -56,10 +56,3 @@ func (t *tracker) observe(listed, finished []wire.Record, now time.Time) []wire.
 
 // delivered says that the server has all that observe returned.
 func (t *tracker) delivered() { t.unsent = nil }
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}

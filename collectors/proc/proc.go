@@ -22,10 +22,17 @@ func PIDs() ([]int, error) { return numbered("/proc") }
 // TIDs lists the threads of a process.
 func TIDs(pid int) ([]int, error) { return numbered(path(pid, "task")) }
 
+// UID is the user that a process runs as. It reports false if there is no such process.
+func UID(pid int) (int, bool) {
+	var st unix.Stat_t
+	err := unix.Stat(path(pid, ""), &st)
+	return int(st.Uid), err == nil
+}
+
 // Mine reports whether the process runs as this user.
 func Mine(pid int) bool {
-	var st unix.Stat_t
-	return unix.Stat(path(pid, ""), &st) == nil && int(st.Uid) == os.Geteuid()
+	uid, exists := UID(pid)
+	return exists && uid == os.Geteuid()
 }
 
 // Environ is the environment that the process was started with.

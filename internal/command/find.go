@@ -25,10 +25,10 @@ func Find(name string) (path string, found bool) {
 	return name, false
 }
 
-// Tools is the value of ToolsVariable on this host.
-func Tools() string {
+// Folders lists where some commands are on this node, for ToolsVariable.
+func Folders(names []string) string {
 	var folders []string
-	for _, name := range []string{"munge", "squeue"} {
+	for _, name := range names {
 		if path, found := Find(name); found && filepath.IsAbs(path) {
 			folders = append(folders, filepath.Dir(path))
 		}

@@ -60,23 +60,6 @@ func (a *accounting) read() ([]string, error) {
 	return strings.FieldsFunc(string(added), func(c rune) bool { return c == '\n' }), nil
 }
 
-// The fields of a line with colons, from 0.
-const (
-	fieldQueue   = 0
-	fieldHost    = 1
-	fieldOwner   = 3
-	fieldName    = 4
-	fieldNumber  = 5
-	fieldAccount = 6
-	fieldStart   = 9
-	fieldEnd     = 10
-	fieldFailed  = 11
-	fieldExit    = 12
-	fieldSlots   = 34
-	fieldTask    = 35
-	fieldPETask  = 41
-)
-
 // Values of the failed field, from sge_status(5).
 const (
 	failedMigrating    = 24
@@ -88,8 +71,8 @@ const (
 // accounting.jsonl, whose manual misspells pe_taskid.
 type usage struct {
 	Queue   string `json:"qname"`
-	Host    string `json:"hostname"`
-	Owner   string `json:"owner"`
+	Node    string `json:"hostname"`
+	User    string `json:"owner"`
 	Name    string `json:"job_name"`
 	Number  int    `json:"job_number"`
 	Account string `json:"account"`
@@ -110,8 +93,8 @@ func readUsage(line string) (u usage) {
 		}
 		return u
 	}
-	f := strings.Split(line, ":")
-	if len(f) <= fieldPETask {
+	f := strings.Split(line, ":") // in the order of accounting(5)
+	if len(f) < 42 {
 		return u
 	}
 	integer := func(field int) int {
@@ -119,22 +102,22 @@ func readUsage(line string) (u usage) {
 		return n
 	}
 	return usage{
-		Queue: f[fieldQueue], Host: f[fieldHost], Owner: f[fieldOwner], Name: f[fieldName], Number: integer(fieldNumber),
-		Account: f[fieldAccount], Start: integer(fieldStart), End: integer(fieldEnd), Failed: integer(fieldFailed),
-		Exit: integer(fieldExit), Slots: integer(fieldSlots), Task: integer(fieldTask), PETask: f[fieldPETask],
+		Queue: f[0], Node: f[1], User: f[3], Name: f[4], Number: integer(5), Account: f[6],
+		Start: integer(9), End: integer(10), Failed: integer(11), Exit: integer(12),
+		Slots: integer(34), Task: integer(35), PETask: f[41],
 	}
 }
 
 // parseAccounting reports false for a line that is not the end of a job: a
-// comment, one host's task of a parallel job, or a run that will be repeated.
+// comment, one node's task of a parallel job, or a run that will be repeated.
 func parseAccounting(line string) (wire.Record, bool) {
 	u := readUsage(line)
 	if u.Number == 0 || u.PETask != "NONE" && u.PETask != "" {
 		return wire.Record{}, false
 	}
 	job := wire.Record{
-		Scheduler: wire.GridEngine, SchedulerID: strconv.Itoa(u.Number), User: u.Owner, Name: u.Name,
-		Account: u.Account, Partition: u.Queue, Nodes: []string{u.Host}, Cores: u.Slots,
+		Scheduler: Name, SchedulerID: strconv.Itoa(u.Number), User: u.User, Name: u.Name,
+		Account: u.Account, Partition: u.Queue, Nodes: []string{u.Node}, Cores: u.Slots,
 		StartedAt: instant(u.Start), EndedAt: instant(u.End), ExitCode: &u.Exit,
 	}
 	if u.Task > 0 {

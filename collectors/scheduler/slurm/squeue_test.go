@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // These lines have the form of Slurm 22.05's, and from job 15 on of 25.11's, with ~ for the separator.
@@ -66,4 +68,12 @@ func TestParseNeverTakesNonsenseForAnEmptyQueue(t *testing.T) {
 			t.Errorf("no error for %.30q", out)
 		}
 	}
+}
+
+func parse(out, separator string) ([]wire.Record, error) {
+	rows, err := parseRows(out, separator, recordColumns)
+	if err != nil {
+		return nil, err
+	}
+	return records(rows)
 }

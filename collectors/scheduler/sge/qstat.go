@@ -11,23 +11,25 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// listing is the answer of `qstat -xml -f -r`.
+// listing is the answer of `qstat -xml`: by queue with -f, and by slot with -g t.
 type listing struct {
 	XMLName xml.Name `xml:"job_info"`
 	Queues  []struct {
-		Name string  `xml:"name"` // queue@host
+		Name string  `xml:"name"` // queue@node
 		Jobs []entry `xml:"job_list"`
 	} `xml:"queue_info>Queue-List"`
+	Slots   []entry `xml:"queue_info>job_list"`
 	Waiting []entry `xml:"job_info>job_list"`
 }
 
-// entry is a job's share of one queue on one host, or a waiting job.
+// entry is a job's share of one queue on one node, one of its slots, or a waiting job.
 type entry struct {
 	Number   string `xml:"JB_job_number"`
 	Tasks    string `xml:"tasks"`
 	Name     string `xml:"JB_name"`
-	Owner    string `xml:"JB_owner"`
+	User     string `xml:"JB_owner"`
 	State    string `xml:"state"`
+	Queue    string `xml:"queue_name"` // of a slot
 	Start    string `xml:"JAT_start_time"`
 	Slots    int    `xml:"slots"`
 	Requests []struct {
@@ -36,10 +38,17 @@ type entry struct {
 	} `xml:"hard_request"`
 }
 
-func parseQstat(out []byte) ([]wire.Record, error) {
-	var answer listing
+func parseListing(out []byte) (answer listing, err error) {
 	if err := xml.Unmarshal(wellFormed(out), &answer); err != nil {
-		return nil, fmt.Errorf("read qstat's answer: %w", err)
+		return answer, fmt.Errorf("read qstat's answer: %w", err)
+	}
+	return answer, nil
+}
+
+func parseQstat(out []byte) ([]wire.Record, error) {
+	answer, err := parseListing(out)
+	if err != nil {
+		return nil, err
 	}
 	var jobs []wire.Record
 	index := map[string]int{}
@@ -79,11 +88,8 @@ func wellFormed(out []byte) []byte {
 
 func (e entry) record() wire.Record {
 	job := wire.Record{
-		Scheduler: wire.GridEngine, SchedulerID: e.Number, User: e.Owner, Name: e.Name,
+		Scheduler: Name, SchedulerID: taskID(e.Number, e.Tasks), User: e.User, Name: e.Name,
 		State: wire.Pending, Cores: e.Slots,
-	}
-	if e.Tasks != "" {
-		job.SchedulerID += "_" + e.Tasks
 	}
 	if strings.Contains(e.State, "R") { // a flag, like the job's own RESTARTED
 		job.Attempt = 1
@@ -98,8 +104,8 @@ func (e entry) record() wire.Record {
 
 func (e entry) running(instance string) (wire.Record, error) {
 	job := e.record()
-	queue, host, _ := strings.Cut(instance, "@")
-	job.Partition, job.Nodes = queue, []string{host}
+	queue, node, _ := strings.Cut(instance, "@")
+	job.Partition, job.Nodes = queue, []string{node}
 	switch {
 	case strings.Contains(e.State, "d"): // it can stay so for ever if a node is down
 		job.State = wire.Cancelled
@@ -113,7 +119,7 @@ func (e entry) running(instance string) (wire.Record, error) {
 	return job, err
 }
 
-// join adds another host's share. One suspended queue holds the whole job up.
+// join adds another node's share. One suspended queue holds the whole job up.
 func join(job, share wire.Record) wire.Record {
 	if job.State == wire.Running {
 		job.State = share.State

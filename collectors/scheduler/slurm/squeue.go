@@ -1,51 +1,77 @@
 package slurm
 
 import (
+	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/rankwatch/rankwatch/collectors/hostlist"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm/hostlist"
+	"github.com/rankwatch/rankwatch/internal/command"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// columns are what is asked of squeue. Unlike its JSON, they keep their shape
-// from one release to the next.
-func columns() []string {
-	return []string{
-		"JobArrayID", "RestartCnt", "UserName", "Account", "Partition", "State",
-		"NodeList", "NumCPUs", "TimeLimit", "StartTime", "EndTime", "exit_code", "Name",
-	}
+// row is one line of squeue, by column.
+type row struct{ columns, values []string }
+
+func (r row) of(column string) string {
+	return strings.TrimSpace(r.values[slices.Index(r.columns, column)])
 }
 
-// row is one line of squeue, by column.
-type row map[string]string
+// id is the one that people write. "93+1" is a part of the heterogeneous job 93.
+func (r row) id() (id string, isPart bool) {
+	id, _, isPart = strings.Cut(r.of("JobArrayID"), "+")
+	return id, isPart
+}
 
-func parse(out, separator string) ([]wire.Record, error) {
-	names := columns()
+// squeue asks for some columns. Unlike its JSON, they keep their shape from one
+// release to the next.
+func squeue(ctx context.Context, env, columns []string, options ...string) ([]row, error) {
+	// A job's name may hold anything, newlines too. With a separator that its
+	// user cannot know, it cannot pass for another job's line.
+	separator := "|" + rand.Text()[:12] + "|"
+	format := strings.Join(columns, ":"+separator+",") + ":" + separator
+	out, err := command.Output(ctx, env, "squeue", append([]string{"--noheader", "--all", "--Format=" + format}, options...)...)
+	if err != nil {
+		return nil, err
+	}
+	return parseRows(string(out), separator, columns)
+}
+
+func parseRows(out, separator string, columns []string) ([]row, error) {
 	fields := strings.Split(out, separator)
 	fields, tail := fields[:len(fields)-1], fields[len(fields)-1]
-	if len(fields)%len(names) != 0 || strings.TrimSpace(tail) != "" {
-		return nil, fmt.Errorf("read squeue's answer: it is not %d columns a job: %.80q", len(names), out)
+	if len(fields)%len(columns) != 0 || strings.TrimSpace(tail) != "" {
+		return nil, fmt.Errorf("read squeue's answer: it is not %d columns a job: %.80q", len(columns), out)
 	}
+	var rows []row
+	for values := range slices.Chunk(fields, len(columns)) {
+		rows = append(rows, row{columns, values})
+	}
+	return rows, nil
+}
+
+var recordColumns = []string{
+	"JobArrayID", "RestartCnt", "UserName", "Account", "Partition", "State",
+	"NodeList", "NumCPUs", "TimeLimit", "StartTime", "EndTime", "exit_code", "Name",
+}
+
+func records(rows []row) ([]wire.Record, error) {
 	var jobs []wire.Record
 	index := map[string]int{}
-	r := row{}
-	for values := range slices.Chunk(fields, len(names)) {
-		for i, name := range names {
-			r[name] = strings.TrimSpace(values[i])
-		}
+	for _, r := range rows {
 		job, listed, err := r.record()
 		if err != nil {
-			return nil, fmt.Errorf("read squeue's line for job %s: %w", r["JobArrayID"], err)
+			return nil, fmt.Errorf("read squeue's line for job %s: %w", r.of("JobArrayID"), err)
 		}
 		if !listed {
 			continue
 		}
 		if i, seen := index[job.SchedulerID]; seen {
-			jobs[i] = join(jobs[i], job, strings.HasSuffix(r["JobArrayID"], "+0"))
+			jobs[i] = join(jobs[i], job, strings.HasSuffix(r.of("JobArrayID"), "+0"))
 			continue
 		}
 		index[job.SchedulerID] = len(jobs)
@@ -56,33 +82,32 @@ func parse(out, separator string) ([]wire.Record, error) {
 
 // record reports false for a line that is not one job in a settled state.
 func (r row) record() (job wire.Record, listed bool, err error) {
-	// "93+1" is a part of the heterogeneous job 93. "7_[1-9]" is the tasks of an
-	// array that have yet to start; each gets its own line then.
-	id, _, _ := strings.Cut(r["JobArrayID"], "+")
+	// "7_[1-9]" is the tasks of an array that have yet to start; each gets its own line then.
+	id, _ := r.id()
 	job = wire.Record{
-		Scheduler: wire.Slurm, SchedulerID: id, User: r["UserName"], Name: r["Name"],
-		Account: unlessNull(r["Account"]), Partition: r["Partition"],
-		State: state(r["State"], r["NodeList"] != ""), TimeLimitS: seconds(r["TimeLimit"]),
+		Scheduler: Name, SchedulerID: id, User: r.of("UserName"), Name: r.of("Name"),
+		Account: unlessNull(r.of("Account")), Partition: r.of("Partition"),
+		State: state(r.of("State"), r.of("NodeList") != ""), TimeLimitS: seconds(r.of("TimeLimit")),
 	}
 	if job.State == "" || !jobID.MatchString(id) {
 		return job, false, nil
 	}
-	if job.Attempt, err = strconv.Atoi(r["RestartCnt"]); err != nil {
-		return job, false, fmt.Errorf("its restart count is %q", r["RestartCnt"])
+	if job.Attempt, err = strconv.Atoi(r.of("RestartCnt")); err != nil {
+		return job, false, fmt.Errorf("its restart count is %q", r.of("RestartCnt"))
 	}
-	job.Cores = count(r["NumCPUs"])
+	job.Cores = count(r.of("NumCPUs"))
 	if job.State.Over() {
-		job.EndedAt = instant(r["EndTime"])
+		job.EndedAt = instant(r.of("EndTime"))
 	}
 	// Without nodes, the start is an estimate or the time of cancellation.
-	if job.State == wire.Pending || r["NodeList"] == "" {
+	if job.State == wire.Pending || r.of("NodeList") == "" {
 		return job, true, nil
 	}
-	job.StartedAt = instant(r["StartTime"])
+	job.StartedAt = instant(r.of("StartTime"))
 	if job.State.Over() {
-		job.ExitCode = exitCode(r["exit_code"])
+		job.ExitCode = exitCode(r.of("exit_code"))
 	}
-	job.Nodes, err = hostlist.Expand(r["NodeList"])
+	job.Nodes, err = hostlist.Expand(r.of("NodeList"))
 	return job, true, err
 }
 

@@ -1,5 +1,3 @@
-// Package sge asks Grid Engine about its jobs, and deletes or reschedules them,
-// through its client commands and its accounting file.
 package sge
 
 import (
@@ -14,53 +12,52 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/scheduler"
 	"github.com/rankwatch/rankwatch/internal/command"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const (
-	// memory is how long a job that has left qstat is kept for its accounting
+	// keepListed is how long a job that has left qstat is kept for its accounting
 	// line, which comes after accounting_flush_time, 15 s by default.
-	memory = 15 * time.Minute
+	keepListed = 15 * time.Minute
 	// maxLookups bounds the accounts asked for in one poll.
 	maxLookups = 200
 )
 
-// Client talks to the cell that SGE_ROOT and SGE_CELL name. It remembers
-// earlier answers, and is for one goroutine.
-type Client struct {
+// client talks to the cell that SGE_ROOT and SGE_CELL name, and remembers earlier answers.
+type client struct {
 	env        []string
 	accounting []*accounting
-	seen       map[string]sighting // by scheduler id
+	seen       map[string]listedJob // by scheduler id
 }
 
-// sighting is a job as qstat last showed it.
-type sighting struct {
+// listedJob is a job as qstat last showed it.
+type listedJob struct {
 	job wire.Record
 	at  time.Time
 }
 
-// New returns a client.
-func New() *Client {
+func (gridEngine) NewClient() scheduler.Client {
 	root := cmp.Or(os.Getenv("SGE_ROOT"), "/var/lib/gridengine") // where Debian's commands look
 	cell := cmp.Or(os.Getenv("SGE_CELL"), "default")
 	path := filepath.Join(root, cell, "common", "accounting")
-	return &Client{
+	return &client{
 		env:        append(os.Environ(), "TZ=UTC"), // qstat prints times with no zone
 		accounting: []*accounting{{path: path}, {path: path + ".jsonl"}},
-		seen:       map[string]sighting{},
+		seen:       map[string]listedJob{},
 	}
 }
 
 // Cluster returns the name that a job's collectors give, if started in the same
 // environment.
-func (*Client) Cluster(context.Context) (string, error) {
+func (*client) Cluster(context.Context) (string, error) {
 	return cmp.Or(os.Getenv("SGE_CLUSTER_NAME"), identity.DefaultCluster), nil
 }
 
 // Jobs lists all jobs in one query. That has no accounts, so a second asks for
 // those of the jobs that have just started.
-func (c *Client) Jobs(ctx context.Context) ([]wire.Record, error) {
+func (c *client) Jobs(ctx context.Context) ([]wire.Record, error) {
 	out, err := command.Output(ctx, c.env, "qstat", "-xml", "-f", "-ne", "-r", "-s", "prs", "-u", "*")
 	if err != nil {
 		return nil, err
@@ -74,7 +71,7 @@ func (c *Client) Jobs(ctx context.Context) ([]wire.Record, error) {
 }
 
 // newAccounts returns, by job number, those that are not known yet. Every job has one.
-func (c *Client) newAccounts(ctx context.Context, jobs []wire.Record) map[string]string {
+func (c *client) newAccounts(ctx context.Context, jobs []wire.Record) map[string]string {
 	accounts := map[string]string{}
 	var numbers []string
 	for _, job := range jobs {
@@ -92,13 +89,13 @@ func (c *Client) newAccounts(ctx context.Context, jobs []wire.Record) map[string
 	return accounts
 }
 
-func (c *Client) remember(jobs []wire.Record, accounts map[string]string, now time.Time) {
+func (c *client) remember(jobs []wire.Record, accounts map[string]string, now time.Time) {
 	for i, job := range jobs {
 		jobs[i].Account = cmp.Or(accounts[number(job)], c.seen[job.SchedulerID].job.Account)
-		c.seen[job.SchedulerID] = sighting{job: jobs[i], at: now}
+		c.seen[job.SchedulerID] = listedJob{job: jobs[i], at: now}
 	}
 	for id, s := range c.seen {
-		if now.Sub(s.at) > memory {
+		if now.Sub(s.at) > keepListed {
 			delete(c.seen, id)
 		}
 	}
@@ -110,7 +107,7 @@ func number(job wire.Record) string {
 }
 
 // Finished returns the final states that were accounted since the last call.
-func (c *Client) Finished() (jobs []wire.Record, err error) {
+func (c *client) Finished() (jobs []wire.Record, err error) {
 	var lines []string
 	for _, file := range c.accounting {
 		added, trouble := file.read()
@@ -138,7 +135,7 @@ func (c *Client) Finished() (jobs []wire.Record, err error) {
 var jobID = regexp.MustCompile(`^\d+(_\d+)?$`)
 
 // Act deletes or reschedules a job, or one task of an array.
-func (c *Client) Act(ctx context.Context, action wire.Action, job wire.Record) error {
+func (c *client) Act(ctx context.Context, action wire.Action, job wire.Record) error {
 	if !jobID.MatchString(job.SchedulerID) {
 		return fmt.Errorf("%q is not a Grid Engine job id", job.SchedulerID)
 	}
@@ -157,7 +154,7 @@ func (c *Client) Act(ctx context.Context, action wire.Action, job wire.Record) e
 
 // reschedule reads qmod's answer, because it exits with 0 when it refuses a job
 // that is interactive or not rerunnable.
-func (c *Client) reschedule(ctx context.Context, id string) error {
+func (c *client) reschedule(ctx context.Context, id string) error {
 	out, err := command.Output(ctx, c.env, "qmod", "-rj", id)
 	if said := strings.Join(strings.Fields(string(out)), " "); err == nil && !strings.Contains(said, "rescheduling of") {
 		return fmt.Errorf("qmod did not reschedule it: %s", said)

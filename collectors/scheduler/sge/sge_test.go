@@ -66,7 +66,7 @@ func accountingLine(number, failed, exit, task int, peTask string) string {
 
 func TestFinishedFollowsTheAccountingFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "accounting")
-	c := &Client{accounting: []*accounting{{path: path}}, seen: map[string]sighting{
+	c := &client{accounting: []*accounting{{path: path}}, seen: map[string]listedJob{
 		"3": {job: wire.Record{Attempt: 1, StartedAt: time.Unix(1000, 0)}},
 		"6": {job: wire.Record{Attempt: 1, StartedAt: time.Unix(2000, 0)}},
 	}}
@@ -99,7 +99,7 @@ func TestFinishedFollowsTheFileOfJSONLines(t *testing.T) {
 	root := t.TempDir()
 	t.Setenv("SGE_ROOT", root)
 	t.Setenv("SGE_CELL", "default")
-	c := New()
+	c := Scheduler.NewClient()
 	if jobs, err := c.Finished(); len(jobs) > 0 || err != nil {
 		t.Fatalf("with no file: %v, %v", jobs, err)
 	}
@@ -119,5 +119,29 @@ func TestFinishedFollowsTheFileOfJSONLines(t *testing.T) {
 	}
 	if want := []string{"2_7 ann a:b failed 4 1767000000 25.25s", "3 ann a:b cancelled 137 1767000000 25.25s"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestNodesOfAGridEngineJob(t *testing.T) {
+	slot := func(number, task, state, queue string) string {
+		return "<job_list><JB_job_number>" + number + "</JB_job_number><JB_owner>ann</JB_owner><state>" + state + "</state><queue_name>" +
+			queue + "</queue_name><tasks>" + task + "</tasks></job_list>"
+	}
+	listing := []byte("<job_info><queue_info>" + slot("4", "", "r", "a@n1") + slot("4", "", "r", "b@n1") + slot("4", "", "r", "a@n2") +
+		slot("5", "7", "Rt", "a@n3") + "</queue_info></job_info>")
+	g, err := parseGrant(listing, "4", "")
+	if g.user != "ann" || !slices.Equal(g.nodes, []string{"n1", "n2"}) || g.transferring || err != nil {
+		t.Errorf("got %+v, %v", g, err)
+	}
+	if commands := byQrsh("4", "", g.slots)(g.nodes, []string{"agent"}); len(commands) != 1 || commands[0].Nodes[0] != "n1" {
+		t.Errorf("only n1 has a slot to spare, but qrsh takes %+v", commands)
+	}
+	if g, err := parseGrant(listing, "5", "7"); !g.transferring || err != nil {
+		t.Errorf("a job on its way to its node gives %+v, %v", g, err)
+	}
+	for number, want := range map[string]string{"5": "name one task, such as 5_7", "6": "job 6 is not running"} {
+		if _, err := parseGrant(listing, number, ""); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("job %s: got %v", number, err)
+		}
 	}
 }
