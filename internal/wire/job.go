@@ -84,7 +84,7 @@ type End struct {
 // Record is what a scheduler knows about one job.
 type Record struct {
 	Cluster     string    `json:"cluster"`
-	Scheduler   Scheduler `json:"scheduler" enum:"slurm,sge"`
+	Scheduler   Scheduler `json:"scheduler"`
 	SchedulerID string    `json:"scheduler_id" minLength:"1"`
 	Attempt     int       `json:"attempt,omitempty"`
 	User        string    `json:"user" minLength:"1"`

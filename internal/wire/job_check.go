@@ -1,13 +1,17 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // Bounds on what identifies a job, all far above real use.
@@ -27,25 +31,20 @@ func (s JobState) Known() bool {
 	return false
 }
 
-// Check says what is wrong with a claim, if anything.
-func (j Job) Check() error {
-	var id error
-	switch j.Scheduler {
-	case NoScheduler:
+// Check says what is wrong with a claim, if anything, given the schedulers' names.
+func (j Job) Check(schedulers []string) error {
+	id := checkIdentifier("scheduler_id", j.SchedulerID)
+	if j.Scheduler == NoScheduler {
 		id = checkIdentifier("key", j.Key)
 		if j.SchedulerID != "" {
 			id = errors.New("scheduler_id is set, but scheduler is none")
 		}
-	case Slurm, GridEngine:
-		id = checkIdentifier("scheduler_id", j.SchedulerID)
-	default:
-		id = fmt.Errorf("scheduler %.40q is not none, slurm or sge", j.Scheduler)
 	}
 	var cluster error
 	if j.Cluster != "" {
 		cluster = checkIdentifier("cluster", j.Cluster)
 	}
-	return firstError(id, cluster,
+	return cmp.Or(j.Scheduler.check(append([]string{string(NoScheduler)}, schedulers...)), id, cluster,
 		checkIdentifier("user", j.User),
 		checkRange("attempt", j.Attempt, maxAttempt),
 		checkRange("age", j.Age, maxJobAge),
@@ -54,10 +53,10 @@ func (j Job) Check() error {
 }
 
 // Check says what is wrong with a record, if anything.
-func (r Record) Check() error {
-	switch {
-	case r.Scheduler != Slurm && r.Scheduler != GridEngine:
-		return fmt.Errorf("scheduler %.40q is not slurm or sge", r.Scheduler)
+func (r Record) Check(schedulers []string) error {
+	switch err := r.Scheduler.check(schedulers); {
+	case err != nil:
+		return err
 	case !r.State.Known():
 		return fmt.Errorf("state %.40q is not a job's state", r.State)
 	case !r.EndedAt.IsZero() && r.EndedAt.Before(r.StartedAt):
@@ -68,7 +67,7 @@ func (r Record) Check() error {
 			return err
 		}
 	}
-	return firstError(
+	return cmp.Or(
 		checkIdentifier("cluster", r.Cluster),
 		checkIdentifier("scheduler_id", r.SchedulerID),
 		checkIdentifier("user", r.User),
@@ -80,11 +79,15 @@ func (r Record) Check() error {
 }
 
 // Check says what is wrong with a listing, apart from its records.
-func (l Listing) Check() error {
-	if l.Scheduler != Slurm && l.Scheduler != GridEngine {
-		return fmt.Errorf("scheduler %.40q is not slurm or sge", l.Scheduler)
+func (l Listing) Check(schedulers []string) error {
+	return cmp.Or(l.Scheduler.check(schedulers), checkIdentifier("cluster", l.Cluster))
+}
+
+func (s Scheduler) check(known []string) error {
+	if !slices.Contains(known, string(s)) {
+		return fmt.Errorf("scheduler %.40q is not %s", s, english.WordSeries(known, "or"))
 	}
-	return checkIdentifier("cluster", l.Cluster)
+	return nil
 }
 
 // CheckExitCode refuses a status that no process can have had.
@@ -110,15 +113,6 @@ func checkIdentifier(field, value string) error {
 func checkRange[T ~int | ~int64](field string, value, most T) error {
 	if value < 0 || value > most {
 		return fmt.Errorf("%s is %v, outside 0 to %v", field, value, most)
-	}
-	return nil
-}
-
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
 	}
 	return nil
 }

@@ -6,7 +6,7 @@ import "time"
 // have ended since the last listing.
 type Listing struct {
 	Cluster   string    `json:"cluster"`
-	Scheduler Scheduler `json:"scheduler" enum:"slurm,sge"`
+	Scheduler Scheduler `json:"scheduler"`
 	Jobs      []Record  `json:"jobs"`
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -23,7 +24,7 @@ func Announce(ctx context.Context, db *pgxpool.Pool, record wire.Record) (int64,
 // announce takes a fresh record, one from a listing, as true at this moment.
 // Any other may have been held up, or be a repeat.
 func announce(ctx context.Context, db *pgxpool.Pool, record wire.Record, fresh bool) (int64, error) {
-	if err := record.Check(); err != nil {
+	if err := record.Check(all.Names()); err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	var id int64

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -19,7 +20,7 @@ const unmatched = "unmatched"
 // if need be. The owner must come from a credential, never from the claim.
 func Open(ctx context.Context, db *pgxpool.Pool, owner string, job wire.Job) (int64, error) {
 	job.User = owner
-	if err := job.Check(); err != nil {
+	if err := job.Check(all.Names()); err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	k := key{cluster: job.Cluster, scheduler: job.Scheduler, schedulerID: job.SchedulerID, attempt: job.Attempt, owner: owner}

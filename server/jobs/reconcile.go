@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -34,7 +35,7 @@ type stored struct {
 // the scheduler once knew and no longer lists. Only what has changed is written.
 // A bad record does not hold the others up; the first few reasons are returned.
 func Reconcile(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (refused []string, err error) {
-	if err := listing.Check(); err != nil {
+	if err := listing.Check(all.Names()); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	unlisted, err := liveRows(ctx, db, listing)

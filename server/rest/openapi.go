@@ -11,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
@@ -31,6 +32,12 @@ func newConfig() huma.Config {
 	schemas.RegisterTypeAlias(reflect.TypeFor[api.Kind](), reflect.TypeFor[kindSchema]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[api.RankState](), reflect.TypeFor[rankStateSchema]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[wire.JobState](), reflect.TypeFor[jobStateSchema]())
+	// Only a job can have no scheduler, so the type alone does not say which names will do.
+	for _, t := range []reflect.Type{reflect.TypeFor[wire.Record](), reflect.TypeFor[wire.Listing]()} {
+		name := schemas.Schema(t, false, "").Properties["scheduler"]
+		name.Enum = oneOf(all.Names()...).Enum
+		name.PrecomputeMessages()
+	}
 	return huma.Config{
 		OpenAPI: &huma.OpenAPI{
 			OpenAPI: "3.1.0",
