@@ -10,7 +10,7 @@ import (
 )
 
 func TestAnOptOutIsNamedByTheVariableThatIsSet(t *testing.T) {
-	for _, name := range []string{identity.VarDisable, identity.VarSlurmDisable} {
+	for _, name := range []string{identity.VarDisable, identity.VarSrunDisable} {
 		findings := checkNode(t.Context(), identity.Env{name: "1", launch.VarProbeDir: t.TempDir()})
 		if said := fmt.Sprint(findings); !strings.Contains(said, " "+name+" is set") {
 			t.Errorf("with %s, doctor says %s", name, said)

@@ -1,12 +1,14 @@
 package identity
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/internal/configfile"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // OptedOut reports whether the user has asked not to be watched.
@@ -18,7 +20,7 @@ func (e Env) OptedOut() bool {
 // OptOutVariable names the variable that OptedOut goes by.
 func (e Env) OptOutVariable() string {
 	if e[VarDisable] == "" {
-		return VarSlurmDisable
+		return VarSrunDisable
 	}
 	return VarDisable
 }
@@ -37,6 +39,20 @@ func ParseProgress(pattern string) (*regexp.Regexp, error) {
 		return nil, fmt.Errorf(`the progress pattern has %d groups, and needs one around the number, as in 'step (\d+)'`, progress.NumSubexp())
 	}
 	return progress, nil
+}
+
+// DefaultCluster names the cluster when neither the site nor a scheduler does.
+const DefaultCluster = "default"
+
+// WithOptions adds to a job what the site and the user have set for it.
+func (e Env) WithOptions(job wire.Job) wire.Job {
+	job.Cluster = cmp.Or(e[VarCluster], job.Cluster, DefaultCluster)
+	if name := e[VarName]; name != "" {
+		job.Name, job.Named = name, true
+	}
+	job.StallAfter, _ = e.threshold(VarStallAfter) // Ignored has the errors
+	job.HungAfter, _ = e.threshold(VarHungAfter)
+	return job
 }
 
 // threshold is zero, for the server's own, unless the variable holds a length of time.

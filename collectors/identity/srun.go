@@ -5,15 +5,15 @@ import (
 	"strings"
 )
 
-// VarSlurmDisable stands in for VarDisable, because srun and sbatch pass on a
+// VarSrunDisable stands in for VarDisable, because srun and sbatch pass on a
 // variable of Slurm's own even with --export=NONE.
-const VarSlurmDisable = "SLURM_RANKWATCH_DISABLE"
+const VarSrunDisable = "SLURM_RANKWATCH_DISABLE"
 
 // OptOutForSrun returns that variable if the user has opted out, and the process
 // is in a job of Slurm's or is submitting a job.
 func (e Env) OptOutForSrun(submitting bool) Env {
 	if e.OptedOut() && (e["SLURM_JOB_ID"] != "" || submitting) {
-		return Env{VarSlurmDisable: "1"}
+		return Env{VarSrunDisable: "1"}
 	}
 	return nil
 }

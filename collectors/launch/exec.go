@@ -24,12 +24,12 @@ func Exec(command, environ []string, stderr io.Writer) int {
 			fmt.Fprintln(stderr, "rankwatch: the job runs unwatched:", terminal.Line(err.Error()))
 		}
 	}
-	return become(command, environ, stderr)
+	return execUnwatched(command, environ, stderr)
 }
 
-// become replaces this process with the command, so that nothing of ours is left.
+// execUnwatched replaces this process with the command, so that nothing of ours is left.
 // It returns, with a shell's status, only if the command cannot be run.
-func become(command, environ []string, stderr io.Writer) int {
+func execUnwatched(command, environ []string, stderr io.Writer) int {
 	path, argv, err := resolve(command)
 	if err == nil {
 		err = fmt.Errorf("run %s: %w", command[0], syscall.Exec(path, argv, environ))

@@ -17,28 +17,28 @@ const (
 	helloTimeout = 10 * time.Second
 	// After the command has ended, `run` waits at most this long for the node's
 	// collector, and as long again for the server.
-	farewell = 4 * time.Second
+	exitTimeout = 4 * time.Second
 	// A server that has only ever failed gets less.
-	shortFarewell = 500 * time.Millisecond
+	failingExitTimeout = 500 * time.Millisecond
 )
 
 // follow opens the job on the server, waits for the command, and closes the job.
 func (w *watch) follow(ctx context.Context, child *child) Outcome {
-	var greeter sync.WaitGroup
+	var background sync.WaitGroup
 	killed := false
 	running, stop := context.WithCancel(ctx)
-	greeter.Go(func() {
-		if welcome, err := w.greet(running); err == nil {
+	background.Go(func() {
+		if welcome, err := w.openJob(running); err == nil {
 			killed = w.actOnHangs(running, welcome.JobID, child)
 		}
 	})
 	outcome := child.wait()
 	if outcome.Status != 0 && !child.signalled.Load() {
-		w.collectRemains(ctx)
+		w.collectAfterFailure(ctx)
 	}
 	w.awaitCollector()
 	stop()
-	greeter.Wait()
+	background.Wait()
 
 	end := endOf(outcome, child.signalled.Load())
 	if killed {
@@ -46,11 +46,11 @@ func (w *watch) follow(ctx context.Context, child *child) Outcome {
 		end = wire.End{State: wire.Cancelled, ExitCode: StatusHung}
 	}
 	if w.link != nil {
-		patience := farewell
+		timeout := exitTimeout
 		if w.failing {
-			patience = shortFarewell
+			timeout = failingExitTimeout
 		}
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		if err := w.link.End(ctx, end); err != nil {
 			w.warn("the job's end was not recorded", err)
@@ -59,8 +59,8 @@ func (w *watch) follow(ctx context.Context, child *child) Outcome {
 	return outcome
 }
 
-// greet says hello until the server answers, refuses for good, or ctx ends.
-func (w *watch) greet(ctx context.Context) (wire.Welcome, error) {
+// openJob says hello until the server answers, refuses for good, or ctx ends.
+func (w *watch) openJob(ctx context.Context) (wire.Welcome, error) {
 	if w.link == nil {
 		err := errors.New("run it inside sbatch, salloc or qsub")
 		if w.options.OnHang != DoNothing {

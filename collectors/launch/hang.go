@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
@@ -55,27 +56,26 @@ func (h *OnHang) String() string { return string(*h) }
 // Type names the flag's value in help.
 func (h *OnHang) Type() string { return "report|kill" }
 
-// verdict is the part of a diagnosis that `run` needs.
+// verdict is the part of a diagnosis that `run` needs. It reads no more, so that a
+// job that outlasts an upgrade of the server still can.
 type verdict struct {
-	Health   string `json:"health"`
-	Proved   bool   `json:"proved"`
-	Kind     string `json:"kind"`
-	Culprits string `json:"culprits"`
-	Summary  string `json:"summary"`
-	NextStep string `json:"next_step"`
+	Health   api.Health `json:"health"`
+	Proved   bool       `json:"proved"`
+	Kind     string     `json:"kind"`
+	Culprits string     `json:"culprits"`
+	Summary  string     `json:"summary"`
+	NextStep string     `json:"next_step"`
 }
 
-func (v verdict) alarming() bool { return v.Health == "stalled" || v.Health == "hung" }
-
-func (v verdict) gravity() int {
+func (v verdict) severity() int {
 	if v.Proved {
 		return math.MaxInt
 	}
-	return slices.Index([]string{"", "ok", "unknown", "stalled", "hung"}, v.Health)
+	return slices.Index([]api.Health{"", api.OK, api.Unknown, api.Stalled, api.Hung}, v.Health)
 }
 
-// gist is what must change for a verdict to be printed again.
-func (v verdict) gist() string { return fmt.Sprint(v.Health, v.Proved, v.Kind, v.Culprits) }
+// key is what must change for a verdict to be printed again.
+func (v verdict) key() string { return fmt.Sprint(v.Health, v.Proved, v.Kind, v.Culprits) }
 
 // actOnHangs follows the job's verdict until the command ends, and reports
 // whether it ended the command.
@@ -90,12 +90,12 @@ func (w *watch) actOnHangs(ctx context.Context, jobID int64, child *child) bool 
 		case <-child.done:
 			return false
 		}
-		v, err := w.ask(ctx, jobID)
+		v, err := w.worstVerdict(ctx, jobID)
 		if err == nil {
 			printed = w.print(v, printed)
 		}
 		proofs++
-		if err != nil || !v.Proved || v.Health != "hung" || w.options.OnHang != Kill {
+		if err != nil || !v.Proved || v.Health != api.Hung || w.options.OnHang != Kill {
 			proofs = 0
 		}
 	}
@@ -107,12 +107,12 @@ func (w *watch) actOnHangs(ctx context.Context, jobID int64, child *child) bool 
 // print says what is new in a verdict, and returns the one that stands printed.
 func (w *watch) print(v, printed verdict) verdict {
 	switch {
-	case v.alarming() && v.gist() != printed.gist():
+	case v.Health.Alarming() && v.key() != printed.key():
 		fmt.Fprintf(w.options.Stderr, "rankwatch: %s: %s\n", v.Health, terminal.Line(v.Summary))
 		if v.NextStep != "" {
 			fmt.Fprintf(w.options.Stderr, "rankwatch: %s\n", terminal.Line(v.NextStep))
 		}
-	case v.Health == "ok" && printed.alarming():
+	case v.Health == api.OK && printed.Health.Alarming():
 		fmt.Fprintln(w.options.Stderr, "rankwatch: the job is moving again")
 	default:
 		return printed
@@ -120,9 +120,9 @@ func (w *watch) print(v, printed verdict) verdict {
 	return v
 }
 
-// ask returns the worst verdict on the launches under this run. A scheduler's
+// worstVerdict returns the worst verdict on the launches under this run. A scheduler's
 // job may have others at the same time, which are not this run's to act on.
-func (w *watch) ask(ctx context.Context, jobID int64) (verdict, error) {
+func (w *watch) worstVerdict(ctx context.Context, jobID int64) (verdict, error) {
 	job := fmt.Sprint("/api/v1/jobs/", jobID)
 	launches, err := w.liveLaunches(ctx, job)
 	if err != nil {
@@ -131,7 +131,7 @@ func (w *watch) ask(ctx context.Context, jobID int64) (verdict, error) {
 	var worst verdict
 	for _, launch := range launches {
 		v := verdict{Health: launch.Health}
-		if v.alarming() {
+		if v.Health.Alarming() {
 			if err := w.get(ctx, fmt.Sprint(job, "/diagnosis?launch=", launch.ID), &v); err != nil {
 				return verdict{}, err
 			}
@@ -144,7 +144,7 @@ func (w *watch) ask(ctx context.Context, jobID int64) (verdict, error) {
 			}
 			v.Proved = fresh.Proved
 		}
-		if v.gravity() > worst.gravity() {
+		if v.severity() > worst.severity() {
 			worst = v
 		}
 	}
@@ -155,7 +155,7 @@ func (w *watch) ask(ctx context.Context, jobID int64) (verdict, error) {
 type listedLaunch struct {
 	ID      int64      `json:"id"`
 	Key     string     `json:"key"`
-	Health  string     `json:"health"`
+	Health  api.Health `json:"health"`
 	EndedAt *time.Time `json:"ended_at"`
 }
 

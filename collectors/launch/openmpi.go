@@ -11,9 +11,9 @@ import (
 )
 
 // withExports adds -x options to an Open MPI command line that names other
-// hosts. Over ssh, unlike under a scheduler, it passes no variables by itself.
+// nodes. Over ssh, unlike under a scheduler, it passes no variables by itself.
 func withExports(command []string, env identity.Env) []string {
-	if !isOpenMPI(command[0]) || !slices.ContainsFunc(command, namesHosts) || usesEnvList(command, env) {
+	if !isOpenMPI(command[0]) || !slices.ContainsFunc(command, namesNodes) || usesEnvList(command, env) {
 		return command
 	}
 	var options []string
@@ -42,7 +42,7 @@ func isOpenMPI(program string) bool {
 	return filepath.Base(path) == "mpirun" && isProgram(filepath.Join(filepath.Dir(path), "prterun"))
 }
 
-func namesHosts(word string) bool {
+func namesNodes(word string) bool {
 	option, isOption := strings.CutPrefix(word, "-")
 	return isOption && slices.Contains([]string{"H", "host", "hostfile", "machinefile", "rankfile", "rf"}, strings.TrimPrefix(option, "-"))
 }

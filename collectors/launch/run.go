@@ -82,7 +82,7 @@ func Run(ctx context.Context, options Options) (Outcome, error) {
 // runUnwatched returns only if the command cannot be run.
 func (w *watch) runUnwatched() Outcome {
 	environ := merge(os.Environ(), w.env.OptOutForSrun(all.Submits(w.options.Command[0])))
-	return Outcome{Status: become(w.options.Command, environ, w.options.Stderr)}
+	return Outcome{Status: execUnwatched(w.options.Command, environ, w.options.Stderr)}
 }
 
 // watch is one run of one command.
@@ -211,5 +211,3 @@ func merge(environ []string, variables identity.Env) []string {
 	})
 	return append(merged, variables.Entries()...)
 }
-
-func (w *watch) folder() string { return w.env[probe.EnvDir] }

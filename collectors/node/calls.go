@@ -18,11 +18,11 @@ const (
 	longestLapse  = 2 * time.Minute
 )
 
-// A thread that has waited for lookEvery is looked up in /proc that often, and
+// A thread that has waited for readEvery is looked up in /proc that often, and
 // less often the longer it waits.
 const (
-	lookEvery   = 3500 * time.Millisecond
-	longestLook = 10 * time.Second
+	readEvery     = 3500 * time.Millisecond
+	longestUnread = 10 * time.Second
 )
 
 // calls gives the probe's counters a time: it remembers when each last moved.
@@ -44,11 +44,11 @@ type thread struct {
 	longestPause   time.Duration // between the polls of this run
 	ended          bool
 	vitals         vitals.Thread
-	look           look
+	lastRead       procReading
 }
 
-// look is what /proc last said of a thread, and how its process stood then.
-type look struct {
+// procReading is what /proc last said of a thread, and how its process stood then.
+type procReading struct {
 	at     time.Duration
 	thread wire.Thread
 	state  wire.ProcState
@@ -135,11 +135,11 @@ func (t *thread) timed(seen probe.Thread, now time.Duration) wire.Thread {
 // inspect adds what /proc says of the thread. That is most of a sample's cost, so
 // in a long wait it is asked only now and then, or when the process has changed.
 func (t *thread) inspect(thread *wire.Thread, process *wire.Rank, pid int, now time.Duration) {
-	last, busy := t.look, process.SinceCPU == 0
+	last, busy := t.lastRead, process.SinceCPU == 0
 	waited := last.at - t.since
-	if waited < lookEvery || now-last.at >= min(waited, longestLook) || last.state != process.State || last.busy != busy {
+	if waited < readEvery || now-last.at >= min(waited, longestUnread) || last.state != process.State || last.busy != busy {
 		t.ended = !t.vitals.Describe(thread, pid, now)
-		t.look = look{now, *thread, process.State, busy}
+		t.lastRead = procReading{now, *thread, process.State, busy}
 		return
 	}
 	thread.State, thread.SinceCPU = last.thread.State, last.thread.SinceCPU

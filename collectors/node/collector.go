@@ -33,8 +33,8 @@ const (
 	quickTick = 10 * time.Millisecond
 	quickFor  = time.Second
 
-	// lastWords is how long the collector goes on after being told to end.
-	lastWords = 2 * time.Second
+	// shutdownTimeout is how long the collector goes on after being told to end.
+	shutdownTimeout = 2 * time.Second
 )
 
 // Collector watches one job's ranks on this node.
@@ -48,7 +48,7 @@ type Collector struct {
 	clock      clock
 	quickUntil time.Duration
 	folder     folder
-	census     census
+	scan       procScan
 	launches   []*launch
 	retired    []*launch         // their ranks may be waiting to exit
 	sequences  map[string]uint64 // by launch, which may come back
@@ -69,7 +69,7 @@ func New(config Config, link *uplink.Link) *Collector {
 		symbols:   table,
 		sites:     symbols.NewSites(table),
 		folder:    folder{dir: config.Dir, known: map[string]bool{}},
-		census:    census{dir: config.Dir},
+		scan:      procScan{dir: config.Dir},
 		sequences: map[string]uint64{},
 	}
 }
@@ -78,7 +78,7 @@ func New(config Config, link *uplink.Link) *Collector {
 // if another collector is at work. When ctx ends it sends what it has, and
 // leaves any ranks that live on to the next collector.
 func (c *Collector) Run(ctx context.Context) error {
-	if found, err := c.takeOffice(ctx); !found {
+	if found, err := c.acquire(ctx); !found {
 		if errors.Is(err, probe.ErrLocked) {
 			return nil
 		}
@@ -116,7 +116,7 @@ func (c *Collector) Run(ctx context.Context) error {
 
 // collect reports true when no rank is left, and false if it was ended before.
 func (c *Collector) collect(ctx context.Context) bool {
-	c.hurry(c.clock.read())
+	c.tickQuickly(c.clock.read())
 	ending, giveUp := ctx.Done(), time.Duration(0)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -124,11 +124,11 @@ func (c *Collector) collect(ctx context.Context) bool {
 		select {
 		case <-timer.C:
 		case <-ending:
-			ending, giveUp = nil, c.clock.read()+lastWords
+			ending, giveUp = nil, c.clock.read()+shutdownTimeout
 			c.quickUntil = giveUp
 		}
 		now := c.clock.read()
-		c.step(now)
+		c.pass(now)
 		if c.idle(now) {
 			return true
 		}
@@ -143,21 +143,21 @@ func (c *Collector) collect(ctx context.Context) bool {
 	}
 }
 
-func (c *Collector) step(now time.Duration) {
+func (c *Collector) pass(now time.Duration) {
 	c.findRanks(now)
-	if c.config.KilledWithRanks && !c.folder.hidden && c.settled(now) {
+	if c.config.KilledWithRanks && !c.folder.hidden && c.allRanksFound(now) {
 		c.folder.hide()
 	}
 	status := c.spool.Status()
-	interval := max(c.config.Interval, status.Interval)
+	interval := max(frameInterval, status.Interval)
 	for _, l := range c.launches {
 		// A roster may have been in a batch that was discarded.
 		l.rosterStale = l.rosterStale || status.Discarded != c.discarded
 		if l.watchRings(now) {
-			c.hurry(now)
+			c.tickQuickly(now)
 		}
 		if !l.final && now >= l.due {
-			c.beat(l, now, interval)
+			c.sendFrame(l, now, interval)
 		}
 	}
 	c.discarded = status.Discarded
@@ -167,7 +167,7 @@ func (c *Collector) step(now time.Duration) {
 	c.retireLaunches(now, status)
 }
 
-func (c *Collector) hurry(now time.Duration) { c.quickUntil = max(c.quickUntil, now+quickFor) }
+func (c *Collector) tickQuickly(now time.Duration) { c.quickUntil = max(c.quickUntil, now+quickFor) }
 
 func (c *Collector) pause(now time.Duration) time.Duration {
 	if now < c.quickUntil {
@@ -190,7 +190,7 @@ func (c *Collector) idle(now time.Duration) bool {
 	if len(c.launches) > 0 || c.folder.pending {
 		return false
 	}
-	c.census.due = now
+	c.scan.due = now
 	c.findRanks(now)
-	return len(c.launches) == 0 && !c.folder.pending && !c.census.pending
+	return len(c.launches) == 0 && !c.folder.pending && !c.scan.pending
 }

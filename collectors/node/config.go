@@ -17,6 +17,7 @@ import (
 const VarSpool = "RANKWATCH_SPOOL"
 
 const (
+	frameInterval    = time.Second // unless the server asks for more
 	spoolMemoryBytes = 8 << 20
 	spoolDiskBytes   = 64 << 20
 	spillAfter       = 2 * time.Second
@@ -24,9 +25,8 @@ const (
 
 // Config says which job a collector serves.
 type Config struct {
-	Dir      string        // the job's folder on this node
-	Interval time.Duration // between frames, unless the server asks for more
-	Spool    spool.Config
+	Dir   string // the job's folder on this node
+	Spool spool.Config
 	// KilledWithRanks says that a scheduler may kill the collector with its ranks.
 	KilledWithRanks bool
 	// OutputOff keeps all output on the node, whatever the ranks' variables say.
@@ -43,7 +43,7 @@ func Configure(env identity.Env) (Config, error) {
 	if parent, err := filepath.EvalSymlinks(filepath.Dir(dir)); err == nil {
 		dir = filepath.Join(parent, filepath.Base(dir))
 	}
-	config := Config{Dir: dir, Interval: time.Second, Spool: spool.Config{
+	config := Config{Dir: dir, Spool: spool.Config{
 		Node:        Hostname(),
 		Incarnation: rand.Uint64(),
 		MemoryBytes: spoolMemoryBytes,

@@ -13,14 +13,14 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// takeOffice reports whether there are ranks, and this process is now their collector.
-func (c *Collector) takeOffice(ctx context.Context) (found bool, err error) {
+// acquire reports whether there are ranks, and this process is now their collector.
+func (c *Collector) acquire(ctx context.Context) (found bool, err error) {
 	switch c.folder.lock, err = probe.InheritLock(c.config.Dir); {
 	case err != nil:
 		return false, err
 	case c.folder.lock != nil:
-		c.folder.hidden, c.census.onlyWatching = true, c.folder.lock
-		c.takeCensus(c.clock.read())
+		c.folder.hidden, c.scan.onlyWatching = true, c.folder.lock
+		c.scanProcesses(c.clock.read())
 		return len(c.launches) > 0, nil
 	case !c.awaitRanks(ctx):
 		return false, nil
@@ -33,11 +33,11 @@ func (c *Collector) takeOffice(ctx context.Context) (found bool, err error) {
 // makes no file, since it may be killed without ever seeing one. It reports
 // false if none is coming, or they have a collector already.
 func (c *Collector) awaitRanks(ctx context.Context) bool {
-	scout := census{dir: c.config.Dir}
+	scan := procScan{dir: c.config.Dir}
 	for start := c.clock.read(); !c.folder.inUse(); {
 		now := c.clock.read()
-		if now >= scout.due {
-			pages, unprobed := scout.take(now, c.holds)
+		if now >= scan.due {
+			pages, unprobed := scan.search(now, c.holds)
 			for _, page := range pages {
 				page.close()
 			}
@@ -45,7 +45,7 @@ func (c *Collector) awaitRanks(ctx context.Context) bool {
 				return true
 			}
 		}
-		if ctx.Err() != nil || scout.sawPages || !scout.pending && !scout.expecting() {
+		if ctx.Err() != nil || scan.sawPages || !scan.pending && !scan.launcherAlive() {
 			_ = os.Remove(c.config.Dir) // only if it is empty, as when ranks found no room in it
 			return c.folder.inUse()
 		}
@@ -62,13 +62,13 @@ func (c *Collector) findRanks(now time.Duration) {
 	for _, page := range c.folder.fresh(now, now < c.quickUntil || len(c.launches) == 0) {
 		c.takePage(page, now)
 	}
-	if now >= c.census.due {
-		c.takeCensus(now)
+	if now >= c.scan.due {
+		c.scanProcesses(now)
 	}
 }
 
-func (c *Collector) takeCensus(now time.Duration) {
-	pages, unprobed := c.census.take(now, c.holds)
+func (c *Collector) scanProcesses(now time.Duration) {
+	pages, unprobed := c.scan.search(now, c.holds)
 	for _, page := range pages {
 		c.takePage(page, now)
 	}
@@ -83,7 +83,7 @@ func (c *Collector) takeCensus(now time.Duration) {
 func (c *Collector) takePage(page *page, now time.Duration) {
 	info, err := page.Info()
 	place, placed := placeOf(page, info)
-	c.census.withdrawn = c.census.withdrawn || info.Withdrawn
+	c.scan.withdrawn = c.scan.withdrawn || info.Withdrawn
 	if err != nil || info.Disowned || info.Foreign || place.Rank >= wire.MaxRanks || place.Size > wire.MaxRanks {
 		c.folder.unlink(page.Path())
 		page.close()
@@ -98,7 +98,7 @@ func (c *Collector) takePage(page *page, now time.Duration) {
 	}
 	r := newProbedRank(page, info, now)
 	if old != nil {
-		r.succeed(old)
+		r.continueOutput(old)
 		c.forget(old)
 		old.close()
 	}
@@ -150,5 +150,5 @@ func (c *Collector) join(place identity.Place, env identity.Env, command []strin
 	r.given, r.number = place.Rank, place.Rank
 	r.withhold(env, c.config.OutputOff)
 	l.add(r, now)
-	c.hurry(now)
+	c.tickQuickly(now)
 }

@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// gather is how long a new rank waits for others, to be announced with them.
-	gather = 100 * time.Millisecond
-	// stragglers is how long a launch whose ranks have all gone waits for those
+	// announceDelay is how long a new rank waits for others, to be announced with them.
+	announceDelay = 100 * time.Millisecond
+	// lateRankTimeout is how long a launch whose ranks have all gone waits for those
 	// that the launcher has yet to start.
-	stragglers = 2 * time.Second
+	lateRankTimeout = 2 * time.Second
 
 	maxCommandBytes = 1024
 )
@@ -56,7 +56,7 @@ func newLaunch(place identity.Place, env identity.Env, command []string, now tim
 		command:   strings.ToValidUTF8(line[:min(len(line), maxCommandBytes)], "?"),
 		settings:  env.Settings(),
 		progress:  progress,
-		due:       now + gather,
+		due:       now + announceDelay,
 	}
 }
 
@@ -64,7 +64,7 @@ func newLaunch(place identity.Place, env identity.Env, command []string, now tim
 func (l *launch) add(r *rank, now time.Duration) {
 	l.ranks = slices.DeleteFunc(l.ranks, func(old *rank) bool { return old.given == r.given })
 	l.ranks = append(l.ranks, r)
-	l.final, l.joined, l.due = false, now, min(l.due, now+gather)
+	l.final, l.joined, l.due = false, now, min(l.due, now+announceDelay)
 	if len(l.ranks) == l.localSize {
 		l.due = now
 	}
@@ -85,8 +85,8 @@ func (l *launch) watchRings(now time.Duration) bool {
 	return ended && changed
 }
 
-// beat samples a launch, and queues the frame.
-func (c *Collector) beat(l *launch, now, interval time.Duration) {
+// sendFrame samples a launch, and queues the frame.
+func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 	c.sequences[l.key]++
 	frame := wire.Frame{Launch: l.key, Seq: c.sequences[l.key], At: spool.Now(), Interval: interval}
 	for _, r := range l.ranks {
@@ -94,13 +94,13 @@ func (c *Collector) beat(l *launch, now, interval time.Duration) {
 	}
 	l.ranks = slices.DeleteFunc(l.ranks, func(r *rank) bool {
 		if r.disowned {
-			c.census.withdrawn = c.census.withdrawn || r.info.Withdrawn
+			c.scan.withdrawn = c.scan.withdrawn || r.info.Withdrawn
 			c.forget(r)
 			r.close()
 		}
 		return r.disowned
 	})
-	l.settleNumbers()
+	l.assignNumbers()
 	alive := make([]member, len(l.ranks))
 	for i, r := range l.ranks {
 		frame.Ranks = append(frame.Ranks, r.beat)
@@ -121,12 +121,12 @@ func (c *Collector) beat(l *launch, now, interval time.Duration) {
 	}
 }
 
-// settleNumbers takes MPI's own answer over the launcher's, unless that would
+// assignNumbers takes MPI's own answer over the launcher's, unless that would
 // give two ranks one number, and sorts the ranks.
-func (l *launch) settleNumbers() {
+func (l *launch) assignNumbers() {
 	byNumber := func(a, b *rank) int { return cmp.Compare(a.number, b.number) }
 	for _, r := range l.ranks {
-		r.number = r.answered()
+		r.number = r.bestNumber()
 	}
 	slices.SortFunc(l.ranks, byNumber)
 	for i := 1; i < len(l.ranks); i++ {
@@ -146,7 +146,7 @@ func (l *launch) settleNumbers() {
 // schedule decides when the next frame is due, or that there is none.
 func (l *launch) schedule(now, interval time.Duration) {
 	l.due = now + interval
-	moreToCome := len(l.ranks) > 0 && len(l.ranks) < l.localSize && now < l.joined+stragglers
+	moreToCome := len(l.ranks) > 0 && len(l.ranks) < l.localSize && now < l.joined+lateRankTimeout
 	if !moreToCome && l.all(func(r *rank) bool { return r.beat.State.Gone() && r.outputEnded() }) {
 		l.final, l.finalAt = true, now
 	}

@@ -12,8 +12,8 @@ const (
 	// handOver is how long a finished launch's pages wait for the server. It is
 	// short because `run` waits for them to go.
 	handOver = 3 * time.Second
-	// patience is how long a collector with no ranks left tries to deliver a backlog.
-	patience = 30 * time.Second
+	// deliveryTimeout is how long a collector with no ranks left tries to deliver a backlog.
+	deliveryTimeout = 30 * time.Second
 	// hideAfter is how long after the last rank came the folder is kept. Each
 	// forwarder must have opened the lock by then, which it tries every second.
 	hideAfter = 2 * time.Second
@@ -25,7 +25,7 @@ func (l *launch) handedOver(now time.Duration, status spool.Status) bool {
 	case !l.final:
 		return false
 	case !l.all((*rank).drained):
-		return now > l.finalAt+patience
+		return now > l.finalAt+deliveryTimeout
 	case !l.all(func(r *rank) bool { return !r.info.Lingering }):
 		return true // the scheduler may kill this process within seconds: clean up first
 	default:
@@ -66,9 +66,9 @@ func (c *Collector) releaseRetired() {
 	})
 }
 
-// settled reports whether every rank that is to come has been taken up.
-func (c *Collector) settled(now time.Duration) bool {
-	if len(c.launches) == 0 || c.folder.pending || c.census.pending {
+// allRanksFound reports whether every rank that is to come has been taken up.
+func (c *Collector) allRanksFound(now time.Duration) bool {
+	if len(c.launches) == 0 || c.folder.pending || c.scan.pending {
 		return false
 	}
 	return !slices.ContainsFunc(c.launches, func(l *launch) bool {
@@ -103,7 +103,7 @@ func (r *rank) close() {
 
 // awaitDelivery waits for the backlog to go, unless the server never answered.
 func (c *Collector) awaitDelivery(ctx context.Context) {
-	limit := patience
+	limit := deliveryTimeout
 	for start := time.Now(); time.Since(start) < limit; time.Sleep(quickTick) {
 		status := c.spool.Status()
 		c.releaseRetired()
@@ -111,7 +111,7 @@ func (c *Collector) awaitDelivery(ctx context.Context) {
 			return
 		}
 		if ctx.Err() != nil {
-			limit = min(limit, time.Since(start)+lastWords)
+			limit = min(limit, time.Since(start)+shutdownTimeout)
 		}
 	}
 }

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// stepBytes is how much output one step copies, from all ranks together.
-	stepBytes = 1 << 20
+	// passBytes is how much output one pass copies, from all ranks together.
+	passBytes = 1 << 20
 	// A rank with this much waiting is printing fast enough to overrun its ring.
 	floodBytes = probe.RingSize / 16
 )
@@ -65,11 +65,11 @@ func (r *rank) drained() bool {
 // sendOutput queues what the ranks have printed. It starts with another rank
 // each time, so that one that floods cannot shut the others out.
 func (c *Collector) sendOutput(now time.Duration) {
-	room := int64(stepBytes)
+	room := int64(passBytes)
 	c.turn++
 	for i := range c.launches {
 		l := c.launches[(i+c.turn)%len(c.launches)]
-		var copied copying
+		var copied outputCopy
 		for j := range l.ranks {
 			r := l.ranks[(j+c.turn)%len(l.ranks)]
 			for k := range r.streams {
@@ -100,8 +100,8 @@ func (c *Collector) sendOutput(now time.Duration) {
 	}
 }
 
-// copying is the output of one launch in one step.
-type copying struct {
+// outputCopy is the output of one launch in one pass.
+type outputCopy struct {
 	chunks []wire.Chunk
 	marks  []mark
 	noted  bool // some was found to be binary
@@ -115,7 +115,7 @@ type mark struct {
 }
 
 // from copies up to room bytes of one stream, and returns how many.
-func (c *copying) from(l *launch, r *rank, which wire.Stream, room int64, now time.Duration) int64 {
+func (c *outputCopy) from(l *launch, r *rank, which wire.Stream, room int64, now time.Duration) int64 {
 	s := &r.streams[which-1]
 	data, start, err := r.page.ReadOutput(which, s.next, make([]byte, min(max(s.ring.Written-s.next, 0), room)))
 	if err != nil {
@@ -140,9 +140,9 @@ func (c *copying) from(l *launch, r *rank, which wire.Stream, room int64, now ti
 	return int64(len(data))
 }
 
-func (c *copying) commit() {
+func (c *outputCopy) commit() {
 	for _, m := range c.marks {
 		_ = m.page.Commit(m.stream, m.offset) // the page may have been removed
 	}
-	*c = copying{}
+	*c = outputCopy{}
 }

@@ -24,12 +24,12 @@ type rank struct {
 	announced bool // a roster has named it, so its output may follow
 	note      string
 
-	vitals     *vitals.Tracker
-	calls      calls
-	streams    [2]stream
-	steps      steps
-	beat       wire.Rank // the latest
-	rememberAt time.Duration
+	vitals  *vitals.Tracker
+	calls   calls
+	streams [2]stream
+	steps   steps
+	beat    wire.Rank // the latest
+	saveAt  time.Duration
 }
 
 func newProbedRank(page *page, info probe.Info, now time.Duration) *rank {
@@ -38,7 +38,7 @@ func newProbedRank(page *page, info probe.Info, now time.Duration) *rank {
 	for i := range r.streams {
 		r.streams[i].next = r.streams[i].ring.Committed
 	}
-	r.recall(now)
+	r.loadWait(now)
 	return r
 }
 
@@ -55,15 +55,15 @@ func newUnprobedRank(found unprobed, now time.Duration) *rank {
 	}
 }
 
-// succeed makes the rank's output follow that of the process that held it before.
-func (r *rank) succeed(old *rank) {
+// continueOutput makes the rank's output follow that of the process that held it before.
+func (r *rank) continueOutput(old *rank) {
 	for i, s := range old.streams {
 		r.streams[i].base = s.base + s.next
 	}
 }
 
-// answered is MPI's number for the rank if it has given one, else the launcher's.
-func (r *rank) answered() int32 {
+// bestNumber is MPI's number for the rank if it has given one, else the launcher's.
+func (r *rank) bestNumber() int32 {
 	if r.info.Size > 1 && r.info.Size <= wire.MaxRanks {
 		return int32(r.info.Rank)
 	}
@@ -113,7 +113,7 @@ func (r *rank) sample(now time.Duration, size int, sites *symbols.Sites) {
 	}
 	r.steps.describe(&beat, now)
 	r.beat = beat
-	r.remember(now)
+	r.saveWait(now)
 }
 
 // snapshot reads the page. It reports false, with an empty snapshot, if the

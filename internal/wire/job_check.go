@@ -24,11 +24,7 @@ const (
 
 // Known reports whether s is one of the states.
 func (s JobState) Known() bool {
-	switch s {
-	case Pending, Running, Suspended, Completed, Failed, Cancelled, Ended:
-		return true
-	}
-	return false
+	return slices.Contains([]JobState{Pending, Running, Suspended, Completed, Failed, Cancelled, Ended}, s)
 }
 
 // Check says what is wrong with a claim, if anything, given the schedulers' names.

@@ -11,60 +11,37 @@ import (
 
 // Limits far above any machine, so that a short text cannot ask for all memory.
 const (
-	MaxHosts = 1 << 18
+	maxNodes = 1 << 18
 	maxName  = 255
 )
 
-var errTooMany = fmt.Errorf("it names more than %d hosts", MaxHosts)
+var errTooMany = fmt.Errorf("it names more than %d hosts", maxNodes)
 
-// Expand returns the hosts in the order written. An empty list has none.
+// Expand returns the nodes in the order written. An empty list has none.
 func Expand(list string) ([]string, error) {
-	var hosts []string
+	var nodes []string
 	for rest := list; rest != ""; {
-		var item string
-		item, rest = cutItem(rest)
-		names, err := expandItem(item, MaxHosts-len(hosts))
+		names, after, err := nextItem(rest, maxNodes-len(nodes))
 		if err != nil {
 			return nil, fmt.Errorf("read the host list %.80q: %w", list, err)
 		}
-		hosts = append(hosts, names...)
+		nodes, rest = append(nodes, names...), strings.TrimPrefix(after, ",")
 	}
-	return hosts, nil
+	return nodes, nil
 }
 
-// cutItem cuts at the first comma that is outside brackets.
-func cutItem(list string) (item, rest string) {
-	inside := false
-	for i, c := range list {
-		switch {
-		case c == '[' || c == ']':
-			inside = c == '['
-		case c == ',' && !inside:
-			return list[:i], list[i+1:]
+// nextItem reads up to the first comma that is outside brackets.
+func nextItem(list string, room int) (names []string, rest string, err error) {
+	if list[0] == ',' {
+		return nil, "", errors.New("a name is empty")
+	}
+	for names, rest = []string{""}, list; rest != "" && rest[0] != ',' && err == nil; {
+		var parts []string
+		if parts, rest, err = nextParts(rest, room); err == nil {
+			names, err = appendEach(names, parts, room)
 		}
 	}
-	return list, ""
-}
-
-func expandItem(item string, room int) ([]string, error) {
-	if item == "" {
-		return nil, errors.New("a name is empty")
-	}
-	names := []string{""}
-	for item != "" {
-		parts, rest, err := nextParts(item, room)
-		if err != nil {
-			return nil, err
-		}
-		if len(names)*len(parts) > room {
-			return nil, errTooMany
-		}
-		if names, err = appendEach(names, parts); err != nil {
-			return nil, err
-		}
-		item = rest
-	}
-	return names, nil
+	return names, rest, err
 }
 
 // nextParts reads either plain text or one pair of brackets.
@@ -77,14 +54,20 @@ func nextParts(item string, room int) (parts []string, rest string, err error) {
 		parts, err = expandRanges(ranges, room)
 		return parts, rest, err
 	}
-	text, _, _ := strings.Cut(item, "[")
+	text := item
+	if end := strings.IndexAny(item, "[,"); end >= 0 {
+		text = item[:end]
+	}
 	if strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c > '~' || c == ']' }) {
 		return nil, "", fmt.Errorf("%.40q cannot be part of a host's name", text)
 	}
 	return []string{text}, item[len(text):], nil
 }
 
-func appendEach(names, parts []string) ([]string, error) {
+func appendEach(names, parts []string, room int) ([]string, error) {
+	if len(names)*len(parts) > room {
+		return nil, errTooMany
+	}
 	longer := make([]string, 0, len(names)*len(parts))
 	for _, name := range names {
 		for _, part := range parts {

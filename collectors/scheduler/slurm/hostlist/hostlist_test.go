@@ -49,7 +49,7 @@ func FuzzExpand(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if len(hosts) > MaxHosts {
+		if len(hosts) > maxNodes {
 			t.Fatalf("%d hosts", len(hosts))
 		}
 		if again, err := Expand(strings.Join(hosts, ",")); err != nil || !slices.Equal(again, hosts) {

@@ -24,10 +24,10 @@ const (
 	stepTimeout = 10 * time.Second
 )
 
-// collectRemains runs a collector on each of the job's nodes, if the scheduler can.
+// collectAfterFailure runs a collector on each of the job's nodes, if the scheduler can.
 // When ranks crash as they start, it kills their collector with them, and their
 // pages still hold their last output.
-func (w *watch) collectRemains(ctx context.Context) {
+func (w *watch) collectAfterFailure(ctx context.Context) {
 	s, ok := all.Of(w.env)
 	if !ok {
 		return
@@ -50,7 +50,7 @@ func (w *watch) collectRemains(ctx context.Context) {
 // clean up, before a scheduler kills it with the rest of the job.
 func (w *watch) awaitCollector() {
 	var restart sync.Once
-	for start := time.Now(); time.Since(start) < farewell && !w.collected(); time.Sleep(2 * time.Millisecond) {
+	for start := time.Now(); time.Since(start) < exitTimeout && !w.collected(); time.Sleep(2 * time.Millisecond) {
 		if time.Since(start) > collectorLate {
 			restart.Do(w.startCollector)
 		}
@@ -59,14 +59,14 @@ func (w *watch) awaitCollector() {
 
 // collected reports whether the folder has gone, or serves only ranks that live on.
 func (w *watch) collected() bool {
-	if _, err := os.Stat(w.folder()); err != nil {
+	if _, err := os.Stat(w.env[probe.EnvDir]); err != nil {
 		return true
 	}
 	if w.job.Scheduler == wire.NoScheduler {
 		return false
 	}
 	// Another launch of the same job may be running.
-	live, finished := node.CountPages(w.folder())
+	live, finished := node.CountPages(w.env[probe.EnvDir])
 	return live > 0 && finished == 0
 }
 

@@ -16,17 +16,17 @@ import (
 const (
 	// pageWithin is how long a rank has to make its page before it counts as having none.
 	pageWithin = 500 * time.Millisecond
-	// A census is taken soon after one that found something new, and then less and less often.
-	censusSoonest = 250 * time.Millisecond
-	censusLatest  = 5 * time.Second
+	// A scan comes soon after one that found something new, and then less and less often.
+	scanSoonest = 250 * time.Millisecond
+	scanLatest  = 5 * time.Second
 
 	forwarderName = "rankwatch-fwd"
 	relayName     = "output-relay"
 	forwarderPage = 3 // the descriptor under which it has its page
 )
 
-// census searches /proc for the job's ranks that the folder does not show.
-type census struct {
+// procScan searches /proc for the job's ranks that the folder does not show.
+type procScan struct {
 	dir       string
 	due       time.Duration
 	pause     time.Duration
@@ -44,7 +44,7 @@ type role uint8
 
 const (
 	undecided role = iota
-	stranger
+	unrelated
 	launcher
 	forwarder
 )
@@ -58,63 +58,63 @@ type unprobed struct {
 	command []string
 }
 
-// take returns the pages with no name that no collector has, and the ranks
+// search returns the pages with no name that no collector has, and the ranks
 // with no page that are not held already.
-func (c *census) take(now time.Duration, held func(identity.Place) bool) (pages []*page, found []unprobed) {
+func (s *procScan) search(now time.Duration, held func(identity.Place) bool) (pages []*page, found []unprobed) {
 	pids, _ := proc.PIDs() // with no /proc there is nothing to find
 	roles := make(map[int]role, len(pids))
-	c.launchers, c.pending = nil, false
+	s.launchers, s.pending = nil, false
 	for _, pid := range pids {
-		role := c.roles[pid]
+		role := s.roles[pid]
 		var candidate *unprobed
 		if role == undecided {
-			role, candidate = c.examine(pid)
+			role, candidate = s.examine(pid)
 		}
 		switch {
 		case role == launcher:
-			c.launchers = append(c.launchers, pid)
+			s.launchers = append(s.launchers, pid)
 		case role == forwarder:
-			pages, role = append(pages, c.orphan(pid)...), stranger
-		case candidate == nil || c.withdrawn || held(candidate.place):
+			pages, role = append(pages, s.orphanedPage(pid)...), unrelated
+		case candidate == nil || s.withdrawn || held(candidate.place):
 		default:
-			found = append(found, c.weigh(*candidate, role == undecided)...)
+			found = append(found, s.confirmUnprobed(*candidate, role == undecided)...)
 		}
 		roles[pid] = role
 	}
-	c.roles = roles
-	c.pause = min(c.pause+censusSoonest, censusLatest)
-	if c.pending {
-		c.pause = censusSoonest
+	s.roles = roles
+	s.pause = min(s.pause+scanSoonest, scanLatest)
+	if s.pending {
+		s.pause = scanSoonest
 	}
-	c.due = now + c.pause
+	s.due = now + s.pause
 	return pages, found
 }
 
-// weigh returns a rank that this collector does not hold, if it surely has no page.
-func (c *census) weigh(rank unprobed, young bool) []unprobed {
+// confirmUnprobed returns a rank that this collector does not hold, if it surely has no page.
+func (s *procScan) confirmUnprobed(rank unprobed, young bool) []unprobed {
 	switch mappings := proc.Mappings(rank.pid); {
 	case mappings == "": // it is exiting
-	case strings.Contains(mappings, c.dir+"/"):
-		c.sawPages = true
+	case strings.Contains(mappings, s.dir+"/"):
+		s.sawPages = true
 	case young:
-		c.pending = true
+		s.pending = true
 	default:
-		c.pending = true
+		s.pending = true
 		return []unprobed{rank}
 	}
 	return nil
 }
 
-// orphan opens a forwarder's page, if that is this job's, has no name and no
+// orphanedPage opens a forwarder's page, if that is this job's, has no name and no
 // collector, and its rank lives or has left something to send. A step's
 // collector dies with the step, and may have been serving others.
-func (c *census) orphan(pid int) []*page {
+func (s *procScan) orphanedPage(pid int) []*page {
 	path := fmt.Sprintf("/proc/%d/fd/%d", pid, forwarderPage)
 	name, _ := os.Readlink(path)
-	if !strings.HasPrefix(name, c.dir+"/") || !strings.HasSuffix(name, " (deleted)") {
+	if !strings.HasPrefix(name, s.dir+"/") || !strings.HasSuffix(name, " (deleted)") {
 		return nil
 	}
-	if c.onlyWatching != nil && !c.onlyWatching.WatchedBy(pid) {
+	if s.onlyWatching != nil && !s.onlyWatching.WatchedBy(pid) {
 		return nil
 	}
 	orphan, err := ownPage(path)
@@ -131,28 +131,28 @@ func (c *census) orphan(pid int) []*page {
 	return []*page{orphan}
 }
 
-// expecting reports whether a launcher of the job is still at work on this node.
-func (c *census) expecting() bool { return slices.ContainsFunc(c.launchers, alive) }
-
-func alive(pid int) bool {
-	stat, err := proc.ReadStat(pid)
-	return err == nil && !stat.State.Gone()
+// launcherAlive reports whether a launcher of the job is still at work on this node.
+func (s *procScan) launcherAlive() bool {
+	return slices.ContainsFunc(s.launchers, func(pid int) bool {
+		stat, err := proc.ReadStat(pid)
+		return err == nil && !stat.State.Gone()
+	})
 }
 
 // examine decides what a process is, and describes it if it is a rank of this job.
-func (c *census) examine(pid int) (role, *unprobed) {
+func (s *procScan) examine(pid int) (role, *unprobed) {
 	if pid == os.Getpid() || !proc.Mine(pid) {
-		return stranger, nil
+		return unrelated, nil
 	}
 	stat, err := proc.ReadStat(pid)
 	if err != nil || stat.State.Gone() {
-		return stranger, nil
+		return unrelated, nil
 	}
 	if stat.Name == forwarderName {
 		return forwarder, nil
 	}
 	// A young process may be about to run another program, or to make its page.
-	role := stranger
+	role := unrelated
 	if stat.Age() < pageWithin {
 		role = undecided
 	}
@@ -161,7 +161,7 @@ func (c *census) examine(pid int) (role, *unprobed) {
 		return role, nil
 	}
 	if identity.IsLauncher(stat.Name) {
-		if stat.Name != parent.Name && c.inJob(EnvOf(pid)) {
+		if stat.Name != parent.Name && s.inJob(EnvOf(pid)) {
 			return launcher, nil
 		}
 		return undecided, nil // launchers fork before they run a rank
@@ -170,13 +170,13 @@ func (c *census) examine(pid int) (role, *unprobed) {
 	if !identity.IsLauncher(parent.Name) || stat.Name == "rankwatch" || stat.Name == relayName {
 		return role, nil
 	}
-	return role, c.describe(pid, stat, parent)
+	return role, s.describe(pid, stat, parent)
 }
 
 // describe returns nil if a launcher's child is not a rank of this job.
-func (c *census) describe(pid int, stat, parent proc.Stat) *unprobed {
+func (s *procScan) describe(pid int, stat, parent proc.Stat) *unprobed {
 	env := EnvOf(pid)
-	if env.OptedOut() || !c.inJob(env) && !c.inJob(EnvOf(stat.PPID)) {
+	if env.OptedOut() || !s.inJob(env) && !s.inJob(EnvOf(stat.PPID)) {
 		return nil
 	}
 	proxy, _ := proc.Cmdline(stat.PPID)
@@ -193,8 +193,8 @@ func (c *census) describe(pid int, stat, parent proc.Stat) *unprobed {
 	return &unprobed{pid: pid, started: stat.Started, place: place, env: env, command: command}
 }
 
-func (c *census) inJob(env identity.Env) bool {
-	return filepath.Base(env[probe.EnvDir]) == filepath.Base(c.dir)
+func (s *procScan) inJob(env identity.Env) bool {
+	return filepath.Base(env[probe.EnvDir]) == filepath.Base(s.dir)
 }
 
 // EnvOf is the environment that a process was started with, or empty if it has gone.

@@ -10,14 +10,14 @@ const (
 	// A rank's wait is kept in its page's file, well past all that the probe uses.
 	waitOffset   = 16 << 20
 	maxWaitBytes = 4096
-	// rememberEvery is also the shortest wait that is worth remembering.
-	rememberEvery = 5 * time.Second
+	// saveEvery is also the shortest wait that is worth saving.
+	saveEvery = 5 * time.Second
 )
 
-// wait is how long a rank has stood still, and the counts that it stands at. It
+// savedWait is how long a rank has stood still, and the counts that it stands at. It
 // is for the next collector: without it, each restart would make a stalled job
-// look as if it had recovered.
-type wait struct {
+// procReading as if it had recovered.
+type savedWait struct {
 	PID                              int
 	Output                           int64
 	Idle                             time.Duration
@@ -31,14 +31,14 @@ type threadWait struct {
 	For     time.Duration
 }
 
-// remember writes the rank's wait down, if it is a long one.
-func (r *rank) remember(now time.Duration) {
+// saveWait writes the rank's wait down, if it is a long one.
+func (r *rank) saveWait(now time.Duration) {
 	beat := r.beat
-	if r.page == nil || max(beat.Idle, beat.For) < rememberEvery || now < r.rememberAt {
+	if r.page == nil || max(beat.Idle, beat.For) < saveEvery || now < r.saveAt {
 		return
 	}
-	r.rememberAt = now + rememberEvery
-	w := wait{r.info.PID, r.written(), beat.Idle, beat.SinceOutput, beat.SinceFileIO, beat.SinceCPU, map[int32]threadWait{}}
+	r.saveAt = now + saveEvery
+	w := savedWait{r.info.PID, r.written(), beat.Idle, beat.SinceOutput, beat.SinceFileIO, beat.SinceCPU, map[int32]threadWait{}}
 	for tid, t := range r.calls.threads {
 		w.Threads[tid] = threadWait{t.changes, t.calling, now - t.since}
 	}
@@ -47,12 +47,12 @@ func (r *rank) remember(now time.Duration) {
 	}
 }
 
-// recall gives the rank the wait that it had, unless it has moved since.
-func (r *rank) recall(now time.Duration) {
+// loadWait gives the rank the wait that it had, unless it has moved since.
+func (r *rank) loadWait(now time.Duration) {
 	text := make([]byte, maxWaitBytes)
 	_, _ = r.page.owned.ReadAt(text, waitOffset) // what is not there does not parse
 	text, _, _ = bytes.Cut(text, []byte{0})
-	var w wait
+	var w savedWait
 	if json.Unmarshal(text, &w) != nil || w.PID != r.info.PID {
 		return
 	}
