@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/rest"
 	"github.com/rankwatch/rankwatch/server/store"
@@ -73,7 +73,10 @@ func (c *Client) FindJob(ctx context.Context, ref string) (store.Job, error) {
 func (c *Client) Namesake(ctx context.Context, ref string, chosen store.Job) (store.Job, bool) {
 	others := []string{"id:" + ref}
 	if chosen.SchedulerID != ref {
-		others = []string{string(wire.Slurm) + ":" + ref, string(wire.GridEngine) + ":" + ref}
+		others = nil
+		for _, name := range all.Names() {
+			others = append(others, name+":"+ref)
+		}
 	}
 	for _, other := range others {
 		if job, err := c.FindJob(ctx, other); err == nil && job.ID != chosen.ID {

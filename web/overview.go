@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -150,14 +151,10 @@ func jobName(name string, id int64) string {
 
 // jobNumber is the id that people know a job by.
 func jobNumber(job store.Job) string {
-	switch job.Scheduler {
-	case wire.Slurm:
-		return "Slurm " + job.SchedulerID
-	case wire.GridEngine:
-		return "Grid Engine " + job.SchedulerID
-	default:
-		return "job " + strconv.FormatInt(job.ID, 10)
+	if title := all.Info(job.Scheduler).Title; title != "" {
+		return title + " " + job.SchedulerID
 	}
+	return "job " + strconv.FormatInt(job.ID, 10)
 }
 
 // runTime is how long a job has run, or ran.

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/frames"
@@ -83,7 +84,7 @@ func (s subject) launch(nodes []diagnose.Node, heardSince time.Time) diagnose.La
 	if s.resumedAt != nil {
 		launch = resumed(launch, *s.resumedAt)
 	}
-	if s.scheduler == wire.GridEngine {
+	if all.Info(s.scheduler).SuspendsFirstNodeOnly {
 		launch.FirstNodePause = math.MaxInt64
 		if s.polled {
 			launch.FirstNodePause = pollerLag
