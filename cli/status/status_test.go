@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -17,7 +18,7 @@ import (
 func TestHungJob(t *testing.T) {
 	now := time.Now()
 	job := store.Job{
-		ID: 7, Name: "solver\x1b[2J", User: "ann", Cluster: "big", Scheduler: wire.Slurm, SchedulerID: "1234",
+		ID: 7, Name: "solver\x1b[2J", User: "ann", Cluster: "big", Scheduler: slurm.Name, SchedulerID: "1234",
 		State: wire.Running, StartedAt: new(now.Add(-3725 * time.Second)),
 	}
 	culprit, others := rankset.Of(2), rankset.Of(0, 1, 3)

@@ -22,6 +22,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server"
@@ -196,7 +197,7 @@ type simulated struct {
 // open says hello for a Slurm job, as whoever the token is.
 func (s *site) open(token, user, schedulerID, name string) *simulated {
 	s.t.Helper()
-	job := wire.Job{Cluster: "big", Scheduler: wire.Slurm, SchedulerID: schedulerID, User: user, Name: name, Partition: "batch"}
+	job := wire.Job{Cluster: "big", Scheduler: slurm.Name, SchedulerID: schedulerID, User: user, Name: name, Partition: "batch"}
 	welcome := call[wire.Welcome](s, token, http.MethodPost, wire.PathHello, wire.Hello{Job: job})
 	return &simulated{site: s, Welcome: welcome, launch: "first", written: map[string]int64{}}
 }

@@ -22,6 +22,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rankwatch/rankwatch/collectors/scheduler/sge"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -44,10 +46,10 @@ func TestWholeSite(t *testing.T) {
 		"sge_requeue":   s.policyReruns,
 		"sge_no_rerun":  s.policyCannotRerun,
 		"rerun":         s.rerun,
-		"slurm_array":   func(t *testing.T) { s.array(t, wire.Slurm, "srun", "SLURM_ARRAY_TASK_ID", "--array=1-2") },
-		"sge_array":     func(t *testing.T) { s.array(t, wire.GridEngine, "mpirun.mpich", "SGE_TASK_ID", "-t", "1-2") },
-		"slurm_opt_out": func(t *testing.T) { s.optOut(t, wire.Slurm, "srun") },
-		"sge_opt_out":   func(t *testing.T) { s.optOut(t, wire.GridEngine, "mpirun.openmpi") },
+		"slurm_array":   func(t *testing.T) { s.array(t, slurm.Name, "srun", "SLURM_ARRAY_TASK_ID", "--array=1-2") },
+		"sge_array":     func(t *testing.T) { s.array(t, sge.Name, "mpirun.mpich", "SGE_TASK_ID", "-t", "1-2") },
+		"slurm_opt_out": func(t *testing.T) { s.optOut(t, slurm.Name, "srun") },
+		"sge_opt_out":   func(t *testing.T) { s.optOut(t, sge.Name, "mpirun.openmpi") },
 		"chained":       s.chained,
 		"sge_quoting":   s.starterKeepsQuoting,
 		"doctor":        s.doctor,
@@ -104,7 +106,7 @@ func (s *site) optOut(t *testing.T, scheduler wire.Scheduler, launcher string) {
 }
 
 func (s *site) chained(t *testing.T) {
-	submitted := s.submit(t, testbed.Spec{Scheduler: wire.Slurm, Ranks: 3, Script: `srun sh -c 'echo $SITE $LD_PRELOAD'`})
+	submitted := s.submit(t, testbed.Spec{Scheduler: slurm.Name, Ranks: 3, Script: `srun sh -c 'echo $SITE $LD_PRELOAD'`})
 	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.Size == 3 && j.State == wire.Completed })
 	if out := s.awaitOutput(t, job.ID, 2, "\n"); !strings.HasPrefix(out, "chained libm.so.6:") || !strings.Contains(out, "/lib/rankwatch/") {
 		t.Errorf("a rank has %q", out)
@@ -114,7 +116,7 @@ func (s *site) chained(t *testing.T) {
 // starterKeepsQuoting expects what Grid Engine does with no starter_method.
 func (s *site) starterKeepsQuoting(t *testing.T) {
 	// Three slots a host: one for each task, and one for the script if it runs on n2.
-	submitted := s.submit(t, testbed.Spec{Scheduler: wire.GridEngine, Ranks: 9, Script: `
+	submitted := s.submit(t, testbed.Spec{Scheduler: sge.Name, Ranks: 9, Script: `
 qrsh -inherit n2 echo '"a  b"' '$((1+1))'
 qrsh -inherit -noshell n2 /bin/echo 'a  b' 'x;y'`})
 	submitted.AwaitOutput(t, "a  b 2\na  b x;y\n")
@@ -138,7 +140,7 @@ func (s *site) doctor(t *testing.T) {
 
 // otherUser has a second user, with a token, run under the id of the first's job.
 func (s *site) otherUser(t *testing.T) {
-	submitted := s.submit(t, testbed.Spec{Scheduler: wire.Slurm, Ranks: 1, Script: `srun sh -c 'echo private; sleep 300'`})
+	submitted := s.submit(t, testbed.Spec{Scheduler: slurm.Name, Ranks: 1, Script: `srun sh -c 'echo private; sleep 300'`})
 	job := s.awaitOne(t, submitted, healthy)
 	other := s.as(s.token(t, "--role", "user", "--user", "other"))
 	if out, err := s.Try(other, s.Binary, "logs", submitted.ID); err == nil || strings.Contains(out, "private") {

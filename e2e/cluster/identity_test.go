@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/sge"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -19,7 +21,7 @@ import (
 // variables. Both are liable to the policy. Launches start with the prefix.
 func (s *site) childOfArrayTask(t *testing.T, env []string, prefix string, action wire.Action) {
 	parent := s.submit(t, testbed.Spec{
-		Scheduler: wire.Slurm, Ranks: 1, Env: env, Options: []string{"-A", "liable", "--array=7"},
+		Scheduler: slurm.Name, Ranks: 1, Env: env, Options: []string{"-A", "liable", "--array=7"},
 		Script: fmt.Sprintf(`%[1]s sh -c "sbatch --parsable -J child -o child.out -n4 -N3 --wrap '%[1]s srun --mpi=pmix %[2]s'
 exec srun --mpi=pmix %[3]s parent.stop"`, prefix, s.hang[rig.OpenMPI], s.ticker[rig.OpenMPI]),
 	})
@@ -48,7 +50,7 @@ exec srun --mpi=pmix %[3]s parent.stop"`, prefix, s.hang[rig.OpenMPI], s.ticker[
 // exportsNothing gives the tasks no PATH either.
 func (s *site) exportsNothing(t *testing.T, env []string, prefix string, options ...string) {
 	submitted := s.submit(t, testbed.Spec{
-		Scheduler: wire.Slurm, Ranks: 3, Env: env, Options: options,
+		Scheduler: slurm.Name, Ranks: 3, Env: env, Options: options,
 		Script: "export MINE=leaked; " + prefix + ` srun --export=NONE /bin/sh -c 'echo "[$MINE]"'`,
 	})
 	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.Size == 3 && j.State == wire.Completed })
@@ -59,7 +61,7 @@ func (s *site) exportsNothing(t *testing.T, env []string, prefix string, options
 
 func (s *site) optOutExportsNothing(t *testing.T) {
 	submitted := s.submit(t, testbed.Spec{
-		Scheduler: wire.Slurm, Ranks: 3, Env: []string{"RANKWATCH_DISABLE=1"}, Script: `srun --export=NONE /bin/sh -c 'echo "[$LD_PRELOAD]"'`,
+		Scheduler: slurm.Name, Ranks: 3, Env: []string{"RANKWATCH_DISABLE=1"}, Script: `srun --export=NONE /bin/sh -c 'echo "[$LD_PRELOAD]"'`,
 	})
 	if job := s.awaitOne(t, submitted, inState(wire.Completed)); job.Watched || strings.Contains(submitted.Output(), "rankwatch") {
 		t.Errorf("it was watched: %+v: %s", job, submitted.Output())
@@ -69,7 +71,7 @@ func (s *site) optOutExportsNothing(t *testing.T) {
 // ranksInOneTask has Hydra number its ranks by PMI_ID, where all have SLURM_PROCID=0.
 func (s *site) ranksInOneTask(t *testing.T) {
 	submitted := s.submit(t, testbed.Spec{
-		Scheduler: wire.Slurm, Ranks: 1, Script: `srun mpirun.mpich -launcher fork -pmi-port -n 2 sh -c 'echo I am $PMI_ID'`,
+		Scheduler: slurm.Name, Ranks: 1, Script: `srun mpirun.mpich -launcher fork -pmi-port -n 2 sh -c 'echo I am $PMI_ID'`,
 	})
 	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.LaunchID != 0 && j.State == wire.Completed })
 	s.awaitOutput(t, job.ID, 0, "I am 0")
@@ -78,7 +80,7 @@ func (s *site) ranksInOneTask(t *testing.T) {
 
 func (s *site) ownThresholds(t *testing.T) {
 	submitted := s.submit(t, testbed.Spec{
-		Scheduler: wire.Slurm, Ranks: 1, Env: []string{"RANKWATCH_STALL_AFTER=soon", "RANKWATCH_HUNG_AFTER=1d"}, Script: "srun sleep 1",
+		Scheduler: slurm.Name, Ranks: 1, Env: []string{"RANKWATCH_STALL_AFTER=soon", "RANKWATCH_HUNG_AFTER=1d"}, Script: "srun sleep 1",
 	})
 	job := s.awaitOne(t, submitted, func(j store.Job) bool { return j.Size == 1 && j.State == wire.Completed })
 	if !strings.Contains(job.IgnoredSettings, "RANKWATCH_STALL_AFTER is ignored") || strings.Contains(job.IgnoredSettings, "HUNG") {
@@ -93,7 +95,7 @@ func (s *site) strippedPreload(t *testing.T) {
 int main(int argc, char **argv) { unsetenv("LD_PRELOAD"); return execv(getenv("TRUE_QRSH"), argv); }`)
 	s.Run(t, "sh", "-c", "mkdir ocs && gcc -o ocs/qrsh "+source)
 	submitted := s.submit(t, testbed.Spec{
-		Scheduler: wire.GridEngine, Ranks: 4, Env: s.userEnv,
+		Scheduler: sge.Name, Ranks: 4, Env: s.userEnv,
 		Script: "TRUE_QRSH=$(command -v qrsh) " + s.Binary + " run -- mpirun.mpich -genvnone -launcher-exec " + s.Shared + "/ocs/qrsh " + s.hang[rig.MPICH],
 	})
 	s.wantHangDiagnosed(t, submitted)
@@ -101,7 +103,7 @@ int main(int argc, char **argv) { unsetenv("LD_PRELOAD"); return execv(getenv("T
 
 // farm has steps that are silent for longer than the job's threshold, and then end.
 func (s *site) farm(t *testing.T) {
-	submitted := s.runImpatiently(t, wire.Slurm, "sh -c 'for i in 1 2 3 4 5 6 7 8; do srun -N1 -n1 --exact sleep 11 & done; wait'")
+	submitted := s.runImpatiently(t, slurm.Name, "sh -c 'for i in 1 2 3 4 5 6 7 8; do srun -N1 -n1 --exact sleep 11 & done; wait'")
 	s.awaitOne(t, submitted, func(j store.Job) bool {
 		launches := s.launches(t, j.ID)
 		for _, launch := range launches {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/sge"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -91,7 +93,7 @@ func (s *site) policyCancels(t *testing.T, path testbed.Path) {
 // policyRequeues has a job that hangs each time, under a policy of one requeue.
 func (s *site) policyRequeues(t *testing.T) {
 	submitted := s.submit(t, testbed.Spec{
-		Scheduler: wire.Slurm, Ranks: 4, Options: []string{"-A", "liable"}, Script: "srun --mpi=pmi2 " + s.hang[rig.MPICH],
+		Scheduler: slurm.Name, Ranks: 4, Options: []string{"-A", "liable"}, Script: "srun --mpi=pmi2 " + s.hang[rig.MPICH],
 	})
 	s.restartNow(t, submitted)
 	s.wantRequeueThenCancel(t, submitted)
@@ -129,7 +131,7 @@ func (s *site) moveToN2(t *testing.T, job *testbed.Job) {
 // policyReruns is policyRequeues under Grid Engine.
 func (s *site) policyReruns(t *testing.T) {
 	submitted := s.submit(t, testbed.Spec{
-		Scheduler: wire.GridEngine, Options: append(onN1(), "-A", "liable"),
+		Scheduler: sge.Name, Options: append(onN1(), "-A", "liable"),
 		Script: "echo started; until [ -e moved ]; do sleep 0.2; done; mpirun.mpich " + s.hang[rig.MPICH],
 	})
 	submitted.AwaitOutput(t, "started")
@@ -141,7 +143,7 @@ func (s *site) policyReruns(t *testing.T) {
 // policyCannotRerun meets a refusal that qmod gives with exit status 0.
 func (s *site) policyCannotRerun(t *testing.T) {
 	submitted := s.submit(t, testbed.Spec{
-		Scheduler: wire.GridEngine, Ranks: 4, Options: []string{"-A", "liable", "-r", "n"}, Script: "mpirun.mpich " + s.hang[rig.MPICH],
+		Scheduler: sge.Name, Ranks: 4, Options: []string{"-A", "liable", "-r", "n"}, Script: "mpirun.mpich " + s.hang[rig.MPICH],
 	})
 	action := s.awaitSettledAction(t, s.awaitOne(t, submitted, proved))
 	if action.State != wire.ActionFailed || !strings.Contains(action.Detail, "not restartable") {
@@ -151,7 +153,7 @@ func (s *site) policyCannotRerun(t *testing.T) {
 
 func (s *site) rerun(t *testing.T) {
 	submitted := s.submit(t, testbed.Spec{
-		Scheduler: wire.GridEngine, Options: onN1(), Script: "mpirun.mpich -n 2 " + s.ticker[rig.MPICH] + " rerun.stop",
+		Scheduler: sge.Name, Options: onN1(), Script: "mpirun.mpich -n 2 " + s.ticker[rig.MPICH] + " rerun.stop",
 	})
 	s.awaitOne(t, submitted, healthy)
 	s.awaitSettled(t, submitted)
@@ -183,7 +185,7 @@ func TestTroubledCluster(t *testing.T) {
 
 func (s *site) cutAndHeal(t *testing.T) {
 	submitted := s.submit(t, testbed.Spec{
-		Scheduler: wire.Slurm, Name: "cut", Ranks: 3, Env: s.userEnv,
+		Scheduler: slurm.Name, Name: "cut", Ranks: 3, Env: s.userEnv,
 		Script: s.Binary + " run -- srun --mpi=pmix " + s.ticker[rig.OpenMPI] + " cut.stop",
 	})
 	job := s.awaitOne(t, submitted, healthy)
@@ -218,7 +220,7 @@ func (s *site) cutInAHang(t *testing.T) {
 	for name, hang := range map[string]string{"proved": "skipped-allreduce", "unproved": "stuck-beside-busy-thread"} {
 		ranks := map[string]string{"proved": "-n4", "unproved": "-n2"}[name]
 		submitted := s.submit(t, testbed.Spec{
-			Scheduler: wire.Slurm, Name: name, Env: s.userEnv, Options: []string{ranks, "-w", "n2", "-N1"},
+			Scheduler: slurm.Name, Name: name, Env: s.userEnv, Options: []string{ranks, "-w", "n2", "-N1"},
 			Script: s.Binary + " run --stall-after 8s -- srun --mpi=pmix " + s.Compile(t, rig.OpenMPI, rig.Case(t, hang), name),
 		})
 		incidents[submitted] = s.awaitOne(t, submitted, func(j store.Job) bool { return j.Kind != api.StuckInInit && j.IncidentID != 0 }).IncidentID
@@ -248,7 +250,7 @@ func (s *site) cutInAHang(t *testing.T) {
 func (s *site) deadCollector(t *testing.T) {
 	binary := s.Copy(t, s.Binary, "doomed")
 	submitted := s.submit(t, testbed.Spec{
-		Scheduler: wire.Slurm, Ranks: 3, Env: s.userEnv, Script: binary + " run -- srun --mpi=pmix " + s.ticker[rig.OpenMPI] + " doomed.stop",
+		Scheduler: slurm.Name, Ranks: 3, Env: s.userEnv, Script: binary + " run -- srun --mpi=pmix " + s.ticker[rig.OpenMPI] + " doomed.stop",
 	})
 	job := s.awaitOne(t, submitted, healthy)
 	s.awaitRanks(t, job, 3, api.Running)
@@ -274,7 +276,7 @@ func (s *site) deadCollector(t *testing.T) {
 // launches must be seen, and the job must end.
 func (s *site) finalizeHang(t *testing.T) {
 	app := s.Compile(t, rig.MPICH, "testdata/late_finalize.c", "finalize")
-	submitted := s.runImpatiently(t, wire.Slurm, "sh -c 'for try in 1 2 3 4 5 6; do srun --mpi=pmi2 "+app+"; done'")
+	submitted := s.runImpatiently(t, slurm.Name, "sh -c 'for try in 1 2 3 4 5 6; do srun --mpi=pmi2 "+app+"; done'")
 	job := s.awaitOne(t, submitted, func(j store.Job) bool {
 		return j.State == wire.Completed || (j.Health.Alarming() && j.Kind == api.StuckInFinalize)
 	})

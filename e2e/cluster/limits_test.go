@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/collectors/scheduler/sge"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/store"
@@ -20,13 +22,13 @@ func (s *site) tightLimits(t *testing.T) {
 		spec  testbed.Spec
 		limit string
 	}{
-		"slurm_processes": {testbed.Spec{Scheduler: wire.Slurm, Script: "ulimit -u 200; srun --propagate=NPROC " + work}, "ulimit -u"},
-		"slurm_space":     {testbed.Spec{Scheduler: wire.Slurm, Script: "ulimit -v 900000; srun --propagate=AS " + work}, "ulimit -v"},
-		"sge_processes":   {testbed.Spec{Scheduler: wire.GridEngine, Options: onN1(), Script: "ulimit -u 200; mpirun.mpich " + work}, "ulimit -u"},
-		"sge_space":       {testbed.Spec{Scheduler: wire.GridEngine, Options: append(onN1(), "-l", "h_vmem=200M"), Script: "mpirun.mpich " + work}, "h_vmem"},
+		"slurm_processes": {testbed.Spec{Scheduler: slurm.Name, Script: "ulimit -u 200; srun --propagate=NPROC " + work}, "ulimit -u"},
+		"slurm_space":     {testbed.Spec{Scheduler: slurm.Name, Script: "ulimit -v 900000; srun --propagate=AS " + work}, "ulimit -v"},
+		"sge_processes":   {testbed.Spec{Scheduler: sge.Name, Options: onN1(), Script: "ulimit -u 200; mpirun.mpich " + work}, "ulimit -u"},
+		"sge_space":       {testbed.Spec{Scheduler: sge.Name, Options: append(onN1(), "-l", "h_vmem=200M"), Script: "mpirun.mpich " + work}, "h_vmem"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if c.spec.Scheduler == wire.Slurm {
+			if c.spec.Scheduler == slurm.Name {
 				c.spec.Ranks = 4
 			}
 			submitted := s.submit(t, c.spec)

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/sge"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -40,8 +42,8 @@ func TestOneUser(t *testing.T) {
 		"farm":            s.farm,
 		"slurm_suspended": func(t *testing.T) { s.suspension(t, testbed.Paths()[1], "scontrol suspend", "scontrol resume") },
 		"sge_suspended":   func(t *testing.T) { s.suspension(t, testbed.Paths()[4], "qmod -sj", "qmod -usj") },
-		"slurm_unwatched": func(t *testing.T) { s.unwatched(t, wire.Slurm, "--time=10") },
-		"sge_unwatched":   func(t *testing.T) { s.unwatched(t, wire.GridEngine, "-l", "h_rt=0:10:0") },
+		"slurm_unwatched": func(t *testing.T) { s.unwatched(t, slurm.Name, "--time=10") },
+		"sge_unwatched":   func(t *testing.T) { s.unwatched(t, sge.Name, "-l", "h_rt=0:10:0") },
 		"slurm_policy":    func(t *testing.T) { s.policyCancels(t, testbed.Paths()[1]) },
 		"sge_policy":      func(t *testing.T) { s.policyCancels(t, testbed.Paths()[4]) },
 	})
@@ -71,7 +73,7 @@ func (s *site) launchesInTurn(t *testing.T, path testbed.Path) {
 
 func (s *site) launchesAtOnce(t *testing.T) {
 	const srun = "srun --overlap --mpi=pmix "
-	submitted := s.run(t, wire.Slurm, fmt.Sprintf("sh -c '%s -n3 %s never & %s %s'", srun, s.ticker[rig.OpenMPI], srun, s.hang[rig.OpenMPI]))
+	submitted := s.run(t, slurm.Name, fmt.Sprintf("sh -c '%s -n3 %s never & %s %s'", srun, s.ticker[rig.OpenMPI], srun, s.hang[rig.OpenMPI]))
 	job := s.awaitOne(t, submitted, proved)
 	rig.Eventually(t, "a hung launch beside a healthy one", func() (bool, any) {
 		var seen []string
@@ -94,14 +96,14 @@ func (s *site) salloc(t *testing.T) {
 func (s *site) heterogeneous(t *testing.T) {
 	app := s.hang[rig.OpenMPI]
 	s.wantHangDiagnosed(t, s.submit(t, testbed.Spec{
-		Scheduler: wire.Slurm, Env: s.userEnv, Script: fmt.Sprintf("%s run -- srun --mpi=pmix %s : %s", s.Binary, app, app),
+		Scheduler: slurm.Name, Env: s.userEnv, Script: fmt.Sprintf("%s run -- srun --mpi=pmix %s : %s", s.Binary, app, app),
 		Options: []string{"-n1", "-w", "n1", ":", "-n3", "-w", "n[2-3]"},
 	}))
 }
 
 func (s *site) staticBinary(t *testing.T) {
 	s.Run(t, "gcc", "-static", "-o", "static", rig.Path("e2e", "cluster", "testdata", "static.c"))
-	submitted := s.run(t, wire.Slurm, "srun "+s.Binary+" exec ./static")
+	submitted := s.run(t, slurm.Name, "srun "+s.Binary+" exec ./static")
 	job := s.awaitOne(t, submitted, healthy)
 	s.awaitRanks(t, job, 4, api.Running)
 	s.awaitOutput(t, job.ID, 3, "alive")
@@ -110,7 +112,7 @@ func (s *site) staticBinary(t *testing.T) {
 
 func (s *site) displacedPreload(t *testing.T) {
 	const mpirun = "mpirun.mpich -genv LD_PRELOAD libm.so.6 "
-	submitted := s.run(t, wire.GridEngine, fmt.Sprintf("sh -c '%s %s displaced.stop; %s %s exec %s'",
+	submitted := s.run(t, sge.Name, fmt.Sprintf("sh -c '%s %s displaced.stop; %s %s exec %s'",
 		mpirun, s.ticker[rig.MPICH], mpirun, s.Binary, s.hang[rig.MPICH]))
 	job := s.awaitOne(t, submitted, healthy)
 	s.awaitRanks(t, job, 4, api.Running)
@@ -132,7 +134,7 @@ func (s *site) outputIsUnchanged(t *testing.T) {
 [ "$SLURM_PROCID" = 2 ] || exit 0
 printf 'nul \0 invalid \377 colour \033[31m\r\n'; seq 20000; printf 'no newline'; printf 'to stderr' >&2; exit 3
 `)
-	submitted := s.submit(t, testbed.Spec{Scheduler: wire.Slurm, Ranks: 4, Env: s.userEnv, Script: fmt.Sprintf(`
+	submitted := s.submit(t, testbed.Spec{Scheduler: slurm.Name, Ranks: 4, Env: s.userEnv, Script: fmt.Sprintf(`
 srun %[1]s >plain.1 2>plain.2; echo $? >>plain.1
 %[2]s run -- srun %[1]s >watched.1 2>watched.2; echo $? >>watched.1
 ranks_only() { sed -z 's/srun: [^\n]*\n//g' "$1"; } # srun's own lines come in any order

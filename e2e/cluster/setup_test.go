@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -32,7 +33,7 @@ func manual(t *testing.T, page, text string) string {
 // TestSetUpFromTheDocs follows the install guide and the Slurm guide at default settings.
 // Only what a package and systemd would do is done by hand.
 func TestSetUpFromTheDocs(t *testing.T) {
-	s := &site{Bed: testbed.Up(t, []wire.Scheduler{wire.Slurm})}
+	s := &site{Bed: testbed.Up(t, []wire.Scheduler{slurm.Name})}
 	const journal, data = "/var/tmp/journal", "/var/tmp/rankwatch"
 	shell := func(script string) []string {
 		script = strings.NewReplacer("/var/lib/rankwatch", data, "/etc/slurm", s.Shared).Replace(script)
@@ -78,12 +79,12 @@ func TestSetUpFromTheDocs(t *testing.T) {
 			"archive":  {"srun tar cf - key >key.tar", "", "is binary"},
 			"tee":      {"mpirun.mpich echo logged | tee log", "logged\n", ""},
 		} {
-			s.submit(t, testbed.Spec{Name: name, Scheduler: wire.Slurm, Ranks: 3, Script: c[0]})
+			s.submit(t, testbed.Spec{Name: name, Scheduler: slurm.Name, Ranks: 3, Script: c[0]})
 			s.wantOutput(t, name, c[1], c[2])
 		}
 	})
 	t.Run("tight limits", func(t *testing.T) {
-		submitted := s.submit(t, testbed.Spec{Scheduler: wire.Slurm, Ranks: 1, Script: "ulimit -v 900000; srun --propagate=AS true"})
+		submitted := s.submit(t, testbed.Spec{Scheduler: slurm.Name, Ranks: 1, Script: "ulimit -v 900000; srun --propagate=AS true"})
 		s.awaitOne(t, submitted, func(j store.Job) bool { return j.Confirmed && j.UnwatchedReason != "" })
 	})
 	t.Run("a personal server", func(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -218,11 +219,11 @@ func clockSkewed(t *testing.T) {
 
 func nodeCut(t *testing.T) {
 	// Slurm must not give the node up while it is cut.
-	bed := testbed.Up(t, []wire.Scheduler{wire.Slurm}, "TESTBED_SLURM_EXTRA=SlurmdTimeout=600")
+	bed := testbed.Up(t, []wire.Scheduler{slurm.Name}, "TESTBED_SLURM_EXTRA=SlurmdTimeout=600")
 	server := rig.ServeOn(t, bed.Head, "--stall-after", stallAfter, "--database-url", pgtest.URL(t))
 	program := bed.Compile(t, rig.OpenMPI, "testdata/lines.c", "lines")
 	submitted := bed.Submit(t, testbed.Spec{
-		Scheduler: wire.Slurm, Name: "cut", Ranks: 3,
+		Scheduler: slurm.Name, Name: "cut", Ranks: 3,
 		Env:    []string{"RANKWATCH_SERVER=" + server.URL, "RANKWATCH_TOKEN=" + server.Token},
 		Script: bed.Binary + " run -- srun --mpi=pmix " + program + "; echo status $?",
 	})

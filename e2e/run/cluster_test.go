@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
-	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/store"
 )
 
@@ -71,7 +71,7 @@ func TestJobsArriveWholeAndLeaveNothing(t *testing.T) {
 	// Only Slurm's backfill starts such a job, every 30 s, so it is submitted early,
 	// and behind the others.
 	parts := c.submit(t, testbed.Spec{
-		Scheduler: wire.Slurm, Name: "parts", Options: []string{"--nice=1000", "-n", "1", "-w", "n1", ":", "--nice=1000", "-n", "2", "-w", "n2"},
+		Scheduler: slurm.Name, Name: "parts", Options: []string{"--nice=1000", "-n", "1", "-w", "n1", ":", "--nice=1000", "-n", "2", "-w", "n2"},
 		Script: "srun sh -c 'echo $SLURM_PROCID' : sh -c 'echo $SLURM_PROCID'",
 	})
 
@@ -96,7 +96,7 @@ func TestJobsArriveWholeAndLeaveNothing(t *testing.T) {
 	t.Run("crashed", func(t *testing.T) {
 		// Each rank dies as soon as its forwarder has passed the line on.
 		const script = `w="last words of $SLURM_PROCID"; echo $w; until grep -q "$w" crashed.out; do sleep 0.01; done; kill -KILL $$`
-		c.submit(t, testbed.Spec{Scheduler: wire.Slurm, Name: "crashed", Ranks: 3, Script: "srun sh -c '" + script + "'"}).AwaitOutput(t, "status 137")
+		c.submit(t, testbed.Spec{Scheduler: slurm.Name, Name: "crashed", Ranks: 3, Script: "srun sh -c '" + script + "'"}).AwaitOutput(t, "status 137")
 		c.awaitAll(t, "crashed", 3, "last words of %d\n")
 		c.awaitClean(t)
 	})

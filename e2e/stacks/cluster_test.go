@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/collectors/stacks"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/e2e/testbed"
 	"github.com/rankwatch/rankwatch/internal/rankset"
-	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 	"github.com/rankwatch/rankwatch/server/store"
 )
@@ -81,7 +81,7 @@ func TestOnTheTestBed(t *testing.T) {
 
 	t.Run("attach by pid, and as root through a remote shell", func(t *testing.T) {
 		script := "mpirun.mpich " + stuck[rig.MPICH] + " & echo pid $!; wait"
-		job := b.Submit(t, testbed.Spec{Scheduler: wire.Slurm, Name: "other-ways", Ranks: 6, Script: script})
+		job := b.Submit(t, testbed.Spec{Scheduler: slurm.Name, Name: "other-ways", Ranks: 6, Script: script})
 		job.AwaitOutput(t, "round 9 gathered")
 		_, pid, _ := strings.Cut(job.Output(), "pid ")
 		shell := b.Write(t, "rsh", "#!/bin/sh\nexec "+strings.Join(b.AsRoot("$1", "sh", "-c", `"$2"`), " ")+"\n")
@@ -126,7 +126,7 @@ func TestOnTheTestBed(t *testing.T) {
 
 	t.Run("a lost node is listed", func(t *testing.T) {
 		script := b.Binary + " run --name cut -- srun --mpi=pmi2 " + stuck[rig.MPICH]
-		b.Submit(t, testbed.Spec{Scheduler: wire.Slurm, Name: "cut", Ranks: 6, Env: server, Script: script}).AwaitOutput(t, "round 9 gathered")
+		b.Submit(t, testbed.Spec{Scheduler: slurm.Name, Name: "cut", Ranks: 6, Env: server, Script: script}).AwaitOutput(t, "round 9 gathered")
 		job := s.AwaitJob(t, "cut", func(job store.Job) bool { return job.Size == 6 })
 		s.AwaitVerdict(t, job.ID, settled)
 		b.Do(t, "cut", "n3")

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/sge"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -26,17 +28,17 @@ type Path struct {
 // Paths are the six launch paths of observed.md.
 func Paths() []Path {
 	return []Path{
-		{"srun-pmi2", wire.Slurm, rig.MPICH, "srun --mpi=pmi2"},
-		{"srun-pmix", wire.Slurm, rig.OpenMPI, "srun --mpi=pmix"},
-		{"sbatch-openmpi", wire.Slurm, rig.OpenMPI, "mpirun.openmpi"},
-		{"sbatch-mpich", wire.Slurm, rig.MPICH, "mpirun.mpich"},
-		{"qsub-openmpi", wire.GridEngine, rig.OpenMPI, "mpirun.openmpi"},
-		{"qsub-mpich", wire.GridEngine, rig.MPICH, "mpirun.mpich"},
+		{"srun-pmi2", slurm.Name, rig.MPICH, "srun --mpi=pmi2"},
+		{"srun-pmix", slurm.Name, rig.OpenMPI, "srun --mpi=pmix"},
+		{"sbatch-openmpi", slurm.Name, rig.OpenMPI, "mpirun.openmpi"},
+		{"sbatch-mpich", slurm.Name, rig.MPICH, "mpirun.mpich"},
+		{"qsub-openmpi", sge.Name, rig.OpenMPI, "mpirun.openmpi"},
+		{"qsub-mpich", sge.Name, rig.MPICH, "mpirun.mpich"},
 	}
 }
 
 // Both are the schedulers, for Up.
-func Both() []wire.Scheduler { return []wire.Scheduler{wire.Slurm, wire.GridEngine} }
+func Both() []wire.Scheduler { return []wire.Scheduler{slurm.Name, sge.Name} }
 
 // Spec is a job to submit.
 type Spec struct {
@@ -81,7 +83,7 @@ func (b *Bed) Submit(t testing.TB, spec Spec) *Job {
 
 // killStrays ends the ranks that Grid Engine leaves spinning on a deleted job's other nodes.
 func (j *Job) killStrays() {
-	if j.Scheduler != wire.GridEngine {
+	if j.Scheduler != sge.Name {
 		return
 	}
 	pids, _ := proc.PIDs() // the test bed cannot be up without /proc
@@ -99,7 +101,7 @@ func (j *Job) killStrays() {
 
 func (s Spec) command() []string {
 	ranks := strconv.Itoa(s.Ranks)
-	if s.Scheduler == wire.GridEngine {
+	if s.Scheduler == sge.Name {
 		command := []string{"qsub", "-terse", "-cwd", "-N", s.Name, "-j", "y", "-o", s.Name + ".out"}
 		if s.Ranks > 0 {
 			command = append(command, "-pe", "mpi", ranks)
@@ -131,7 +133,7 @@ func (j *Job) AwaitOutput(t testing.TB, text string) {
 // Cancel kills the job, unless it has ended.
 func (j *Job) Cancel() {
 	command := "scancel"
-	if j.Scheduler == wire.GridEngine {
+	if j.Scheduler == sge.Name {
 		command = "qdel"
 	}
 	_, _ = j.bed.Try(nil, command, j.ID) // both refuse a job that has ended

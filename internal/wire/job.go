@@ -5,12 +5,9 @@ import "time"
 // Scheduler names what started a job.
 type Scheduler string
 
-// The schedulers.
-const (
-	NoScheduler Scheduler = "none"
-	Slurm       Scheduler = "slurm"
-	GridEngine  Scheduler = "sge"
-)
+// NoScheduler is that of a job that `run` or `attach` made up. The others are
+// listed in collectors/scheduler/all.
+const NoScheduler Scheduler = "none"
 
 // JobState is where a job is in its life.
 type JobState string
@@ -34,7 +31,7 @@ type Job struct {
 	Cluster   string    `json:"cluster"`
 	Scheduler Scheduler `json:"scheduler"`
 	// SchedulerID is the id as people write it: "1234", "1234_7" for an array
-	// task under either scheduler. With no scheduler it is empty.
+	// task under any scheduler. With no scheduler it is empty.
 	SchedulerID string `json:"scheduler_id"`
 	// Key is made up by `run` or `attach` for a job with no scheduler.
 	Key string `json:"key,omitempty"`

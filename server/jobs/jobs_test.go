@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/jobs"
@@ -30,9 +31,9 @@ type site struct {
 func newSite(t *testing.T, db *pgxpool.Pool) site {
 	return site{
 		T: t, db: db,
-		claim: wire.Job{Cluster: t.Name(), Scheduler: wire.Slurm, SchedulerID: "7", Name: "claimed"},
+		claim: wire.Job{Cluster: t.Name(), Scheduler: slurm.Name, SchedulerID: "7", Name: "claimed"},
 		record: wire.Record{
-			Cluster: t.Name(), Scheduler: wire.Slurm, SchedulerID: "7", User: "alice", Name: "solver", Account: "physics",
+			Cluster: t.Name(), Scheduler: slurm.Name, SchedulerID: "7", User: "alice", Name: "solver", Account: "physics",
 			State: wire.Running, Nodes: []string{"n1", "n2.example.org"}, TimeLimitS: 600, StartedAt: ago(time.Minute),
 		},
 	}
@@ -64,7 +65,7 @@ func (s site) announce(state wire.JobState) int64 {
 
 func (s site) list(records ...wire.Record) []string {
 	s.Helper()
-	refused, err := jobs.Reconcile(s.Context(), s.db, wire.Listing{Cluster: s.record.Cluster, Scheduler: wire.Slurm, Jobs: records})
+	refused, err := jobs.Reconcile(s.Context(), s.db, wire.Listing{Cluster: s.record.Cluster, Scheduler: slurm.Name, Jobs: records})
 	s.check(err)
 	return refused
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/jobs"
@@ -33,7 +34,7 @@ func newScene(t *testing.T, db *pgxpool.Pool) *scene {
 		verdict: func(context.Context, int64) (api.Verdict, error) { return s.judged, nil },
 	}
 	s.record = wire.Record{
-		Cluster: "c", Scheduler: wire.Slurm, SchedulerID: "7", User: "ann", Account: "bio", Partition: "main",
+		Cluster: "c", Scheduler: slurm.Name, SchedulerID: "7", User: "ann", Account: "bio", Partition: "main",
 		State: wire.Running, StartedAt: time.Now().Add(-time.Hour).Truncate(time.Second),
 	}
 	s.exec(`DELETE FROM actions; DELETE FROM jobs`)
@@ -74,7 +75,7 @@ func (s *scene) waitOut() {
 
 func (s *scene) poll() []wire.ActionOrder {
 	s.Helper()
-	receipt, err := s.Desk("poller").Report(s.Context(), wire.Listing{Cluster: "c", Scheduler: wire.Slurm, Jobs: []wire.Record{s.record}})
+	receipt, err := s.Desk("poller").Report(s.Context(), wire.Listing{Cluster: "c", Scheduler: slurm.Name, Jobs: []wire.Record{s.record}})
 	s.check(err)
 	return receipt.Actions
 }
