@@ -9,14 +9,15 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/collectors/spool"
-	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // VarSpool names a folder on the node for what the server cannot take yet.
 const VarSpool = "RANKWATCH_SPOOL"
 
 const (
+	frameInterval    = time.Second // unless the server asks for more
 	spoolMemoryBytes = 8 << 20
 	spoolDiskBytes   = 64 << 20
 	spillAfter       = 2 * time.Second
@@ -24,9 +25,8 @@ const (
 
 // Config says which job a collector serves.
 type Config struct {
-	Dir      string        // the job's folder on this node
-	Interval time.Duration // between frames, unless the server asks for more
-	Spool    spool.Config
+	Dir   string // the job's folder on this node
+	Spool spool.Config
 	// KilledWithRanks says that a scheduler may kill the collector with its ranks.
 	KilledWithRanks bool
 	// OutputOff keeps all output on the node, whatever the ranks' variables say.
@@ -43,24 +43,27 @@ func Configure(env identity.Env) (Config, error) {
 	if parent, err := filepath.EvalSymlinks(filepath.Dir(dir)); err == nil {
 		dir = filepath.Join(parent, filepath.Base(dir))
 	}
-	config := Config{Dir: dir, Interval: time.Second, Spool: spool.Config{
+	config := Config{Dir: dir, Spool: spool.Config{
 		Node:        Hostname(),
 		Incarnation: rand.Uint64(),
 		MemoryBytes: spoolMemoryBytes,
 		DiskBytes:   spoolDiskBytes,
 		SpillAfter:  spillAfter,
 	}}
-	job, _ := env.Job()
-	config.KilledWithRanks = job.Scheduler != wire.NoScheduler
-	parent := env[VarSpool]
-	if parent == "" {
-		parent = spool.OnDisk(env["TMPDIR"], "/tmp", "/var/tmp")
-	}
-	if parent != "" {
+	_, config.KilledWithRanks = all.Of(env)
+	if parent := SpoolFolder(env); parent != "" {
 		// The node's name is in it because the folder may be shared after all.
 		config.Spool.Dir = filepath.Join(parent, filepath.Base(dir)+"-"+Hostname()+spool.Suffix)
 	}
 	return config, nil
+}
+
+// SpoolFolder is where spools go, or "" if the node has no folder on disk.
+func SpoolFolder(env identity.Env) string {
+	if folder := env[VarSpool]; folder != "" {
+		return folder
+	}
+	return spool.OnDisk(env["TMPDIR"], "/tmp", "/var/tmp")
 }
 
 // Hostname is this node's name. The environment cannot be asked: under Slurm

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/frames"
@@ -26,7 +27,7 @@ func Input(l jobs.Launch, nodes []diagnose.Node, heardSince time.Time) diagnose.
 	if l.ResumedAt != nil {
 		launch = Resumed(launch, *l.ResumedAt)
 	}
-	if l.Scheduler == wire.GridEngine {
+	if all.Info(l.Scheduler).SuspendsFirstNodeOnly {
 		launch.FirstNodePause = math.MaxInt64
 		if l.Confirmed {
 			launch.FirstNodePause = pollerLag
