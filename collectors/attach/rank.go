@@ -1,7 +1,6 @@
 package attach
 
 import (
-	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/stacks"
@@ -48,7 +47,7 @@ func follow(c candidate, now time.Duration) *rank {
 
 // signsOfLife reads /proc, before stopping the rank for its stack disturbs that.
 func (r *rank) signsOfLife(now time.Duration) wire.Rank {
-	inMessages := r.activity.Call != "" && !strings.HasPrefix(r.activity.Call, "MPI_File_")
+	inMessages := r.activity.Call != "" && !calls.Named(r.activity.Call).OnFiles
 	beat := r.vitals.Sample(now, vitals.Hints{OutsideMPI: !inMessages})
 	beat.Rank = r.number
 	if !beat.State.Gone() {
@@ -102,10 +101,9 @@ func (r *rank) observe(thread *stacks.Thread, now time.Duration) {
 // activityOf is empty outside MPI, and in calls that never wait, such as MPI_Wtime.
 func activityOf(thread *stacks.Thread) wire.Activity {
 	call, site := thread.Call()
-	call = strings.TrimSuffix(call, "_c")
 	known := calls.Named(call)
 	if known.Kind == wire.NoKind {
 		return wire.Activity{}
 	}
-	return wire.Activity{Call: call, Kind: known.Kind, Polling: known.Polls, Site: site}
+	return wire.Activity{Call: known.Name, Kind: known.Kind, Polling: known.Polls, Site: site}
 }

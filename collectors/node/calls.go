@@ -2,7 +2,6 @@ package node
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
@@ -69,7 +68,7 @@ func (c *calls) observe(snapshot probe.Snapshot, now time.Duration) vitals.Hints
 		t.observe(seen, now)
 		changes += seen.Changes
 		c.still = c.still || t.since < now && !t.ended
-		inside = inside || t.waiting(seen, now) && !strings.HasPrefix(seen.Call, "MPI_File_")
+		inside = inside || t.waiting(seen, now) && !seen.OnFiles
 	}
 	moved := changes != c.changes
 	hints := vitals.Hints{Advancing: moved, OutsideMPI: !moved && !inside && !c.inside}

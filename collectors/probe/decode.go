@@ -26,7 +26,7 @@ func (t *tables) thread(raw *layout.Thread, full bool) Thread {
 		// One name for the whole run, even if it takes turns between several calls.
 		call = callAt(raw.PollCall)
 	}
-	thread.TID = raw.TID
+	thread.TID, thread.OnFiles = raw.TID, call.OnFiles
 	thread.Call, thread.Kind, thread.Polling = call.Name, call.Kind, call.Polls
 	if raw.Comm != 0 {
 		thread.Comm, thread.Position = wire.CommID(raw.Comm), raw.Position

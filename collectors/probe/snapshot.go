@@ -40,6 +40,8 @@ type Thread struct {
 	Polls uint64
 	// Inside is set if the thread is in Call right now, not between two polls.
 	Inside bool
+	// OnFiles is set if Call does file I/O.
+	OnFiles bool
 }
 
 // Snapshot reads the rank's state; with full, also its operations, traffic and

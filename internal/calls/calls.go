@@ -1,6 +1,6 @@
-// Package calls is the table of the MPI calls that the probe wraps. The wrappers
-// are generated from it, a page names a call by its index in it, and a proof
-// takes from it whom each call needs.
+// Package calls is the table of the calls in which ranks wait, with their traits.
+// The probe's wrappers are generated from it, a page names a call by its index in
+// it, and whoever decides something about a call asks it, and never reads the name.
 package calls
 
 import (
@@ -16,36 +16,52 @@ import (
 //go:embed calls.txt
 var table string
 
-// Call is one MPI function.
+// MPI is the runtime whose calls the probe wraps.
+const MPI = "mpi"
+
+// Call is one function of a runtime. calls.txt explains its traits.
 type Call struct {
+	Runtime   string
 	Name      string // such as "MPI_Bcast"
+	Like      string // the name under which it matches other members' calls
 	Arguments []string
 	Large     bool // it also has a form Name_c
 	Hot       bool // it may be called millions of times a second
+	Rooted    bool // inside it, the root has other work than the rest
+
+	OnFiles, Outsiders, Leaders, Locks, Leaves bool
 	Shape
 }
 
 // All returns the table. Index 0 stands for no call.
-var All = sync.OnceValue(parse)
+var All = sync.OnceValue(func() []Call { return parse(table) })
 
 var byName = sync.OnceValue(func() map[string]*Call {
 	index := map[string]*Call{}
-	for i := range All()[1:] {
-		index[All()[i+1].Name] = &All()[i+1]
+	for i, call := range All() {
+		if index[call.Name] = &All()[i]; call.Large {
+			index[call.Name+"_c"] = &All()[i]
+		}
 	}
 	return index
 })
 
 // Named returns the empty call, of which nothing is certain, for a name that the
-// table does not have.
+// table does not have. A large-count form gives the plain call.
 func Named(name string) *Call { return cmp.Or(byName()[name], &All()[0]) }
 
-func parse() []Call {
+func parse(table string) []Call {
 	known := shapes()
 	all := []Call{{}}
+	var runtime, prefix string
 	for line := range strings.Lines(table) {
+		line, traits, _ := strings.Cut(line, "|")
 		fields := strings.Fields(line)
 		if len(fields) == 0 || fields[0] == "#" {
+			continue
+		}
+		if fields[0] == "runtime" {
+			runtime, prefix = fields[1], strings.Join(fields[2:], "")
 			continue
 		}
 		name, forms, arguments := fields[0], fields[2], fields[3:]
@@ -53,10 +69,13 @@ func parse() []Call {
 			if _, ok := known[shape]; !ok {
 				panic("calls.txt: " + name + " has no shape " + shape)
 			}
-			all = append(all, Call{
-				Name: "MPI_" + name, Arguments: arguments, Shape: known[shape],
+			call := Call{
+				Runtime: runtime, Name: prefix + name, Like: prefix + name, Arguments: arguments, Shape: known[shape],
 				Large: strings.Contains(forms, "c"), Hot: strings.Contains(forms, "h"),
-			})
+				Rooted: slices.Contains(arguments, "root") && known[shape].Starts == wire.NoKind,
+			}
+			call.setTraits(traits, prefix)
+			all = append(all, call)
 		}
 		add(name, fields[1], arguments)
 
@@ -75,6 +94,19 @@ func parse() []Call {
 	return all
 }
 
+func (c *Call) setTraits(traits, prefix string) {
+	flags := map[string]*bool{"files": &c.OnFiles, "outsiders": &c.Outsiders, "leaders": &c.Leaders, "locks": &c.Locks, "leaves": &c.Leaves}
+	for trait := range strings.FieldsSeq(traits) {
+		if other, ok := strings.CutPrefix(trait, "like="); ok {
+			c.Like = prefix + other
+		} else if flag := flags[trait]; flag != nil {
+			*flag = true
+		} else {
+			panic("calls.txt: " + c.Name + " has no trait " + trait)
+		}
+	}
+}
+
 // NamesRequests reports whether the call waits for or tests requests.
 func (c *Call) NamesRequests() bool {
 	return c.Starts == wire.NoKind && slices.Contains(c.Arguments, "request") && c.Kind != wire.Local
@@ -87,4 +119,4 @@ func (c *Call) Blocks() bool {
 
 // Layered reports whether a library makes the call out of other MPI calls, under
 // their public names.
-func (c *Call) Layered() bool { return c.Kind == wire.Init || strings.HasPrefix(c.Name, "MPI_File_") }
+func (c *Call) Layered() bool { return c.Kind == wire.Init || c.OnFiles }

@@ -73,7 +73,7 @@ func shapes() map[string]Shape {
 			After:  "track(request, call, &thread->ops[SEND], OTHER);",
 		},
 		"init": {
-			Kind: wire.Init, Always: "start_recording();",
+			Kind: wire.Init, Needs: NeedsAll, Always: "start_recording();",
 			Before: "begin_init(thread, call);", After: "end_init();",
 		},
 		"session": {

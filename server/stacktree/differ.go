@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -98,9 +99,7 @@ func isWaiting(frame wire.StackFrame) bool {
 // mayBeRoot reports whether a rank may be the root of the call, whose work
 // differs from the others' by design. Without the probe any rank may be.
 func mayBeRoot(e entry, call string) bool {
-	rooted := []string{"MPI_Bcast", "MPI_Gather", "MPI_Gatherv", "MPI_Scatter", "MPI_Scatterv", "MPI_Reduce",
-		"MPI_Comm_spawn", "MPI_Comm_spawn_multiple", "MPI_Comm_accept", "MPI_Comm_connect"}
-	if !slices.Contains(rooted, strings.TrimSuffix(call, "_c")) {
+	if !calls.Named(call).Rooted {
 		return false
 	}
 	if e.beat == nil || e.beat.Detail == nil {

@@ -12,8 +12,8 @@ import (
 // maxMessages bounds the pending messages of a whole launch.
 const maxMessages = 10000
 
-// seat is a place in one group of a communicator.
-type seat struct {
+// commRank is a rank in one group of a communicator.
+type commRank struct {
 	comm wire.CommID
 	side uint8
 	rank int32
@@ -30,7 +30,7 @@ func messages(entries []entry, size int) Messages {
 	}
 	all.Unavailable = everyRank(size).Minus(all.Known)
 
-	seats, crowd := seatsOf(entries), crowdSizes(probed)
+	worldRanks, crowd := worldRanksOf(entries), crowdSizes(probed)
 	slices.SortStableFunc(probed, func(a, b entry) int { return cmp.Compare(crowd[a.rank], crowd[b.rank]) })
 	var incomplete []int32
 	for _, e := range probed {
@@ -40,7 +40,7 @@ func messages(entries []entry, size int) Messages {
 			incomplete = append(incomplete, e.rank)
 		}
 		for _, op := range ops[:min(room, len(ops))] {
-			all.Pending = append(all.Pending, message(e, op, seats))
+			all.Pending = append(all.Pending, message(e, op, worldRanks))
 		}
 	}
 	all.Incomplete = rankset.Of(incomplete...)
@@ -48,19 +48,19 @@ func messages(entries []entry, size int) Messages {
 	return all
 }
 
-func seatsOf(entries []entry) map[seat]int32 {
-	seats := map[seat]int32{}
+func worldRanksOf(entries []entry) map[commRank]int32 {
+	worldRanks := map[commRank]int32{}
 	for _, e := range entries {
 		if e.beat == nil || e.beat.Detail == nil {
 			continue
 		}
 		for _, comm := range e.beat.Detail.Comms {
 			if comm.ID != wire.World {
-				seats[seat{comm.ID, comm.Side, comm.Rank}] = e.rank
+				worldRanks[commRank{comm.ID, comm.Side, comm.Rank}] = e.rank
 			}
 		}
 	}
-	return seats
+	return worldRanks
 }
 
 // pendingOps are a rank's open requests and the blocking calls that it is in.
@@ -76,13 +76,13 @@ func pendingOps(detail *wire.Detail) []wire.Op {
 	return slices.DeleteFunc(ops, func(op wire.Op) bool { return op.Kind != wire.Send && op.Kind != wire.Receive })
 }
 
-func message(e entry, op wire.Op, seats map[seat]int32) Message {
+func message(e entry, op wire.Op, worldRanks map[commRank]int32) Message {
 	m := Message{Rank: e.rank, Call: op.Call, Send: op.Kind == wire.Send, Peer: op.Peer, Tag: op.Tag, Bytes: op.Bytes}
 	if op.Comm == wire.World {
 		m.Comm = "MPI_COMM_WORLD"
 		return m
 	}
-	peer := seat{comm: op.Comm, rank: op.Peer}
+	peer := commRank{comm: op.Comm, rank: op.Peer}
 	for _, comm := range e.beat.Detail.Comms {
 		if comm.ID != op.Comm {
 			continue
@@ -92,7 +92,7 @@ func message(e entry, op wire.Op, seats map[seat]int32) Message {
 			peer.side = 1 - comm.Side
 		}
 	}
-	if world, known := seats[peer]; known {
+	if world, known := worldRanks[peer]; known {
 		m.Peer = world
 	} else if op.Peer != wire.Any {
 		m.Peer = wire.None

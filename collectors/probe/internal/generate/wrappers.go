@@ -69,7 +69,7 @@ func wrappers() string {
 	shape := template.Must(template.New("body").Parse(body))
 	for index, call := range calls.All() {
 		for _, large := range []bool{false, true} {
-			if index == 0 || large && !call.Large {
+			if call.Runtime != calls.MPI || large && !call.Large {
 				continue
 			}
 			if err := shape.Execute(&out, newWrapper(index, call, large)); err != nil {
@@ -138,8 +138,8 @@ func operand(call calls.Call, name string, large bool) string {
 // fortranNames lists the symbols of mpif.h and `use mpi`, then of `use mpi_f08`.
 func fortranNames() string {
 	var out strings.Builder
-	for _, call := range calls.All()[1:] {
-		if call.Before == "" && !call.Registers {
+	for _, call := range calls.All() {
+		if call.Runtime != calls.MPI || call.Before == "" && !call.Registers {
 			continue
 		}
 		suffixes := []string{"_", "_f08_", "_f08ts_"}
