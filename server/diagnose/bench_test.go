@@ -1,4 +1,4 @@
-package diagnose
+package diagnose_test
 
 import (
 	"fmt"
@@ -8,16 +8,18 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/explain"
 )
 
 // simulatedLaunch has teams of 100 ranks, 128 ranks to a node. If it is hung, the
 // last rank of each team has skipped its reduction for the world's barrier.
-func simulatedLaunch(size int, hung bool) Launch {
+func simulatedLaunch(size int, hung bool) diagnose.Launch {
 	const teamSize, position = 100, 5000
-	launch := Launch{Size: size, StartedAt: epoch()}
+	launch := diagnose.Launch{Size: size, StartedAt: epoch()}
 	for rank := range int32(size) {
 		if rank%128 == 0 {
-			launch.Nodes = append(launch.Nodes, Node{Name: fmt.Sprint("n", rank/128), Source: wire.FromProbe,
+			launch.Nodes = append(launch.Nodes, diagnose.Node{Name: fmt.Sprint("n", rank/128), Source: wire.FromProbe,
 				SampledAt: epoch().Add(time.Hour), Frame: wire.Frame{Seq: 3600, Interval: time.Second}})
 		}
 		world := wire.Comm{ID: wire.World, Size: int32(size), Rank: rank, Position: position - 1}
@@ -71,19 +73,19 @@ func BenchmarkRings(b *testing.B) {
 	judgeAgain(b, launch, api.Hung)
 }
 
-func judgeAgain(b *testing.B, launch Launch, want api.Health) {
+func judgeAgain(b *testing.B, launch diagnose.Launch, want api.Health) {
 	b.Helper()
 	asStored(b, launch)
 	runtime.GC()
 	b.ReportAllocs()
 	for b.Loop() {
-		if v, _ := Judge(launch, epoch().Add(time.Hour), Limits{StallAfter: 30 * time.Second, HungAfter: time.Hour}); v.Health != want {
+		if v, _ := explain.Verdict(launch, epoch().Add(time.Hour), diagnose.Limits{StallAfter: 30 * time.Second, HungAfter: time.Hour}); v.Health != want {
 			b.Fatalf("%s: %s", v.Health, v.Summary)
 		}
 	}
 }
 
-func eachRank(launch Launch, visit func(*wire.Rank)) {
+func eachRank(launch diagnose.Launch, visit func(*wire.Rank)) {
 	for _, node := range launch.Nodes {
 		for i := range node.Frame.Ranks {
 			visit(&node.Frame.Ranks[i])
@@ -92,7 +94,7 @@ func eachRank(launch Launch, visit func(*wire.Rank)) {
 }
 
 // asStored lays the frames out in memory as reading them from Postgres does.
-func asStored(b *testing.B, launch Launch) {
+func asStored(b *testing.B, launch diagnose.Launch) {
 	b.Helper()
 	for i := range launch.Nodes {
 		frame := &launch.Nodes[i].Frame

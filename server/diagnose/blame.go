@@ -7,7 +7,7 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// cause is what lies where a wait ends. Of several, the highest is blamed.
+// cause is what lies where a wait ends.
 type cause uint8
 
 const (
@@ -22,6 +22,27 @@ const (
 	stopped
 	departed // a rank that is needed has left or died
 )
+
+// causes has the traits of each cause.
+var causes = [...]struct {
+	// Of several causes, the one with the highest priority is blamed.
+	priority int
+	// lasting is set if it will not pass as slow ranks finish their work.
+	lasting bool
+	// inCalls is set if all that is wrong is that ranks stay in their calls.
+	inCalls bool
+}{
+	departed:      {priority: 9, lasting: true},
+	stopped:       {priority: 8, lasting: true},
+	cycle:         {priority: 7, lasting: true},
+	outside:       {priority: 6},
+	unheard:       {priority: 5},
+	matchingCalls: {priority: 4, inCalls: true},
+	finished:      {priority: 3},
+	unseenWaits:   {priority: 2, inCalls: true},
+	lonelyWait:    {priority: 1, inCalls: true},
+	noCause:       {inCalls: true},
+}
 
 // holdup is the part of a launch that cannot run, and why.
 type holdup struct {
@@ -47,13 +68,41 @@ func (w *waits) suspect() *holdup {
 		c := w.ranks[v].cause()
 		return c == outside || c == unheard
 	}
-	if h := w.holdup(w.held(mayYetCome, false)); h != nil && h.cause > outside {
+	if h := w.holdup(w.held(mayYetCome, false)); h != nil && causes[h.cause].lasting {
 		return h
 	}
 	if h := w.holdup(w.held(w.isFree, true)); h != nil {
 		return h
 	}
 	return w.holdup(w.held(mayYetCome, false))
+}
+
+// diagnose returns all of a diagnosis but its health.
+func (h *holdup) diagnose() (d *Diagnosis) {
+	switch h.cause {
+	case cycle:
+		d = h.deadlock()
+	case matchingCalls:
+		d = h.matchingCalls(h.nextTo(h.endVertices()))
+	case lonelyWait, unseenWaits, noCause:
+		d = h.unseenWaits()
+	default:
+		d = h.absence()
+	}
+	if h.cause == cycle || h.cause == finished {
+		h.blameLaggards(d)
+	}
+	links := h.nearestFirst(d.Culprits, maxEdges)
+	d.Communicators, d.Edges = h.communicators(links), h.edges(links)
+	return d
+}
+
+// withBehind adds the held ranks other than those that the evidence names.
+func (h *holdup) withBehind(d *Diagnosis, named rankset.Set) *Diagnosis {
+	if d.Behind = rankset.Of(h.waiters...).Minus(named); !d.Behind.Empty() && h.alike(d.Behind).Equal(d.Behind) {
+		d.BehindIn = h.ranks[d.Behind.First()].activity.Call
+	}
+	return d
 }
 
 // cause is what a rank is to those whose waits end at it.
@@ -89,7 +138,7 @@ func (w *waits) holdup(held []bool) *holdup {
 	h.parts = w.components(roots, held)
 	for id := int32(1); id <= h.parts.count(); id++ {
 		c := h.causeAt(id)
-		if c > h.cause {
+		if causes[c].priority > causes[h.cause].priority {
 			h.cause, h.ends = c, nil
 		}
 		if c == h.cause {

@@ -38,7 +38,7 @@ type member struct {
 func (c *comm) whole() bool { return len(c.members) == c.size }
 
 // comm returns a communicator, or nil if no rank knows of it.
-func (s *scene) comm(id wire.CommID) *comm {
+func (s *snapshot) comm(id wire.CommID) *comm {
 	if s.comms == nil {
 		s.joinComms()
 	}
@@ -48,7 +48,7 @@ func (s *scene) comm(id wire.CommID) *comm {
 	return s.lastComm
 }
 
-func (s *scene) joinComms() {
+func (s *snapshot) joinComms() {
 	world := &comm{id: wire.World, size: len(s.ranks), members: make([]member, 0, len(s.ranks))}
 	s.comms = map[wire.CommID]*comm{wire.World: world}
 	for i := range s.ranks {
@@ -65,12 +65,12 @@ func (s *scene) joinComms() {
 	}
 }
 
-func (s *scene) addViews(worldRank int32, r *rank, world *comm) {
+func (s *snapshot) addViews(worldRank int32, r *rank, world *comm) {
 	for i := range r.Detail.Comms {
 		view := &r.Detail.Comms[i]
 		m := member{rank: worldRank, view: view, position: view.Position}
 		// Freeing waits for nobody, so a rank that has done it has just left.
-		if n := len(view.Recent); n > 0 && view.ID != wire.World && view.Recent[n-1].Call == "MPI_Comm_free" && r.activity.Call != "MPI_Comm_free" {
+		if n := len(view.Recent); n > 0 && view.ID != wire.World && s.traits(view.Recent[n-1].Call).Leaves && r.activity.Call != view.Recent[n-1].Call {
 			m.position--
 		}
 		if view.ID == wire.World {
@@ -114,7 +114,7 @@ func (r *rank) view(id wire.CommID) *wire.Comm {
 }
 
 // peerOf returns the world rank of the member that from addresses as peer.
-func (s *scene) peerOf(from *rank, id wire.CommID, peer int32) int32 {
+func (s *snapshot) peerOf(from *rank, id wire.CommID, peer int32) int32 {
 	if id == wire.World {
 		if peer < 0 || int(peer) >= len(s.ranks) {
 			return unknownRank

@@ -1,4 +1,4 @@
-package diagnose
+package diagnose_test
 
 import (
 	"math/rand/v2"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
 // The ways in which a call returns without a peer that it seems to need, or a rank
@@ -173,7 +174,7 @@ func TestProgramsThatFinishAreNeverProvedHung(t *testing.T) {
 // Each of these differs from an escape only in that nothing can come of waiting.
 func TestHangsThatLookLikeEscapes(t *testing.T) {
 	bcast := collective("MPI_Bcast", wire.World, 0)
-	all := func(change func(*wire.Detail)) func(*Launch) {
+	all := func(change func(*wire.Detail)) func(*diagnose.Launch) {
 		return on("0-9", func(r *wire.Rank) { change(r.Detail) })
 	}
 	revocable := all(func(d *wire.Detail) { d.Recovers, d.Revocable = true, true })

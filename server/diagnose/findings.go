@@ -1,87 +1,102 @@
 package diagnose
 
 import (
-	"fmt"
+	"maps"
 	"time"
 
-	"github.com/rankwatch/rankwatch/api"
-	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// findings returns what is worth knowing about a launch, whatever its health.
-func (s *scene) findings() []api.Finding {
-	var all []api.Finding
-	for _, find := range []func() (api.Finding, bool){s.lostNodes, s.unreported, s.noDetail, s.oddNodes} {
-		if f, found := find(); found {
-			all = append(all, f)
+// Findings are what is worth knowing about a launch, whatever its health. What is not found is empty.
+type Findings struct {
+	Lost Lost
+	// Unreported should have been heard of by now.
+	Unreported rankset.Set
+	Unprobed   NoProbe
+	OddNodes   OddNodes
+}
+
+// Lost is ranks that are no longer heard.
+type Lost struct {
+	Ranks rankset.Set
+	For   time.Duration
+	// The other ranks can go on as before only if it is the collector alone that is gone.
+	OthersAdvance, OthersWait bool
+}
+
+// NoProbe is ranks that are known from a less certain source than the probe.
+type NoProbe struct {
+	Ranks rankset.Set
+	First *Node
+}
+
+// OddNodes are the nodes whose MPI library or settings are not the commonest.
+type OddNodes struct {
+	Ranks rankset.Set
+	Nodes []*Node
+	Usual *Node
+}
+
+func (s *snapshot) findings() Findings {
+	f := Findings{OddNodes: s.oddNodes()}
+	if s.someUnheard {
+		f.Lost = s.lost()
+		if min(s.now.Sub(s.StartedAt), s.now.Sub(s.HeardSince)) >= lostAfter {
+			f.Unreported = s.where(func(r *rank) bool { return r.freshness == never })
 		}
 	}
-	return all
+	if source := s.source(); source != wire.FromProbe && source != "" {
+		if ranks := s.where(func(r *rank) bool { return r.node != nil && r.node.Source == source }); !ranks.Empty() {
+			f.Unprobed = NoProbe{ranks, s.ranks[ranks.First()].node}
+		}
+	}
+	return f
 }
 
-// lostNodes tells a node that is gone from one whose collector alone is: only
-// in the second case can the other ranks go on as before.
-func (s *scene) lostNodes() (api.Finding, bool) {
-	if !s.blinded {
-		return api.Finding{}, false
-	}
-	ranks := s.where(func(r *rank) bool { return r.hearing == lost })
+func (s *snapshot) lost() Lost {
+	ranks := s.where(func(r *rank) bool { return r.freshness == lost })
 	if ranks.Empty() {
-		return api.Finding{}, false
+		return Lost{}
 	}
-	f := api.Finding{Kind: api.LostNode, Ranks: ranks, Nodes: s.nodesOf(ranks)}
 	last := s.ranks[ranks.First()].node.SampledAt
 	quiet := s.now.Sub(last)
-	f.Text = fmt.Sprintf("%s (%s) %s not been heard for %s", listed(f.Nodes), named(ranks), pick(len(f.Nodes) > 1, "have", "has"), units.Span(quiet))
-	advancedSince := !s.where(func(r *rank) bool {
+	advanced := s.where(func(r *rank) bool {
 		return r.visible && r.phase == wire.Active && r.node.SampledAt.Add(-r.still).Sub(last) > quiet/2
-	}).Empty()
-	switch {
-	case advancedSince && s.longestWait < quiet/2:
-		f.Kind = api.NoCollector
-		f.Text += ". The other ranks advance, so it is the collector or its connection that has failed, not the node."
-	case s.longestWait >= quiet/2:
-		f.Text += ", and other ranks are waiting, so the node is probably down or cut off."
-	default:
-		f.Text += ". Either the node or its collector is down."
-	}
-	return f, true
+	})
+	wait := s.longestWait >= quiet/2
+	return Lost{Ranks: ranks, For: quiet, OthersAdvance: !advanced.Empty() && !wait, OthersWait: wait}
 }
 
-// unreported lists the ranks that should have been heard of by now.
-func (s *scene) unreported() (api.Finding, bool) {
-	if !s.blinded || min(s.now.Sub(s.StartedAt), s.now.Sub(s.HeardSince)) < lostAfter {
-		return api.Finding{}, false
+func (s *snapshot) oddNodes() (f OddNodes) {
+	alike := func(a, b *Node) bool { return a.Library == b.Library && maps.Equal(a.Settings, b.Settings) }
+	// A node knows its library only once its ranks have loaded it.
+	lead := 0
+	for i := range s.Nodes {
+		switch node := &s.Nodes[i]; {
+		case node.Library == "":
+		case lead == 0:
+			f.Usual, lead = node, 1
+		case alike(node, f.Usual):
+			lead++
+		default:
+			lead--
+		}
 	}
-	ranks := s.where(func(r *rank) bool { return r.hearing == never })
-	text := fmt.Sprintf("%s of %d never reported.", capital(named(ranks)), len(s.ranks))
-	return api.Finding{Kind: api.Unreported, Ranks: ranks, Text: text}, !ranks.Empty()
-}
-
-// noDetail says what is less certain about ranks that have no probe.
-func (s *scene) noDetail() (api.Finding, bool) {
-	source := s.source()
-	if source == wire.FromProbe || source == "" {
-		return api.Finding{}, false
+	odd := map[*Node]bool{}
+	for i := range s.Nodes {
+		if node := &s.Nodes[i]; node.Library != "" && !alike(node, f.Usual) {
+			odd[node], f.Nodes = true, append(f.Nodes, node)
+		}
 	}
-	f := api.Finding{Kind: api.NoMPIDetail, Ranks: s.where(func(r *rank) bool { return r.node != nil && r.node.Source == source })}
-	if f.Ranks.Empty() {
-		return f, false
+	if len(odd) > 0 {
+		f.Ranks = s.where(func(r *rank) bool { return odd[r.node] })
 	}
-	f.Nodes = s.nodesOf(f.Ranks)
-	f.Text = "MPI calls are not visible, so a rank that spins in MPI looks like one that computes."
-	if source == wire.FromStacks {
-		f.Text = "MPI calls are read from stacks, without positions or peers, so nothing can be proved."
-	}
-	if note := s.ranks[f.Ranks.First()].node.Note; note != "" {
-		f.Text += " " + capital(note)
-	}
-	return f, true
+	return f
 }
 
 // source is the least certain of the nodes' sources.
-func (s *scene) source() (source wire.Source) {
+func (s *snapshot) source() (source wire.Source) {
 	for i := range s.Nodes {
 		if other := s.Nodes[i].Source; source == "" || source == wire.FromProbe || other == wire.FromProcess {
 			source = other
@@ -92,9 +107,9 @@ func (s *scene) source() (source wire.Source) {
 
 // settling reports whether a rank has not moved since its clock was started
 // afresh, too recently for the wait to count.
-func (s *scene) settling() bool {
-	for r := range s.runs() {
-		if r.hearing != fresh || r.state.Gone() {
+func (s *snapshot) settling() bool {
+	for r := range s.ranges() {
+		if r.freshness != fresh || r.state.Gone() {
 			continue
 		}
 		f := &r.node.Frame

@@ -1,4 +1,4 @@
-package diagnose
+package diagnose_test
 
 import (
 	"math/rand/v2"
@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/explain"
 )
 
 // A job can overwrite its own page, so a frame may be well formed and yet make no sense.
@@ -31,7 +33,7 @@ func TestNonsenseStillGetsAVerdict(t *testing.T) {
 			case 2:
 				node.Source = wire.FromStacks
 			}
-			v, states := Judge(launch, epoch().Add(m.now), Limits{StallAfter: 5 * time.Second, HungAfter: time.Hour})
+			v, states := explain.Verdict(launch, epoch().Add(m.now), diagnose.Limits{StallAfter: 5 * time.Second, HungAfter: time.Hour})
 			if v.Summary == "" || len(states) != len(m.ranks) {
 				t.Fatalf("seed %d: %d states, and the summary %q", seed, len(states), v.Summary)
 			}

@@ -1,11 +1,3 @@
-// Package diagnose judges a launch. It is pure: samples and a time go in, and
-// a verdict with its evidence comes out.
-//
-// Ranks that have stood still become a graph of who waits for whom (waits.go),
-// from which everything that can still run is released (graph.go). What remains
-// is held up, and the culprits are where its waits end (blame.go). The graph is
-// built from certain facts alone for a proof (proof.go), and otherwise from all
-// that is suspected.
 package diagnose
 
 import (
@@ -33,7 +25,7 @@ type Launch struct {
 	Differences []stacktree.Difference
 }
 
-// Node is one host's part of a launch.
+// Node is one node's part of a launch.
 type Node struct {
 	Name     string
 	Source   wire.Source

@@ -9,8 +9,8 @@ import (
 // indexAbove is the length from which a rank's traffic is worth an index.
 const indexAbove = 16
 
-// mail caches what has been worked out about messages.
-type mail struct {
+// messageCache has what has been worked out about messages.
+type messageCache struct {
 	traffic map[*rank]map[channel]wire.Traffic
 	// inbound is, by communicator and world rank, how many messages have been
 	// sent there. It is nil for a communicator where that is not known.
@@ -25,10 +25,10 @@ type channel struct {
 
 // counted reports whether all of the rank's messages are in its traffic.
 func (r *rank) counted() bool {
-	return r.hearing == fresh && r.Detail != nil && r.Detail.Full && !r.Detail.TrafficCut && r.node.Source == wire.FromProbe
+	return r.freshness == fresh && r.Detail != nil && r.Detail.Full && !r.Detail.TrafficCut && r.node.Source == wire.FromProbe
 }
 
-func (s *scene) traffic(r *rank, id wire.CommID, peer int32) wire.Traffic {
+func (s *snapshot) traffic(r *rank, id wire.CommID, peer int32) wire.Traffic {
 	none := wire.Traffic{LastTag: wire.None}
 	all := r.Detail.Traffic
 	if len(all) <= indexAbove {
@@ -39,16 +39,16 @@ func (s *scene) traffic(r *rank, id wire.CommID, peer int32) wire.Traffic {
 		}
 		return none
 	}
-	if s.mail.traffic == nil {
-		s.mail.traffic = map[*rank]map[channel]wire.Traffic{}
+	if s.messages.traffic == nil {
+		s.messages.traffic = map[*rank]map[channel]wire.Traffic{}
 	}
-	index := s.mail.traffic[r]
+	index := s.messages.traffic[r]
 	if index == nil {
 		index = make(map[channel]wire.Traffic, len(all))
 		for _, t := range all {
 			index[channel{t.Comm, t.Peer}] = t
 		}
-		s.mail.traffic[r] = index
+		s.messages.traffic[r] = index
 	}
 	if t, found := index[channel{id, peer}]; found {
 		return t
@@ -69,14 +69,14 @@ func (r *rank) address(id wire.CommID) int32 {
 
 // nothingInbound reports whether a rank has received everything that anyone has
 // sent it on a communicator. This holds even if it does not know from whom.
-func (s *scene) nothingInbound(r *rank, id wire.CommID) bool {
-	inbound, done := s.mail.inbound[id]
+func (s *snapshot) nothingInbound(r *rank, id wire.CommID) bool {
+	inbound, done := s.messages.inbound[id]
 	if !done {
-		if s.mail.inbound == nil {
-			s.mail.inbound = map[wire.CommID]map[int32]uint64{}
+		if s.messages.inbound == nil {
+			s.messages.inbound = map[wire.CommID]map[int32]uint64{}
 		}
 		inbound = s.countInbound(s.comm(id))
-		s.mail.inbound[id] = inbound
+		s.messages.inbound[id] = inbound
 	}
 	if inbound == nil {
 		return false
@@ -90,7 +90,7 @@ func (s *scene) nothingInbound(r *rank, id wire.CommID) bool {
 	return inbound[r.Rank.Rank] == received
 }
 
-func (s *scene) countInbound(c *comm) map[int32]uint64 {
+func (s *snapshot) countInbound(c *comm) map[int32]uint64 {
 	if c == nil || !c.whole() {
 		return nil
 	}
@@ -151,7 +151,7 @@ func (w *waits) linkReceive(l *link, r *rank) {
 	if op.Peer == wire.Any {
 		l.to = w.anyMember(r, op.Comm)
 		if l.certain = l.to != noVertex && r.counted() && w.nothingInbound(r, op.Comm); l.certain {
-			l.weight = unanswered
+			l.state = unanswered
 		}
 		return
 	}
@@ -169,16 +169,16 @@ func (w *waits) linkReceive(l *link, r *rank) {
 	switch {
 	case inFlight < 0: // some were sent by a call that the probe does not know
 	case inFlight == 0, inFlight < wanted.count() && wanted.shareTag():
-		l.weight, l.certain = unanswered, true
+		l.state, l.certain = unanswered, true
 	case inFlight < wanted.count():
 		// Some of them have been sent. The sums of the tags say which, if only one has not.
 		lacking := wanted.weight() - (out.SentTags - in.ReceivedTags)
 		known := inFlight == wanted.count()-1 && wanted.hasWeight(lacking)
 		if known && wire.TagWeight(op.Tag) != lacking {
-			l.weight = underWay
+			l.state = underWay
 			return
 		}
-		l.weight, l.certain = unanswered, true
+		l.state, l.certain = unanswered, true
 		if !known {
 			l.forgetTag()
 		}
@@ -232,7 +232,7 @@ func (l *link) forgetTag() {
 
 func (w *waits) linkSend(l *link, r *rank) {
 	op := l.op
-	l.weight = unreceived
+	l.state = unreceived
 	receiver := w.linkPeer(l, r)
 	if receiver == nil {
 		return
@@ -242,7 +242,7 @@ func (w *waits) linkSend(l *link, r *rank) {
 	switch {
 	case in.Received >= out.Sent:
 		w.linkUnderWay(l)
-		l.weight = ended
+		l.state = ended
 	case receiver.posted(wire.Receive, op.Comm, from, op.Tag):
 		w.linkUnderWay(l)
 	default:
@@ -259,7 +259,7 @@ func (l *link) sortSend(sends tags, outstanding uint64, weight uint32) {
 	switch {
 	case outstanding == 1 && weight == wire.TagWeight(l.op.Tag), outstanding == uint64(len(sends)) && weight == sends.weight():
 	case outstanding == 1 && sends.hasWeight(weight):
-		l.weight, l.certain = ended, false
+		l.state, l.certain = ended, false
 	default:
 		l.forgetTag()
 	}
@@ -268,7 +268,7 @@ func (l *link) sortSend(sends tags, outstanding uint64, weight uint32) {
 // linkUnderWay turns a link to a peer into one for a message that has found its
 // match. If the peer is in MPI too, nobody's code is at fault.
 func (w *waits) linkUnderWay(l *link) {
-	l.weight = underWay
+	l.state = underWay
 	if peer := l.to; !w.strict() && w.ranks[peer].waits && !w.ranks[peer].left {
 		transfer := w.transfer()
 		l.to = w.add(someOf)

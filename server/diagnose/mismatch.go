@@ -3,8 +3,9 @@ package diagnose
 import (
 	"iter"
 	"slices"
-	"strings"
 
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -13,19 +14,20 @@ import (
 type mismatch struct {
 	comm     *comm
 	position uint64
-	variants []variant // the rarest first
+	variants []Variant // the rarest first
 	// waiters are held in this or a later collective of the communicator.
 	waiters rankset.Set
 }
 
-// variant is what some of the members called.
-type variant struct {
+// Variant is what some of the members called.
+type Variant struct {
 	wire.Step
-	ranks rankset.Set
+	Ranks rankset.Set
+	Site  wire.Site // if those that are still in the call agree on it
 }
 
 // findMismatch returns a mismatch that holds up one of the given ranks, or nil.
-func (s *scene) findMismatch(held rankset.Set) *mismatch {
+func (s *snapshot) findMismatch(held rankset.Set) *mismatch {
 	var first *mismatch
 	for r, op := range s.collectiveWaits(held) {
 		m := s.comm(op.Comm).mismatch()
@@ -44,9 +46,9 @@ func (s *scene) findMismatch(held rankset.Set) *mismatch {
 }
 
 // collectiveWaits yields the collectives without which each rank cannot go on.
-func (s *scene) collectiveWaits(held rankset.Set) iter.Seq2[run, *wire.Op] {
-	return func(yield func(run, *wire.Op) bool) {
-		for r := range s.runsAmong(held) {
+func (s *snapshot) collectiveWaits(held rankset.Set) iter.Seq2[rankRange, *wire.Op] {
+	return func(yield func(rankRange, *wire.Op) bool) {
+		for r := range s.rangesAmong(held) {
 			ops := r.ops()
 			if r.activity.Kind == wire.WaitAny && (len(ops) > 1 || r.opsCut) {
 				continue
@@ -61,7 +63,7 @@ func (s *scene) collectiveWaits(held rankset.Set) iter.Seq2[run, *wire.Op] {
 }
 
 // allHeld reports whether no member of a mismatch's communicator is on its way.
-func (s *scene) allHeld(m *mismatch) bool {
+func (s *snapshot) allHeld(m *mismatch) bool {
 	if m.comm.allHeld == nil {
 		all := !slices.ContainsFunc(m.comm.members, func(member member) bool {
 			r := &s.ranks[member.rank]
@@ -73,10 +75,10 @@ func (s *scene) allHeld(m *mismatch) bool {
 }
 
 // sound reports whether two ranks that a proof may pass through disagree.
-func (s *scene) sound(m *mismatch) bool {
+func (s *snapshot) sound(m *mismatch) bool {
 	sound := 0
 	for _, v := range m.variants {
-		for i := range v.ranks.All() {
+		for i := range v.Ranks.All() {
 			r := &s.ranks[i]
 			if r.visible && r.state != wire.ProcStopped && !r.activity.Polling && !r.Detail.MultiThreaded {
 				sound++
@@ -157,50 +159,75 @@ func (m member) sameHistory(other member) bool {
 // maxVariants keeps the comparison linear when every rank names itself as root.
 const maxVariants = 16
 
-func (c *comm) variantsAt(position uint64) []variant {
-	var variants []variant
+func (c *comm) variantsAt(position uint64) []Variant {
+	var variants []Variant
 	for _, m := range c.members {
 		step, known := m.stepAt(position)
 		if !known {
 			continue
 		}
-		i := slices.IndexFunc(variants, func(v variant) bool { return c.agree(v.Step, step) })
+		i := slices.IndexFunc(variants, func(v Variant) bool { return c.agree(v.Step, step) })
 		if i < 0 && len(variants) < maxVariants {
-			i, variants = len(variants), append(variants, variant{Step: step})
+			i, variants = len(variants), append(variants, Variant{Step: step})
 		}
 		if i >= 0 {
-			variants[i].ranks.Add(m.rank)
+			variants[i].Ranks.Add(m.rank)
 		}
 	}
-	slices.SortStableFunc(variants, func(a, b variant) int { return a.ranks.Len() - b.ranks.Len() })
+	slices.SortStableFunc(variants, func(a, b Variant) int { return a.Ranks.Len() - b.Ranks.Len() })
 	return variants
 }
 
 // agree reports whether two members' calls can be the same collective.
 func (c *comm) agree(a, b wire.Step) bool {
-	if a.Call != b.Call && family(a.Call) != family(b.Call) {
-		return false
+	if a.Call != b.Call {
+		if like := calls.Named(a.Call).Like; like == "" || like != calls.Named(b.Call).Like {
+			return false
+		}
 	}
 	// Across an intercommunicator each side has its own words for the root.
 	return c.inter || a.Root == b.Root || a.Root < 0 || b.Root < 0
 }
 
-// family gives one name to calls that libraries let stand in for each other.
-func family(call string) string {
-	call = strings.TrimSuffix(call, "_c")
-	call = strings.TrimSuffix(call, "_with_info")
-	return strings.Replace(call, "_at_all", "_all", 1)
-}
-
 // culprits are all but the commonest variant, or all if none is commonest.
 func (m *mismatch) culprits() rankset.Set {
 	odd := m.variants
-	if n := len(odd); odd[n-1].ranks.Len() > odd[n-2].ranks.Len() {
+	if n := len(odd); odd[n-1].Ranks.Len() > odd[n-2].Ranks.Len() {
 		odd = odd[:n-1]
 	}
 	var ranks rankset.Set
 	for _, v := range odd {
-		ranks = ranks.Union(v.ranks)
+		ranks = ranks.Union(v.Ranks)
 	}
 	return ranks
+}
+
+func (s *snapshot) diagnoseMismatch(m *mismatch) *Diagnosis {
+	e := Mismatch{Comm: s.ranks[m.waiters.First()].commName(m.comm.id), Position: m.position, Variants: m.variants}
+	c := api.Communicator{Name: e.Comm, Size: m.comm.size, Position: m.position}
+	for i, v := range e.Variants {
+		e.Variants[i].Site = s.siteAt(m, v.Ranks)
+		c.Call, c.Arrived = v.Call, c.Arrived.Union(v.Ranks)
+	}
+	for _, member := range m.comm.members {
+		if member.position > m.position {
+			e.Ahead.Add(member.rank)
+		} else if member.position < m.position {
+			c.Absent.Add(member.rank)
+		}
+	}
+	c.Arrived = c.Arrived.Union(e.Ahead)
+	return &Diagnosis{Kind: api.CollectiveMismatch, Culprits: m.culprits(), Held: s.longestStill(m.waiters), Evidence: e, Communicators: []api.Communicator{c}}
+}
+
+func (s *snapshot) siteAt(m *mismatch, ranks rankset.Set) (site wire.Site) {
+	for r := range s.rangesAmong(ranks) {
+		if a := r.activity; ordered(a) && a.Comm == m.comm.id && a.Position == m.position {
+			if site != (wire.Site{}) && site != a.Site {
+				return wire.Site{}
+			}
+			site = a.Site
+		}
+	}
+	return site
 }

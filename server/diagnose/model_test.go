@@ -1,4 +1,4 @@
-package diagnose
+package diagnose_test
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
 // A small model of MPI. Each rank runs a list of statements. Small sends are
@@ -49,6 +50,11 @@ type request struct {
 	doneAt  time.Duration
 	// void is set if it ends with no message: cancelled, or with an error.
 	void, cancelled bool
+}
+
+type channel struct {
+	comm wire.CommID
+	peer int32
 }
 
 type modelRank struct {
@@ -252,7 +258,7 @@ func (m *model) match(q *request) {
 		q.matched, q.doneAt = m.collectiveCanEnd(q), m.now+q.takes
 	case q.Kind == wire.Receive:
 		i := slices.IndexFunc(m.messages, func(sent *request) bool {
-			return sent.Comm == q.Comm && m.comms[q.Comm][sent.Peer] == q.owner && tagsPair(sent.Tag, q.Tag) &&
+			return sent.Comm == q.Comm && m.comms[q.Comm][sent.Peer] == q.owner && (sent.Tag == q.Tag || q.Tag == wire.Any) &&
 				(q.Peer == wire.Any || q.Peer == m.address(q.Comm, sent.owner))
 		})
 		if i < 0 {
@@ -364,8 +370,8 @@ func (m *model) describe(r *modelRank, beat *wire.Rank, thread *wire.Thread) {
 func epoch() time.Time { return time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC) }
 
 // node samples some ranks now.
-func (m *model) node(name string, ranks ...int32) Node {
-	n := Node{Name: name, Source: wire.FromProbe, SampledAt: epoch().Add(m.now)}
+func (m *model) node(name string, ranks ...int32) diagnose.Node {
+	n := diagnose.Node{Name: name, Source: wire.FromProbe, SampledAt: epoch().Add(m.now)}
 	n.Frame = wire.Frame{Seq: uint64(m.now/time.Second) + 1, Interval: time.Second}
 	for _, rank := range ranks {
 		n.Frame.Ranks = append(n.Frame.Ranks, m.beat(rank))
@@ -374,8 +380,8 @@ func (m *model) node(name string, ranks ...int32) Node {
 }
 
 // sample samples all ranks at once, two to a node.
-func (m *model) sample() Launch {
-	launch := Launch{Size: len(m.ranks), StartedAt: epoch()}
+func (m *model) sample() diagnose.Launch {
+	launch := diagnose.Launch{Size: len(m.ranks), StartedAt: epoch()}
 	for ranks := range slices.Chunk(m.comms[wire.World], 2) {
 		launch.Nodes = append(launch.Nodes, m.node(fmt.Sprint("n", len(launch.Nodes)+1), ranks...))
 	}

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rankwatch/rankwatch/api"
-	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -15,35 +13,35 @@ import (
 const proofAfter = 1500 * time.Millisecond
 
 // proof finds ranks that cannot go on, whatever the others do.
-func (s *scene) proof() (api.Verdict, bool) {
+func (s *snapshot) proof() *Diagnosis {
 	if s.longestWait < proofAfter || !s.findCertain() {
-		return api.Verdict{}, false
+		return nil
 	}
 	w := newWaits(s, proving)
 	held := w.held(w.isFree, false)
 	stuck := rankset.Of(slices.DeleteFunc(slices.Clone(w.starts), func(v vertex) bool { return !held[v] })...)
 	if stuck.Empty() || s.mayBeRevoked(stuck, held) {
-		return api.Verdict{}, false
+		return nil
 	}
 	if m := s.findMismatch(stuck); m != nil && s.sound(m) {
-		return s.explainMismatch(m), true
+		return s.diagnoseMismatch(m)
 	}
 	if w.vague {
 		copy(s.certain, held)
-		w = newWaits(s, explaining)
+		w = newWaits(s, tracing)
 		held = w.held(w.isFree, false)
 	}
 	if h := w.holdup(held); h != nil {
-		return h.explain(), true
+		return h.diagnose()
 	}
-	return api.Verdict{}, false
+	return nil
 }
 
 // findCertain marks the ranks that a proof may pass through, and reports whether one of them waits.
-func (s *scene) findCertain() (found bool) {
+func (s *snapshot) findCertain() (found bool) {
 	s.certain = make([]bool, len(s.ranks))
 	died := !s.where(func(r *rank) bool { return r.state.Gone() && r.phase != wire.Finalized }).Empty()
-	for r := range s.runs() {
+	for r := range s.ranges() {
 		// News of a death can end any call with an error.
 		if s.provable(r.rank) && (r.left || !died || !r.recovers) {
 			fill(s.certain, r, true)
@@ -53,7 +51,7 @@ func (s *scene) findCertain() (found bool) {
 	return found
 }
 
-func (s *scene) provable(r *rank) bool {
+func (s *snapshot) provable(r *rank) bool {
 	if !r.visible || r.node.Source != wire.FromProbe || r.state == wire.ProcStopped {
 		return false
 	}
@@ -65,7 +63,7 @@ func (s *scene) provable(r *rank) bool {
 		return r.leftForGood() && r.still-later >= proofAfter
 	}
 	return r.alone && !r.opsCut && r.quiet-later >= proofAfter && r.state != wire.ProcInKernel && !r.activity.Polling &&
-		calls.Named(r.activity.Call).Blocks()
+		s.traits(r.activity.Call).Blocks()
 }
 
 // leftForGood is false for a rank that may yet act: from a callback of MPI_Finalize,
@@ -81,8 +79,8 @@ func (r *rank) leftForGood() bool {
 }
 
 // mayBeRevoked reports whether a rank that still runs could release those that are stuck.
-func (s *scene) mayBeRevoked(stuck rankset.Set, held []bool) bool {
-	for r := range s.runsAmong(stuck) {
+func (s *snapshot) mayBeRevoked(stuck rankset.Set, held []bool) bool {
+	for r := range s.rangesAmong(stuck) {
 		if r.revocable {
 			return slices.Contains(held[:len(s.ranks)], false)
 		}

@@ -1,4 +1,4 @@
-package diagnose
+package diagnose_test
 
 import (
 	"flag"
@@ -10,6 +10,8 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/explain"
 )
 
 var programs = flag.Uint64("programs", 1000, "how many random programs each property is tried on")
@@ -127,11 +129,11 @@ func addWork(m *model, random *rand.Rand, comm wire.CommID, _ int32) {
 func watch(m *model, random *rand.Rand, limit time.Duration, judged func(api.Verdict) bool) {
 	type delivery struct {
 		node   int
-		sample Node
+		sample diagnose.Node
 		at     time.Duration
 	}
 	nodes := slices.Collect(slices.Chunk(m.comms[wire.World], 1+random.IntN(3)))
-	launch := Launch{Size: len(m.ranks), StartedAt: epoch()}
+	launch := diagnose.Launch{Size: len(m.ranks), StartedAt: epoch()}
 	due, lag := make([]time.Duration, len(nodes)), make([]time.Duration, len(nodes))
 	for i, ranks := range nodes {
 		launch.Nodes = append(launch.Nodes, m.node(fmt.Sprint("n", i), ranks...))
@@ -155,7 +157,7 @@ func watch(m *model, random *rand.Rand, limit time.Duration, judged func(api.Ver
 			return d.at <= m.now
 		})
 		if news {
-			if v, _ := Judge(launch, epoch().Add(m.now), Limits{StallAfter: 20 * time.Second, HungAfter: time.Hour}); !judged(v) {
+			if v, _ := explain.Verdict(launch, epoch().Add(m.now), diagnose.Limits{StallAfter: 20 * time.Second, HungAfter: time.Hour}); !judged(v) {
 				return
 			}
 		}

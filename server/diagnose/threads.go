@@ -20,11 +20,11 @@ func (r *rank) chooseThread(stallAfter time.Duration) {
 		return
 	}
 	main := r.thread
-	if main.Call == "" || main.For < sitAfter {
+	if main.Call == "" || main.For < staysAfter {
 		for i := 1; i < len(r.Detail.Threads); i++ {
 			side := &r.Detail.Threads[i]
 			longest := r.thread == main || side.For > r.thread.For
-			if side.Call != "" && side.For >= sitAfter && longest && !r.listens(side, stallAfter) {
+			if side.Call != "" && side.For >= staysAfter && longest && !r.listens(side, stallAfter) {
 				r.thread = side
 			}
 		}
@@ -62,9 +62,9 @@ func (r *rank) threaded() bool {
 // discountSideThreads judges each rank by its main thread alone. It is for a
 // program whose side threads run on while a main thread is held, so that their
 // progress says nothing about a main thread that waits for a lock.
-func (s *scene) discountSideThreads() {
+func (s *snapshot) discountSideThreads() {
 	for i := range s.ranks {
-		if r := &s.ranks[i]; r.hearing == fresh && r.threaded() && !r.inCall() && !r.state.Gone() {
+		if r := &s.ranks[i]; r.freshness == fresh && r.threaded() && !r.inCall() && !r.state.Gone() {
 			r.still = s.sinceResuming(r, r.thread.For)
 			r.classify()
 		}

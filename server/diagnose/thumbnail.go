@@ -5,12 +5,12 @@ import (
 	"github.com/rankwatch/rankwatch/internal/rankset"
 )
 
-// telling orders the states by how much each is worth showing in a cell that
+// displayPriority orders the states by how much each is worth showing in a cell that
 // stands for many ranks.
-var telling = [...]uint8{api.Exited: 0, api.Running: 1, api.Starting: 2, api.Waiting: 3, api.Stuck: 4, api.Missing: 5, api.Lost: 6, api.Silent: 7, api.Stopped: 8, api.Failed: 9}
+var displayPriority = [...]uint8{api.Exited: 0, api.Running: 1, api.Starting: 2, api.Waiting: 3, api.Stuck: 4, api.Missing: 5, api.Lost: 6, api.Silent: 7, api.Stopped: 8, api.Failed: 9}
 
 // Thumbnail shrinks the states to at most the given number of cells. Each shows
-// a culprit if it has one, and otherwise the most telling state of its ranks.
+// a culprit if it has one, and otherwise the state of its ranks with the highest priority.
 func Thumbnail(states []api.RankState, culprits rankset.Set, cells int) []byte {
 	cells = min(cells, len(states))
 	thumbnail := make([]byte, cells)
@@ -18,7 +18,7 @@ func Thumbnail(states []api.RankState, culprits rankset.Set, cells int) []byte {
 		first, end := (cell*len(states)+cells-1)/cells, ((cell+1)*len(states)+cells-1)/cells
 		shown := states[first]
 		for _, state := range states[first:end] {
-			if telling[state] > telling[shown] {
+			if displayPriority[state] > displayPriority[shown] {
 				shown = state
 			}
 		}

@@ -3,8 +3,8 @@ package diagnose
 import (
 	"cmp"
 	"slices"
-	"strings"
 
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -27,16 +27,20 @@ const (
 type link struct {
 	from, to vertex
 	op       *wire.Op
-	weight   weight
+	state    opState
 	certain  bool // the operation cannot end unless to moves
 }
 
-// weight orders the operations of one wait by how likely each is to be what
-// holds it up. A probe cannot see which of them have already ended.
-type weight uint8
+func (l link) isMessage() bool {
+	return l.op != nil && (l.op.Kind == wire.Send || l.op.Kind == wire.Receive)
+}
+
+// opState is what can be inferred of one of a wait's operations. A probe cannot
+// see which of them have already ended.
+type opState uint8
 
 const (
-	unanswered weight = iota // a message never sent, or a member that has not come
+	unanswered opState = iota // a message never sent, or a member that has not come
 	doubtful
 	unreceived // a send, which may have been buffered, or a collective that need not synchronise
 	underWay
@@ -49,14 +53,14 @@ type purpose uint8
 const (
 	suspecting purpose = iota
 	proving
-	// explaining is for ranks that are proved to be held. It has them wait for the
+	// tracing is for ranks that are proved to be held. It has them wait for the
 	// members who are absent, where a proof could say only that they wait for some member.
-	explaining
+	tracing
 )
 
-// waits is the graph of a scene.
+// waits is the graph of a snapshot.
 type waits struct {
-	*scene
+	*snapshot
 	graph
 	purpose purpose
 	// vague is set once a wait is for some member of a collective.
@@ -65,7 +69,7 @@ type waits struct {
 	repeated  []bool // by rank; see repeatWaiter
 	junctions []junction
 	links     []link // by rising rank
-	gates     map[wire.CommID]*gates
+	arrivals  map[wire.CommID]*arrivals
 	shared    map[sharedKey]vertex
 	// starts are the ranks that have waited long enough to count as held up.
 	starts []vertex
@@ -80,15 +84,15 @@ type sharedKey struct {
 	root     vertex // plus one
 }
 
-func newWaits(s *scene, purpose purpose) *waits {
-	w := &waits{scene: s, purpose: purpose, gates: map[wire.CommID]*gates{}, shared: map[sharedKey]vertex{}}
+func newWaits(s *snapshot, purpose purpose) *waits {
+	w := &waits{snapshot: s, purpose: purpose, arrivals: map[wire.CommID]*arrivals{}, shared: map[sharedKey]vertex{}}
 	// There is room for some junctions too.
 	marks := func() []bool { return make([]bool, len(s.ranks), len(s.ranks)*9/8) }
 	w.needsAny, w.free, w.repeated = marks(), marks(), marks()
 	w.starts = make([]vertex, 0, len(s.ranks))
 	w.links = make([]link, 0, len(s.ranks))
 	w.from, w.to = make([]vertex, 0, 3*len(s.ranks)), make([]vertex, 0, 3*len(s.ranks))
-	for r := range s.runs() {
+	for r := range s.ranges() {
 		if w.strict() && !s.certain[r.first] || !w.strict() && s.live(r.rank) {
 			fill(w.free, r, true)
 			continue
@@ -108,10 +112,10 @@ func newWaits(s *scene, purpose purpose) *waits {
 }
 
 // live reports whether a rank gives those who wait for it a reason to hope.
-func (s *scene) live(r *rank) bool {
+func (s *snapshot) live(r *rank) bool {
 	if !r.visible {
-		// While others advance it is likelier our sight that has failed than the rank.
-		return s.advancing || r.hearing == overdue
+		// While others advance it is likelier that we have lost contact than that the rank has failed.
+		return s.advancing || r.freshness == overdue
 	}
 	return r.quiet < s.StallAfter
 }
@@ -158,7 +162,7 @@ func (w *waits) share(key sharedKey, fill func(vertex)) vertex {
 // MPI_Finalize it waits too, so that wait gets a link but no edge.
 func (w *waits) addLeaver(v vertex, r *rank) {
 	if !w.strict() && r.waits {
-		w.links = append(w.links, link{from: v, to: w.phaseGate(wire.Finalizing)})
+		w.links = append(w.links, link{from: v, to: w.phaseWait(wire.Finalizing)})
 		w.starts = append(w.starts, v)
 	}
 }
@@ -208,13 +212,13 @@ func (w *waits) addLinks(v vertex, r *rank) {
 	a, ops := r.activity, r.ops()
 	switch {
 	case a.Kind == wire.Init:
-		w.links = append(w.links, link{from: v, to: w.phaseGate(wire.Initializing), certain: a.Call != "MPI_Session_init"})
+		w.links = append(w.links, link{from: v, to: w.phaseWait(wire.Initializing), certain: w.traits(a.Call).Needs == calls.NeedsAll})
 		return
 	case len(ops) == 0 && a.Position > 0 && (a.Kind == wire.Collective || a.Kind == wire.Neighbour):
 		ops = []wire.Op{{Call: a.Call, Kind: a.Kind, Comm: a.Comm, Position: a.Position, Root: wire.None, Bytes: -1}}
 	}
 	for i := range ops {
-		l := link{from: v, to: noVertex, op: &ops[i], weight: doubtful}
+		l := link{from: v, to: noVertex, op: &ops[i], state: doubtful}
 		switch l.op.Kind {
 		case wire.Collective, wire.Neighbour:
 			w.linkCollective(&l, r)
@@ -225,7 +229,7 @@ func (w *waits) addLinks(v vertex, r *rank) {
 		case wire.OneSided:
 			w.linkOneSided(&l, r)
 		case wire.Local:
-			l.to, l.weight = w.transfer(), underWay
+			l.to, l.state = w.transfer(), underWay
 		}
 		w.links = append(w.links, l)
 	}
@@ -233,15 +237,15 @@ func (w *waits) addLinks(v vertex, r *rank) {
 
 // keepCertain returns the links through which a wait provably cannot end.
 func (w *waits) keepCertain(v vertex, links []link) []link {
-	all := !slices.ContainsFunc(links, func(l link) bool { return !l.certain && l.weight != ended })
-	if w.needsAny[v] && (!all || slices.ContainsFunc(links, func(l link) bool { return l.weight == ended })) {
+	all := !slices.ContainsFunc(links, func(l link) bool { return !l.certain && l.state != ended })
+	if w.needsAny[v] && (!all || slices.ContainsFunc(links, func(l link) bool { return l.state == ended })) {
 		return nil
 	}
 	links = slices.DeleteFunc(links, func(l link) bool { return !l.certain })
 	if w.needsAny[v] {
 		return links
 	}
-	isSend := func(l link) bool { return l.weight == unreceived }
+	isSend := func(l link) bool { return l.state == unreceived }
 	if slices.ContainsFunc(links, func(l link) bool { return !isSend(l) }) {
 		return slices.DeleteFunc(links, isSend)
 	}
@@ -256,24 +260,24 @@ func (w *waits) keepCertain(v vertex, links []link) []link {
 
 // keepLikeliest returns the links that most likely hold a wait up.
 func (w *waits) keepLikeliest(v vertex, links []link, cut bool) []link {
-	best := ended
+	someUnanswered, allEnded := false, true
 	for i := range links {
 		l := &links[i]
-		if l.op != nil && l.op.Kind == wire.Send && l.weight != ended && l.to != noVertex && w.isRank(l.to) && w.ranks[l.to].left {
-			l.weight = unanswered // nobody will ever receive it
+		if l.op != nil && l.op.Kind == wire.Send && l.state != ended && l.to != noVertex && w.isRank(l.to) && w.ranks[l.to].left {
+			l.state = unanswered // nobody will ever receive it
 		}
-		best = min(best, l.weight)
+		someUnanswered, allEnded = someUnanswered || l.state == unanswered, allEnded && l.state == ended
 	}
 	switch {
 	case w.needsAny[v]:
-	case best == unanswered:
-		links = slices.DeleteFunc(links, func(l link) bool { return l.weight != unanswered })
+	case someUnanswered:
+		links = slices.DeleteFunc(links, func(l link) bool { return l.state != unanswered })
 	case len(links) > 1:
 		// Any of these may have ended unseen, so there is hope while one has it.
-		links = slices.DeleteFunc(links, func(l link) bool { return l.weight == ended && best != ended })
+		links = slices.DeleteFunc(links, func(l link) bool { return l.state == ended && !allEnded })
 		w.needsAny[v] = true
 	}
-	if len(links) == 0 || cut && (w.needsAny[v] || best != unanswered) {
+	if len(links) == 0 || cut && (w.needsAny[v] || !someUnanswered) {
 		links = append(links[:0], link{from: v, to: noVertex})
 	}
 	for i := range links {
@@ -299,7 +303,7 @@ func (w *waits) transfer() vertex {
 
 // elsewhere reports whether the rest of a communicator is in another launch,
 // which is judged by itself.
-func (w *waits) elsewhere(c *comm) bool { return c != nil && c.inter && !c.whole() && !w.blinded }
+func (w *waits) elsewhere(c *comm) bool { return c != nil && c.inter && !c.whole() && !w.someUnheard }
 
 // anyMember is the wait for any one member of a communicator that r can address.
 func (w *waits) anyMember(r *rank, id wire.CommID) vertex {
@@ -321,8 +325,7 @@ func (w *waits) anyMember(r *rank, id wire.CommID) vertex {
 }
 
 func (w *waits) linkOneSided(l *link, r *rank) {
-	// A lock is held up by whoever has it, who need not be its target.
-	if l.op.Peer >= 0 && !strings.HasPrefix(l.op.Call, "MPI_Win_lock") {
+	if l.op.Peer >= 0 && !w.traits(l.op.Call).Locks {
 		if peer := w.peerOf(r, l.op.Comm, l.op.Peer); peer != unknownRank && !w.ranks[peer].waits {
 			l.to = peer
 			return

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -9,11 +8,18 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// blameLaggards narrows a verdict in which one rank waits for a message from
+// Laggards are the few that have sent a rank fewer messages than all the rest have.
+type Laggards struct {
+	Ranks       rankset.Set
+	Receiver    int32
+	Sent, Usual uint64
+}
+
+// blameLaggards narrows a diagnosis in which one rank waits for a message from
 // anyone. Waits cannot say whose message is missing, but counts can, where all
 // the senders but a few have sent it the same number.
-func (h *holdup) blameLaggards(v *api.Verdict) {
-	suspects := v.Culprits
+func (h *holdup) blameLaggards(d *Diagnosis) {
+	suspects := d.Culprits
 	if h.cause == finished {
 		suspects = h.nextTo(h.endVertices())
 	}
@@ -30,25 +36,18 @@ func (h *holdup) blameLaggards(v *api.Verdict) {
 	if receiver == nil {
 		return
 	}
-	laggards, fewest, usual := h.laggards(receiver, op.Comm)
-	if laggards.Empty() {
+	if d.Laggards = h.laggards(receiver, op.Comm); d.Laggards == nil {
 		return
 	}
-	doing := fmt.Sprintf("%s sent rank %d fewer messages than the others (%d, not %d)",
-		pick(several(laggards), "have", "has"), receiver.Rank.Rank, fewest, usual)
-	v.Culprits, v.Roles = laggards, []api.Role{h.role(laggards, doing)}
-	v.Summary += fmt.Sprintf(" %s %s.", capital(h.placed(laggards)), doing)
-	if h.ranks[laggards.First()].left {
-		v.Kind = api.MissingRank
+	if d.Culprits = d.Laggards.Ranks; h.ranks[d.Culprits.First()].left {
+		d.Kind = api.MissingRank
 	}
 }
 
-// laggards returns the minority that has sent a rank fewer messages than all
-// the rest, with both counts.
-func (s *scene) laggards(receiver *rank, id wire.CommID) (laggards rankset.Set, fewest, usual uint64) {
+func (s *snapshot) laggards(receiver *rank, id wire.CommID) *Laggards {
 	c := s.comm(id)
 	if c == nil {
-		return laggards, 0, 0
+		return nil
 	}
 	var senders []int32
 	var counts []uint64
@@ -59,23 +58,23 @@ func (s *scene) laggards(receiver *rank, id wire.CommID) (laggards rankset.Set, 
 			continue
 		}
 		if !sender.counted() {
-			return laggards, 0, 0
+			return nil
 		}
 		senders, counts = append(senders, m.rank), append(counts, s.traffic(sender, id, receiver.address(id)).Sent)
 	}
 	if len(counts) < 2 {
-		return laggards, 0, 0
+		return nil
 	}
-	fewest, usual = slices.Min(counts), slices.Max(counts)
+	l := &Laggards{Receiver: receiver.Rank.Rank, Sent: slices.Min(counts), Usual: slices.Max(counts)}
 	for i, count := range counts {
-		if count == fewest {
-			laggards.Add(senders[i])
-		} else if count != usual {
-			return rankset.Set{}, 0, 0
+		if count == l.Sent {
+			l.Ranks.Add(senders[i])
+		} else if count != l.Usual {
+			return nil
 		}
 	}
-	if 2*laggards.Len() > len(senders) {
-		return rankset.Set{}, 0, 0
+	if 2*l.Ranks.Len() > len(senders) {
+		return nil
 	}
-	return laggards, fewest, usual
+	return l
 }

@@ -54,7 +54,7 @@ type docket struct {
 	differsSince, okSince time.Time
 	restsUntil            time.Time // on this server's clock
 	dyingSince            time.Time
-	pace                  diagnose.Pace
+	pace                  diagnose.StragglerTracker
 	pacedAt               time.Time
 	straggler             *api.Finding
 }
@@ -162,8 +162,8 @@ func (d *docket) addStraggler(v *api.Verdict, launch diagnose.Launch, states []a
 	if v.Health == api.OK && len(launch.Nodes) > 0 && launch.Nodes[0].SampledAt.After(d.pacedAt) {
 		d.pacedAt, d.straggler = launch.Nodes[0].SampledAt, nil
 		d.pace.Observe(launch, states)
-		if f, found := d.pace.Straggler(launch); found {
-			d.straggler = &f
+		if s, found := d.pace.Stragglers(launch); found {
+			d.straggler = new(explain.Stragglers(s))
 		}
 	}
 	if d.straggler != nil {

@@ -1,4 +1,4 @@
-package diagnose
+package diagnose_test
 
 import (
 	"slices"
@@ -9,6 +9,8 @@ import (
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/explain"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
@@ -19,7 +21,7 @@ type scenario struct {
 	// programs are by set of ranks. Each ends with MPI_Finalize.
 	programs map[string][]statement
 	// change alters the sample, for what the model does not have.
-	change func(*Launch)
+	change func(*diagnose.Launch)
 
 	health   api.Health
 	kind     api.Kind
@@ -30,7 +32,9 @@ type scenario struct {
 
 type programsByRanks = map[string][]statement
 
-func defaultLimits() Limits { return Limits{StallAfter: 30 * time.Second, HungAfter: 10 * time.Minute} }
+func defaultLimits() diagnose.Limits {
+	return diagnose.Limits{StallAfter: 30 * time.Second, HungAfter: 10 * time.Minute}
+}
 
 func (c scenario) model(t *testing.T) *model {
 	t.Helper()
@@ -53,12 +57,12 @@ func (c scenario) model(t *testing.T) *model {
 	return m
 }
 
-func (m *model) judge(change func(*Launch)) (api.Verdict, []api.RankState) {
+func (m *model) judge(change func(*diagnose.Launch)) (api.Verdict, []api.RankState) {
 	launch := m.sample()
 	if change != nil {
 		change(&launch)
 	}
-	return Judge(launch, epoch().Add(m.now), defaultLimits())
+	return explain.Verdict(launch, epoch().Add(m.now), defaultLimits())
 }
 
 func check(t *testing.T, scenarios []scenario) {
@@ -85,11 +89,18 @@ func check(t *testing.T, scenarios []scenario) {
 	}
 }
 
+func pick(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
+
 func repeat(times int, statements ...statement) []statement { return slices.Repeat(statements, times) }
 
-func on(ranks string, change func(*wire.Rank)) func(*Launch) {
+func on(ranks string, change func(*wire.Rank)) func(*diagnose.Launch) {
 	set, _ := rankset.Parse(ranks)
-	return func(launch *Launch) {
+	return func(launch *diagnose.Launch) {
 		eachRank(*launch, func(r *wire.Rank) {
 			if set.Has(r.Rank) {
 				change(r)
@@ -116,8 +127,8 @@ func nameAll(name string) func(*wire.Rank) {
 	}
 }
 
-func both(changes ...func(*Launch)) func(*Launch) {
-	return func(launch *Launch) {
+func both(changes ...func(*diagnose.Launch)) func(*diagnose.Launch) {
+	return func(launch *diagnose.Launch) {
 		for _, change := range changes {
 			change(launch)
 		}
@@ -156,7 +167,7 @@ func TestMissingRanks(t *testing.T) {
 			"0-2": {allreduce().taking(forever).nonBlocking(), waitall()}, "3": {allreduce().nonBlocking(), compute(forever)}},
 			health: api.Stalled, kind: api.MissingRank, culprits: "3"},
 		{name: "never reported", programs: programsByRanks{"0-1": {barrier()}, "2-3": {compute(forever)}},
-			change: func(l *Launch) { l.Nodes = l.Nodes[:1] },
+			change: func(l *diagnose.Launch) { l.Nodes = l.Nodes[:1] },
 			health: api.Stalled, kind: api.MissingRank, culprits: "2-3", says: "Ranks 2-3 never reported", finding: api.Unreported},
 		{name: "prints, but does nothing else", programs: programsByRanks{"0": {barrier()}, "1": {compute(forever)}},
 			change: on("1", func(r *wire.Rank) { r.SinceOutput = 0 }), health: api.Stalled, kind: api.MissingRank, culprits: "1"},
@@ -229,7 +240,7 @@ func TestMismatches(t *testing.T) {
 
 func TestMatchingCalls(t *testing.T) {
 	wedged := programsByRanks{"0-5": {allreduce().taking(forever)}}
-	inside := func(phase wire.Phase, kind wire.Kind, call string) func(*Launch) {
+	inside := func(phase wire.Phase, kind wire.Kind, call string) func(*diagnose.Launch) {
 		return on("0-5", func(r *wire.Rank) {
 			r.Phase, r.Activity = phase, wire.Activity{Call: call, Kind: kind, For: r.For}
 			r.Detail.Threads[0] = wire.Thread{Activity: r.Activity}
@@ -239,10 +250,10 @@ func TestMatchingCalls(t *testing.T) {
 		{name: "none stands out", programs: wedged, health: api.Stalled, kind: api.StuckInCollective, says: "the calls match. No rank stands out"},
 		{name: "one sleeps", programs: wedged, change: on("4", sleepingIn("pause", "")), health: api.Stalled, kind: api.StuckInCollective, culprits: "4"},
 		{name: "one is stopped", programs: wedged, change: on("4", sigstop), health: api.Stalled, kind: api.StuckInCollective, culprits: "4"},
-		{name: "one node has another MPI", programs: wedged, change: func(l *Launch) {
+		{name: "one node has another MPI", programs: wedged, change: func(l *diagnose.Launch) {
 			l.Nodes[0].Library, l.Nodes[1].Library, l.Nodes[2].Library = "Open MPI v4", "Open MPI v5", "Open MPI v4"
 		}, health: api.Stalled, kind: api.StuckInCollective, culprits: "2-3", finding: api.OddNode},
-		{name: "stacks show one elsewhere", programs: wedged, change: func(l *Launch) {
+		{name: "stacks show one elsewhere", programs: wedged, change: func(l *diagnose.Launch) {
 			l.Differences = []stacktree.Difference{{Ranks: rankset.Of(3), Call: "MPI_Allreduce", Where: "fcntl"}}
 		}, health: api.Stalled, kind: api.StuckInCollective, culprits: "3", says: "Rank 3 (n2) stays in fcntl inside it"},
 		{name: "a slow transfer", programs: programsByRanks{"0": {send(1, 0).big().taking(forever)}, "1": {recv(0, 0)}},
@@ -278,14 +289,14 @@ func TestHealthyLookAlikes(t *testing.T) {
 func TestWhatWeCannotSee(t *testing.T) {
 	busy := programsByRanks{"0-3": repeat(99, compute(time.Second), barrier())}
 	waiting := programsByRanks{"0-1": {barrier()}, "2-3": {compute(forever)}}
-	unheard := func(nodes ...int) func(*Launch) {
-		return func(l *Launch) {
+	unheard := func(nodes ...int) func(*diagnose.Launch) {
+		return func(l *diagnose.Launch) {
 			for _, n := range nodes {
 				l.Nodes[n].SampledAt = epoch().Add(5 * time.Second)
 			}
 		}
 	}
-	attached := func(l *Launch) {
+	attached := func(l *diagnose.Launch) {
 		for i := range l.Nodes {
 			l.Nodes[i].Source = wire.FromStacks
 		}
@@ -295,12 +306,12 @@ func TestWhatWeCannotSee(t *testing.T) {
 		{name: "a dead collector", programs: busy, change: unheard(1), health: api.OK, finding: api.NoCollector},
 		{name: "a lost node", programs: waiting, change: unheard(1), health: api.Stalled, kind: api.MissingRank, culprits: "2-3", says: "cannot hear", finding: api.LostNode},
 		{name: "no node is heard", programs: waiting, change: unheard(0, 1), health: api.Unknown},
-		{name: "our own outage", programs: waiting, change: both(unheard(1), func(l *Launch) { l.HeardSince = epoch().Add(38 * time.Second) }), health: api.Unknown},
-		{name: "suspended", programs: waiting, change: func(l *Launch) { l.Suspended = true }, health: api.Unknown, says: "suspended"},
-		{name: "just resumed", programs: waiting, change: func(l *Launch) { l.ResumedAt = epoch().Add(38 * time.Second) }, health: api.OK},
+		{name: "our own outage", programs: waiting, change: both(unheard(1), func(l *diagnose.Launch) { l.HeardSince = epoch().Add(38 * time.Second) }), health: api.Unknown},
+		{name: "suspended", programs: waiting, change: func(l *diagnose.Launch) { l.Suspended = true }, health: api.Unknown, says: "suspended"},
+		{name: "just resumed", programs: waiting, change: func(l *diagnose.Launch) { l.ResumedAt = epoch().Add(38 * time.Second) }, health: api.OK},
 		{name: "every rank is stopped", programs: waiting, change: on("0-3", sigstop), health: api.Unknown, says: "suspended"},
 		{name: "Grid Engine stops the first node", programs: programsByRanks{"0-1": {stop()}, "2-3": {barrier()}},
-			change: func(l *Launch) { l.FirstNodePause = time.Hour }, health: api.Unknown, says: "first node, n1"},
+			change: func(l *diagnose.Launch) { l.FirstNodePause = time.Hour }, health: api.Unknown, says: "first node, n1"},
 		{name: "stacks: a rank in finalize", programs: programsByRanks{"0-2": {barrier()}, "3": {}}, change: attached,
 			health: api.Stalled, kind: api.MissingRank, culprits: "3", finding: api.NoMPIDetail},
 		{name: "stacks: all in one call", programs: programsByRanks{"0-3": {barrier().taking(forever)}}, change: attached,

@@ -1,4 +1,4 @@
-package diagnose
+package diagnose_test
 
 import (
 	"math"
@@ -8,18 +8,21 @@ import (
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/explain"
 )
 
-// observe shows a Pace ten minutes of 1,000 ranks that work for the given share
+// observe shows a tracker ten minutes of 1,000 ranks that work for the given share
 // of their time, and returns every rank that it ever named, with its last finding.
 func observe(working func(rank int32) float64) (named rankset.Set, last api.Finding) {
 	random, launch := rand.New(rand.NewPCG(1, 1)), simulatedLaunch(1000, false)
-	_, states := Judge(launch, launch.Nodes[0].SampledAt, defaultLimits())
-	var pace Pace
+	_, states := explain.Verdict(launch, launch.Nodes[0].SampledAt, defaultLimits())
+	var tracker diagnose.StragglerTracker
 	for range 600 {
 		eachRank(launch, func(r *wire.Rank) { r.Call = pick(random.Float64() < working(r.Rank), "", "MPI_Allreduce") })
-		pace.Observe(launch, states)
-		last, _ = pace.Straggler(launch)
+		tracker.Observe(launch, states)
+		found, _ := tracker.Stragglers(launch)
+		last = explain.Stragglers(found)
 		named = named.Union(last.Ranks)
 	}
 	return named, last
@@ -49,7 +52,7 @@ func TestThumbnailShowsOneCulpritAmongMany(t *testing.T) {
 		states[i] = api.Stuck
 	}
 	states[61_234] = api.Running
-	for cell, state := range Thumbnail(states, rankset.Of(61_234), 256) {
+	for cell, state := range diagnose.Thumbnail(states, rankset.Of(61_234), 256) {
 		if (api.RankState(state) == api.Running) != (cell == 156) {
 			t.Errorf("cell %d shows %s", cell, api.RankState(state))
 		}

@@ -1,30 +1,31 @@
 package diagnose
 
 import (
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const (
-	// sitAfter tells a rank that sits in a call from one that a sample happened
+	// staysAfter tells a rank that stays in a call from one that a sample happened
 	// to catch there.
-	sitAfter = 500 * time.Millisecond
+	staysAfter = 500 * time.Millisecond
 	// A node is lost when it has missed lostBeats heartbeats, and lostAfter has passed.
 	lostBeats = 5
 	lostAfter = 10 * time.Second
 )
 
-// hearing says how far a rank's last heartbeat can be believed.
-type hearing uint8
+// freshness says how far a rank's last heartbeat can be believed.
+type freshness uint8
 
 const (
-	never   hearing = iota // it has not reported
-	fresh                  // it is as the heartbeat says
-	overdue                // the heartbeat is old, but so may be our own hearing
-	lost                   // we have listened, and heard nothing
+	never   freshness = iota // it has not reported
+	fresh                    // it is as the heartbeat says
+	overdue                  // the heartbeat is old, but we may not have been listening
+	lost                     // we have listened, and heard nothing
 )
 
 // rank is what is known of one rank. The heartbeats of a large launch are far
@@ -37,24 +38,24 @@ type rank struct {
 	// activity and awaits are that thread's. Neighbours share those that are equal.
 	activity *wire.Activity
 	awaits   *[]wire.Op
-	standing
-	// runEnd is the last rank of its run.
-	runEnd int32
+	status
+	// rangeEnd is the last rank of its rankRange.
+	rangeEnd int32
 }
 
-// standing is how a rank stands.
-type standing struct {
+// status is the part of a rank that all of a rankRange share.
+type status struct {
 	// still is the time since it last advanced in MPI.
 	still time.Duration
 	// quiet is the time since it last did anything that counts as progress.
-	quiet   time.Duration
-	state   wire.ProcState
-	phase   wire.Phase
-	hearing hearing
-	visible bool // we can see what it does in MPI
-	left    bool // it has gone, or gone on to MPI_Finalize
-	sits    bool // it sits in, or polls, an MPI call
-	waits   bool // it is in a call that needs other ranks, and would return if they came
+	quiet       time.Duration
+	state       wire.ProcState
+	phase       wire.Phase
+	freshness   freshness
+	visible     bool // we can see what it does in MPI
+	left        bool // it has gone, or gone on to MPI_Finalize
+	staysInCall bool // it stays in, or polls, an MPI call
+	waits       bool // it is in a call that needs other ranks, and would return if they came
 	// alone is set if it waits, and no other thread of it is in MPI or could call it.
 	alone  bool
 	opsCut bool
@@ -64,8 +65,8 @@ type standing struct {
 	sideBusy bool
 }
 
-// scene is a launch at one moment, arranged by rank.
-type scene struct {
+// snapshot is a launch at one moment, arranged by rank.
+type snapshot struct {
 	Launch
 	Limits
 	now   time.Time
@@ -73,8 +74,8 @@ type scene struct {
 	// sampled is the earliest moment at which a live, heard node was sampled.
 	sampled time.Time
 	overdue int // nodes
-	// blinded is set if there is a rank that we do not hear.
-	blinded bool
+	// someUnheard is set if there is a rank that we do not hear.
+	someUnheard bool
 	// advancing is set if a rank that we hear has lately made MPI progress.
 	advancing bool
 	// longestWait is the longest that a rank that we hear has stood in a call.
@@ -84,20 +85,21 @@ type scene struct {
 
 	comms    map[wire.CommID]*comm // joined when first needed
 	lastComm *comm                 // neighbours mostly ask for the same
-	mail     mail
+	lastCall *calls.Call           // likewise
+	messages messageCache
 }
 
-func newScene(launch Launch, now time.Time, limits Limits) *scene {
-	s := &scene{Launch: launch, Limits: limits, now: now, sampled: now}
+func newSnapshot(launch Launch, now time.Time, limits Limits) *snapshot {
+	s := &snapshot{Launch: launch, Limits: limits, now: now, sampled: now}
 	s.ranks = make([]rank, launch.rankCount())
 	for i := range launch.Nodes {
 		s.addNode(&launch.Nodes[i])
 	}
-	s.findRuns()
+	s.findRanges()
 	sideThreadsRunOn := false
-	for r := range s.runs() {
-		if r.hearing != fresh || r.state.Gone() {
-			s.blinded = s.blinded || r.hearing != fresh
+	for r := range s.ranges() {
+		if r.freshness != fresh || r.state.Gone() {
+			s.someUnheard = s.someUnheard || r.freshness != fresh
 			continue
 		}
 		sideThreadsRunOn = sideThreadsRunOn || r.sideBusy && r.inCall() && r.thread == &r.Detail.Threads[0]
@@ -122,9 +124,9 @@ func (l Launch) rankCount() int {
 	return count
 }
 
-func (s *scene) addNode(node *Node) {
-	hearing := s.hearingOf(node)
-	switch hearing {
+func (s *snapshot) addNode(node *Node) {
+	freshness := s.freshnessOf(node)
+	switch freshness {
 	case fresh:
 		if !node.Frame.Final && node.SampledAt.Before(s.sampled) {
 			s.sampled = node.SampledAt
@@ -142,10 +144,10 @@ func (s *scene) addNode(node *Node) {
 		if r.node != nil && r.node.SampledAt.After(node.SampledAt) {
 			continue // two nodes claim it, and the other is more recent
 		}
-		*r = rank{Rank: beat, node: node, standing: standing{state: beat.State, phase: beat.Phase, hearing: hearing}}
+		*r = rank{Rank: beat, node: node, status: status{state: beat.State, phase: beat.Phase, freshness: freshness}}
 		r.chooseThread(s.StallAfter)
 		if beat.State.Gone() {
-			r.hearing = fresh // that news does not go stale
+			r.freshness = fresh // that news does not go stale
 			r.still += max(s.now.Sub(node.SampledAt), 0)
 		}
 		r.still = s.sinceResuming(r, r.still)
@@ -155,7 +157,7 @@ func (s *scene) addNode(node *Node) {
 	}
 }
 
-func (s *scene) hearingOf(node *Node) hearing {
+func (s *snapshot) freshnessOf(node *Node) freshness {
 	patience := max(lostAfter, lostBeats*node.Frame.Interval)
 	switch {
 	case node.Frame.Final || s.now.Sub(node.SampledAt) <= patience:
@@ -169,7 +171,7 @@ func (s *scene) hearingOf(node *Node) hearing {
 
 // sinceResuming leaves out of a rank's duration whatever came before the end of
 // the job's last suspension.
-func (s *scene) sinceResuming(r *rank, d time.Duration) time.Duration {
+func (s *snapshot) sinceResuming(r *rank, d time.Duration) time.Duration {
 	switch {
 	case s.ResumedAt.IsZero():
 		return d
@@ -181,6 +183,26 @@ func (s *scene) sinceResuming(r *rank, d time.Duration) time.Duration {
 
 func (r *rank) inCall() bool { return r.activity.Call != "" }
 
+// ordered reports whether an activity's position is that of its own call.
+func ordered(a *wire.Activity) bool {
+	return a.Call != "" && a.Position > 0 && (a.Kind == wire.Collective || a.Kind == wire.Neighbour)
+}
+
+// traits looks a call up in the table.
+func (s *snapshot) traits(call string) *calls.Call {
+	if s.lastCall == nil || s.lastCall.Name != call {
+		s.lastCall = calls.Named(call)
+	}
+	return s.lastCall
+}
+
+// phases are in the order of a rank's life. One that is unseen is taken to be earlier than none.
+var phases = []wire.Phase{wire.BeforeInit, wire.Initializing, wire.Active, wire.Finalizing, wire.Finalized, wire.Unseen}
+
+func earlier(a, b wire.Phase) bool {
+	return a != b && slices.Index(phases, a) < slices.Index(phases, b)
+}
+
 // classify works out what later passes ask.
 func (r *rank) classify() {
 	if r.thread != nil {
@@ -190,10 +212,10 @@ func (r *rank) classify() {
 		r.recovers, r.revocable = r.Detail.Recovers, r.Detail.Revocable
 	}
 	gone, stopped := r.state.Gone(), r.state == wire.ProcStopped
-	r.visible = r.hearing == fresh && (r.phase != wire.Unseen || gone || stopped)
-	r.left = r.hearing == fresh && (gone || r.phase == wire.Finalized || r.activity.Call == "MPI_Finalize")
+	r.visible = r.freshness == fresh && (r.phase != wire.Unseen || gone || stopped)
+	r.left = r.freshness == fresh && (gone || r.phase == wire.Finalized || r.inCall() && r.activity.Kind == wire.Finalize)
 	r.waits = r.visible && !gone && !stopped && r.inCall() && r.activity.Kind != wire.Local
-	r.sits = r.hearing == fresh && !gone && r.inCall() && r.activity.For >= sitAfter
+	r.staysInCall = r.freshness == fresh && !gone && r.inCall() && r.activity.For >= staysAfter
 	r.alone = r.waits && r.thread != nil && r.Detail.Full && !r.Detail.MultiThreaded && r.threadsInMPI() == 1
 
 	r.quiet = r.still
@@ -212,15 +234,7 @@ func (r *rank) worksOnFiles() bool {
 	if !r.inCall() || a.Polling || a.Kind == wire.Local || a.Kind == wire.Init || a.Kind == wire.Finalize {
 		return true
 	}
-	if strings.HasPrefix(a.Call, "MPI_File_") {
-		return true
-	}
-	for _, op := range r.ops() {
-		if strings.HasPrefix(op.Call, "MPI_File_") {
-			return true
-		}
-	}
-	return false
+	return calls.Named(a.Call).OnFiles || slices.ContainsFunc(r.ops(), func(op wire.Op) bool { return calls.Named(op.Call).OnFiles })
 }
 
 func (r *rank) ops() []wire.Op {
@@ -239,16 +253,16 @@ func (r *rank) sinceCPU() time.Duration {
 }
 
 // lifeless reports whether the rank has shown no sign of life for StallAfter.
-func (s *scene) lifeless(r *rank) bool {
+func (s *snapshot) lifeless(r *rank) bool {
 	return min(r.quiet, r.Idle, r.SinceOutput, r.SinceCPU) >= s.StallAfter
 }
 
 // stateOf is the state of a rank, taken alone.
-func (s *scene) stateOf(r *rank) api.RankState {
+func (s *snapshot) stateOf(r *rank) api.RankState {
 	switch {
-	case r.hearing == never:
+	case r.freshness == never:
 		return api.Missing
-	case r.hearing == lost:
+	case r.freshness == lost:
 		return api.Lost
 	case r.state == wire.ProcExited && r.Exit == 0, r.state == wire.ProcVanished && r.phase == wire.Finalized:
 		return api.Exited

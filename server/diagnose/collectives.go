@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/internal/calls"
@@ -14,8 +13,8 @@ import (
 // slowestTransfer, in bytes a second, is far below what any network or busy node gives.
 const slowestTransfer = 20 << 20
 
-// gates are the junctions of one communicator's collectives.
-type gates struct {
+// arrivals are the junctions of one communicator's collectives.
+type arrivals struct {
 	positions []uint64 // that members are at, rising, without the highest
 	upTo      []vertex // all the members at or before each of those
 	// runnerUp is the position of the member that is second furthest.
@@ -35,32 +34,32 @@ func (w *waits) linkCollective(l *link, r *rank) {
 		l.to = w.anyMember(r, c.id)
 		return
 	}
-	g := w.gatesOf(c)
-	behind, _ := slices.BinarySearch(g.positions, l.op.Position)
+	a := w.arrivalsOf(c)
+	behind, _ := slices.BinarySearch(a.positions, l.op.Position)
 	switch {
 	case behind > 0:
-		l.to, l.weight = g.upTo[behind-1], unanswered
+		l.to, l.state = a.upTo[behind-1], unanswered
 	case w.elsewhere(c):
 		l.to = w.add(satisfied)
-	case c.whole() && !reachesOut(l.op.Call):
-		l.to, l.weight = w.allArrived(c), underWay
+	case c.whole() && !w.traits(l.op.Call).Outsiders:
+		l.to, l.state = w.allArrived(c), underWay
 	}
 	if l.op.Kind != wire.Collective {
 		return
 	}
 	if behind > 0 && w.linkNeeded(l, r, c) {
-		l.certain = g.aligned
+		l.certain = a.aligned
 		return
 	}
-	if !w.strict() || !g.aligned || !c.whole() {
+	if !w.strict() || !a.aligned || !c.whole() {
 		return
 	}
 	// The call need not wait for those who are absent, but it has not returned. So it
 	// waits for some member, unless it is still moving data.
 	m := c.mismatch()
 	differs := m != nil && m.position <= l.op.Position
-	if (behind > 0 || differs) && g.outlastsItsWork(l.op, r) || differs && m.position == l.op.Position && l.op.Bytes < 0 {
-		l.weight, l.certain = unreceived, true
+	if (behind > 0 || differs) && a.outlastsItsWork(l.op, r) || differs && m.position == l.op.Position && l.op.Bytes < 0 {
+		l.state, l.certain = unreceived, true
 		if w.purpose == proving || behind == 0 {
 			l.to, w.vague = w.someMember(c), true
 		}
@@ -70,7 +69,7 @@ func (w *waits) linkCollective(l *link, r *rank) {
 // linkNeeded reports whether the standard has a collective need a member that is
 // absent. If that is only its root, it points the link there.
 func (w *waits) linkNeeded(l *link, r *rank, c *comm) bool {
-	needs, op := calls.Named(l.op.Call).Needs, l.op
+	needs, op := w.traits(l.op.Call).Needs, l.op
 	switch {
 	case c.inter:
 		return false // each side needs only the other
@@ -96,14 +95,14 @@ func (w *waits) linkNeeded(l *link, r *rank, c *comm) bool {
 
 // outlastsItsWork reports whether a collective would have ended by now, if the
 // members who have come were all that it needs.
-func (g *gates) outlastsItsWork(op *wire.Op, r *rank) bool {
-	switch {
-	case strings.HasPrefix(op.Call, "MPI_File_"):
+func (a *arrivals) outlastsItsWork(op *wire.Op, r *rank) bool {
+	switch call := calls.Named(op.Call); {
+	case call.OnFiles:
 		return r.thread.Target == "" // it is not held by the file system
-	case !calls.Named(op.Call).Sized || op.Position > g.runnerUp:
+	case !call.Sized || op.Position > a.runnerUp:
 		return true
 	}
-	return op.Bytes >= 0 && (g.still-proofAfter).Seconds()*slowestTransfer >= float64(op.Bytes)
+	return op.Bytes >= 0 && (a.still-proofAfter).Seconds()*slowestTransfer >= float64(op.Bytes)
 }
 
 // someMember is the wait for any one member of a communicator, on either side.
@@ -119,53 +118,43 @@ func (w *waits) someMember(c *comm) vertex {
 // isBehind is true without a view only as a guess, unless MPI never started.
 func (w *waits) isBehind(m member, position uint64) bool {
 	r := &w.ranks[m.rank]
-	return m.position < position && (!w.strict() || m.view != nil || r.Rank != nil && r.phase <= wire.Initializing)
+	return m.position < position && (!w.strict() || m.view != nil || r.Rank != nil && earlier(r.phase, wire.Active))
 }
 
-// reachesOut reports whether a collective also needs ranks outside its communicator.
-func reachesOut(call string) bool {
-	for _, prefix := range []string{"MPI_Intercomm_create", "MPI_Comm_accept", "MPI_Comm_connect", "MPI_Comm_spawn"} {
-		if strings.HasPrefix(call, prefix) {
-			return true
-		}
+func (w *waits) arrivalsOf(c *comm) *arrivals {
+	if a := w.arrivals[c.id]; a != nil {
+		return a
 	}
-	return false
-}
-
-func (w *waits) gatesOf(c *comm) *gates {
-	if g := w.gates[c.id]; g != nil {
-		return g
-	}
-	g := &gates{aligned: true, still: math.MaxInt64}
-	w.gates[c.id] = g
+	a := &arrivals{aligned: true, still: math.MaxInt64}
+	w.arrivals[c.id] = a
 	var highest uint64
 	var first *wire.Comm
 	for _, m := range c.members {
-		highest, g.runnerUp = max(highest, m.position), max(g.runnerUp, min(highest, m.position))
-		g.still = min(g.still, w.ranks[m.rank].still)
+		highest, a.runnerUp = max(highest, m.position), max(a.runnerUp, min(highest, m.position))
+		a.still = min(a.still, w.ranks[m.rank].still)
 		first = cmp.Or(first, m.view)
-		g.aligned = g.aligned && (m.view == nil || m.view.Failures == first.Failures)
+		a.aligned = a.aligned && (m.view == nil || m.view.Failures == first.Failures)
 	}
 	isBehind := func(m member) bool { return w.isBehind(m, highest) }
 	for _, m := range c.members {
-		if n := len(g.positions); isBehind(m) && (n == 0 || g.positions[n-1] != m.position) {
-			g.positions = append(g.positions, m.position)
+		if n := len(a.positions); isBehind(m) && (n == 0 || a.positions[n-1] != m.position) {
+			a.positions = append(a.positions, m.position)
 		}
 	}
-	slices.Sort(g.positions)
-	g.positions = slices.Compact(g.positions)
-	for i := range g.positions {
-		if g.upTo = append(g.upTo, w.add(absentees)); i > 0 {
-			w.connect(g.upTo[i], g.upTo[i-1])
+	slices.Sort(a.positions)
+	a.positions = slices.Compact(a.positions)
+	for i := range a.positions {
+		if a.upTo = append(a.upTo, w.add(absentees)); i > 0 {
+			w.connect(a.upTo[i], a.upTo[i-1])
 		}
 	}
 	for _, m := range c.members {
 		if isBehind(m) {
-			i, _ := slices.BinarySearch(g.positions, m.position)
-			w.connect(g.upTo[i], m.rank)
+			i, _ := slices.BinarySearch(a.positions, m.position)
+			w.connect(a.upTo[i], m.rank)
 		}
 	}
-	return g
+	return a
 }
 
 // allArrived is the wait in a collective that every member has entered. It may
@@ -193,12 +182,12 @@ func (r *rank) hasPendingCollective(id wire.CommID) bool {
 	})
 }
 
-// phaseGate is the wait in MPI_Init or MPI_Finalize, which need every rank.
-func (w *waits) phaseGate(phase wire.Phase) vertex {
+// phaseWait is the wait in MPI_Init or MPI_Finalize, which need every rank.
+func (w *waits) phaseWait(phase wire.Phase) vertex {
 	return w.share(sharedKey{junction: absentees, phase: phase}, func(v vertex) {
 		edges := len(w.from)
 		for i := range w.ranks {
-			if r := &w.ranks[i]; r.Rank == nil || r.phase < phase || r.phase == wire.Unseen {
+			if r := &w.ranks[i]; r.Rank == nil || earlier(r.phase, phase) || r.phase == wire.Unseen {
 				w.connect(v, vertex(i))
 			}
 		}

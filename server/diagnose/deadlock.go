@@ -1,0 +1,149 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
+)
+
+// maxWaits is how much of a long cycle is given.
+const maxWaits = 4
+
+// Wait is one step of a cycle: ranks that wait as Rank does, for the Awaited.
+type Wait struct {
+	Rank           int32
+	Ranks, Awaited rankset.Set
+	Blamed         rankset.Set // the culprits among Ranks
+	Op             *wire.Op    // nil if it is not known
+}
+
+// Omission is what the awaited ranks of a wait have left out.
+type Omission struct {
+	Kind OmissionKind
+	Wait
+	// Sender's message went on OtherComm, or has OtherTag.
+	Sender, OtherTag int32
+	OtherComm        wire.CommID
+}
+
+// OmissionKind sorts omissions.
+type OmissionKind uint8
+
+// The kinds of omission.
+const (
+	NoOmission OmissionKind = iota
+	NeverSent
+	SentOnOtherComm
+	SentWithOtherTag
+	NoReceive
+	SkippedCollective
+)
+
+// omissionPriority says which of a cycle's omissions is likeliest to be the mistake.
+var omissionPriority = [...]int{NeverSent: 3, SentOnOtherComm: 3, SentWithOtherTag: 3, NoReceive: 2, SkippedCollective: 1}
+
+func (h *holdup) deadlock() *Diagnosis {
+	vertices, shown := h.cycles()
+	culprits := h.ranksAmong(vertices)
+	e := Deadlock{Cycles: len(h.ends), MoreWaits: max(len(shown.layers)-maxWaits, 0)}
+	var told rankset.Set
+	for i, layer := range shown.layers {
+		r, next := &h.ranks[layer[0]], shown.layers[(i+1)%len(shown.layers)]
+		e.Polling = e.Polling || r.activity.Polling
+		if i >= maxWaits {
+			continue
+		}
+		l, ranks := h.linkOnLoop(layer[0], next), rankset.Of(layer...)
+		if len(shown.layers) == 1 && l.op != nil && l.op.Peer == wire.Any {
+			ranks = ranks.Union(culprits) // each waits for anyone, so all are on the loop
+		}
+		ranks = h.waitingLike(r, ranks)
+		wait := Wait{Rank: layer[0], Ranks: ranks, Awaited: rankset.Of(next...), Blamed: ranks.Minus(ranks.Minus(culprits)), Op: l.op}
+		e.Waits, told = append(e.Waits, wait), told.Union(ranks)
+		if o := h.omission(r, l); omissionPriority[o.Kind] > omissionPriority[e.Omission.Kind] {
+			e.Omission, e.Omission.Wait = o, wait
+		}
+	}
+	e.Pollers = h.pollers(culprits.Minus(told))
+	e.Polling = e.Polling || !e.Pollers.Empty()
+	held := h.shortestQuiet(culprits, h.longestStill(h.ranksAmong(h.endVertices())))
+	return h.withBehind(&Diagnosis{Kind: api.Deadlock, Culprits: culprits, Held: held, Evidence: e}, told.Union(culprits))
+}
+
+// waitingLike returns those of the ranks that wait as r does.
+func (h *holdup) waitingLike(r *rank, ranks rankset.Set) (like rankset.Set) {
+	sameMessage := func(a, b wire.Op) bool { return a.Kind == b.Kind && a.Comm == b.Comm && a.Tag == b.Tag }
+	for other := range h.rangesAmong(ranks) {
+		if sameLine(r.activity, other.activity) && (r.awaits == other.awaits || slices.EqualFunc(r.ops(), other.ops(), sameMessage)) {
+			like.AddRange(other.first, other.last)
+		}
+	}
+	return like
+}
+
+// pollers returns those of the ranks that poll, as far as they do so alike. They
+// must be named, as they may only seem to wait.
+func (h *holdup) pollers(ranks rankset.Set) rankset.Set {
+	var polling rankset.Set
+	for r := range h.rangesAmong(ranks) {
+		if r.activity.Polling {
+			polling.AddRange(r.first, r.last)
+		}
+	}
+	return h.alike(polling)
+}
+
+// linkOnLoop returns the link by which a rank waits for the next layer of a loop.
+func (h *holdup) linkOnLoop(v vertex, next []vertex) link {
+	links := h.linksOf(v)
+	for _, l := range links {
+		if _, direct := slices.BinarySearch(next, l.to); direct {
+			return l
+		}
+	}
+	for _, l := range links {
+		if !h.isRank(l.to) && h.parts.of[l.to] == h.parts.of[v] {
+			return l
+		}
+	}
+	return links[0]
+}
+
+func (h *holdup) omission(r *rank, l link) Omission {
+	switch {
+	case l.op == nil:
+	case l.op.Kind == wire.Receive && l.state == unanswered:
+		if other := h.sentElsewhere(r, l); other != 0 {
+			return Omission{Kind: SentOnOtherComm, Sender: l.to, OtherComm: other}
+		}
+		return Omission{Kind: NeverSent}
+	case l.op.Kind == wire.Receive && h.isRank(l.to) && h.ranks[l.to].counted():
+		if last := h.traffic(&h.ranks[l.to], l.op.Comm, r.address(l.op.Comm)).LastTag; !tagsPair(last, l.op.Tag) {
+			return Omission{Kind: SentWithOtherTag, Sender: l.to, OtherTag: last}
+		}
+	case l.op.Kind == wire.Send && l.certain:
+		return Omission{Kind: NoReceive}
+	// A collective on a small communicator is more likely the one skipped than one on the world.
+	case l.op.Kind == wire.Collective && l.op.Comm != wire.World && l.op.Position > 0:
+		return Omission{Kind: SkippedCollective}
+	}
+	return Omission{}
+}
+
+// sentElsewhere returns another communicator on which the peer of an unanswered
+// receive has sent a message with its tag, which has not been received.
+func (h *holdup) sentElsewhere(r *rank, l link) wire.CommID {
+	if !h.isRank(l.to) || l.op.Tag < 0 || !r.counted() || !h.ranks[l.to].counted() {
+		return 0
+	}
+	sender := &h.ranks[l.to]
+	for _, out := range sender.Detail.Traffic {
+		if out.Comm != l.op.Comm && out.LastTag == l.op.Tag && h.peerOf(sender, out.Comm, out.Peer) == l.from &&
+			out.Sent > h.traffic(r, out.Comm, sender.address(out.Comm)).Received && h.traffic(r, out.Comm, wire.Any).Received == 0 {
+			return out.Comm
+		}
+	}
+	return 0
+}

@@ -1,0 +1,175 @@
+package diagnose
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
+)
+
+// Diagnose finds the state of a launch as of now. On frames from history, which
+// have no detail, it proves nothing.
+func Diagnose(launch Launch, now time.Time, limits Limits) *Diagnosis {
+	return newSnapshot(launch, now, limits).diagnose()
+}
+
+func (s *snapshot) diagnose() *Diagnosis {
+	d := s.decide()
+	d.snapshot, d.Kind, d.Source = s, cmp.Or(d.Kind, api.NoTrouble), cmp.Or(d.Source, s.source())
+	d.States = make([]api.RankState, len(s.ranks))
+	for r := range s.ranges() {
+		fill(d.States, r, s.stateOf(r.rank))
+	}
+	if d.Proved {
+		s.markHeld(d.States)
+	}
+	s.markSilent(d.States, d.Culprits)
+	d.Waiting, d.Groups, d.Findings, d.Settling = s.waiting(), s.groups(d.States, d.Culprits), s.findings(), s.settling()
+	return d
+}
+
+// decide has the checks in the order in which they are believed.
+func (s *snapshot) decide() *Diagnosis {
+	remaining := s.where(func(r *rank) bool { return r.freshness != fresh || !r.state.Gone() })
+	heard := s.where(func(r *rank) bool { return r.freshness == fresh && !r.state.Gone() })
+	unheard := Unheard{remaining.Minus(heard)}
+	switch {
+	case len(s.Nodes) == 0 || len(s.ranks) == 0:
+		return unknown(NoRanks{})
+	case remaining.Empty():
+		failed := s.where(func(r *rank) bool { return s.stateOf(r) == api.Failed })
+		return &Diagnosis{Health: api.OK, Evidence: Ended{s.roles(failed)}}
+	case s.Suspended:
+		return unknown(Suspended{})
+	case heard.Empty():
+		return unknown(unheard)
+	}
+	if d := s.looksSuspended(); d != nil {
+		return d
+	}
+	if d := s.proof(); d != nil {
+		d.Health, d.Proved = api.Hung, true
+		return d
+	}
+	if s.overdue > 0 {
+		return unknown(unheard)
+	}
+	for _, suspect := range []func() *Diagnosis{s.suspicion, s.silence} {
+		if d := suspect(); d != nil {
+			return d
+		}
+	}
+	return &Diagnosis{Health: api.OK, Evidence: Healthy{heard.Len(), s.someUnheard, s.longestWait >= s.StallAfter}}
+}
+
+func unknown(e Evidence) *Diagnosis { return &Diagnosis{Health: api.Unknown, Evidence: e} }
+
+// looksSuspended is for a job whose scheduler does not tell us.
+func (s *snapshot) looksSuspended() *Diagnosis {
+	allStopped := func(among func(*rank) bool) bool {
+		found := false
+		for i := range s.ranks {
+			if r := &s.ranks[i]; r.freshness == fresh && !r.state.Gone() && among(r) {
+				if r.state != wire.ProcStopped {
+					return false
+				}
+				found = true
+			}
+		}
+		return found
+	}
+	switch first := s.ranks[0].node; {
+	case allStopped(func(*rank) bool { return true }) && s.where(hasLeft).Empty():
+		return unknown(Suspended{AllStopped: true})
+	case first != nil && len(s.Nodes) > 1 && s.ranks[0].SinceCPU < s.FirstNodePause &&
+		allStopped(func(r *rank) bool { return r.node == first }):
+		return unknown(Suspended{FirstNodeStopped: first})
+	}
+	return nil
+}
+
+func (s *snapshot) suspicion() *Diagnosis {
+	if s.longestWait < s.StallAfter {
+		return nil
+	}
+	w := newWaits(s, suspecting)
+	if m := s.findMismatch(rankset.Of(w.starts...)); m != nil {
+		return s.timed(s.diagnoseMismatch(m))
+	}
+	h := w.suspect()
+	if h == nil {
+		return nil
+	}
+	d := s.timed(h.diagnose())
+	// Stacks alone must never get a job cancelled, however long they stay the same.
+	if s.source() == wire.FromStacks && causes[h.cause].inCalls {
+		d.Health, d.MayBeLooping = api.Stalled, true
+	}
+	return d
+}
+
+// timed gives a suspected hang its health.
+func (s *snapshot) timed(d *Diagnosis) *Diagnosis {
+	d.Health = api.Stalled
+	if d.Held >= s.StallAfter+s.HungAfter {
+		d.Health = api.Hung
+	}
+	return d
+}
+
+// silence finds a launch in which nobody waits in MPI, and nothing happens.
+func (s *snapshot) silence() *Diagnosis {
+	var silent, stopped rankset.Set
+	active := s.someUnheard
+	held := time.Duration(1<<63 - 1)
+	for i := range s.ranks {
+		r := &s.ranks[i]
+		switch {
+		case r.freshness != fresh || r.state.Gone():
+		case !s.lifeless(r) && (r.activity.Kind != wire.Local || !r.inCall() || r.quiet < s.StallAfter):
+			active = true
+		case r.state == wire.ProcStopped && r.node.Source == wire.FromProcess:
+			stopped.Add(int32(i))
+			fallthrough
+		default:
+			silent.Add(int32(i))
+			held = min(held, r.quiet, r.SinceOutput)
+		}
+	}
+	// Without MPI detail, ranks that spin beside a stopped one may be waiting for it.
+	if active {
+		silent = stopped
+	}
+	if silent.Empty() {
+		return nil
+	}
+	d := s.timed(&Diagnosis{Kind: api.Silence, Held: held, Evidence: Silence{silent, s.roles(silent), active}})
+	if silent.Len() < len(s.ranks) {
+		d.Culprits = silent
+	}
+	if active {
+		d.Health = api.Stalled
+	}
+	return d
+}
+
+// markHeld shows ranks as held before StallAfter has passed, once that is proved.
+func (s *snapshot) markHeld(states []api.RankState) {
+	for r := range s.ranges() {
+		if r.staysInCall && r.still >= proofAfter && (states[r.first] == api.Running || states[r.first] == api.Starting) {
+			fill(states, r, heldState(r.rank))
+		}
+	}
+}
+
+// markSilent shows a culprit that only computes as silent: it keeps others waiting.
+func (s *snapshot) markSilent(states []api.RankState, culprits rankset.Set) {
+	for i := range culprits.All() {
+		r := &s.ranks[i]
+		if states[i] == api.Running && !r.inCall() && min(r.quiet, r.SinceOutput) >= s.StallAfter {
+			states[i] = api.Silent
+		}
+	}
+}

@@ -1,0 +1,90 @@
+// Package diagnose finds what holds a launch up. It is pure: frames and a time go
+// in, and typed evidence comes out. Package explain has the words for it.
+//
+// Ranks that have stood still become a graph of who waits for whom (waits.go),
+// from which everything that can still run is released (graph.go). What remains
+// is held up, and the culprits are where its waits end (blame.go). The graph is
+// built from certain facts alone for a proof (proof.go), and otherwise from all
+// that is suspected.
+//
+// A new kind of verdict is a type in evidence.go, and a check in snapshot.decide
+// that returns it.
+package diagnose
+
+import (
+	"time"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
+)
+
+// Diagnosis is the state of one launch. A field means the same as its namesake in api.Verdict.
+type Diagnosis struct {
+	Health   api.Health
+	Proved   bool
+	Kind     api.Kind
+	Culprits rankset.Set
+	Held     time.Duration
+	Source   wire.Source
+	Settling bool
+
+	Evidence Evidence
+	// Behind are the held ranks that the evidence leaves out. BehindIn is their call, if they share one.
+	Behind   rankset.Set
+	BehindIn string
+	// Laggards, if there are any, are the culprits in place of those of the evidence.
+	Laggards *Laggards
+	// MayBeLooping is set if only stacks show the ranks to stand still.
+	MayBeLooping bool
+
+	States        []api.RankState // by rank
+	Waiting       map[string]rankset.Set
+	Groups        []api.Group // without their text
+	Communicators []api.Communicator
+	Edges         []api.Edge
+	Findings      Findings
+
+	snapshot *snapshot
+}
+
+// Rank is what is known of one rank. All is zero if it has never reported.
+type Rank struct {
+	State wire.ProcState
+	Phase wire.Phase
+	Exit  uint8
+	// Activity and Ops are those of Thread, which speaks for the rank, and is nil without detail.
+	wire.Activity
+	Ops    []wire.Op
+	Thread *wire.Thread
+	// Ordered is set if Position is that of the call that it is in.
+	Ordered bool
+}
+
+// Rank looks up a rank that the diagnosis names.
+func (d *Diagnosis) Rank(number int32) Rank {
+	r := &d.snapshot.ranks[number]
+	if r.Rank == nil {
+		return Rank{}
+	}
+	return Rank{r.state, r.phase, r.Exit, *r.activity, r.ops(), r.thread, ordered(r.activity)}
+}
+
+// CommName names a communicator as a rank knows it.
+func (d *Diagnosis) CommName(rank int32, id wire.CommID) string {
+	return d.snapshot.ranks[rank].commName(id)
+}
+
+// Nodes names the nodes that ranks are on.
+func (d *Diagnosis) Nodes(ranks rankset.Set) []string {
+	names := []string{}
+	seen := map[*Node]bool{nil: true}
+	var previous *Node
+	for r := range d.snapshot.rangesAmong(ranks) {
+		if r.node != previous && !seen[r.node] {
+			seen[r.node], previous = true, r.node
+			names = append(names, r.node.Name)
+		}
+	}
+	return names
+}

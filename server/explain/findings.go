@@ -1,0 +1,80 @@
+package explain
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+)
+
+// Stragglers returns the finding that tells of them.
+func Stragglers(s diagnose.Stragglers) api.Finding {
+	text := fmt.Sprintf("The other ranks keep waiting for %s (%s), and lose about %.0f%% of their time to %s.",
+		named(s.Ranks), listed(s.Nodes), 100*s.Share, agree(s.Ranks, "it", "them"))
+	return api.Finding{Kind: api.Straggler, Ranks: s.Ranks, Nodes: s.Nodes, Share: s.Share, Text: text}
+}
+
+func (w *writer) findings() {
+	add := func(f api.Finding) { w.v.Findings = append(w.v.Findings, f) }
+	if lost := w.Findings.Lost; !lost.Ranks.Empty() {
+		add(w.lost(lost))
+	}
+	if ranks := w.Findings.Unreported; !ranks.Empty() {
+		add(api.Finding{Kind: api.Unreported, Ranks: ranks, Text: fmt.Sprintf("%s of %d never reported.", capital(named(ranks)), len(w.States))})
+	}
+	if f := w.Findings.Unprobed; !f.Ranks.Empty() {
+		text := pick(f.First.Source == wire.FromStacks, "MPI calls are read from stacks, without positions or peers, so nothing can be proved.",
+			"MPI calls are not visible, so a rank that spins in MPI looks like one that computes.")
+		if f.First.Note != "" {
+			text += " " + capital(f.First.Note)
+		}
+		add(api.Finding{Kind: api.NoMPIDetail, Ranks: f.Ranks, Nodes: w.Nodes(f.Ranks), Text: text})
+	}
+	if odd := w.Findings.OddNodes; len(odd.Nodes) > 0 {
+		f := api.Finding{Kind: api.OddNode, Ranks: odd.Ranks, Text: difference(odd.Nodes[0], odd.Usual)}
+		for _, node := range odd.Nodes {
+			f.Nodes = append(f.Nodes, node.Name)
+		}
+		add(f)
+	}
+}
+
+func (w *writer) lost(lost diagnose.Lost) api.Finding {
+	f := api.Finding{Kind: api.LostNode, Ranks: lost.Ranks, Nodes: w.Nodes(lost.Ranks)}
+	f.Text = fmt.Sprintf("%s (%s) %s not been heard for %s", listed(f.Nodes), named(f.Ranks), pick(len(f.Nodes) > 1, "have", "has"), units.Span(lost.For))
+	switch {
+	case lost.OthersAdvance:
+		f.Kind = api.NoCollector
+		f.Text += ". The other ranks advance, so it is the collector or its connection that has failed, not the node."
+	case lost.OthersWait:
+		f.Text += ", and other ranks are waiting, so the node is probably down or cut off."
+	default:
+		f.Text += ". Either the node or its collector is down."
+	}
+	return f
+}
+
+// difference says in what one node differs from another.
+func difference(odd, usual *diagnose.Node) string {
+	if odd.Library != usual.Library {
+		return fmt.Sprintf("%s runs %s, but %s runs %s.", odd.Name, odd.Library, usual.Name, usual.Library)
+	}
+	setting := func(node *diagnose.Node, name string) string {
+		if value, set := node.Settings[name]; set {
+			return name + "=" + value
+		}
+		return "no " + name
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(odd.Settings)), maps.Keys(usual.Settings))
+	slices.Sort(names)
+	for _, name := range names {
+		if has, should := setting(odd, name), setting(usual, name); has != should {
+			return fmt.Sprintf("%s has %s, but %s has %s.", odd.Name, has, usual.Name, should)
+		}
+	}
+	return ""
+}

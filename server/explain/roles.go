@@ -1,0 +1,133 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+)
+
+const rolesShown = 2
+
+func (w *writer) silence(e diagnose.Silence) {
+	w.say("%s, with no progress, output or file I/O for %s.", w.roles(e.Roles, e.Ranks), units.Span(w.Held))
+	if e.OthersBusy {
+		w.say("The other ranks are busy, but without MPI detail we cannot see whether they advance.")
+	}
+	if w.Culprits.Empty() {
+		w.v.Roles = nil
+	}
+}
+
+func (w *writer) absence(e diagnose.Absence) {
+	waiter, message := e.Waiters.First(), ""
+	for _, op := range e.Messages {
+		if tag := w.tag(waiter, op); tag != "" {
+			message = ", to " + pick(op.Kind == wire.Send, "send", "receive") + " a message" + tag
+			break
+		}
+	}
+	w.say("%s; %s %s %s %s for %s in %s%s.", w.roles(e.Roles, e.Absent), named(e.Waiters), has(e.Waiters),
+		pick(w.Rank(waiter).Polling, "polled", "waited"), units.Span(e.Waited), agree(e.Absent, "it", "them"), w.call(waiter), message)
+	w.sayWhoIsBehind()
+	if !e.Minority.Empty() {
+		w.v.NextStep = fmt.Sprintf("Most ranks never made this call, so check first whether %s should have.", named(e.Minority))
+	}
+}
+
+// roles adds the roles and the first one's next step, and returns
+// "rank 2 (n3) is stopped, and rank 5 (n4) is computing".
+func (w *writer) roles(roles []diagnose.Role, culprits rankset.Set) string {
+	var clauses []string
+	for i, role := range roles {
+		doing, next := w.doing(role)
+		w.addRole(role.Ranks, doing, role.Site)
+		w.v.NextStep = cmp.Or(w.v.NextStep, next)
+		if i < rolesShown {
+			clauses, culprits = append(clauses, w.placed(role.Ranks)+" "+doing), culprits.Minus(role.Ranks)
+		}
+	}
+	if !culprits.Empty() {
+		clauses = append(clauses, named(culprits)+agree(culprits, " holds", " hold")+" the job up too")
+	}
+	return strings.Join(clauses, ", and ")
+}
+
+// doing says what culprits are doing, and what to do about it.
+func (w *writer) doing(role diagnose.Role) (doing, next string) {
+	r, be := w.Rank(role.Ranks.First()), is(role.Ranks)+" "
+	where := pick(r.Phase == wire.BeforeInit, " before MPI_Init", " outside MPI")
+	site := at(r.Site)
+	since := pick(site == "", "", ", after the MPI call"+site)
+	switch role.Doing {
+	case diagnose.NeverReported:
+		return "never reported", "Check that the launcher started every rank, and that each node can reach this server."
+	case diagnose.NotHeard:
+		return be + "on a node that we cannot hear", "Check whether the node is up and on the network."
+	case diagnose.Gone:
+		return exitText(r), "Read its last output for the reason, then cancel the job."
+	case diagnose.Stopped:
+		return be + "stopped by a signal or a debugger" + pick(r.Call != "", " inside "+r.Call, ""),
+			"Find out what stopped it. `kill -CONT` on its node lets the job go on."
+	case diagnose.Unprobed:
+		return be + "hidden from the probe", "Start the program with `rankwatch exec` after the launcher to see its MPI calls."
+	case diagnose.InFinalizeCallbacks:
+		return be + "inside MPI_Finalize" + site + ", where its clean-up callbacks run", "Run `rankwatch stacks` to see what they wait for."
+	case diagnose.InFinalize:
+		return "went on to MPI_Finalize" + pick(r.Call != "", site, ""),
+			"Look for an early exit, an uncaught error or a rank-dependent branch that skips the call. The job cannot go on."
+	case diagnose.InLocalCall:
+		return be + "inside " + w.call(role.Ranks.First()), "That call needs no other rank. Run `rankwatch stacks` to see where inside it the rank is."
+	case diagnose.InKernel:
+		return be + asleep(r) + since, "Check the node's file systems and its kernel log."
+	case diagnose.Computing:
+		return be + "computing" + where + since, "Run `rankwatch stacks` to see where. If this phase is meant to be long, raise --stall-after on `run`."
+	case diagnose.BlockedOnStdin:
+		return be + asleep(r) + since, "Give the job its input, or redirect its standard input from a file."
+	case diagnose.BlockedOnFile:
+		return be + asleep(r) + since, "Check what should answer it there; `rankwatch stacks` shows the line that asks."
+	}
+	return be + asleep(r) + where + since, "Run `rankwatch stacks` to see what it waits for."
+}
+
+// asleep says how a rank that uses no CPU is blocked: "blocked in read on stdin".
+func asleep(r diagnose.Rank) string {
+	t := cmp.Or(r.Thread, &wire.Thread{State: r.State})
+	call := t.Syscall
+	if call != "" && t.Target != "" {
+		call += " on " + pick(t.Target == "pipe" || t.Target == "socket", "a ", "") + t.Target
+	}
+	switch {
+	case t.State == wire.ProcInKernel:
+		details := strings.Trim(call+", "+t.Wchan, ", ")
+		return "stuck in the kernel" + pick(details == "", "", " ("+details+")")
+	case t.Syscall == "" || strings.Contains(t.Syscall, "sleep"):
+		return "asleep"
+	case t.Syscall == "futex":
+		return "blocked on a lock or another thread (futex)"
+	case t.Syscall == "pause":
+		return "asleep in pause"
+	}
+	return "blocked in " + call
+}
+
+func exitText(r diagnose.Rank) string {
+	unfinished := ""
+	switch r.Phase {
+	case wire.BeforeInit:
+		unfinished = " before MPI_Init"
+	case wire.Initializing, wire.Active:
+		unfinished = " without MPI_Finalize"
+	}
+	switch r.State {
+	case wire.ProcExited:
+		return fmt.Sprintf("exited with status %d%s", r.Exit, unfinished)
+	case wire.ProcKilled:
+		return fmt.Sprintf("died of signal %d", r.Exit)
+	}
+	return "ended" + unfinished
+}

@@ -1,0 +1,97 @@
+package explain
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
+)
+
+// How much a sentence lists before it only counts.
+const (
+	rangesShown = 4
+	nodesShown  = 3
+)
+
+func pick(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+// agree picks the word that agrees in number with the ranks.
+func agree(ranks rankset.Set, one, many string) string { return pick(ranks.Len() > 1, many, one) }
+
+func is(ranks rankset.Set) string  { return agree(ranks, "is", "are") }
+func has(ranks rankset.Set) string { return agree(ranks, "has", "have") }
+
+func capital(text string) string {
+	if text == "" {
+		return ""
+	}
+	return strings.ToUpper(text[:1]) + text[1:]
+}
+
+// named is "rank 2" or "ranks 0-1,3".
+func named(ranks rankset.Set) string { return ranks.Named(rangesShown) }
+
+// everyRank is "all 4 ranks".
+func everyRank(size int) string {
+	return pick(size == 2, "both ranks", fmt.Sprintf("all %d ranks", size))
+}
+
+// placed is "rank 2 (n3)".
+func (w *writer) placed(ranks rankset.Set) string {
+	if nodes := w.Nodes(ranks); len(nodes) > 0 {
+		return fmt.Sprintf("%s (%s)", named(ranks), listed(nodes))
+	}
+	return named(ranks)
+}
+
+func listed(nodes []string) string {
+	if len(nodes) > nodesShown {
+		return fmt.Sprintf("%s and %d more nodes", strings.Join(nodes[:nodesShown-1], ", "), len(nodes)-nodesShown+1)
+	}
+	return strings.Join(nodes, ", ")
+}
+
+// at is " at solver.f90:88", or as much of it as is known.
+func at(site wire.Site) string {
+	switch {
+	case site.File != "" && site.Line > 0:
+		return fmt.Sprintf(" at %s:%d", path.Base(site.File), site.Line)
+	case site.Function != "":
+		return " from " + site.Function
+	}
+	return ""
+}
+
+// call is "MPI_Allreduce #1207 on MPI_COMM_WORLD at solver.f90:88".
+func (w *writer) call(rank int32) string {
+	r := w.Rank(rank)
+	text := r.Call
+	if r.Ordered {
+		text += fmt.Sprintf(" #%d on %s", r.Position, w.CommName(rank, r.Comm))
+	} else if len(r.Ops) == 1 && r.Ops[0].Kind == wire.Collective && r.Ops[0].Position > 0 {
+		text += " on its " + w.collective(rank, &r.Ops[0])
+	}
+	return text + at(r.Site)
+}
+
+func (w *writer) collective(rank int32, op *wire.Op) string {
+	return fmt.Sprintf("%s #%d on %s", op.Call, op.Position, w.CommName(rank, op.Comm))
+}
+
+// tag is " with tag 5 on team", for a message.
+func (w *writer) tag(rank int32, op *wire.Op) (text string) {
+	if op.Tag >= 0 {
+		text = fmt.Sprintf(" with tag %d", op.Tag)
+	}
+	if op.Comm != wire.World && op.Comm != 0 {
+		text += " on " + w.CommName(rank, op.Comm)
+	}
+	return text
+}
