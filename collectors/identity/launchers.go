@@ -4,10 +4,46 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 )
 
-// The probe's lists are generated from those here, so that it and the collector
-// cannot disagree on what is a rank.
+// This is the one table of launchers. The probe's lists are generated from it, so
+// that the probe and the collector cannot disagree on what is a rank.
+
+// trait is something that programs do. Its value names the probe's list of them.
+type trait = string
+
+const (
+	mpirun        trait = "MPIRUNS"         // starts one launch
+	daemon        trait = "DAEMONS"         // starts an mpirun's ranks on one node
+	otherLauncher trait = "OTHER_LAUNCHERS" // starts ranks, and needs no collector beside it
+	printsOutput  trait = "OUTPUT_PRINTERS" // prints its ranks' output, as an mpirun does
+	carrier       trait = "CARRIERS"        // carries a stream to another node, where we cannot follow
+	slurmClient   trait = "SLURM_CLIENTS"   // has an --export that can drop the probe
+	taskShell     trait = "TASK_SHELLS"     // starts a Grid Engine task, which can lose the probe
+	container     trait = "CONTAINERS"      // changes to a root that may lack the probe
+)
+
+// StepDaemon starts the name of the parent of Slurm's tasks, which adds its step.
+const StepDaemon = "slurmstepd"
+
+var programs = []struct {
+	names  string
+	traits []trait
+}{
+	{"mpirun mpiexec orterun prterun oshrun mpirun_rsh", []trait{mpirun}},
+	// /proc cuts a name to 15 bytes.
+	{"orted prted hydra_pmi_proxy hydra_bstrap_proxy hydra_bstrap_pr pmi_proxy palsd mpispawn", []trait{daemon}},
+	{"srun", []trait{otherLauncher, printsOutput, slurmClient}},
+	{"sbatch salloc", []trait{slurmClient}},
+	{StepDaemon, []trait{otherLauncher, carrier}},
+	{"prte", []trait{otherLauncher}},
+	{"prun", []trait{otherLauncher, printsOutput}},
+	{"qrsh", []trait{otherLauncher, taskShell}},
+	{"qrsh_starter", []trait{otherLauncher}},
+	{"sge_shepherd", []trait{carrier}},
+	{"apptainer singularity", []trait{container}},
+}
 
 // rankVariable is how one kind of launcher tells a process its place.
 type rankVariable struct {
@@ -27,30 +63,33 @@ var rankVariables = []rankVariable{
 	{"PMIX_RANK", "", Env.pmixLaunch},
 }
 
-// RankVariables names the variables that make a process a rank, but for SLURM_PROCID.
-func RankVariables() []string {
-	names := make([]string, len(rankVariables))
-	for i, variable := range rankVariables {
-		names[i] = variable.rank
-	}
-	return names
-}
+// launchVariables tell a rank from one of the same number in another launch.
+const launchVariables = "SLURM_JOB_ID SLURM_STEP_ID SLURM_PROCID PMIX_NAMESPACE PALS_APID MPI_LOCALRANKID " + VarLaunch
 
-// The programs that start ranks.
-var (
-	// Mpiruns each start one launch.
-	Mpiruns = []string{"mpirun", "mpiexec", "orterun", "prterun", "oshrun", "mpirun_rsh"}
-	// Daemons start an mpirun's ranks on one node. /proc cuts a name to 15 bytes.
-	Daemons = []string{"orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy", "hydra_bstrap_pr", "pmi_proxy", "palsd", "mpispawn"}
-	// OtherLaunchers need no collector beside them.
-	OtherLaunchers = []string{"srun", "slurmstepd", "prte", "prun", "qrsh", "qrsh_starter"}
-)
+// keptVariables start those that say who a rank is and how its MPI is set up. The
+// probe shows the collector no others, and the collector chooses which leave the node.
+const keptVariables = "OMPI_ PMI PRTE_ MPI I_MPI_ MV2_ HYDRA_ PALS_ UCX_ UCC_ FI_ PSM NCCL_ OMP_ " +
+	"SLURM SGE_ JOB_ RESTARTED= QUEUE= NSLOTS= PE= USER= LD_PRELOAD= RANKWATCH_"
+
+// Lists returns the table by the names that the probe has for its columns.
+var Lists = sync.OnceValue(func() map[string][]string {
+	lists := map[string][]string{"LAUNCH_VARIABLES": strings.Fields(launchVariables), "KEPT_VARIABLES": strings.Fields(keptVariables)}
+	for _, variable := range rankVariables {
+		lists["RANK_VARIABLES"] = append(lists["RANK_VARIABLES"], variable.rank)
+	}
+	for _, row := range programs {
+		for _, trait := range row.traits {
+			lists[trait] = append(lists[trait], strings.Fields(row.names)...)
+		}
+	}
+	return lists
+})
 
 // IsLauncher reports whether the program, given by name or path, starts ranks
 // and so is never one itself.
 func IsLauncher(program string) bool {
-	// Distributions add a suffix: mpirun.openmpi, mpiexec.hydra. slurmstepd adds its step.
+	// Distributions add a suffix: mpirun.openmpi, mpiexec.hydra.
 	name, _, _ := strings.Cut(filepath.Base(program), ".")
-	return slices.Contains(Mpiruns, name) || slices.Contains(Daemons, name) || slices.Contains(OtherLaunchers, name) ||
-		strings.HasPrefix(name, "slurmstepd")
+	has := func(t trait) bool { return slices.Contains(Lists()[t], name) }
+	return has(mpirun) || has(daemon) || has(otherLauncher) || strings.HasPrefix(name, StepDaemon)
 }

@@ -7,9 +7,6 @@
 // and "IDENTITY" below a launcher, where IDENTITY is a hash of the rank variables.
 #include "rank.h"
 
-#define LAUNCH_VARIABLES \
-	"SLURM_JOB_ID\0SLURM_STEP_ID\0SLURM_PROCID\0PMIX_NAMESPACE\0PALS_APID\0MPI_LOCALRANKID\0RANKWATCH_LAUNCH\0"
-
 enum { LINGER_MS = 3000, WITHDRAW_MS = 2000, READ_BACK_MS = 1000 };
 
 // A batch script has SLURM_PROCID but no step, and salloc's shell a special one.
@@ -188,7 +185,7 @@ static void become_launcher(struct claim *claim, const char *program)
 	if (is_named(program, MPIRUNS))
 		name_launch(claim);
 	// An srun that starts mpirun's daemons carries none of the ranks' output.
-	if (is_named(program, MPIRUNS) || (is_named(program, "srun\0prun\0") && !is_named(status_of(sys(getppid)).name, MPIRUNS)))
+	if (is_named(program, MPIRUNS) || (is_named(program, OUTPUT_PRINTERS) && !is_named(status_of(sys(getppid)).name, MPIRUNS)))
 		tell_fates(claim, true);
 	// Its ranks may not load the probe; the collector then finds them in /proc.
 	if (is_named(program, MPIRUNS DAEMONS) && has_room(claim, true))
@@ -196,12 +193,12 @@ static void become_launcher(struct claim *claim, const char *program)
 	tell_descendants(claim);
 }
 
-// veil notes that the rank's MPI calls may be made out of our sight.
-void veil(struct claim *claim, uint32_t why)
+// mark_unseen notes that the rank's MPI calls may be made where we cannot see them.
+void mark_unseen(struct claim *claim, uint32_t why)
 {
-	if (!claim->page || has_begun_mpi(claim->page) || (why == VEIL_LIBC && !is_self(claim->page->header.claimer)))
+	if (!claim->page || has_begun_mpi(claim->page) || (why == UNSEEN_LIBC && !is_self(claim->page->header.claimer)))
 		return;
-	claim->page->annex.veil = why;
+	claim->page->annex.why_unseen = why;
 	claim->page->header.phase = PHASE_UNSEEN;
 }
 
@@ -263,7 +260,7 @@ static bool take_over(struct claim *claim)
 	if (has_begun_mpi(page) && !is_self(header->holder) && is_alive(header->holder))
 		return false;
 	forget_mpi(page);
-	page->annex.veil = page->annex.escapes = 0;
+	page->annex.why_unseen = page->annex.escapes = 0;
 	if (!is_self(header->holder)) {
 		header->holder = identify(sys(getpid));
 		STORE(header->exit, 0);
@@ -278,7 +275,7 @@ bool claim_for_mpi(struct claim *claim)
 {
 	// Outside its namespace, this process's pid is another's.
 	if (claim->page && claim->page->annex.pid_space != pid_space()) {
-		veil(claim, VEIL_CONTAINER);
+		mark_unseen(claim, UNSEEN_CONTAINER);
 		let_go(claim);
 		return false;
 	}

@@ -26,7 +26,7 @@ static bool in_task_script(char **env)
 	if (!equal(context, "prolog_task"))
 		return equal(context, "epilog_task");
 	long task = parse_number(variable(env, "SLURM_TASK_PID"));
-	if (!after_prefix(status_of(task).name, "slurmstepd"))
+	if (!after_prefix(status_of(task).name, STEP_DAEMON))
 		return false;
 	long ancestor = sys(getppid);
 	for (int depth = 0; depth < 32 && ancestor > 1 && ancestor != task; depth++)
@@ -90,17 +90,17 @@ bool configure(struct claim *claim, const char *library)
 // load. first_env is the environment as the kernel gave it.
 void pass_on(struct claim *claim, char **first_env, const char *library, char **argv)
 {
-	bool slurm = is_named(argv[0], "srun\0sbatch\0salloc\0");
+	bool slurm = is_named(argv[0], SLURM_CLIENTS);
 	if (slurm && is_opted_out(claim->env)) {
 		claim->env = with_variable(claim->env, "SLURM_RANKWATCH_DISABLE", "1");
 	} else if (slurm && leave_out_of_pyxis(claim->env, library, argv)) {
 		say_unwatched(claim->env, "the container is not given the probe's folder; add that to --container-mounts");
 	} else if (slurm) {
 		claim->env = pass_through_slurm(claim->env, library, argv);
-	} else if (is_named(argv[0], "qrsh\0")) {
+	} else if (is_named(argv[0], TASK_SHELLS)) {
 		pass_through_qrsh(claim->env, library, argv);
-	} else if (is_named(argv[0], "apptainer\0singularity\0")) {
-		veil(claim, VEIL_CONTAINER);
+	} else if (is_named(argv[0], CONTAINERS)) {
+		mark_unseen(claim, UNSEEN_CONTAINER);
 		carry_into_container(first_env, library);
 		claim->env = with_variable(claim->env, "LD_PRELOAD", variable(first_env, "LD_PRELOAD"));
 	}

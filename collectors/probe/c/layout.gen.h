@@ -37,8 +37,8 @@ enum {
 	ROUTE_UNREAD_FILE = 4,
 	ROUTE_DEVICE = 5,
 	ROUTE_TERMINAL = 6,
-	VEIL_CONTAINER = 1,
-	VEIL_LIBC = 2,
+	UNSEEN_CONTAINER = 1,
+	UNSEEN_LIBC = 2,
 	ESCAPE_ERRORS = 1,
 	ESCAPE_REVOKE = 2,
 	ESCAPE_CALLBACK = 4,
@@ -170,7 +170,7 @@ struct annex {
 	uint64_t channels[2];
 	uint32_t routes[2];
 	uint32_t ending;
-	uint32_t veil;
+	uint32_t why_unseen;
 	uint32_t escapes;
 	char binary[2];
 	char _[2];

@@ -5,12 +5,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-// The variables that say who a rank is and how its MPI is set up. The collector
-// chooses which of them leave the node.
-#define KEPT_VARIABLES                                                                           \
-	"OMPI_\0PMI\0PRTE_\0MPI\0I_MPI_\0MV2_\0HYDRA_\0PALS_\0UCX_\0UCC_\0FI_\0PSM\0NCCL_\0OMP_\0" \
-	"SLURM\0SGE_\0JOB_\0RESTARTED=\0QUEUE=\0NSLOTS=\0PE=\0USER=\0LD_PRELOAD=\0RANKWATCH_\0"
-
 // make_folder refuses a folder that another user has made or could write to.
 bool make_folder(const char *folder)
 {

@@ -12,8 +12,6 @@
 #define SHELLS "sh\0bash\0dash\0zsh\0ksh\0ksh93\0mksh\0csh\0bsd-csh\0tcsh\0fish\0"
 // These hand a log on as it is.
 #define COPIERS "tee\0cat\0less\0ts\0"
-// These carry a stream to another host, where we cannot follow.
-#define CARRIERS "slurmstepd\0sge_shepherd\0"
 
 enum { LONGEST_PIPELINE = 8, DEEPEST_FAMILY = 64, PIPELINE_MS = 1000 };
 

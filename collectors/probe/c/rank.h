@@ -65,7 +65,7 @@ void pass_on(struct claim *claim, char **first_env, const char *library, char **
 bool claim_at_start(struct claim *claim, const char *program);
 void claim_for_exec(struct claim *claim);
 bool claim_for_mpi(struct claim *claim);
-void veil(struct claim *claim, uint32_t why);
+void mark_unseen(struct claim *claim, uint32_t why);
 void end_claim(struct claim *claim, int status);
 
 // piped.c

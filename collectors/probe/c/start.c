@@ -126,7 +126,7 @@ static void set_up(char **argv)
 		switched_on = claim_at_start(&own_claim, program);
 		// Only glibc binds calls to the wrappers.
 		if (!gnu_get_libc_version)
-			veil(&own_claim, VEIL_LIBC);
+			mark_unseen(&own_claim, UNSEEN_LIBC);
 	}
 	if (argv)
 		pass_on(&own_claim, environ, own_library, argv);

@@ -33,7 +33,7 @@ func layoutHeader() string {
 		{"ROUTE_NONE", layout.RouteNone}, {"ROUTE_RELAYED", layout.RouteRelayed}, {"ROUTE_FILE", layout.RouteFile},
 		{"ROUTE_SHARED_FILE", layout.RouteSharedFile}, {"ROUTE_UNREAD_FILE", layout.RouteUnreadFile},
 		{"ROUTE_DEVICE", layout.RouteDevice}, {"ROUTE_TERMINAL", layout.RouteTerminal},
-		{"VEIL_CONTAINER", layout.VeilContainer}, {"VEIL_LIBC", layout.VeilLibc},
+		{"UNSEEN_CONTAINER", layout.UnseenContainer}, {"UNSEEN_LIBC", layout.UnseenLibc},
 		{"ESCAPE_ERRORS", layout.EscapeErrors}, {"ESCAPE_REVOKE", layout.EscapeRevoke}, {"ESCAPE_CALLBACK", layout.EscapeCallback},
 		{"SPARE_TASKS", layout.SpareTasks}, {"COLLECTOR_MIB", layout.CollectorMiB},
 		{"PHASE_BEFORE_INIT", int(wire.BeforeInit)}, {"PHASE_INITIALIZING", int(wire.Initializing)},

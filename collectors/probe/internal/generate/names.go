@@ -2,21 +2,18 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
 )
 
-// namesHeader has package identity's lists, in the form that FOR_EACH reads.
+// namesHeader has the table of launchers, in the form that FOR_EACH reads.
 func namesHeader() string {
-	var out strings.Builder
-	out.WriteString("#pragma once\n\n")
-	define := func(name string, items []string) {
-		fmt.Fprintf(&out, "#define %s \"%s\\0\"\n", name, strings.Join(items, `\0`))
+	header := fmt.Sprintf("// collectors/identity/launchers.go says what these mean.\n#pragma once\n\n#define STEP_DAEMON %q\n", identity.StepDaemon)
+	for _, name := range slices.Sorted(maps.Keys(identity.Lists())) {
+		header += fmt.Sprintf("#define %s \"%s\\0\"\n", name, strings.Join(identity.Lists()[name], `\0`))
 	}
-	define("RANK_VARIABLES", identity.RankVariables())
-	define("MPIRUNS", identity.Mpiruns)
-	define("DAEMONS", identity.Daemons)
-	define("OTHER_LAUNCHERS", identity.OtherLaunchers)
-	return out.String()
+	return header
 }

@@ -75,10 +75,10 @@ const (
 	RouteTerminal   = 6 // the user's own
 )
 
-// Values of Annex.Veil: what keeps the rank's MPI calls from being seen.
+// Values of Annex.WhyUnseen: what keeps the rank's MPI calls from being seen.
 const (
-	VeilContainer = 1
-	VeilLibc      = 2 // it is not glibc
+	UnseenContainer = 1
+	UnseenLibc      = 2 // it is not glibc
 )
 
 // Bits of Annex.Escapes: how a call could return without its peers.
@@ -150,15 +150,15 @@ type Header struct {
 
 // Annex is the rest of the header.
 type Annex struct {
-	Relay    Process
-	PidSpace uint64    // the inode of the namespace that the page's pids are of
-	Channels [2]uint64 // what tells the rank's end of each relayed stream
-	Routes   [2]uint32
-	Ending   uint32 // the claimer is exiting
-	Veil     uint32
-	Escapes  uint32
-	Binary   [2]uint8 // set for a stream that is found not to be text, here or by the collector
-	_        [2]byte
+	Relay     Process
+	PidSpace  uint64    // the inode of the namespace that the page's pids are of
+	Channels  [2]uint64 // what tells the rank's end of each relayed stream
+	Routes    [2]uint32
+	Ending    uint32 // the claimer is exiting
+	WhyUnseen uint32
+	Escapes   uint32
+	Binary    [2]uint8 // set for a stream that is found not to be text, here or by the collector
+	_         [2]byte
 }
 
 // Process names a process for good: ids are reused, but not with the same start.
