@@ -80,11 +80,18 @@ type ThreadStack struct {
 // StackFrame is one function on a stack.
 type StackFrame struct {
 	Site
-	Module string `json:"module,omitempty"`
+	Language Language `json:"language,omitempty" doc:"Absent for native code"`
+	Module   string   `json:"module,omitempty"`
 	// Call is the C name of the MPI call, on the frame by which the application
 	// entered MPI.
 	Call string `json:"call,omitempty"`
 }
+
+// Language is what runs a frame: the processor, or an interpreter of that name.
+type Language string
+
+// Native is empty, so a frame that names no language is native.
+const Native Language = ""
 
 // SignalFrame is the Function of the frame between a signal's handler and the
 // code that it interrupted.

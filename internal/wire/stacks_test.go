@@ -32,6 +32,17 @@ func TestStacksSurviveEncoding(t *testing.T) {
 	}
 }
 
+func TestAFrameIsNativeUnlessItNamesALanguage(t *testing.T) {
+	report, err := DecodeStacks(zipped([]byte(`{"frames":[{"function":"main"},{"function":"main","language":"python"}],
+		"traces":["AAE="],"stacks":[{"threads":[{"trace":0}]}]}`)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if frames := report.Stacks[0].Threads[0].Frames; frames[0].Language != Native || frames[1].Language != "python" {
+		t.Errorf("the frames are %+v", frames)
+	}
+}
+
 func TestBadStacksAreRefusedWithTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"traces":["AA=="]}`:                                   "frame 0 is not in the report",

@@ -90,7 +90,7 @@ func isWaiting(frame wire.StackFrame) bool {
 	name := strings.ToLower(frame.Function)
 	for _, word := range []string{"progress", "poll", "yield", "_wait", "_test", "_fence", "barrier", "pmix_", "pmi_", "pmi2_", "pmiu_", "cq_read"} {
 		if strings.Contains(name, word) {
-			return true
+			return frame.Language == wire.Native
 		}
 	}
 	return false

@@ -24,7 +24,7 @@ const (
 	unknownOuter = "(outer frames unknown)"
 )
 
-// Node is what is known of one host's ranks.
+// Node is what is known of one node's ranks.
 type Node struct {
 	Name string
 	// Ranks are its latest heartbeats.
@@ -128,7 +128,7 @@ func (b *builder) add(rank int32, thread *wire.ThreadStack) {
 		step(&wire.StackFrame{Site: wire.Site{Function: unknownOuter}})
 	}
 	outermost := len(thread.Frames) - 1
-	for outermost > 0 && isStartUp(thread.Frames[outermost].Function) {
+	for outermost > 0 && isStartUp(thread.Frames[outermost]) {
 		outermost--
 	}
 	for i := outermost; i >= 0 && at.Function != elsewhere; i-- {
@@ -139,12 +139,12 @@ func (b *builder) add(rank int32, thread *wire.ThreadStack) {
 	}
 }
 
-// isStartUp reports whether a function is one of those by which the C library
+// isStartUp reports whether a frame is one of those by which the C library
 // starts every program and thread.
-func isStartUp(function string) bool {
-	switch function {
+func isStartUp(frame wire.StackFrame) bool {
+	switch frame.Function {
 	case "_start", "__libc_start_main", "__libc_start_call_main", "clone", "clone3", "__clone3", "start_thread":
-		return true
+		return frame.Language == wire.Native
 	}
 	return false
 }

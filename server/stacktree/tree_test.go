@@ -1,6 +1,7 @@
 package stacktree
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -64,6 +65,15 @@ Pending sends and receives:
 	}
 	if !strings.Contains(tree.Text(true), "yield") {
 		t.Error("the full text hides MPI's frames")
+	}
+}
+
+func TestFramesOfTwoLanguagesStayApartWhenStored(t *testing.T) {
+	python := stack(1, "main")
+	python.Threads[0].Frames[0].Language = "python"
+	stored, err := json.Marshal(Merge(2, []Node{{Stacks: []wire.Stack{stack(0, "main"), python}}}, time.Time{}).Branches)
+	if want := `[{"function":"main","ranks":"0"},{"function":"main","language":"python","ranks":"1"}]`; err != nil || string(stored) != want {
+		t.Errorf("got %s, %v", stored, err)
 	}
 }
 
