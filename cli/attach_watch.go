@@ -34,8 +34,8 @@ const (
 	attachSamples = 3
 )
 
-// sight is what attach has made of a launch.
-type sight struct {
+// attachResult is what attach has found out about a launch.
+type attachResult struct {
 	Found   int             `json:"found"`
 	Size    int             `json:"size"`
 	Verdict api.Verdict     `json:"verdict"`
@@ -111,7 +111,7 @@ func (a *attachment) name() string {
 
 // observe waits until every rank has been seen to move, or some have stood still
 // for long enough to count.
-func (a *attachment) observe(ctx context.Context) sight {
+func (a *attachment) observe(ctx context.Context) attachResult {
 	stallAfter := cmp.Or(a.stallAfter, attachStallAfter)
 	a.note("sampling, to see which ranks stand still for %s", stallAfter)
 	// The margin is for a node that is slow to send its first stacks.
@@ -148,7 +148,7 @@ func settled(nodes []attach.Node, stallAfter time.Duration) bool {
 	return allMove || watched >= stallAfter+margin && !undecided || watched >= 2*stallAfter+margin
 }
 
-func (a *attachment) judge(stallAfter time.Duration) sight {
+func (a *attachment) judge(stallAfter time.Duration) attachResult {
 	now := time.Now()
 	launch := diagnose.Launch{Size: a.launch.Size, StartedAt: now.Add(-a.launch.Job.Age - stallAfter)}
 	var sampled []stacktree.Node
@@ -164,14 +164,14 @@ func (a *attachment) judge(stallAfter time.Duration) sight {
 		}
 		sampled = append(sampled, part)
 	}
-	s := sight{Found: a.launch.Ranks.Len(), Size: a.launch.Size, Stacks: stacktree.Merge(a.launch.Size, sampled, now), nodes: launch.Nodes}
+	s := attachResult{Found: a.launch.Ranks.Len(), Size: a.launch.Size, Stacks: stacktree.Merge(a.launch.Size, sampled, now), nodes: launch.Nodes}
 	launch.Differences = s.Stacks.Differences
 	// So short a look cannot show that a stall is for good.
 	s.Verdict, s.states = explain.Verdict(launch, now, diagnose.Limits{StallAfter: stallAfter, HungAfter: 24 * time.Hour})
 	return s
 }
 
-func (a *attachment) print(ctx context.Context, s sight) error {
+func (a *attachment) print(ctx context.Context, s attachResult) error {
 	if a.reportFormat != "" {
 		return a.report(s).Write(ctx, a.out, a.reportFormat)
 	}
@@ -190,7 +190,7 @@ func (a *attachment) print(ctx context.Context, s sight) error {
 	return err
 }
 
-func (a *attachment) report(s sight) report.Report {
+func (a *attachment) report(s attachResult) report.Report {
 	job := a.launch.Job
 	facts := []report.Fact{{Label: "User", Value: job.User}, {Label: "Found", Value: describeLaunch(a.launch)}}
 	if job.SchedulerID != "" {
@@ -202,7 +202,7 @@ func (a *attachment) report(s sight) report.Report {
 	}
 }
 
-func (a *attachment) save(ctx context.Context, s sight) error {
+func (a *attachment) save(ctx context.Context, s attachResult) error {
 	if a.reportFile == "" {
 		return nil
 	}

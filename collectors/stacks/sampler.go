@@ -41,18 +41,18 @@ type Sampler struct {
 	mu sync.Mutex
 	// busy holds a channel for each process being read, closed when that is over.
 	busy map[int]chan struct{}
-	// calm has the pulse of each thread when it was last held.
-	calm map[int]pulse
+	// stoppable has the usage of each thread when it was last held.
+	stoppable map[int]usage
 }
 
 // NewSampler returns a sampler that names frames through table.
 func NewSampler(table *symbols.Table) *Sampler {
 	return &Sampler{
-		symbols:  table,
-		unwinder: unwind.New(unwind.Host()),
-		buffers:  sync.Pool{New: func() any { return new([copiedBytes]byte) }},
-		busy:     map[int]chan struct{}{},
-		calm:     map[int]pulse{},
+		symbols:   table,
+		unwinder:  unwind.New(unwind.Host()),
+		buffers:   sync.Pool{New: func() any { return new([copiedBytes]byte) }},
+		busy:      map[int]chan struct{}{},
+		stoppable: map[int]usage{},
 	}
 }
 
@@ -93,7 +93,7 @@ func (s *Sampler) Sample(ctx context.Context, pid int) Sample {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	if !s.claim(ctx, pid) {
-		return explain(pid, ctx.Err())
+		return whyMissing(pid, ctx.Err())
 	}
 	answer := make(chan Sample, 1)
 	go func() {
@@ -104,7 +104,7 @@ func (s *Sampler) Sample(ctx context.Context, pid int) Sample {
 	case sample := <-answer:
 		return sample
 	case <-ctx.Done():
-		return explain(pid, ctx.Err())
+		return whyMissing(pid, ctx.Err())
 	}
 }
 
@@ -139,15 +139,15 @@ func (s *Sampler) release(pid int) {
 func (s *Sampler) read(ctx context.Context, pid int) Sample {
 	tids, err := proc.TIDs(pid)
 	if err != nil {
-		return explain(pid, err)
+		return whyMissing(pid, err)
 	}
 	process, err := s.symbols.Process(pid)
 	if err != nil {
-		return explain(pid, err)
+		return whyMissing(pid, err)
 	}
 	buffer, _ := s.buffers.Get().(*[copiedBytes]byte)
 	defer s.buffers.Put(buffer)
-	reader := threadReader{sampler: s, pid: pid, process: process, stack: stackCopy{buffer: buffer[:]}, patience: time.Now().Add(calmWithin)}
+	reader := threadReader{sampler: s, pid: pid, process: process, stack: stackCopy{buffer: buffer[:]}, patience: time.Now().Add(stoppableWithin)}
 
 	var sample Sample
 	for _, tid := range tids[:min(len(tids), wire.MaxStackThreads)] { // the main thread is listed first
@@ -155,14 +155,14 @@ func (s *Sampler) read(ctx context.Context, pid int) Sample {
 		if err == nil && len(thread.Frames) > 0 {
 			sample.Threads = append(sample.Threads, thread)
 		} else if tid == pid && !isZombie(pid) {
-			return explain(pid, err)
+			return whyMissing(pid, err)
 		}
 		if ctx.Err() != nil {
 			break
 		}
 	}
 	if len(sample.Threads) == 0 {
-		return explain(pid, nil)
+		return whyMissing(pid, nil)
 	}
 	if i := slices.IndexFunc(sample.Threads, inMPI); i > 0 {
 		sample.Threads[0], sample.Threads[i] = sample.Threads[i], sample.Threads[0]
@@ -176,8 +176,8 @@ func inMPI(thread Thread) bool {
 	return call != ""
 }
 
-// explain says why a process has no stack.
-func explain(pid int, cause error) Sample {
+// whyMissing says why a process has no stack.
+func whyMissing(pid int, cause error) Sample {
 	stat, err := proc.ReadStat(pid)
 	switch {
 	case err != nil || stat.State.Gone():

@@ -43,9 +43,9 @@ type threadReader struct {
 }
 
 // read never stops a thread that is asleep: the kernel tells its stack pointer and
-// its instruction. See calm.go for one that runs.
+// its instruction. See stoppable.go for one that runs.
 func (r *threadReader) read(tid int) (Thread, error) {
-	var watch vigil
+	var watch sinceSleep
 	for {
 		stat, err := proc.ReadThread(r.pid, tid)
 		if err != nil {
@@ -55,15 +55,15 @@ func (r *threadReader) read(tid int) (Thread, error) {
 		if stat.State == wire.ProcStopped || stat.State.Gone() {
 			return r.readHeld(thread)
 		}
-		now := readPulse(r.pid, tid, stat.UserCPU)
-		calm := watch.calm(now) || r.sampler.stillCalm(tid, now)
+		now := readUsage(r.pid, tid, stat.UserCPU)
+		stoppable := watch.stoppable(now) || r.sampler.stillStoppable(tid, now)
 		nap, asleep, err := readSleep(r.pid, tid)
 		switch {
 		case err != nil:
 			return thread, err
 		case asleep && r.readAsleep(&thread, nap):
 			return thread, nil
-		case !asleep && calm:
+		case !asleep && stoppable:
 			return r.readHeld(thread)
 		case time.Now().After(r.patience):
 			return thread, errInSystemCalls
@@ -77,7 +77,7 @@ func (r *threadReader) readHeld(thread Thread) (Thread, error) {
 	held, err := pause(thread.TID, func(got unwind.Registers) {
 		registers = got
 		r.stack.take(r.process, got)
-		r.sampler.rememberCalm(r.pid, thread.TID)
+		r.sampler.rememberStoppable(r.pid, thread.TID)
 	})
 	if err == nil {
 		thread.Held = held
