@@ -1,9 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -38,7 +35,7 @@ type member struct {
 func (c *comm) whole() bool { return len(c.members) == c.size }
 
 // comm returns a communicator, or nil if no rank knows of it.
-func (s *scene) comm(id wire.CommID) *comm {
+func (s *snapshot) comm(id wire.CommID) *comm {
 	if s.comms == nil {
 		s.joinComms()
 	}
@@ -48,7 +45,7 @@ func (s *scene) comm(id wire.CommID) *comm {
 	return s.lastComm
 }
 
-func (s *scene) joinComms() {
+func (s *snapshot) joinComms() {
 	world := &comm{id: wire.World, size: len(s.ranks), members: make([]member, 0, len(s.ranks))}
 	s.comms = map[wire.CommID]*comm{wire.World: world}
 	for i := range s.ranks {
@@ -65,12 +62,12 @@ func (s *scene) joinComms() {
 	}
 }
 
-func (s *scene) addViews(worldRank int32, r *rank, world *comm) {
+func (s *snapshot) addViews(worldRank int32, r *rank, world *comm) {
 	for i := range r.Detail.Comms {
 		view := &r.Detail.Comms[i]
 		m := member{rank: worldRank, view: view, position: view.Position}
 		// Freeing waits for nobody, so a rank that has done it has just left.
-		if n := len(view.Recent); n > 0 && view.ID != wire.World && view.Recent[n-1].Call == "MPI_Comm_free" && r.activity.Call != "MPI_Comm_free" {
+		if n := len(view.Recent); n > 0 && view.ID != wire.World && s.traits(view.Recent[n-1].Call).Leaves && r.activity.Call != view.Recent[n-1].Call {
 			m.position--
 		}
 		if view.ID == wire.World {
@@ -114,7 +111,7 @@ func (r *rank) view(id wire.CommID) *wire.Comm {
 }
 
 // peerOf returns the world rank of the member that from addresses as peer.
-func (s *scene) peerOf(from *rank, id wire.CommID, peer int32) int32 {
+func (s *snapshot) peerOf(from *rank, id wire.CommID, peer int32) int32 {
 	if id == wire.World {
 		if peer < 0 || int(peer) >= len(s.ranks) {
 			return unknownRank
@@ -160,20 +157,5 @@ func (c *comm) peerSide(view *wire.Comm) uint8 {
 	return 1 - c.sideOf(view)
 }
 
-// commName names a communicator as a rank knows it, without joining any. Two
-// of the same name are told apart by their ids.
-func (r *rank) commName(id wire.CommID) string {
-	view := r.view(id)
-	switch {
-	case id == 0:
-		return ""
-	case view != nil && view.Name != "":
-		if slices.ContainsFunc(r.Detail.Comms, func(other wire.Comm) bool { return other.Name == view.Name && other.ID != id }) {
-			return fmt.Sprintf("%s [%04x]", view.Name, uint16(id))
-		}
-		return view.Name
-	case id == wire.World:
-		return "MPI_COMM_WORLD"
-	}
-	return fmt.Sprintf("communicator %04x", uint16(id))
-}
+// commName names a communicator as a rank knows it, without joining any.
+func (r *rank) commName(id wire.CommID) string { return r.Detail.CommName(id) }

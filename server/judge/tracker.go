@@ -56,7 +56,7 @@ type tracker struct {
 	differsSince, okSince time.Time
 	restsUntil            time.Time // on this server's clock
 	dyingSince            time.Time
-	pace                  diagnose.Pace
+	pace                  diagnose.StragglerTracker
 	pacedAt               time.Time
 	straggler             *api.Finding
 }
@@ -159,8 +159,8 @@ func (t *tracker) addStraggler(v *api.Verdict, launch diagnose.Launch, states []
 	if v.Health == api.OK && len(launch.Nodes) > 0 && launch.Nodes[0].SampledAt.After(t.pacedAt) {
 		t.pacedAt, t.straggler = launch.Nodes[0].SampledAt, nil
 		t.pace.Observe(launch, states)
-		if f, found := t.pace.Straggler(launch); found {
-			t.straggler = &f
+		if s, found := t.pace.Stragglers(launch); found {
+			t.straggler = new(explain.Stragglers(s))
 		}
 	}
 	if t.straggler != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -89,7 +90,7 @@ func isWaiting(frame wire.StackFrame) bool {
 	name := strings.ToLower(frame.Function)
 	for _, word := range []string{"progress", "poll", "yield", "_wait", "_test", "_fence", "barrier", "pmix_", "pmi_", "pmi2_", "pmiu_", "cq_read"} {
 		if strings.Contains(name, word) {
-			return true
+			return frame.Language == wire.Native
 		}
 	}
 	return false
@@ -98,9 +99,7 @@ func isWaiting(frame wire.StackFrame) bool {
 // mayBeRoot reports whether a rank may be the root of the call, whose work
 // differs from the others' by design. Without the probe any rank may be.
 func mayBeRoot(e entry, call string) bool {
-	rooted := []string{"MPI_Bcast", "MPI_Gather", "MPI_Gatherv", "MPI_Scatter", "MPI_Scatterv", "MPI_Reduce",
-		"MPI_Comm_spawn", "MPI_Comm_spawn_multiple", "MPI_Comm_accept", "MPI_Comm_connect"}
-	if !slices.Contains(rooted, strings.TrimSuffix(call, "_c")) {
+	if !calls.Named(call).Rooted {
 		return false
 	}
 	if e.beat == nil || e.beat.Detail == nil {
