@@ -48,6 +48,7 @@ func TestOnlyLogsAreStored(t *testing.T) {
 		"to a file":           {`RUN MPIRUN cat key >log`, "secret\n", ""},
 		"through tee":         {`RUN MPIRUN cat key 2>&1 | tee log`, "secret\n", ""},
 		"a script's tee":      {`RUN bash -c 'exec > >(tee log); MPIRUN cat key'`, "secret\n", ""},
+		"a tee that is late":  {`RUN bash -c 'exec > >(for ((i = 0; i < 3000; i++)); do :; done; tee log); MPIRUN cat key'`, "secret\n", ""},
 		"to what started run": {python + ` RUN MPIRUN cat key`, "secret\n", ""},
 		"piped":               {`RUN MPIRUN sh -c 'cat key; echo warning >&2' | md5sum`, "warning\n", piped},
 		"piped in the job":    {`RUN sh -c 'MPIRUN cat key | md5sum'`, "", piped},

@@ -44,17 +44,32 @@ static bool is_busy_shell(long pid)
 	return state == 'R' || state == 'D';
 }
 
-// is_being_built reports whether the shell, or a copy of it, may have yet to start a reader.
-static bool is_being_built(long shell)
+static bool is_ours(long pid)
+{
+	long parent = status_of(pid).parent;
+	return parent == sys(getpid) || status_of(parent).parent == sys(getpid);
+}
+
+// is_being_built reports whether a shell may have yet to start a reader: the pipe's maker, a
+// copy of it, or a copy of the shell that this process was before it ran its last command.
+static bool is_being_built(long maker)
 {
 	struct listing processes;
 	long session = sys(getsid, 0);
-	bool busy = is_busy_shell(shell);
+	bool by_shell = is_shell(maker), busy = is_busy_shell(maker);
 	open_listing(&processes, "/proc");
 	for (long pid; !busy && (pid = next_number(&processes));)
-		busy = sys(getsid, pid) == session && is_busy_shell(pid);
+		busy = sys(getsid, pid) == session && is_busy_shell(pid) && (by_shell || is_ours(pid));
 	sys(close, processes.fd);
 	return busy;
+}
+
+// await_pipeline looks twice, as one look can miss a child whose parent has just gone to sleep.
+static void await_pipeline(long maker, int64_t until)
+{
+	for (int quiet = 0; quiet < 2 && now_ms() < until;)
+		if (!(quiet = is_being_built(maker) ? 0 : quiet + 1))
+			nap();
 }
 
 // reader_of returns a process that has the pipe as its stdin, or 0. A shell is the last
@@ -98,12 +113,12 @@ static const char *fate_of(const struct claim *claim, int fd, const char *inheri
 			return *inherited ? inherited : UNSEEN;
 		if (is_socket) // as ksh93's pipelines are; /proc does not show the other end
 			return is_shell(maker) ? PIPED : LOG;
-		while (is_shell(maker) && is_being_built(maker) && now_ms() < until)
-			nap();
+		await_pipeline(maker, until);
 		// With no such reader the maker collects it: as a value, unless it only runs rankwatch.
 		if (!(writer = reader_of(&pipe)))
 			return outside && !is_shell(maker) ? LOG : PIPED;
-		if (!is_named(status_of(writer).name, COPIERS))
+		// An exec changes the executable first, and the name a moment later.
+		if (!is_named(status_of(writer).name, COPIERS) && !is_named(program_of(writer).chars, COPIERS))
 			break;
 	}
 	return PIPED;
