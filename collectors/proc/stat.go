@@ -14,7 +14,10 @@ import (
 // Tick is the unit in which Linux reports CPU time, on every architecture.
 const Tick = 10 * time.Millisecond
 
-const statBytes = 1024
+const (
+	statBytes     = 1024
+	signalledFlag = 0x400 // the kernel's PF_SIGNALED
+)
 
 // Stat is a process's or a thread's stat file.
 type Stat struct {
@@ -24,6 +27,7 @@ type Stat struct {
 	State       wire.ProcState
 	Exit        uint8
 	Traced      bool // stopped by a debugger, not by a signal
+	Dying       bool // a signal is ending it, which takes a while if it is large
 	PPID        int
 	Threads     int
 	CPU         time.Duration
@@ -71,6 +75,7 @@ func parseStat(text []byte) (Stat, error) {
 	stat := Stat{
 		Name:        string(text[first+1 : last]),
 		Traced:      text[last+2] == 't',
+		Dying:       field[9]&signalledFlag != 0 || field[31]&(1<<(unix.SIGKILL-1)) != 0 || field[52] == uint64(unix.SIGKILL),
 		PPID:        int(field[4]),
 		CPU:         time.Duration(field[14]+field[15]) * Tick,
 		UserCPU:     time.Duration(field[14]) * Tick,

@@ -16,6 +16,9 @@ const (
 	maxHelpers = 32
 	// searchEvery is how often they are looked for while it has none.
 	searchEvery = 2500 * time.Millisecond
+	// dyingFor is how long a process that is being killed keeps its last state. After that
+	// it is stuck in the kernel or dumping core, which is worth showing.
+	dyingFor = 5 * time.Second
 )
 
 // Hints are what the probe knows of the time since the last sample. The zero
@@ -38,6 +41,7 @@ type Tracker struct {
 	pid     int
 	state   wire.ProcState
 	exit    uint8
+	stateAt time.Duration
 
 	last     proc.Sample
 	lastAt   time.Duration
@@ -87,7 +91,7 @@ func (t *Tracker) Close() {
 // tell: State, Exit, the rates, SinceOutput, SinceFileIO and SinceCPU.
 func (t *Tracker) Sample(now time.Duration, hints Hints) wire.Rank {
 	var beat wire.Rank
-	if sample, ok := t.read(); ok {
+	if sample, ok := t.read(now); ok {
 		beat.RSSMiB = uint32(sample.RSS >> 20)
 		if t.sampled && now > t.lastAt {
 			t.compare(&beat, sample, now, hints)
@@ -101,7 +105,7 @@ func (t *Tracker) Sample(now time.Duration, hints Hints) wire.Rank {
 	return beat
 }
 
-func (t *Tracker) read() (proc.Sample, bool) {
+func (t *Tracker) read(now time.Duration) (proc.Sample, bool) {
 	if t.process == nil {
 		return proc.Sample{}, false
 	}
@@ -116,8 +120,11 @@ func (t *Tracker) read() (proc.Sample, bool) {
 		t.state = wire.ProcUnknown
 	case sample.Traced && !t.last.Traced:
 		// Taking a stack stops a rank for an instant. A debugger is still there next time.
+	case sample.Dying && !sample.State.Gone() && t.sampled && now-t.stateAt < dyingFor:
+		// The kernel wakes it to end it, which is no sign of life.
+		return sample, false
 	default:
-		t.state, t.exit = sample.State, sample.Exit
+		t.state, t.exit, t.stateAt = sample.State, sample.Exit, now
 	}
 	if t.state.Gone() {
 		t.Close()

@@ -95,6 +95,22 @@ func TestASleeperIsIdleUntilItIsKilled(t *testing.T) {
 	await(t, tracker, func(beat wire.Rank) bool { return beat.State == wire.ProcKilled && beat.Exit == uint8(syscall.SIGKILL) })
 }
 
+func TestAStoppedProcessDoesNotWakeToDie(t *testing.T) {
+	// Much memory and a second thread make its death slow.
+	cmd, tracker := track(t, `exec python3 -c '
+import os, signal, threading, time
+memory = b"x" * (200 << 20)
+threading.Thread(target=time.sleep, args=[100]).start()
+os.kill(os.getpid(), signal.SIGSTOP)'`)
+	await(t, tracker, func(beat wire.Rank) bool { return beat.State == wire.ProcStopped })
+	_ = cmd.Process.Kill()
+	for state := wire.ProcStopped; state != wire.ProcKilled; {
+		if state = tracker.Sample(tracker.stateAt, Hints{}).State; state != wire.ProcStopped && state != wire.ProcKilled {
+			t.Fatalf("on its way it was %v", state)
+		}
+	}
+}
+
 func TestAReusedPidIsNotFollowed(t *testing.T) {
 	cmd, _ := track(t, "exec sleep 100")
 	if beat := Track(cmd.Process.Pid, proc.Tick, 0).Sample(0, Hints{}); beat.State != wire.ProcVanished {
