@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"cmp"
+
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -158,4 +160,6 @@ func (c *comm) peerSide(view *wire.Comm) uint8 {
 }
 
 // commName names a communicator as a rank knows it, without joining any.
-func (r *rank) commName(id wire.CommID) string { return r.Detail.CommName(id) }
+func (r *rank) commName(id wire.CommID) string {
+	return cmp.Or(r.Rank, &wire.Rank{}).Detail.CommName(id)
+}
