@@ -15,14 +15,21 @@ type More struct {
 	Next string `json:"next" doc:"The cursor of the next page; empty on the last."`
 }
 
-// These are in the API's types, and in what collectors send too.
 type (
-	RankSet   = rankset.Set    // written as "0-63,96"
-	Site      = wire.Site      // a place in a program
-	Scheduler = wire.Scheduler // such as "slurm", or "none"
-	JobState  = wire.JobState
-	Record    = wire.Record  // what a scheduler knows of a job
-	Listing   = wire.Listing // all of a cluster's records
-	Receipt   = wire.Receipt // the answer to a listing
-	Outcome   = wire.Outcome // what came of an order in a receipt
+	// RankSet is written as "0-63,96".
+	RankSet = rankset.Set
+	// Site is a place in a program.
+	Site = wire.Site
+	// Scheduler is a name such as "slurm", or "none".
+	Scheduler = wire.Scheduler
+	// JobState is a job's state, whatever its scheduler calls it.
+	JobState = wire.JobState
+	// Record is what a scheduler knows of a job.
+	Record = wire.Record
+	// Listing is all of a cluster's records.
+	Listing = wire.Listing
+	// Receipt is the answer to a listing.
+	Receipt = wire.Receipt
+	// Outcome is what came of an order in a receipt.
+	Outcome = wire.Outcome
 )

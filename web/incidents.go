@@ -28,17 +28,19 @@ func (p *Pages) incidents(w http.ResponseWriter, r *http.Request) error {
 // handleIncident acknowledges an incident or, if the form has a period, mutes it.
 func (p *Pages) handleIncident(w http.ResponseWriter, r *http.Request) error {
 	ctx, who := r.Context(), auth.From(r.Context())
-	var incident api.Incident
-	var err error
+	incident, err := p.read.Incident(ctx, who, pathID(r))
+	if err != nil {
+		return err
+	}
 	switch mute := r.PostFormValue("mute"); {
 	case mute != "":
 		period, parseErr := time.ParseDuration(mute)
 		if parseErr != nil || period < 0 {
 			return api.Refuse(http.StatusBadRequest, "mute must be a period such as 8h, not %q", mute)
 		}
-		incident, err = p.act.Mute(ctx, who, pathID(r), period)
+		_, err = p.act.Mute(ctx, who, incident.ID, period)
 	case r.PostFormValue("acknowledge") != "":
-		incident, err = p.act.Acknowledge(ctx, who, pathID(r))
+		_, err = p.act.Acknowledge(ctx, who, incident.ID)
 	default:
 		err = api.Refuse(http.StatusBadRequest, "the form has neither acknowledge nor mute")
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/views"
 )
 
@@ -38,10 +39,10 @@ func nothingToJudge(job api.Job) api.Verdict {
 	switch {
 	case job.UnwatchedReason != "":
 		verdict.Summary = "The job is unwatched: " + job.UnwatchedReason + "."
-	case job.StartedAt == nil && !job.Watched && job.EndedAt == nil:
+	case job.State == wire.Pending:
 		verdict.Summary = "The job has not started."
 	case !job.Watched:
-		verdict.Summary = "The job is unwatched: no collector has reported on it."
+		verdict.Summary = "No rank has reported, nor any collector: the job is unwatched."
 		verdict.NextStep = "Launch it with `rankwatch run -- ...`, or use `rankwatch attach` while it runs."
 	case job.EndedAt != nil:
 		verdict.Summary = "The job ended before any rank reported."
