@@ -105,9 +105,7 @@ func pageBytes(b *testing.B, collector procfs.Proc) (total uint64) {
 	b.Helper()
 	environ, err := collector.Environ()
 	check(b, err)
-	pages, err := probe.List(identity.Parse(environ)[probe.EnvDir])
-	check(b, err)
-	for _, page := range pages {
+	for _, page := range probe.List(identity.Parse(environ)[probe.EnvDir]) {
 		var stat syscall.Stat_t
 		check(b, syscall.Stat(page, &stat))
 		total += uint64(stat.Blocks) * 512

@@ -43,7 +43,7 @@ func deadlockedRanks(b *testing.B, mpi rig.MPI) (pids []int) {
 	sampler := stacks.NewSampler(&symbols.Table{})
 	rig.Eventually(b, "both ranks to be in MPI_Send", func() (bool, any) {
 		pids = slices.DeleteFunc(launcher.Descendants(), func(pid int) bool {
-			command, _ := proc.Cmdline(pid)
+			command := proc.Cmdline(pid)
 			return len(command) == 0 || command[0] != program
 		})
 		samples := sampler.SampleAll(b.Context(), pids)

@@ -75,7 +75,7 @@ func examine(pid int, filter Filter) (c candidate, ok bool) {
 	if c.place, ok = c.env.Place(proc.Ancestor(pid, identity.IsLauncher)); !ok {
 		return c, false
 	}
-	c.command, _ = proc.Cmdline(pid)
+	c.command = proc.Cmdline(pid)
 	c.stat, _ = proc.ReadStat(pid)
 	if len(c.command) == 0 || c.isHelper() {
 		return c, false

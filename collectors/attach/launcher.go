@@ -46,7 +46,7 @@ func Launcher(ctx context.Context, pid int) (Target, error) {
 
 // nodesOf returns the nodes that a launcher was told to use, or that its remote shell goes to.
 func nodesOf(pid int) []string {
-	args, _ := proc.Cmdline(pid)
+	args := proc.Cmdline(pid)
 	if len(args) == 0 {
 		return nil
 	}

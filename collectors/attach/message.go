@@ -53,10 +53,7 @@ const (
 )
 
 func writeMessage(w io.Writer, sender string, m message) error {
-	text, err := json.Marshal(m)
-	if err != nil {
-		return err
-	}
+	text, _ := json.Marshal(m) // it has only text and numbers
 	out := bufio.NewWriter(w)
 	pieces := slices.Collect(slices.Chunk(text, lineBytes))
 	for i, piece := range pieces {

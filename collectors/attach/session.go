@@ -147,21 +147,19 @@ func (s *Session) Unreached() []string {
 func (s *Session) Launches() []Launch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	found := map[string]Launch{}
+	found, user := map[string]Launch{}, userName(s.target.Filter.UID)
 	for _, asked := range slices.Sorted(maps.Keys(s.answers)) {
 		for _, part := range s.answers[asked].Found {
 			key := part.Roster.Launch
 			if len(s.target.Launches) == 0 || slices.Contains(s.target.Launches, key) {
+				part.Job.User = user
 				found[key] = found[key].with(part, s.answers[asked].Node)
 			}
 		}
 	}
-	launches := slices.Collect(maps.Values(found))
-	for i := range launches {
-		launches[i].Job.User = userName(s.target.Filter.UID)
-	}
-	slices.SortFunc(launches, func(a, b Launch) int { return cmp.Or(cmp.Compare(b.Job.Age, a.Job.Age), cmp.Compare(a.Key, b.Key)) })
-	return launches
+	return slices.SortedFunc(maps.Values(found), func(a, b Launch) int {
+		return cmp.Or(cmp.Compare(b.Job.Age, a.Job.Age), cmp.Compare(a.Key, b.Key))
+	})
 }
 
 func (l Launch) with(part launchPart, node string) Launch {

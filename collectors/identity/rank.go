@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -74,11 +75,8 @@ func (e Env) pmiLaunch(proxy []string) string {
 		return e.stepLaunch()
 	}
 	launch := "hydra"
-	for _, name := range []string{e[VarLaunch], e["I_MPI_HYDRA_UUID"], port, e["PMI_JOBID"], e["MPIRUN_ID"]} {
-		if name != "" {
-			launch += "-" + name
-			break
-		}
+	if name := cmp.Or(e[VarLaunch], e["I_MPI_HYDRA_UUID"], port, e["PMI_JOBID"], e["MPIRUN_ID"]); name != "" {
+		launch += "-" + name
 	}
 	// Processes from MPI_Comm_spawn are a world of their own.
 	if group := argument(proxy, "--pgid"); group != "" && group != "0" {

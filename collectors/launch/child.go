@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -14,6 +15,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rankwatch/rankwatch/internal/terminal"
 )
 
 // The statuses that a shell gives.
@@ -92,7 +95,9 @@ func isProgram(word string) bool {
 	return err == nil
 }
 
-func statusOf(err error) int {
+// cannotRun says why, and returns a shell's status.
+func cannotRun(stderr io.Writer, err error) int {
+	fmt.Fprintln(stderr, "rankwatch:", terminal.Line(err.Error()))
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return statusNotFound
 	}

@@ -34,8 +34,7 @@ func execUnwatched(command, environ []string, stderr io.Writer) int {
 	if err == nil {
 		err = fmt.Errorf("run %s: %w", command[0], syscall.Exec(path, argv, environ))
 	}
-	fmt.Fprintln(stderr, "rankwatch:", terminal.Line(err.Error()))
-	return statusOf(err)
+	return cannotRun(stderr, err)
 }
 
 // execWatched returns only if it fails.

@@ -40,10 +40,15 @@ func (w *watch) follow(ctx context.Context, child *child) Outcome {
 	stop()
 	background.Wait()
 
-	end := endOf(outcome, child.signalled.Load())
-	if killed {
+	end := wire.End{State: wire.Failed, ExitCode: outcome.Status}
+	switch {
+	case killed:
 		outcome = Outcome{Status: StatusHung}
 		end = wire.End{State: wire.Cancelled, ExitCode: StatusHung}
+	case child.signalled.Load():
+		end.State = wire.Cancelled
+	case outcome.Status == 0:
+		end.State = wire.Completed
 	}
 	if w.link != nil {
 		timeout := exitTimeout
@@ -86,15 +91,4 @@ func (w *watch) openJob(ctx context.Context) (wire.Welcome, error) {
 		}
 		return welcome, err
 	}, backoff.WithMaxElapsedTime(0))
-}
-
-func endOf(outcome Outcome, signalled bool) wire.End {
-	end := wire.End{State: wire.Failed, ExitCode: outcome.Status}
-	switch {
-	case signalled:
-		end.State = wire.Cancelled
-	case outcome.Status == 0:
-		end.State = wire.Completed
-	}
-	return end
 }

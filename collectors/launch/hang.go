@@ -2,7 +2,6 @@ package launch
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"math"
 	"net/http"
@@ -185,11 +184,7 @@ func (w *watch) liveLaunches(ctx context.Context, job string) (live []listedLaun
 func (w *watch) get(ctx context.Context, path string, answer any) error {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	body, err := w.link.Do(ctx, uplink.Request{Method: http.MethodGet, Path: path})
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(body, answer)
+	return w.link.Ask(ctx, uplink.Request{Method: http.MethodGet, Path: path}, answer)
 }
 
 // end asks the command, and the launchers that it started if it is a script, to

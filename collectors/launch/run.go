@@ -74,8 +74,7 @@ func Run(ctx context.Context, options Options) (Outcome, error) {
 	}
 	child, err := start(command, environ)
 	if err != nil {
-		fmt.Fprintln(options.Stderr, "rankwatch:", terminal.Line(err.Error()))
-		return Outcome{Status: statusOf(err)}, nil
+		return Outcome{Status: cannotRun(options.Stderr, err)}, nil
 	}
 	return w.follow(ctx, child), nil
 }

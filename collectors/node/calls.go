@@ -1,6 +1,7 @@
 package node
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -94,11 +95,9 @@ func (c *calls) forgetOthers(snapshot probe.Snapshot) {
 	if len(c.threads) <= len(snapshot.Threads)+1 { // the main thread may be one more
 		return
 	}
-	for tid := range c.threads {
-		if int(tid) != snapshot.PID && !slices.ContainsFunc(snapshot.Threads, func(t probe.Thread) bool { return t.TID == tid }) {
-			delete(c.threads, tid)
-		}
-	}
+	maps.DeleteFunc(c.threads, func(tid int32, _ *thread) bool {
+		return int(tid) != snapshot.PID && !slices.ContainsFunc(snapshot.Threads, func(t probe.Thread) bool { return t.TID == tid })
+	})
 }
 
 func (t *thread) observe(seen probe.Thread, now time.Duration) {

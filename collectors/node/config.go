@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -16,12 +17,7 @@ import (
 // VarSpool names a folder on the node for what the server cannot take yet.
 const VarSpool = "RANKWATCH_SPOOL"
 
-const (
-	frameInterval    = time.Second // unless the server asks for more
-	spoolMemoryBytes = 8 << 20
-	spoolDiskBytes   = 64 << 20
-	spillAfter       = 2 * time.Second
-)
+const frameInterval = time.Second // unless the server asks for more
 
 // Config says which job a collector serves.
 type Config struct {
@@ -46,9 +42,9 @@ func Configure(env identity.Env) (Config, error) {
 	config := Config{Dir: dir, Spool: spool.Config{
 		Node:        Hostname(),
 		Incarnation: rand.Uint64(),
-		MemoryBytes: spoolMemoryBytes,
-		DiskBytes:   spoolDiskBytes,
-		SpillAfter:  spillAfter,
+		MemoryBytes: 8 << 20,
+		DiskBytes:   64 << 20,
+		SpillAfter:  2 * time.Second,
 	}}
 	_, config.KilledWithRanks = all.Of(env)
 	if parent := SpoolFolder(env); parent != "" {
@@ -69,9 +65,6 @@ func SpoolFolder(env identity.Env) string {
 // Hostname is this node's name. The environment cannot be asked: under Slurm
 // HOSTNAME names the job's first node everywhere.
 func Hostname() string {
-	name, err := os.Hostname()
-	if err != nil || name == "" {
-		return "localhost"
-	}
-	return name
+	name, _ := os.Hostname() // then it is empty
+	return cmp.Or(name, "localhost")
 }

@@ -81,9 +81,8 @@ func (f *folder) fresh(now time.Duration, quick bool) []*page {
 		f.due = now + relistAfter
 	}
 	f.modified, f.pending = stat.ModTime(), false
-	paths, _ := probe.List(f.dir) // it is read again soon
 	var pages []*page
-	for _, path := range paths {
+	for _, path := range probe.List(f.dir) {
 		if f.known[path] {
 			continue
 		}
@@ -125,7 +124,7 @@ func (f *folder) leave() bool {
 	if !f.hidden {
 		f.hide()
 	}
-	if pages, _ := probe.List(f.dir); f.hidden || len(pages) > 0 {
+	if f.hidden || len(probe.List(f.dir)) > 0 {
 		return f.hidden
 	}
 	f.lock.Release() // the folder holds something that is not ours
@@ -163,7 +162,7 @@ func sweep(own string) {
 		if info, err := entry.Info(); err != nil || time.Since(info.ModTime()) < abandonedAfter {
 			continue
 		}
-		paths, _ := probe.List(dir)
+		paths := probe.List(dir)
 		if live, _ := CountPages(dir); live > 0 {
 			continue
 		}
@@ -178,7 +177,7 @@ func sweep(own string) {
 
 // CountPages counts the pages in a folder whose processes live on, and the rest.
 func CountPages(dir string) (live, finished int) {
-	paths, _ := probe.List(dir) // a folder that has gone has none
+	paths := probe.List(dir)
 	for _, path := range paths {
 		page, err := probe.Open(path)
 		if errors.Is(err, probe.ErrNotReady) || err == nil && !page.Finished() {

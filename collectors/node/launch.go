@@ -159,7 +159,7 @@ func (l *launch) releaseEarlyRanks() {
 	}
 	for _, r := range l.ranks {
 		if r.info.Lingering && !r.finished {
-			r.release()
+			_ = r.page.Release() // it does not wait for long
 		}
 	}
 }

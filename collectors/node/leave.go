@@ -87,16 +87,10 @@ func (c *Collector) forget(r *rank) {
 	}
 }
 
-// release lets a rank that waits for the collector exit.
-func (r *rank) release() {
+// close also lets a rank that waits for the collector exit.
+func (r *rank) close() {
 	if r.page != nil {
 		_ = r.page.Release() // it does not wait for long
-	}
-}
-
-func (r *rank) close() {
-	r.release()
-	if r.page != nil {
 		r.page.close()
 	}
 }

@@ -179,8 +179,7 @@ func (s *procScan) describe(pid int, stat, parent proc.Stat) *unprobed {
 	if env.OptedOut() || !s.inJob(env) && !s.inJob(EnvOf(stat.PPID)) {
 		return nil
 	}
-	proxy, _ := proc.Cmdline(stat.PPID)
-	place, ok := env.Place(proxy)
+	place, ok := env.Place(proc.Cmdline(stat.PPID))
 	if !ok {
 		return nil
 	}
@@ -189,19 +188,15 @@ func (s *procScan) describe(pid int, stat, parent proc.Stat) *unprobed {
 	if place.FromSrun() && (!env.IsSrunTask(pid, parent.Name) || slices.ContainsFunc(proc.Descendants(pid, nearest), IsLauncher)) {
 		return nil
 	}
-	command, _ := proc.Cmdline(pid)
-	return &unprobed{pid: pid, started: stat.Started, place: place, env: env, command: command}
+	return &unprobed{pid: pid, started: stat.Started, place: place, env: env, command: proc.Cmdline(pid)}
 }
 
 func (s *procScan) inJob(env identity.Env) bool {
 	return filepath.Base(env[probe.EnvDir]) == filepath.Base(s.dir)
 }
 
-// EnvOf is the environment that a process was started with, or empty if it has gone.
-func EnvOf(pid int) identity.Env {
-	environ, _ := proc.Environ(pid)
-	return identity.Parse(environ)
-}
+// EnvOf is the environment that a process was started with.
+func EnvOf(pid int) identity.Env { return identity.Parse(proc.Environ(pid)) }
 
 // IsLauncher reports whether a process starts ranks.
 func IsLauncher(pid int) bool {

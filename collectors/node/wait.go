@@ -16,7 +16,7 @@ const (
 
 // savedWait is how long a rank has stood still, and the counts that it stands at. It
 // is for the next collector: without it, each restart would make a stalled job
-// procReading as if it had recovered.
+// look as if it had recovered.
 type savedWait struct {
 	PID                              int
 	Output                           int64

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -74,7 +75,7 @@ func TestPageHoldsIdentityButNoSecret(t *testing.T) {
 
 func TestEachMpirunNamesItsLaunch(t *testing.T) {
 	launch := named(t, "mpirun.mpich") + " -c 'echo $RANKWATCH_LAUNCH'; "
-	j := newJob(t, "dash", "-c", launch+launch).with(probe.EnvLaunch + "=outer")
+	j := newJob(t, "dash", "-c", launch+launch).with(identity.VarLaunch + "=outer")
 	j.start().wait()
 	if names := strings.Fields(j.stdout.String()); len(names) != 2 || names[0] == names[1] {
 		t.Errorf("two launches are named %q", names)

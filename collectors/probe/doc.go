@@ -9,7 +9,7 @@
 // `$RANKWATCH_BIN collect`.
 //
 // A collector takes the Lock, Lists and Opens pages, samples them with Info and
-// Snapshot, copies their output, and Removes each once its rank has gone. Pages
+// Snapshot, copies their output, and removes each once its rank has gone. Pages
 // are written by processes that may be stopped, killed or corrupt at any moment,
 // so nothing in them is trusted. They hold no time: the collector supplies it.
 //
@@ -34,8 +34,4 @@ const (
 	// EnvDirOf is the raw id of the job that EnvDir is for. Any other that inherits
 	// them takes a folder of its own.
 	EnvDirOf = "RANKWATCH_DIR_OF"
-	// EnvClaim is set by the probe, so that descendants leave the rank alone.
-	EnvClaim = "RANKWATCH_CLAIM"
-	// EnvLaunch is set to a new random value in each mpirun and mpiexec.
-	EnvLaunch = "RANKWATCH_LAUNCH"
 )

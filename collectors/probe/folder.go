@@ -21,19 +21,15 @@ const (
 // ErrLocked says that another collector serves the folder.
 var ErrLocked = errors.New("another collector holds the lock")
 
-// List returns the paths of the pages in dir. A missing folder has none.
-func List(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("list pages: %w", err)
-	}
-	var paths []string
+// List returns the paths of the pages in dir. A folder that cannot be read has none.
+func List(dir string) (paths []string) {
+	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if entry.Type().IsRegular() && strings.HasSuffix(entry.Name(), pageSuffix) {
 			paths = append(paths, filepath.Join(dir, entry.Name()))
 		}
 	}
-	return paths, nil
+	return paths
 }
 
 // FolderLock marks its process as the collector of a folder. It is a POSIX
@@ -52,16 +48,12 @@ func Lock(dir string) (*FolderLock, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lock %s: %w", dir, err)
 	}
-	err = take(file)
+	lock, err := take(file)
 	if err == nil && unlinked(file) {
 		_ = file.Close() // The last collector was just leaving.
 		return Lock(dir)
 	}
-	if err != nil {
-		_ = file.Close()
-		return nil, fmt.Errorf("lock %s: %w", dir, err)
-	}
-	return &FolderLock{file: file}, nil
+	return lock, err
 }
 
 // InheritLock takes the lock that a forwarder handed on, because dir had been
@@ -72,20 +64,20 @@ func InheritLock(dir string) (*FolderLock, error) {
 		return nil, nil
 	}
 	syscall.CloseOnExec(inheritedLock)
-	file := os.NewFile(inheritedLock, path)
-	if err := take(file); err != nil {
-		return nil, fmt.Errorf("lock %s: %w", dir, err)
-	}
-	return &FolderLock{file: file}, nil
+	return take(os.NewFile(inheritedLock, path))
 }
 
 // take locks byte 0, which is the collector's. Forwarders use byte 1 to pick who starts it.
-func take(file *os.File) error {
+func take(file *os.File) (*FolderLock, error) {
 	err := syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK, Len: 1})
 	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EACCES) {
-		return ErrLocked
+		err = ErrLocked
 	}
-	return err
+	if err != nil {
+		_ = file.Close()
+		return nil, fmt.Errorf("lock %s: %w", filepath.Dir(file.Name()), err)
+	}
+	return &FolderLock{file}, nil
 }
 
 // WatchedBy reports whether a process has the lock file open.
@@ -105,17 +97,12 @@ func (l *FolderLock) Unlink() {
 	}
 }
 
-// Release gives the lock up, and removes the folder if it is empty. It reports
-// whether pages are left: a rank that came and went at the last moment relies on
-// this collector, which should then Lock again and go on.
-func (l *FolderLock) Release() (pagesLeft bool) {
-	dir := filepath.Dir(l.file.Name())
+// Release gives the lock up, and removes the folder if it is empty.
+func (l *FolderLock) Release() {
 	// Each step may fail only because a new rank is using the folder.
 	l.Unlink()
 	_ = l.file.Close()
-	_ = os.Remove(dir)
-	pages, _ := List(dir)
-	return len(pages) > 0
+	_ = os.Remove(filepath.Dir(l.file.Name()))
 }
 
 func makePrivate(dir string) error {

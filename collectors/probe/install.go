@@ -43,16 +43,14 @@ func Install(dir string) (string, error) {
 		return "", errors.New("install the probe: there is none for this architecture")
 	}
 	path, err := filepath.Abs(filepath.Join(dir, FileName()))
+	switch {
+	case err != nil:
+	case strings.ContainsAny(path, " :"):
+		err = errors.New("LD_PRELOAD cannot name a path with a space or a colon")
+	case !holds(path, library) || stub != "" && Preload(path) == path:
+		err = errors.Join(writeLibrary(path, library), writePlatforms(path))
+	}
 	if err != nil {
-		return "", fmt.Errorf("install the probe in %s: %w", dir, err)
-	}
-	if strings.ContainsAny(path, " :") {
-		return "", fmt.Errorf("install the probe in %s: LD_PRELOAD cannot name a path with a space or a colon", dir)
-	}
-	if holds(path, library) && (stub == "" || Preload(path) != path) {
-		return path, nil
-	}
-	if err := errors.Join(writeLibrary(path, library), writePlatforms(path)); err != nil {
 		return "", fmt.Errorf("install the probe in %s: %w", dir, err)
 	}
 	return path, nil

@@ -105,7 +105,7 @@ func (j *job) end() {
 }
 
 func (j *job) open() []*probe.Page {
-	paths, _ := probe.List(j.folder)
+	paths := probe.List(j.folder)
 	var pages []*probe.Page
 	for _, path := range paths {
 		if j.pages[path] == nil {

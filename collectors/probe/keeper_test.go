@@ -47,11 +47,11 @@ func collect(folder string) {
 		return
 	}
 	fmt.Fprintln(log, os.Getpid(), os.Getenv("LD_PRELOAD"))
-	for paths, _ := probe.List(folder); len(paths) > 0; paths, _ = probe.List(folder) {
+	for paths := probe.List(folder); len(paths) > 0; paths = probe.List(folder) {
 		time.Sleep(20 * time.Millisecond)
 		if page, err := probe.Open(paths[0]); err == nil {
 			if page.Finished() {
-				_ = page.Remove()
+				_ = os.Remove(paths[0])
 			}
 			_ = page.Close()
 		}
@@ -133,10 +133,11 @@ func TestRankUnderSlurmLingers(t *testing.T) {
 	same(t, "status", j.wait(), 6)
 }
 
-func TestReleaseReportsALatePage(t *testing.T) {
+func TestReleaseLeavesALatePage(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "job")
 	lock, err := probe.Lock(folder)
 	must(t, err)
 	must(t, os.WriteFile(filepath.Join(folder, "1-1.page"), nil, 0o600))
-	same(t, "pages left", lock.Release(), true)
+	lock.Release()
+	same(t, "pages left", len(probe.List(folder)), 1)
 }

@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"unsafe"
 
-	"github.com/prometheus/procfs"
-
+	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
+	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -56,7 +56,7 @@ type Info struct {
 	// ClaimerPID made the page, and may be a wrapper script.
 	ClaimerPID int
 	// Disowned is set if the process went on to run a launcher's daemon. It is
-	// no rank: forget it and Remove the page.
+	// no rank: forget it and remove the page.
 	Disowned bool
 	// Withdrawn says that it was disowned because its limits leave no room for a collector.
 	Withdrawn bool
@@ -113,7 +113,7 @@ func Open(path string) (*Page, error) {
 }
 
 func newPage(path string, file storage) (*Page, error) {
-	page := &Page{Env: map[string]string{}, path: path, file: file}
+	page := &Page{path: path, file: file}
 	header, err := page.header()
 	if err != nil {
 		return nil, err
@@ -128,12 +128,7 @@ func newPage(path string, file storage) (*Page, error) {
 			texts[i] = strings.Split(strings.TrimSuffix(string(text), "\x00"), "\x00")
 		}
 	}
-	for _, variable := range texts[0] {
-		if name, value, ok := strings.Cut(variable, "="); ok {
-			page.Env[name] = value
-		}
-	}
-	page.Command, page.ParentCommand = texts[1], texts[2]
+	page.Env, page.Command, page.ParentCommand = identity.Parse(texts[0]), texts[1], texts[2]
 	if len(page.Command) > 3 && page.Command[0] == execName {
 		page.Command = page.Command[3:]
 	}
@@ -145,9 +140,6 @@ func (p *Page) Path() string { return p.path }
 
 // Close lets go of the page and leaves its file for the next collector.
 func (p *Page) Close() error { return p.file.Close() }
-
-// Remove closes the page and deletes its file.
-func (p *Page) Remove() error { return errors.Join(os.Remove(p.path), p.Close()) }
 
 // Info reads the state of the process.
 func (p *Page) Info() (Info, error) {
@@ -171,11 +163,11 @@ func (p *Page) Finished() bool {
 }
 
 // Release lets a Lingering rank exit.
-func (p *Page) Release() error {
-	if _, err := p.file.WriteAt([]byte{1}, int64(unsafe.Offsetof(layout.Header{}.Released))); err != nil {
-		return fmt.Errorf("release page %s: %w", p.path, err)
-	}
-	return nil
+func (p *Page) Release() error { return p.write(int64(unsafe.Offsetof(layout.Header{}.Released)), 1) }
+
+func (p *Page) write(offset int64, data ...byte) error {
+	_, err := p.file.WriteAt(data, offset)
+	return err
 }
 
 // header is both parts of a page's header.
@@ -277,10 +269,6 @@ func makerAlive(path string) bool {
 }
 
 func alive(process layout.Process) bool {
-	proc, err := procfs.NewProc(int(process.PID))
-	if err != nil {
-		return false
-	}
-	stat, err := proc.Stat()
-	return err == nil && stat.Starttime == process.Start && (stat.State != "Z" || stat.NumThreads > 1)
+	stat, err := proc.ReadStat(int(process.PID))
+	return err == nil && uint64(stat.Started/proc.Tick) == process.Start && !stat.State.Gone()
 }

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"unsafe"
@@ -45,12 +46,9 @@ const (
 
 // Rings returns the state of stdout and stderr.
 func (p *Page) Rings() (stdout, stderr Ring, err error) {
-	rings, err := p.rings()
 	var annex layout.Annex
-	if err == nil {
-		err = read(p.file, layout.AnnexOffset, unsafe.Slice(&annex, 1))
-	}
-	if err != nil {
+	rings, err := p.rings()
+	if err := cmp.Or(err, read(p.file, layout.AnnexOffset, unsafe.Slice(&annex, 1))); err != nil {
 		return Ring{}, Ring{}, fmt.Errorf("read rings of %s: %w", p.path, err)
 	}
 	return ringOf(rings[0], &annex, 0), ringOf(rings[1], &annex, 1), nil
@@ -70,18 +68,12 @@ func (p *Page) ReadOutput(stream wire.Stream, offset int64, buffer []byte) (data
 // forwarder then frees their memory, and the next collector starts there.
 func (p *Page) Commit(stream wire.Stream, offset int64) error {
 	at := ringsOffset + ringIndex(stream)*int64(unsafe.Sizeof(layout.Ring{})) + int64(unsafe.Offsetof(layout.Ring{}.Committed))
-	if _, err := p.file.WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(offset)), at); err != nil {
-		return fmt.Errorf("commit %s of %s: %w", stream, p.path, err)
-	}
-	return nil
+	return p.write(at, binary.LittleEndian.AppendUint64(nil, uint64(offset))...)
 }
 
 // MarkBinary sets Binary, for the next collector too.
 func (p *Page) MarkBinary(stream wire.Stream) error {
-	if _, err := p.file.WriteAt([]byte{1}, layout.AnnexOffset+int64(unsafe.Offsetof(layout.Annex{}.Binary))+ringIndex(stream)); err != nil {
-		return fmt.Errorf("mark %s of %s: %w", stream, p.path, err)
-	}
-	return nil
+	return p.write(layout.AnnexOffset+int64(unsafe.Offsetof(layout.Annex{}.Binary))+ringIndex(stream), 1)
 }
 
 const ringsOffset = int64(unsafe.Offsetof(layout.Header{}.Rings))

@@ -6,12 +6,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
+	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -48,10 +47,20 @@ type Thread struct {
 // recent collectives. If a thread moves on during a full read, the read is not
 // of one moment, and PendingCut and TrafficCut say so.
 func (p *Page) Snapshot(full bool) (Snapshot, error) {
-	snapshot, err := p.snapshot(full)
+	t := spareTables.Get().(*tables)
+	defer spareTables.Put(t)
+	still, err := p.readTables(t, full)
 	if err != nil {
 		return Snapshot{}, fmt.Errorf("read page %s: %w", p.path, err)
 	}
+	snapshot := Snapshot{Info: infoOf(&t.header), Detail: t.detail(full)}
+	for slot := range t.threads {
+		snapshot.Threads = append(snapshot.Threads, t.thread(&t.threads[slot], full))
+	}
+	if full && !still {
+		snapshot.Detail.PendingCut, snapshot.Detail.TrafficCut = true, true
+	}
+	snapshot.Detail.MultiThreaded = othersMayCall(&t.header, snapshot, full)
 	return snapshot, nil
 }
 
@@ -68,24 +77,6 @@ type tables struct {
 
 // spareTables saves a collector most of its garbage.
 var spareTables = sync.Pool{New: func() any { return new(tables) }}
-
-func (p *Page) snapshot(full bool) (Snapshot, error) {
-	t := spareTables.Get().(*tables)
-	defer spareTables.Put(t)
-	still, err := p.readTables(t, full)
-	if err != nil {
-		return Snapshot{}, err
-	}
-	snapshot := Snapshot{Info: infoOf(&t.header), Detail: t.detail(full)}
-	for slot := range t.threads {
-		snapshot.Threads = append(snapshot.Threads, t.thread(&t.threads[slot], full))
-	}
-	if full && !still {
-		snapshot.Detail.PendingCut, snapshot.Detail.TrafficCut = true, true
-	}
-	snapshot.Detail.MultiThreaded = othersMayCall(&t.header, snapshot, full)
-	return snapshot, nil
-}
 
 // readTables reads the threads before and after all else. If none has changed,
 // the copy is of one moment.
@@ -132,12 +123,11 @@ func othersMayCall(header *header, snapshot Snapshot, full bool) bool {
 	if !full {
 		return true
 	}
-	tasks, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", snapshot.PID))
+	tids, err := proc.TIDs(snapshot.PID)
 	if err != nil {
 		return !errors.Is(err, fs.ErrNotExist)
 	}
-	return slices.ContainsFunc(tasks, func(task fs.DirEntry) bool {
-		tid, _ := strconv.ParseInt(task.Name(), 10, 32) // 0, which matches none, if it is no number
+	return slices.ContainsFunc(tids, func(tid int) bool {
 		for slot, thread := range snapshot.Threads {
 			if thread.TID == int32(tid) {
 				// That the first thread is outside MPI is plain to see without this flag.

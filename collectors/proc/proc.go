@@ -35,11 +35,11 @@ func Mine(pid int) bool {
 	return exists && uid == os.Geteuid()
 }
 
-// Environ is the environment that the process was started with.
-func Environ(pid int) ([]string, error) { return words(path(pid, "environ")) }
+// Environ is the environment that the process was started with, or empty if it has gone.
+func Environ(pid int) []string { return words(path(pid, "environ")) }
 
 // Cmdline is the process's command line. It is empty for one that has ended.
-func Cmdline(pid int) ([]string, error) { return words(path(pid, "cmdline")) }
+func Cmdline(pid int) []string { return words(path(pid, "cmdline")) }
 
 // Ancestor returns the command line of the nearest ancestor whose program
 // matches, or nil.
@@ -51,7 +51,7 @@ func Ancestor(pid int, matches func(program string) bool) []string {
 			break
 		}
 		pid = stat.PPID
-		if args, _ := Cmdline(pid); len(args) > 0 && matches(args[0]) {
+		if args := Cmdline(pid); len(args) > 0 && matches(args[0]) {
 			return args
 		}
 	}
@@ -98,25 +98,21 @@ func numbered(folder string) ([]int, error) {
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(-1)
-	if err != nil {
-		return nil, err
-	}
 	numbers := make([]int, 0, len(names))
 	for _, name := range names {
 		if n, err := strconv.Atoi(name); err == nil {
 			numbers = append(numbers, n)
 		}
 	}
-	return numbers, nil
+	return numbers, err
 }
 
-func words(file string) ([]string, error) {
-	data, err := os.ReadFile(file)
-	data = bytes.TrimRight(data, "\x00")
-	if len(data) == 0 {
-		return nil, err
+func words(file string) []string {
+	data, _ := os.ReadFile(file)
+	if data = bytes.TrimRight(data, "\x00"); len(data) == 0 {
+		return nil
 	}
-	return strings.Split(string(data), "\x00"), err
+	return strings.Split(string(data), "\x00")
 }
 
 // readSmall reads the start of a file with three system calls, where

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -33,10 +31,7 @@ func ReadBlocked(pid, tid int, state wire.ProcState) Blocked {
 	if text, err := readSmall(threadPath(pid, tid, "wchan"), buf[:]); err == nil && string(text) != "0" {
 		blocked.Wchan = string(text)
 	}
-	text, err := readSmall(threadPath(pid, tid, "syscall"), buf[:])
-	if err != nil {
-		return blocked
-	}
+	text, _ := readSmall(threadPath(pid, tid, "syscall"), buf[:]) // then it has no fields
 	// The call's number, then its arguments; or "running"; or -1 outside any call.
 	fields := strings.Fields(string(text))
 	if len(fields) < 3 {
@@ -57,7 +52,6 @@ func ReadBlocked(pid, tid int, state wire.ProcState) Blocked {
 		blocked.Target = stringAt(pid, first)
 	case onPathAt:
 		blocked.Target = stringAt(pid, second)
-	case onNothing:
 	}
 	return blocked
 }
@@ -67,13 +61,8 @@ func threadPath(pid, tid int, name string) string {
 }
 
 func descriptorName(pid, fd int) string {
-	switch fd {
-	case unix.Stdin:
-		return "stdin"
-	case unix.Stdout:
-		return "stdout"
-	case unix.Stderr:
-		return "stderr"
+	if streams := []string{"stdin", "stdout", "stderr"}; fd >= 0 && fd < len(streams) {
+		return streams[fd]
 	}
 	target := DescriptorTarget(pid, fd)
 	if kind, _, ok := strings.Cut(target, ":["); ok && !strings.HasPrefix(target, "/") {

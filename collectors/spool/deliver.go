@@ -35,7 +35,6 @@ func (s *Spool) Deliver(ctx context.Context, link *uplink.Link) {
 
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = firstRetry, slowestRetry
-	retry.Reset()
 	for ctx.Err() == nil {
 		var pause <-chan time.Time
 		added := s.added

@@ -23,8 +23,12 @@ func (s *Spool) recover() {
 	if s.config.Dir == "" {
 		return
 	}
-	s.folders = unowned(s.config.Dir)
-	for _, folder := range s.folders {
+	for _, dir := range named(s.config.Dir) {
+		folder, err := lock(dir)
+		if err != nil {
+			continue // as when another collector holds it
+		}
+		s.folders = append(s.folders, folder)
 		entries, _ := folder.ReadDir(-1)
 		for _, entry := range entries {
 			if info, err := entry.Info(); err == nil && strings.HasSuffix(entry.Name(), fileSuffix) {

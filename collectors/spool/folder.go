@@ -67,16 +67,6 @@ func named(prefix string) (paths []string) {
 // Suffix ends a Config.Dir.
 const Suffix = ".spool"
 
-// unowned locks the folders that begin with prefix and that no collector holds.
-func unowned(prefix string) (folders []*os.File) {
-	for _, dir := range named(prefix) {
-		if folder, err := lock(dir); err == nil {
-			folders = append(folders, folder)
-		}
-	}
-	return folders
-}
-
 // Sweep removes the spools that begin with prefix and whose jobs are long gone.
 func Sweep(prefix string) {
 	for _, dir := range named(prefix) {

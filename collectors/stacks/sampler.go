@@ -18,6 +18,8 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/stacks/unwind"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
@@ -38,21 +40,20 @@ type Sampler struct {
 	unwinder *unwind.Unwinder
 	buffers  sync.Pool
 
-	mu sync.Mutex
 	// busy holds a channel for each process being read, closed when that is over.
-	busy map[int]chan struct{}
+	busy sync.Map
 	// stoppable has the usage of each thread when it was last held.
-	stoppable map[int]usage
+	stoppable *lru.Cache[int, usage]
 }
 
 // NewSampler returns a sampler that names frames through table.
 func NewSampler(table *symbols.Table) *Sampler {
+	stoppable, _ := lru.New[int, usage](maxRemembered) // fails only for a size below 1
 	return &Sampler{
 		symbols:   table,
 		unwinder:  unwind.New(unwind.Host()),
 		buffers:   sync.Pool{New: func() any { return new([copiedBytes]byte) }},
-		busy:      map[int]chan struct{}{},
-		stoppable: map[int]usage{},
+		stoppable: stoppable,
 	}
 }
 
@@ -92,12 +93,13 @@ func (s *Sampler) Sample(ctx context.Context, pid int) Sample {
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	if !s.claim(ctx, pid) {
+	release := s.claim(ctx, pid)
+	if release == nil {
 		return whyMissing(pid, ctx.Err())
 	}
 	answer := make(chan Sample, 1)
 	go func() {
-		defer s.release(pid)
+		defer release()
 		answer <- s.read(ctx, pid)
 	}()
 	select {
@@ -109,31 +111,23 @@ func (s *Sampler) Sample(ctx context.Context, pid int) Sample {
 }
 
 // claim waits until nobody is reading a process, so that one that blocks its
-// readers ties up a single goroutine.
-func (s *Sampler) claim(ctx context.Context, pid int) bool {
+// readers ties up a single goroutine. It returns nil if ctx ends first.
+func (s *Sampler) claim(ctx context.Context, pid int) (release func()) {
+	own := make(chan struct{})
 	for {
-		s.mu.Lock()
-		over, busy := s.busy[pid]
+		over, busy := s.busy.LoadOrStore(pid, own)
 		if !busy {
-			s.busy[pid] = make(chan struct{})
-		}
-		s.mu.Unlock()
-		if !busy {
-			return true
+			return func() {
+				s.busy.Delete(pid)
+				close(own)
+			}
 		}
 		select {
-		case <-over:
+		case <-over.(chan struct{}):
 		case <-ctx.Done():
-			return false
+			return nil
 		}
 	}
-}
-
-func (s *Sampler) release(pid int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	close(s.busy[pid])
-	delete(s.busy, pid)
 }
 
 func (s *Sampler) read(ctx context.Context, pid int) Sample {

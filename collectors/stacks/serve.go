@@ -2,7 +2,6 @@ package stacks
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"sync"
@@ -52,12 +51,8 @@ func EachOrder(ctx context.Context, link *uplink.Link, obey func(wire.Order)) {
 func awaitOrders(ctx context.Context, link *uplink.Link, after int64) ([]wire.Order, error) {
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
-	answer, err := link.Do(ctx, uplink.Request{Method: http.MethodGet, Path: fmt.Sprintf("%s?after=%d", wire.PathOrders, after)})
-	if err != nil {
-		return nil, err
-	}
 	var orders wire.Orders
-	err = json.Unmarshal(answer, &orders)
+	err := link.Ask(ctx, uplink.Request{Method: http.MethodGet, Path: fmt.Sprintf("%s?after=%d", wire.PathOrders, after)}, &orders)
 	return orders.Orders, err
 }
 

@@ -22,7 +22,7 @@ const (
 	briefTurn = 100 * time.Microsecond
 	// briefTurns in a row are no accident.
 	briefTurns = 8
-	// maxRemembered bounds Sampler.stoppable. A full map is emptied.
+	// maxRemembered bounds Sampler.stoppable.
 	maxRemembered = 4096
 )
 
@@ -76,20 +76,7 @@ func (s *sinceSleep) stoppable(now usage) bool {
 	return now.computed > s.woke.computed || s.brief >= briefTurns
 }
 
-// rememberStoppable is called while the thread is held, which counts as a sleep.
-func (s *Sampler) rememberStoppable(pid, tid int) {
-	now := readSwitches(pid, tid)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.stoppable) >= maxRemembered {
-		clear(s.stoppable)
-	}
-	s.stoppable[tid] = now
-}
-
 func (s *Sampler) stillStoppable(tid int, now usage) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	then, known := s.stoppable[tid]
+	then, known := s.stoppable.Peek(tid)
 	return known && now.sleeps == then.sleeps && now.at.Sub(then.at) < stoppableFor
 }

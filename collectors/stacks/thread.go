@@ -77,7 +77,7 @@ func (r *threadReader) readHeld(thread Thread) (Thread, error) {
 	held, err := pause(thread.TID, func(got unwind.Registers) {
 		registers = got
 		r.stack.take(r.process, got)
-		r.sampler.rememberStoppable(r.pid, thread.TID)
+		r.sampler.stoppable.Add(thread.TID, readSwitches(r.pid, thread.TID)) // being held counts as a sleep
 	})
 	if err == nil {
 		thread.Held = held

@@ -34,10 +34,7 @@ type unitRange struct {
 	start, end int
 }
 
-func (t *lineTable) find(address uint64, module, separate *image) (file string, line int32) {
-	if separate != nil {
-		module = separate
-	}
+func (t *lineTable) find(address uint64, module *image) (file string, line int32) {
 	// A file that is cut short under its mapping faults, and debug/dwarf can panic.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() { _ = recover() }()

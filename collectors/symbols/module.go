@@ -1,6 +1,7 @@
 package symbols
 
 import (
+	"cmp"
 	"debug/elf"
 	"encoding/binary"
 	"io"
@@ -166,7 +167,7 @@ func (m *Module) Site(address uint64) wire.Site {
 	site.Function = m.functionAt(address)
 	// The C library's lines say nothing about a job, and are costly to unpack.
 	if !IsCLibrary(m.Path) {
-		site.File, site.Line = m.lines.find(address, &m.image, m.debug)
+		site.File, site.Line = m.lines.find(address, cmp.Or(m.debug, &m.image))
 	}
 	if m.sites == nil || len(m.sites) >= maxAnswers {
 		m.sites = map[uint64]wire.Site{}

@@ -3,6 +3,7 @@ package symbols
 import (
 	"cmp"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -72,11 +73,6 @@ func plainer(a, b string) bool {
 
 // IsCLibrary reports whether a module is a part of the C library.
 func IsCLibrary(path string) bool {
-	name := filepath.Base(path)
-	for _, prefix := range []string{"libc.so", "libc-2", "libpthread", "libm.so", "libm-2", "ld-linux", "ld-2", "[vdso]"} {
-		if strings.HasPrefix(name, prefix) {
-			return true
-		}
-	}
-	return false
+	parts := []string{"libc.so", "libc-2", "libpthread", "libm.so", "libm-2", "ld-linux", "ld-2", "[vdso]"}
+	return slices.ContainsFunc(parts, func(prefix string) bool { return strings.HasPrefix(filepath.Base(path), prefix) })
 }

@@ -99,10 +99,7 @@ func openRegular(path string) *os.File {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil
-	}
+	file, _ := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // then it is nil
 	return file
 }
 

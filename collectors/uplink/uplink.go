@@ -64,10 +64,7 @@ func (l *Link) greet(ctx context.Context) (wire.Welcome, error) {
 	}
 	hello := l.hello
 	hello.Job.Age += time.Since(l.created)
-	body, err := json.Marshal(hello)
-	if err != nil {
-		return wire.Welcome{}, fmt.Errorf("encode hello: %w", err)
-	}
+	body, _ := json.Marshal(hello) // it has only text and numbers
 	answer, err := httpclient.Exchange(ctx, l.server, authorization, post(wire.PathHello, httpclient.JSON, body))
 	if err != nil {
 		return wire.Welcome{}, err
@@ -96,25 +93,27 @@ func (l *Link) Do(ctx context.Context, request Request) ([]byte, error) {
 	return httpclient.Exchange(ctx, l.server, "Bearer "+welcome.Token, request)
 }
 
-// SendBatch posts a batch that wire.EncodeBatch made.
-func (l *Link) SendBatch(ctx context.Context, encoded []byte) (wire.Ack, error) {
-	var ack wire.Ack
-	answer, err := l.Do(ctx, post(wire.PathBatch, wire.ContentType, encoded))
+// Ask is Do for an answer in JSON.
+func (l *Link) Ask(ctx context.Context, request Request, answer any) error {
+	body, err := l.Do(ctx, request)
 	if err != nil {
-		return ack, err
+		return err
 	}
-	if err := json.Unmarshal(answer, &ack); err != nil {
-		return ack, fmt.Errorf("read the answer to a batch: %w", err)
+	if err := json.Unmarshal(body, answer); err != nil {
+		return fmt.Errorf("read the answer to %s: %w", request.Path, err)
 	}
-	return ack, nil
+	return nil
+}
+
+// SendBatch posts a batch that wire.EncodeBatch made.
+func (l *Link) SendBatch(ctx context.Context, encoded []byte) (ack wire.Ack, err error) {
+	err = l.Ask(ctx, post(wire.PathBatch, wire.ContentType, encoded), &ack)
+	return ack, err
 }
 
 // End says how the command under watch finished.
 func (l *Link) End(ctx context.Context, end wire.End) error {
-	body, err := json.Marshal(end)
-	if err != nil {
-		return fmt.Errorf("encode the job's end: %w", err)
-	}
-	_, err = l.Do(ctx, post(wire.PathEnd, httpclient.JSON, body))
+	body, _ := json.Marshal(end) // it has only text and numbers
+	_, err := l.Do(ctx, post(wire.PathEnd, httpclient.JSON, body))
 	return err
 }

@@ -123,7 +123,7 @@ func (j *job) pidOf(matches func(args []string) bool) (found int) {
 	j.t.Helper()
 	rig.Eventually(j.t, "a process of the job", func() (bool, any) {
 		for _, pid := range j.process.Descendants() {
-			if args, _ := proc.Cmdline(pid); len(args) > 0 && matches(args) {
+			if args := proc.Cmdline(pid); len(args) > 0 && matches(args) {
 				found = pid
 			}
 		}

@@ -190,7 +190,7 @@ func restartedCollector(t *testing.T, s *site) {
 	j := s.run(t, rig.MPICH.Launch(2, s.hello[rig.MPICH], "wait")...)
 	j.awaitNode("a long wait", func(n diagnose.Node) bool { return len(n.Frame.Ranks) == 2 && n.Frame.Ranks[1].For > long })
 	for _, pid := range j.Descendants() {
-		if args, _ := proc.Cmdline(pid); slices.Contains(args, "collect") {
+		if args := proc.Cmdline(pid); slices.Contains(args, "collect") {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 		}
 	}
@@ -230,7 +230,7 @@ func cancelledJob(t *testing.T, s *site) {
 	j.awaitStored(0, "stdout", "ready\n")
 	// As a scheduler does, but for the launcher, which would kill the rank before it speaks.
 	for _, pid := range j.Descendants() {
-		if args, _ := proc.Cmdline(pid); len(args) > 0 && !identity.IsLauncher(args[0]) && pid != j.Cmd.Process.Pid {
+		if args := proc.Cmdline(pid); len(args) > 0 && !identity.IsLauncher(args[0]) && pid != j.Cmd.Process.Pid {
 			_ = syscall.Kill(pid, syscall.SIGTERM)
 		}
 	}

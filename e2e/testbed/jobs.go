@@ -88,7 +88,7 @@ func (j *Job) killStrays() {
 	}
 	pids, _ := proc.PIDs() // the test bed cannot be up without /proc
 	for _, pid := range pids {
-		environ, _ := proc.Environ(pid) // empty for a process that has gone
+		environ := proc.Environ(pid) // empty for a process that has gone
 		isRank := slices.ContainsFunc(environ, func(variable string) bool {
 			return strings.HasPrefix(variable, "PMI_RANK=") || strings.HasPrefix(variable, "OMPI_COMM_WORLD_RANK=")
 		})

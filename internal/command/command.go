@@ -3,6 +3,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -31,10 +32,7 @@ func Output(ctx context.Context, env []string, name string, args ...string) ([]b
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("run %s: no answer: %w", name, ctx.Err())
 	}
-	said := stderr.String()
-	if said == "" {
-		said = string(out) // where Grid Engine complains
-	}
+	said := cmp.Or(stderr.String(), string(out)) // Grid Engine complains on stdout
 	if said = strings.Join(strings.Fields(said), " "); said == "" {
 		return nil, fmt.Errorf("run %s: %w", name, err)
 	}

@@ -48,10 +48,7 @@ func Advertise(local Local) (withdraw func(), err error) {
 
 func writeNote(pid int, local Local) (path string, err error) {
 	local.Since = time.Now()
-	text, err := json.Marshal(local)
-	if err != nil {
-		return "", err
-	}
+	text, _ := json.Marshal(local) // it has only text and the present time
 	folder, err := notesFolder()
 	if err != nil {
 		return "", err

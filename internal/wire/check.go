@@ -38,11 +38,11 @@ var errBadText = fmt.Errorf("text must be UTF-8 without NUL, of at most %d bytes
 func checkName(what, name string) error {
 	switch {
 	case name == "":
-		return fmt.Errorf("the %s is empty", what)
+		return fmt.Errorf("%s is empty", what)
 	case len(name) > MaxNameBytes:
-		return fmt.Errorf("the %s has %d bytes, and the limit is %d", what, len(name), MaxNameBytes)
+		return fmt.Errorf("%s has %d bytes, and the limit is %d", what, len(name), MaxNameBytes)
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
-		return fmt.Errorf("the %s %q is not printable UTF-8", what, name)
+		return fmt.Errorf("%s %q is not printable UTF-8", what, name)
 	}
 	return nil
 }
@@ -77,7 +77,7 @@ func (r *Roster) check() error {
 			return err
 		}
 	}
-	return checkName("launch key", r.Launch)
+	return checkName("the launch key", r.Launch)
 }
 
 func (f *Frame) checkHeader() error {
@@ -87,7 +87,7 @@ func (f *Frame) checkHeader() error {
 	case f.Interval < 0 || f.Interval > maxInterval:
 		return fmt.Errorf("the interval %s is outside 0 to %s", f.Interval, maxInterval)
 	}
-	return checkName("launch key", f.Launch)
+	return checkName("the launch key", f.Launch)
 }
 
 func checkRanks(ranks []Rank) error {
@@ -127,7 +127,7 @@ func checkChunks(chunks []Chunk) error {
 	total := 0
 	for i := range chunks {
 		c := &chunks[i]
-		if err := errors.Join(checkName("launch key", c.Launch), checkRank(c.Rank)); err != nil {
+		if err := errors.Join(checkName("the launch key", c.Launch), checkRank(c.Rank)); err != nil {
 			return err
 		}
 		if c.Stream != Stdout && c.Stream != Stderr {

@@ -63,7 +63,7 @@ func (c *Checker) Check(data []byte) (*PackedBatch, error) {
 			return nil, err
 		}
 	}
-	if err := checkName("node's name", b.Node); err != nil {
+	if err := checkName("the node's name", b.Node); err != nil {
 		return nil, err
 	}
 	return b, nil

@@ -59,7 +59,7 @@ func Restamp(encoded []byte, now time.Duration) {
 }
 
 func encodeSections(b *Batch) ([]byte, error) {
-	if err := errors.Join(checkName("node's name", b.Node), checkChunks(b.Output)); err != nil {
+	if err := errors.Join(checkName("the node's name", b.Node), checkChunks(b.Output)); err != nil {
 		return nil, err
 	}
 	var spent budget

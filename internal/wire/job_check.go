@@ -6,20 +6,16 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize/english"
 )
 
 // Bounds on what identifies a job, all far above real use.
 const (
-	maxIdentifier = 255
-	maxAttempt    = 1 << 20
-	maxJobNodes   = 1 << 18
-	maxJobAge     = 10 * 365 * 24 * time.Hour
+	maxAttempt  = 1 << 20
+	maxJobNodes = 1 << 18
+	maxJobAge   = 10 * 365 * 24 * time.Hour
 )
 
 // Known reports whether s is one of the states.
@@ -29,19 +25,19 @@ func (s JobState) Known() bool {
 
 // Check says what is wrong with a claim, if anything, given the schedulers' names.
 func (j Job) Check(schedulers []string) error {
-	id := checkIdentifier("scheduler_id", j.SchedulerID)
+	id := checkName("scheduler_id", j.SchedulerID)
 	if j.Scheduler == NoScheduler {
-		id = checkIdentifier("key", j.Key)
+		id = checkName("key", j.Key)
 		if j.SchedulerID != "" {
 			id = errors.New("scheduler_id is set, but scheduler is none")
 		}
 	}
 	var cluster error
 	if j.Cluster != "" {
-		cluster = checkIdentifier("cluster", j.Cluster)
+		cluster = checkName("cluster", j.Cluster)
 	}
 	return cmp.Or(j.Scheduler.check(append([]string{string(NoScheduler)}, schedulers...)), id, cluster,
-		checkIdentifier("user", j.User),
+		checkName("user", j.User),
 		checkRange("attempt", j.Attempt, maxAttempt),
 		checkRange("age", j.Age, maxJobAge),
 		checkRange("stall_after", j.StallAfter, maxJobAge),
@@ -59,14 +55,14 @@ func (r Record) Check(schedulers []string) error {
 		return errors.New("ended_at is before started_at")
 	}
 	for _, node := range r.Nodes {
-		if err := checkIdentifier("node", node); err != nil {
+		if err := checkName("node", node); err != nil {
 			return err
 		}
 	}
 	return cmp.Or(
-		checkIdentifier("cluster", r.Cluster),
-		checkIdentifier("scheduler_id", r.SchedulerID),
-		checkIdentifier("user", r.User),
+		checkName("cluster", r.Cluster),
+		checkName("scheduler_id", r.SchedulerID),
+		checkName("user", r.User),
 		checkRange("attempt", r.Attempt, maxAttempt),
 		checkRange("the number of nodes", len(r.Nodes), maxJobNodes),
 		checkRange("cores", r.Cores, math.MaxInt32),
@@ -76,7 +72,7 @@ func (r Record) Check(schedulers []string) error {
 
 // Check says what is wrong with a listing, apart from its records.
 func (l Listing) Check(schedulers []string) error {
-	return cmp.Or(l.Scheduler.check(schedulers), checkIdentifier("cluster", l.Cluster))
+	return cmp.Or(l.Scheduler.check(schedulers), checkName("cluster", l.Cluster))
 }
 
 func (s Scheduler) check(known []string) error {
@@ -92,18 +88,6 @@ func CheckExitCode(code *int) error {
 		return nil
 	}
 	return fmt.Errorf("exit_code %d is not an exit status", *code)
-}
-
-func checkIdentifier(field, value string) error {
-	switch {
-	case value == "":
-		return fmt.Errorf("%s is empty", field)
-	case len(value) > maxIdentifier:
-		return fmt.Errorf("%s is longer than %d bytes", field, maxIdentifier)
-	case !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
-		return fmt.Errorf("%s %q is not printable text", field, value)
-	}
-	return nil
 }
 
 func checkRange[T ~int | ~int64](field string, value, most T) error {

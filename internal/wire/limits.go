@@ -26,7 +26,7 @@ const (
 	MaxList   = 4096
 	MaxRecent = 64 // of Comm.Recent; the oldest are left out
 
-	MaxNameBytes = 255  // of a node's name or a launch's key
+	MaxNameBytes = 255  // of what names a node, a launch or a job
 	MaxTextBytes = 4096 // of any other text; EncodeBatch cuts what is longer
 	MaxSettings  = 256
 )

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -37,12 +36,12 @@ func (a *accounting) read() ([]string, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read final states: %w", err)
+		return nil, err
 	}
 	defer file.Close()
 	info, err := file.Stat()
 	if err != nil {
-		return nil, fmt.Errorf("read final states: %w", err)
+		return nil, err
 	}
 	if first {
 		a.offset = info.Size()
@@ -53,7 +52,7 @@ func (a *accounting) read() ([]string, error) {
 
 	added, err := io.ReadAll(io.NewSectionReader(file, a.offset, maxRead))
 	if err != nil {
-		return nil, fmt.Errorf("read final states: %w", err)
+		return nil, err
 	}
 	added = added[:bytes.LastIndexByte(added, '\n')+1]
 	a.offset += int64(len(added))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -94,11 +95,7 @@ func (c *client) remember(jobs []wire.Record, accounts map[string]string, now ti
 		jobs[i].Account = cmp.Or(accounts[number(job)], c.seen[job.SchedulerID].job.Account)
 		c.seen[job.SchedulerID] = listedJob{job: jobs[i], at: now}
 	}
-	for id, s := range c.seen {
-		if now.Sub(s.at) > keepListed {
-			delete(c.seen, id)
-		}
-	}
+	maps.DeleteFunc(c.seen, func(_ string, s listedJob) bool { return now.Sub(s.at) > keepListed })
 }
 
 func number(job wire.Record) string {
@@ -111,7 +108,9 @@ func (c *client) Finished() (jobs []wire.Record, err error) {
 	var lines []string
 	for _, file := range c.accounting {
 		added, trouble := file.read()
-		lines, err = append(lines, added...), errors.Join(err, trouble)
+		if lines = append(lines, added...); trouble != nil {
+			err = errors.Join(err, fmt.Errorf("read final states: %w", trouble))
+		}
 	}
 	for _, line := range lines {
 		job, ok := parseAccounting(line)
@@ -140,16 +139,14 @@ func (c *client) Act(ctx context.Context, action wire.Action, job wire.Record) e
 		return fmt.Errorf("%q is not a Grid Engine job id", job.SchedulerID)
 	}
 	id := strings.Replace(job.SchedulerID, "_", ".", 1)
-	var err error
 	switch action {
 	case wire.Cancel:
-		_, err = command.Output(ctx, c.env, "qdel", id)
+		_, err := command.Output(ctx, c.env, "qdel", id)
+		return err
 	case wire.Requeue:
-		err = c.reschedule(ctx, id)
-	default:
-		err = fmt.Errorf("%q is not an action", action)
+		return c.reschedule(ctx, id)
 	}
-	return err
+	return fmt.Errorf("%q is not an action", action)
 }
 
 // reschedule reads qmod's answer, because it exits with 0 when it refuses a job

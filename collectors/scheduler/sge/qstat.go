@@ -1,6 +1,7 @@
 package sge
 
 import (
+	"bytes"
 	"encoding/xml"
 	"fmt"
 	"slices"
@@ -78,12 +79,12 @@ func parseQstat(out []byte) ([]wire.Record, error) {
 // wellFormed replaces what XML forbids and qstat passes on, so that one job's
 // name cannot hide all jobs.
 func wellFormed(out []byte) []byte {
-	return []byte(strings.Map(func(c rune) rune {
+	return bytes.Map(func(c rune) rune {
 		if (c < ' ' && c != '\n' && c != '\t') || c == 0xFFFE || c == 0xFFFF {
 			return '?'
 		}
 		return c
-	}, string(out)))
+	}, out)
 }
 
 func (e entry) record() wire.Record {

@@ -36,7 +36,6 @@ func (m *machine) restore(r rule, cfa uint64) (uint64, bool) {
 		if address, ok := m.evaluate(r.expression, cfa); ok {
 			return m.load(address)
 		}
-	case unchanged, lost:
 	}
 	return 0, false
 }

@@ -8,7 +8,8 @@ import (
 	"encoding/binary"
 	"io"
 	"runtime"
-	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/rankwatch/rankwatch/collectors/symbols"
 )
@@ -16,7 +17,7 @@ import (
 const (
 	// maxDepth bounds a walk, however deep the recursion.
 	maxDepth = 4096
-	// maxTables bounds the modules remembered. A full cache is emptied.
+	// maxTables bounds the modules remembered.
 	maxTables = 512
 )
 
@@ -92,15 +93,14 @@ type Code interface {
 // Unwinder walks stacks, and remembers the rules that it has worked out. Several
 // goroutines may use it at once.
 type Unwinder struct {
-	arch Arch
-
-	mu     sync.Mutex
-	tables map[*symbols.Module]*table
+	arch   Arch
+	tables *lru.Cache[*symbols.Module, *table]
 }
 
 // New returns an unwinder for a processor.
 func New(arch Arch) *Unwinder {
-	return &Unwinder{arch: arch, tables: map[*symbols.Module]*table{}}
+	tables, _ := lru.New[*symbols.Module, *table](maxTables) // fails only for a size below 1
+	return &Unwinder{arch, tables}
 }
 
 // Walk lists a thread's frames, innermost first, and reports whether it reached
@@ -159,15 +159,10 @@ func (u *Unwinder) locate(code Code, registers Registers, interrupted bool) (Fra
 }
 
 func (u *Unwinder) table(module *symbols.Module) *table {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	t := u.tables[module]
-	if t == nil {
-		if len(u.tables) >= maxTables {
-			clear(u.tables)
-		}
+	t, known := u.tables.Get(module)
+	if !known {
 		t = newTable(module)
-		u.tables[module] = t
+		u.tables.Add(module, t)
 	}
 	return t
 }
