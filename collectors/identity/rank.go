@@ -2,8 +2,13 @@ package identity
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Place is where a process stands in a launch.
@@ -128,4 +133,15 @@ func argument(args []string, flag string) string {
 		return args[i+1]
 	}
 	return ""
+}
+
+// Digest is a short name for one attempt of a job, safe in a file name and the
+// same on every node.
+func Digest(job wire.Job) string {
+	return digest(fmt.Sprintf("%q %q %q %d", job.Scheduler, job.SchedulerID, job.Key, job.Attempt))
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:8])
 }

@@ -209,3 +209,9 @@ func (s *Set) UnmarshalText(text []byte) (err error) {
 	*s, err = Parse(string(text))
 	return err
 }
+
+// Scan reads a set from a text column.
+func (s *Set) Scan(column any) error {
+	text, _ := column.(string) // NULL is the empty set
+	return s.UnmarshalText([]byte(text))
+}

@@ -1,8 +1,11 @@
 package wire
 
 import (
+	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
+	"strings"
 )
 
 // CommName is what a rank's communicator is called in verdicts, on pages and in the
@@ -25,4 +28,14 @@ func (d *Detail) CommName(id CommID) string {
 		return "MPI_COMM_WORLD"
 	}
 	return fmt.Sprintf("communicator %04x", uint16(id))
+}
+
+// ShortHost is the name under which a node is stored, so that its short and full
+// names are one node.
+func ShortHost(host string) string {
+	if _, err := netip.ParseAddr(host); err == nil {
+		return host
+	}
+	short, _, _ := strings.Cut(host, ".")
+	return cmp.Or(short, host)
 }

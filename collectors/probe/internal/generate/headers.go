@@ -2,10 +2,13 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe/internal/layout"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -80,4 +83,13 @@ var wordBoundary = regexp.MustCompile(`([a-z])([A-Z])`)
 
 func snakeCase(name string) string {
 	return strings.ToLower(wordBoundary.ReplaceAllString(name, "${1}_$2"))
+}
+
+// namesHeader has the table of launchers, in the form that FOR_EACH reads.
+func namesHeader() string {
+	header := fmt.Sprintf("// collectors/identity/launchers.go says what these mean.\n#pragma once\n\n#define STEP_DAEMON %q\n", identity.StepDaemon)
+	for _, name := range slices.Sorted(maps.Keys(identity.Lists())) {
+		header += fmt.Sprintf("#define %s \"%s\\0\"\n", name, strings.Join(identity.Lists()[name], `\0`))
+	}
+	return header
 }
