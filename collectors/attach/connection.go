@@ -59,7 +59,6 @@ func (c *connection) over() bool {
 	}
 }
 
-// failure says why a node has not answered.
 func (c *connection) failure() string {
 	reason := "no answer in time"
 	if c.over() {
@@ -78,7 +77,6 @@ func (c *connection) tell(line string) {
 	}
 }
 
-// close asks the agents to leave, and ends a command that does not then end.
 func (c *connection) close() {
 	if c.cmd.Process == nil {
 		return

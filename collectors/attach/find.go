@@ -19,7 +19,6 @@ import (
 // AgentCommand is the hidden command of rankwatch that runs Agent.
 const AgentCommand = "attach-agent"
 
-// maxFamily bounds the descendants of a process that are looked at.
 const maxFamily = 8192
 
 // Filter says whose ranks an agent looks for.
@@ -116,7 +115,6 @@ func (c candidate) isWrapper() bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "csh", "tcsh", "zsh", "ksh", "time", "timeout"}, filepath.Base(c.command[0]))
 }
 
-// partOf describes one node's ranks of a launch.
 func partOf(ranks []candidate) launchPart {
 	first := ranks[0]
 	command := redact.Command(first.command)

@@ -45,7 +45,6 @@ func direct(routes ...scheduler.Route) []scheduler.Route {
 	return append(append([]scheduler.Route{here}, routes...), ssh)
 }
 
-// here starts the agent of this very node.
 func here(nodes, agent []string) []scheduler.Command {
 	i := slices.IndexFunc(nodes, isHere)
 	if i < 0 {

@@ -78,7 +78,6 @@ func resolve(command []string) (path string, argv []string, err error) {
 	return path, command, nil
 }
 
-// bareScript reports whether the file is text with no #! line.
 func bareScript(path string) bool {
 	file, err := os.Open(path)
 	if err != nil {

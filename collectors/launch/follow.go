@@ -29,7 +29,6 @@ const (
 	failingExitTimeout = 500 * time.Millisecond
 )
 
-// follow opens the job on the server, waits for the command, and closes the job.
 func (w *watch) follow(ctx context.Context, child *child) Outcome {
 	var background sync.WaitGroup
 	killed := false

@@ -195,7 +195,6 @@ func Connect(server endpoint.Endpoint, job wire.Job, version string) *uplink.Lin
 	return uplink.New(server, wire.Hello{Job: job, Version: version})
 }
 
-// warn prints the first warning only.
 func (w *watch) warn(consequence string, cause error) {
 	w.warning.Do(func() {
 		fmt.Fprintf(w.options.Stderr, "rankwatch: %s: %s\n", consequence, terminal.Line(cause.Error()))

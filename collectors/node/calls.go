@@ -111,7 +111,6 @@ func (t *thread) observe(seen probe.Thread, now time.Duration) {
 	t.changes, t.polls, t.calling = seen.Changes, seen.Polls, calling
 }
 
-// waiting reports whether the thread is in a call, or still polling.
 func (t *thread) waiting(seen probe.Thread, now time.Duration) bool {
 	if !seen.Polling {
 		return seen.Call != ""
@@ -119,7 +118,6 @@ func (t *thread) waiting(seen probe.Thread, now time.Duration) bool {
 	return now-t.polledAt <= min(max(2*t.longestPause, shortestLapse), longestLapse)
 }
 
-// timed returns what the probe saw of the thread, with its duration.
 func (t *thread) timed(seen probe.Thread, now time.Duration) wire.Thread {
 	timed := seen.Thread
 	timed.For = now - t.since
@@ -147,7 +145,6 @@ func (t *thread) inspect(thread *wire.Thread, process *wire.Rank, pid int, now t
 	}
 }
 
-// describe fills in the heartbeat's Activity, Idle and Detail.
 func (c *calls) describe(beat *wire.Rank, snapshot probe.Snapshot, full bool, pid int, sites *symbols.Sites, now time.Duration) {
 	seen := snapshot.Threads
 	if !slices.ContainsFunc(seen, func(t probe.Thread) bool { return int(t.TID) == pid }) {

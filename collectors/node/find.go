@@ -54,7 +54,6 @@ func (c *Collector) awaitRanks(ctx context.Context) bool {
 	return true
 }
 
-// findRanks takes up ranks that have come since the last look.
 func (c *Collector) findRanks(now time.Duration) {
 	if c.folder.hidden {
 		return

@@ -46,7 +46,6 @@ func (p *page) close() {
 	_ = errors.Join(p.Close(), p.owned.Close()) // a file in memory has nothing to flush
 }
 
-// folder is the job's folder on this node.
 type folder struct {
 	dir  string
 	lock *probe.FolderLock
@@ -67,7 +66,6 @@ func (f *folder) inUse() bool {
 	return len(entries) > 0
 }
 
-// fresh opens the pages that are not known.
 func (f *folder) fresh(now time.Duration, quick bool) []*page {
 	stat, err := os.Stat(f.dir)
 	if err != nil {

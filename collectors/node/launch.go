@@ -85,7 +85,6 @@ func (l *launch) watchRings(now time.Duration) bool {
 	return ended && changed
 }
 
-// sendFrame samples a launch, and queues the frame.
 func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 	c.sequences[l.key]++
 	frame := wire.Frame{Launch: l.key, Seq: c.sequences[l.key], At: spool.Now(), Interval: interval}

@@ -33,7 +33,6 @@ func (l *launch) handedOver(now time.Duration, status spool.Status) bool {
 	}
 }
 
-// retireLaunches removes the pages of launches that have been handed over.
 func (c *Collector) retireLaunches(now time.Duration, status spool.Status) {
 	c.launches = slices.DeleteFunc(c.launches, func(l *launch) bool {
 		if !l.handedOver(now, status) {
@@ -66,7 +65,6 @@ func (c *Collector) releaseRetired() {
 	})
 }
 
-// allRanksFound reports whether every rank that is to come has been taken up.
 func (c *Collector) allRanksFound(now time.Duration) bool {
 	if len(c.launches) == 0 || c.folder.pending || c.scan.pending {
 		return false
@@ -78,7 +76,6 @@ func (c *Collector) allRanksFound(now time.Duration) bool {
 	})
 }
 
-// forget lets go of a rank's process, and removes its page's file.
 func (c *Collector) forget(r *rank) {
 	r.vitals.Close()
 	c.sites.Forget(r.vitals.PID())

@@ -34,7 +34,6 @@ const (
 		"Use the library's own mpirun, or the srun --mpi option that it needs."
 )
 
-// whyUnprobed picks the note for a rank that has no page.
 func whyUnprobed(found unprobed) string {
 	const library = "librankwatch"
 	mappings := proc.Mappings(found.pid)
@@ -76,7 +75,6 @@ func (s *stream) note() string {
 	}
 }
 
-// outputNote says which of the launch's streams are not stored.
 func (l *launch) outputNote() string {
 	var notes []string
 	for i, stream := range []wire.Stream{wire.Stdout, wire.Stderr} {

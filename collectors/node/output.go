@@ -57,7 +57,6 @@ func (r *rank) outputEnded() bool {
 	return r.finished || r.corrupt || !open(r.streams[0]) && !open(r.streams[1]) && !wrapped
 }
 
-// drained reports whether the rank has gone and all its output has been copied.
 func (r *rank) drained() bool {
 	return r.beat.State.Gone() && r.outputEnded() && (r.corrupt || r.streams[0].drained() && r.streams[1].drained())
 }

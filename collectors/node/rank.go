@@ -10,7 +10,6 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// rank is all that the collector remembers of one rank.
 type rank struct {
 	given  int32 // by the launcher
 	number int32 // as it is reported

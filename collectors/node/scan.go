@@ -49,7 +49,6 @@ const (
 	forwarder
 )
 
-// unprobed is a rank that has no page.
 type unprobed struct {
 	pid     int
 	started time.Duration
@@ -131,7 +130,6 @@ func (s *procScan) orphanedPage(pid int) []*page {
 	return []*page{orphan}
 }
 
-// launcherAlive reports whether a launcher of the job is still at work on this node.
 func (s *procScan) launcherAlive() bool {
 	return slices.ContainsFunc(s.launchers, func(pid int) bool {
 		stat, err := proc.ReadStat(pid)

@@ -38,7 +38,6 @@ func (m member) shows(stream wire.Stream) bool {
 	return !m.withheld[stream-1] && own != "" && !pipedOn
 }
 
-// serveStacks takes stacks whenever the server asks for them, until ctx ends.
 func (c *Collector) serveStacks(ctx context.Context) {
 	sampler := stacks.NewSampler(c.symbols)
 	stacks.EachOrder(ctx, c.link, func(order wire.Order) {

@@ -9,7 +9,6 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// maxLineBytes is how much of a line is searched for a step.
 const maxLineBytes = 1024
 
 // steps is the application's own count of its progress, read from its output.

@@ -31,7 +31,6 @@ type threadWait struct {
 	For     time.Duration
 }
 
-// saveWait writes the rank's wait down, if it is a long one.
 func (r *rank) saveWait(now time.Duration) {
 	beat := r.beat
 	if r.page == nil || max(beat.Idle, beat.For) < saveEvery || now < r.saveAt {

@@ -21,7 +21,6 @@ const (
 	hasBinaryParts = "has binary parts, which are left out."
 )
 
-// withhold decides which of a new rank's streams are not sent.
 func (r *rank) withhold(env identity.Env, off bool) {
 	for i, which := range []wire.Stream{wire.Stdout, wire.Stderr} {
 		s, fate := &r.streams[i], env.Fate(which)

@@ -126,7 +126,6 @@ func (p *Poller) report(ctx context.Context, jobs []wire.Record) (wire.Receipt, 
 	return p.server.Report(ctx, wire.Listing{Cluster: p.config.Cluster, Scheduler: p.config.Scheduler, Jobs: jobs})
 }
 
-// obey carries out an order, and reports what came of it.
 func (p *Poller) obey(ctx context.Context, order wire.ActionOrder) error {
 	outcome := p.act(ctx, order)
 	p.log.Info("policy", "action", order.Action, "job", order.SchedulerID, "user", order.User,

@@ -38,7 +38,6 @@ func (t *tables) thread(raw *layout.Thread, full bool) Thread {
 	return thread
 }
 
-// awaited returns what a thread waits for in call.
 func (t *tables) awaited(raw *layout.Thread, call *calls.Call) (ops []wire.Op) {
 	send, receive := raw.Ops[0], raw.Ops[1]
 	stamp := raw.Stamp()

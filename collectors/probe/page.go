@@ -170,7 +170,6 @@ func (p *Page) write(offset int64, data ...byte) error {
 	return err
 }
 
-// header is both parts of a page's header.
 type header struct {
 	layout.Header
 	layout.Annex
@@ -261,7 +260,6 @@ func read[T any](file io.ReaderAt, offset int64, records []T) error {
 	return err
 }
 
-// makerAlive looks for the process that a page is named after.
 func makerAlive(path string) bool {
 	var maker layout.Process
 	_, err := fmt.Sscanf(filepath.Base(path), "%d-%d"+pageSuffix, &maker.PID, &maker.Start)

@@ -142,7 +142,6 @@ func send(ctx context.Context, link *uplink.Link, encoded []byte) (wire.Ack, err
 	return link.SendBatch(ctx, encoded)
 }
 
-// remove takes the first parcel off the queue, and notes the outcome.
 func (s *Spool) remove(p *parcel, note func(*Status)) {
 	s.mu.Lock()
 	s.parcels = slices.Delete(s.parcels, 0, 1)

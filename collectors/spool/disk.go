@@ -41,7 +41,6 @@ func (s *Spool) recover() {
 	slices.SortFunc(s.parcels, func(a, b *parcel) int { return strings.Compare(filepath.Base(a.path), filepath.Base(b.path)) })
 }
 
-// spillUntil moves waiting batches to disk until ctx ends.
 func (s *Spool) spillUntil(ctx context.Context) {
 	ticker := time.NewTicker(s.config.SpillAfter / 2)
 	defer ticker.Stop()
@@ -85,7 +84,6 @@ func (s *Spool) spill(age time.Duration) {
 	}
 }
 
-// nextToSpill returns the oldest parcel in memory, if it is due and fits.
 func (s *Spool) nextToSpill(age time.Duration) (*parcel, []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

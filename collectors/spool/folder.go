@@ -26,7 +26,6 @@ func OnDisk(folders ...string) string {
 	return ""
 }
 
-// makeFolder makes and locks a folder whose path begins with prefix.
 func makeFolder(prefix string) (*os.File, error) {
 	dir, err := os.MkdirTemp(filepath.Dir(prefix), filepath.Base(prefix))
 	if err != nil {

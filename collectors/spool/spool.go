@@ -172,7 +172,6 @@ func dropDetail(frames []wire.Frame) {
 	}
 }
 
-// markSafe runs the parcel's callbacks, once.
 func (p *parcel) markSafe() {
 	for _, onSafe := range p.onSafe {
 		onSafe()

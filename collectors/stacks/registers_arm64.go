@@ -8,7 +8,6 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/stacks/unwind"
 )
 
-// readRegisters reads a stopped thread's registers.
 func readRegisters(tid int, _ bool) (unwind.Registers, error) {
 	var r unix.PtraceRegsArm64
 	if err := unix.PtraceGetRegSetArm64(tid, int(elf.NT_PRSTATUS), &r); err != nil {

@@ -170,7 +170,6 @@ func inMPI(thread Thread) bool {
 	return call != ""
 }
 
-// whyMissing says why a process has no stack.
 func whyMissing(pid int, cause error) Sample {
 	stat, err := proc.ReadStat(pid)
 	switch {

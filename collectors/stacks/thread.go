@@ -32,7 +32,6 @@ type Thread struct {
 	Mark Mark
 }
 
-// threadReader reads the threads of one process.
 type threadReader struct {
 	sampler *Sampler
 	pid     int
@@ -148,7 +147,6 @@ func (s *stackCopy) take(process io.ReaderAt, registers unwind.Registers) {
 	s.size, _ = process.ReadAt(s.buffer, int64(s.start)) // short at the stack's end
 }
 
-// copied returns a range of memory if all of it is in the copy.
 func (s *stackCopy) copied(address, size uint64) ([]byte, bool) {
 	offset := address - s.start
 	if offset > uint64(s.size) || size > uint64(s.size)-offset {

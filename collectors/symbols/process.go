@@ -45,7 +45,6 @@ func (t *Table) Process(pid int) (*Process, error) {
 	return &Process{table: t, pid: pid, code: parseMaps(text)}, nil
 }
 
-// parseMaps picks the executable mappings out of /proc/PID/maps.
 func parseMaps(text []byte) []mapping {
 	var code []mapping
 	var head []byte // the addresses of the latest mapping of a file's start

@@ -176,7 +176,6 @@ func scalar(node *yaml.Node, target any) (err error) {
 	}
 }
 
-// fieldsOf lists the keys that a struct takes.
 func fieldsOf(v reflect.Value) map[string]field {
 	fields := map[string]field{}
 	for declared, value := range v.Fields() {

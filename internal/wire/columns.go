@@ -132,7 +132,6 @@ var trafficColumns = []column[Traffic]{
 	number(func(t *Traffic) *uint32 { return &t.ReceivedTags }),
 }
 
-// rankDetail is a Detail with the index of its rank in the frame.
 type rankDetail struct {
 	index int
 	Detail

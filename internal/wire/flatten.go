@@ -45,7 +45,6 @@ func packDetails(ranks []Rank, rows int, spent *budget) ([]byte, error) {
 	return e.block(appendTable(out, e, detailColumns, t.details, 1)), nil
 }
 
-// flatten lays out the ranks' details, with no list longer than longest.
 func flatten(ranks []Rank, longest int) *detailTables {
 	t := &detailTables{details: make([]rankDetail, 0, len(ranks))}
 	for i := range ranks {

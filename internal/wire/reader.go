@@ -34,7 +34,6 @@ func (r *reader) varint() int64 { return unzigzag(r.uvarint()) }
 
 func unzigzag(u uint64) int64 { return int64(u>>1) ^ -int64(u&1) }
 
-// count reads a number of things, and refuses more than limit.
 func (r *reader) count(what string, limit int) int {
 	n := r.uvarint()
 	if n > uint64(limit) {

@@ -201,7 +201,6 @@ func (p *packedReport) expandTraces() ([][]StackFrame, error) {
 	return traces, nil
 }
 
-// link checks a stack and gives its threads their frames.
 func (s Stack) link(traces [][]StackFrame) error {
 	switch {
 	case s.Rank < 0:

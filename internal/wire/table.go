@@ -108,7 +108,6 @@ func list[Row, Item any](what string, field func(*Row) *[]Item, pool func(*decod
 	}
 }
 
-// claim takes the first n of items.
 func claim[Item any](d *decoder, items *[]Item, n int64, limit int, what string) (claimed []Item) {
 	switch {
 	case d.err != nil:

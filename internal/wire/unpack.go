@@ -25,7 +25,6 @@ type decoder struct {
 	left   detailTables // the rows of tables that no list has claimed yet
 }
 
-// open starts on a block, and reads its dictionaries.
 func (d *decoder) open(block []byte) {
 	d.reader = decompress(block, &d.spent)
 	n := d.count("texts", MaxRows)

@@ -33,7 +33,6 @@ type client struct {
 	seen       map[string]listedJob // by scheduler id
 }
 
-// listedJob is a job as qstat last showed it.
 type listedJob struct {
 	job wire.Record
 	at  time.Time

@@ -33,7 +33,6 @@ type row struct {
 	pc             rule // if set, it takes the place of returnRegister
 }
 
-// outermost reports whether the function says that nothing called it.
 func (r *row) outermost() bool { return r.registers[r.returnRegister].kind == lost }
 
 // The call frame instructions, DW_CFA_*. The first three hold an operand in

@@ -53,7 +53,6 @@ func newTable(module *symbols.Module) *table {
 	return t
 }
 
-// rowAt returns the rules at an address, or nil.
 func (t *table) rowAt(address uint64) *row {
 	t.mu.Lock()
 	defer t.mu.Unlock()

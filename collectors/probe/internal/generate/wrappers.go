@@ -41,7 +41,6 @@ EXPORT_AS({{.Symbol}}, true, {{.Symbol}}, {{if .Hot}}flatten{{else}}cold{{end}},
 EXPORT_AS(P{{.Symbol}}, false, {{.Symbol}}, {{if .Hot}}flatten{{else}}cold{{end}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
 `
 
-// wrapper is a call with its statements expanded.
 type wrapper struct {
 	calls.Call
 	Symbol string
