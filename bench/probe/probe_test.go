@@ -44,7 +44,7 @@ func sample(folder string, done <-chan struct{}) (changes uint64) {
 			return changes
 		case <-time.After(100 * time.Millisecond):
 		}
-		for _, path := range must(probe.List(folder)) {
+		for _, path := range probe.List(folder) {
 			if page, err := probe.Open(path); err == nil {
 				for _, thread := range must(page.Snapshot(true)).Threads {
 					changes = max(changes, thread.Changes)
@@ -95,7 +95,7 @@ func BenchmarkMemory(b *testing.B) {
 	must(0, cmd.Start())
 	must(bufio.NewReader(stdout).ReadString('\n'))
 
-	page := must(probe.Open(must(probe.List(folder))[0]))
+	page := must(probe.Open(probe.List(folder)[0]))
 	defer page.Close()
 	info := must(page.Info())
 	file := float64(must(os.Stat(page.Path())).Sys().(*syscall.Stat_t).Blocks) / 2
