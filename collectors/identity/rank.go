@@ -1,8 +1,14 @@
 package identity
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Place is where a process stands in a launch.
@@ -74,11 +80,8 @@ func (e Env) pmiLaunch(proxy []string) string {
 		return e.stepLaunch()
 	}
 	launch := "hydra"
-	for _, name := range []string{e[VarLaunch], e["I_MPI_HYDRA_UUID"], port, e["PMI_JOBID"], e["MPIRUN_ID"]} {
-		if name != "" {
-			launch += "-" + name
-			break
-		}
+	if name := cmp.Or(e[VarLaunch], e["I_MPI_HYDRA_UUID"], port, e["PMI_JOBID"], e["MPIRUN_ID"]); name != "" {
+		launch += "-" + name
 	}
 	// Processes from MPI_Comm_spawn are a world of their own.
 	if group := argument(proxy, "--pgid"); group != "" && group != "0" {
@@ -130,4 +133,15 @@ func argument(args []string, flag string) string {
 		return args[i+1]
 	}
 	return ""
+}
+
+// Digest is a short name for one attempt of a job, safe in a file name and the
+// same on every node.
+func Digest(job wire.Job) string {
+	return digest(fmt.Sprintf("%q %q %q %d", job.Scheduler, job.SchedulerID, job.Key, job.Attempt))
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:8])
 }

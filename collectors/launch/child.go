@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -14,6 +15,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rankwatch/rankwatch/internal/terminal"
 )
 
 // The statuses that a shell gives.
@@ -75,7 +78,6 @@ func resolve(command []string) (path string, argv []string, err error) {
 	return path, command, nil
 }
 
-// bareScript reports whether the file is text with no #! line.
 func bareScript(path string) bool {
 	file, err := os.Open(path)
 	if err != nil {
@@ -92,7 +94,9 @@ func isProgram(word string) bool {
 	return err == nil
 }
 
-func statusOf(err error) int {
+// cannotRun says why, and returns a shell's status.
+func cannotRun(stderr io.Writer, err error) int {
+	fmt.Fprintln(stderr, "rankwatch:", terminal.Line(err.Error()))
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return statusNotFound
 	}

@@ -74,8 +74,7 @@ func Run(ctx context.Context, options Options) (Outcome, error) {
 	}
 	child, err := start(command, environ)
 	if err != nil {
-		fmt.Fprintln(options.Stderr, "rankwatch:", terminal.Line(err.Error()))
-		return Outcome{Status: statusOf(err)}, nil
+		return Outcome{Status: cannotRun(options.Stderr, err)}, nil
 	}
 	return w.follow(ctx, child), nil
 }
@@ -196,7 +195,6 @@ func Connect(server endpoint.Endpoint, job wire.Job, version string) *uplink.Lin
 	return uplink.New(server, wire.Hello{Job: job, Version: version})
 }
 
-// warn prints the first warning only.
 func (w *watch) warn(consequence string, cause error) {
 	w.warning.Do(func() {
 		fmt.Fprintf(w.options.Stderr, "rankwatch: %s: %s\n", consequence, terminal.Line(cause.Error()))

@@ -85,7 +85,6 @@ func (l *launch) watchRings(now time.Duration) bool {
 	return ended && changed
 }
 
-// sendFrame samples a launch, and queues the frame.
 func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 	c.sequences[l.key]++
 	frame := wire.Frame{Launch: l.key, Seq: c.sequences[l.key], At: spool.Now(), Interval: interval}
@@ -159,7 +158,7 @@ func (l *launch) releaseEarlyRanks() {
 	}
 	for _, r := range l.ranks {
 		if r.info.Lingering && !r.finished {
-			r.release()
+			_ = r.page.Release() // it does not wait for long
 		}
 	}
 }

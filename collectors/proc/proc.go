@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -35,11 +36,11 @@ func Mine(pid int) bool {
 	return exists && uid == os.Geteuid()
 }
 
-// Environ is the environment that the process was started with.
-func Environ(pid int) ([]string, error) { return words(path(pid, "environ")) }
+// Environ is the environment that the process was started with, or empty if it has gone.
+func Environ(pid int) []string { return words(path(pid, "environ")) }
 
 // Cmdline is the process's command line. It is empty for one that has ended.
-func Cmdline(pid int) ([]string, error) { return words(path(pid, "cmdline")) }
+func Cmdline(pid int) []string { return words(path(pid, "cmdline")) }
 
 // Ancestor returns the command line of the nearest ancestor whose program
 // matches, or nil.
@@ -51,7 +52,7 @@ func Ancestor(pid int, matches func(program string) bool) []string {
 			break
 		}
 		pid = stat.PPID
-		if args, _ := Cmdline(pid); len(args) > 0 && matches(args[0]) {
+		if args := Cmdline(pid); len(args) > 0 && matches(args[0]) {
 			return args
 		}
 	}
@@ -98,25 +99,21 @@ func numbered(folder string) ([]int, error) {
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(-1)
-	if err != nil {
-		return nil, err
-	}
 	numbers := make([]int, 0, len(names))
 	for _, name := range names {
 		if n, err := strconv.Atoi(name); err == nil {
 			numbers = append(numbers, n)
 		}
 	}
-	return numbers, nil
+	return numbers, err
 }
 
-func words(file string) ([]string, error) {
-	data, err := os.ReadFile(file)
-	data = bytes.TrimRight(data, "\x00")
-	if len(data) == 0 {
-		return nil, err
+func words(file string) []string {
+	data, _ := os.ReadFile(file)
+	if data = bytes.TrimRight(data, "\x00"); len(data) == 0 {
+		return nil
 	}
-	return strings.Split(string(data), "\x00"), err
+	return strings.Split(string(data), "\x00")
 }
 
 // readSmall reads the start of a file with three system calls, where
@@ -156,4 +153,25 @@ func decimal(text []byte) uint64 {
 		n = n*10 + uint64(c-'0')
 	}
 	return n
+}
+
+// ShedCode takes this program's code out of its resident memory, which a
+// scheduler charges to the job. What is run again comes back from the page
+// cache; most, having only started up the server's packages, never is.
+func ShedCode() {
+	program, _ := os.Executable() // then no mapping has its name
+	self, _ := procfs.Self()      // then it has no mappings
+	mappings, _ := self.ProcMaps()
+	for _, m := range mappings {
+		if m.Pathname == program && m.Perms.Execute && !m.Perms.Write {
+			_, _, _ = unix.Syscall(unix.SYS_MADVISE, m.StartAddr, m.EndAddr-m.StartAddr, unix.MADV_DONTNEED) // it is only advice
+		}
+	}
+}
+
+// SharesPIDs reports whether a process has this one's namespace of pids, as far as can be seen.
+func SharesPIDs(pid int) bool {
+	own, _ := os.Readlink("/proc/self/ns/pid")
+	other, err := os.Readlink(path(pid, "ns/pid"))
+	return err != nil || own == other
 }

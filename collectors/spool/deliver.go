@@ -35,7 +35,6 @@ func (s *Spool) Deliver(ctx context.Context, link *uplink.Link) {
 
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = firstRetry, slowestRetry
-	retry.Reset()
 	for ctx.Err() == nil {
 		var pause <-chan time.Time
 		added := s.added
@@ -143,7 +142,6 @@ func send(ctx context.Context, link *uplink.Link, encoded []byte) (wire.Ack, err
 	return link.SendBatch(ctx, encoded)
 }
 
-// remove takes the first parcel off the queue, and notes the outcome.
 func (s *Spool) remove(p *parcel, note func(*Status)) {
 	s.mu.Lock()
 	s.parcels = slices.Delete(s.parcels, 0, 1)

@@ -23,8 +23,12 @@ func (s *Spool) recover() {
 	if s.config.Dir == "" {
 		return
 	}
-	s.folders = unowned(s.config.Dir)
-	for _, folder := range s.folders {
+	for _, dir := range named(s.config.Dir) {
+		folder, err := lock(dir)
+		if err != nil {
+			continue // as when another collector holds it
+		}
+		s.folders = append(s.folders, folder)
 		entries, _ := folder.ReadDir(-1)
 		for _, entry := range entries {
 			if info, err := entry.Info(); err == nil && strings.HasSuffix(entry.Name(), fileSuffix) {
@@ -37,7 +41,6 @@ func (s *Spool) recover() {
 	slices.SortFunc(s.parcels, func(a, b *parcel) int { return strings.Compare(filepath.Base(a.path), filepath.Base(b.path)) })
 }
 
-// spillUntil moves waiting batches to disk until ctx ends.
 func (s *Spool) spillUntil(ctx context.Context) {
 	ticker := time.NewTicker(s.config.SpillAfter / 2)
 	defer ticker.Stop()
@@ -81,7 +84,6 @@ func (s *Spool) spill(age time.Duration) {
 	}
 }
 
-// nextToSpill returns the oldest parcel in memory, if it is due and fits.
 func (s *Spool) nextToSpill(age time.Duration) (*parcel, []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -26,7 +26,6 @@ func OnDisk(folders ...string) string {
 	return ""
 }
 
-// makeFolder makes and locks a folder whose path begins with prefix.
 func makeFolder(prefix string) (*os.File, error) {
 	dir, err := os.MkdirTemp(filepath.Dir(prefix), filepath.Base(prefix))
 	if err != nil {
@@ -66,16 +65,6 @@ func named(prefix string) (paths []string) {
 
 // Suffix ends a Config.Dir.
 const Suffix = ".spool"
-
-// unowned locks the folders that begin with prefix and that no collector holds.
-func unowned(prefix string) (folders []*os.File) {
-	for _, dir := range named(prefix) {
-		if folder, err := lock(dir); err == nil {
-			folders = append(folders, folder)
-		}
-	}
-	return folders
-}
 
 // Sweep removes the spools that begin with prefix and whose jobs are long gone.
 func Sweep(prefix string) {
