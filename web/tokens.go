@@ -15,7 +15,7 @@ type tokensView struct {
 	tokens  []api.Token
 	secret  string
 	problem string
-	request auth.TokenRequest // to fill the form in again after a refusal
+	request api.TokenRequest // to fill the form in again after a refusal
 }
 
 func (p *Pages) tokens(w http.ResponseWriter, r *http.Request) error {
@@ -36,11 +36,11 @@ func (p *Pages) createToken(w http.ResponseWriter, r *http.Request) error {
 	if err != nil && !forever {
 		return err
 	}
-	request := auth.TokenRequest{
-		Name: strings.TrimSpace(r.PostFormValue("name")),
-		Role: auth.Role(r.PostFormValue("role")),
-		User: strings.TrimSpace(r.PostFormValue("user")),
-		Life: time.Duration(min(days, mostDays)) * 24 * time.Hour, Forever: forever,
+	request := api.TokenRequest{
+		Name:       strings.TrimSpace(r.PostFormValue("name")),
+		Role:       auth.Role(r.PostFormValue("role")),
+		User:       strings.TrimSpace(r.PostFormValue("user")),
+		ExpiresInS: min(days, mostDays) * 24 * 3600, Forever: forever,
 	}
 	_, secret, err := p.auth.CreateToken(r.Context(), auth.From(r.Context()), request)
 	if refusal, ok := errors.AsType[*api.Problem](err); ok {

@@ -122,7 +122,7 @@ func tokensPage(v tokensView) templ.Component {
 	})
 }
 
-func tokenForm(request auth.TokenRequest) templ.Component {
+func tokenForm(request api.TokenRequest) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

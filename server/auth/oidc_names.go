@@ -32,7 +32,7 @@ func (a *Authenticator) tiedName(ctx context.Context, subject, claimed string) (
 }
 
 // FreeName unties a name from its account at the provider, and signs out the browsers
-// that have it with no token. A name that is not tied gives a *Refusal.
+// that have it with no token. A name that is not tied gives an *api.Problem.
 func (a *Authenticator) FreeName(ctx context.Context, by Principal, name string) error {
 	notTied := api.Refuse(http.StatusNotFound, "nobody has signed in through OIDC as %q", name)
 	if !isUserName(name) {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 func (s *site) link(token string) string {
@@ -38,7 +40,7 @@ func TestSessionEndsWithWhatStartedIt(t *testing.T) {
 		"signed out":      func(v visitor) { v.send("POST", s.url+PathSignOut, "") },
 		"signed in again": func(v visitor) { v.get(s.link(adminToken)) },
 	} {
-		_, secret := s.token(admin, TokenRequest{User: "ann"})
+		_, secret := s.token(admin, api.TokenRequest{User: "ann"})
 		browser := s.signedIn(secret)
 		browser.get(s.url+"/").want(200, "user ann")
 		address, _ := url.Parse(s.url)
@@ -147,8 +149,8 @@ func TestWebsocketEndsAtOnceOnEveryServer(t *testing.T) {
 	one := newSite(t, Config{})
 	two := newSiteOn(t, one.db, Config{})
 	two.holdSockets()
-	maker, secret := one.token(admin, TokenRequest{Role: RoleAdmin})
-	_, made := one.token(one.holder(secret), TokenRequest{Role: RoleViewer})
+	maker, secret := one.token(admin, api.TokenRequest{Role: RoleAdmin})
+	_, made := one.token(one.holder(secret), api.TokenRequest{Role: RoleViewer})
 	for i, end := range []func(visitor){
 		func(v visitor) { v.get(one.link(adminToken)).want(200, "admin") },
 		func(v visitor) { v.send("POST", one.url+PathSignOut, "") },
@@ -170,7 +172,7 @@ func TestWebsocketEndsAtOnceOnEveryServer(t *testing.T) {
 
 func TestLinkWorksOnceAndNotForLong(t *testing.T) {
 	s := newSite(t, Config{})
-	token, secret := s.token(admin, TokenRequest{User: "ann"})
+	token, secret := s.token(admin, api.TokenRequest{User: "ann"})
 	link, browser := s.link(secret), newVisitor(t)
 	if strings.Contains(link, strings.TrimPrefix(secret, tokenPrefix)) {
 		t.Errorf("%s holds the token", link)

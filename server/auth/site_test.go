@@ -74,7 +74,7 @@ func newSiteOn(t testing.TB, db *pgxpool.Pool, config Config) *site {
 	return s
 }
 
-func (s *site) token(by Principal, request TokenRequest) (api.Token, string) {
+func (s *site) token(by Principal, request api.TokenRequest) (api.Token, string) {
 	s.t.Helper()
 	request.Name = "for a test"
 	token, secret, err := s.CreateToken(s.t.Context(), by, request)

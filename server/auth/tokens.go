@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -30,46 +31,30 @@ const (
 
 const tokenColumns = `id, name, role, owner, created_by, maker_id, created_at, expires_at, last_used_at`
 
-// TokenRequest describes a token to make.
-type TokenRequest struct {
-	Name string
-	Role Role   // RoleUser if empty
-	User string // for RoleUser, the maker if empty
-	// Life is, if zero, 90 days for a person and for ever for a service.
-	Life    time.Duration
-	Forever bool
-}
-
-// life is zero for a token that does not expire.
-func (r TokenRequest) life() time.Duration {
-	if r.Life == 0 && !r.Forever && r.Role != RoleScheduler && r.Role != RoleMetrics {
-		return personalLife
-	}
-	return r.Life
-}
-
 // NewSecret returns a random token that is not stored anywhere.
 func NewSecret() string { return tokenPrefix + rand.Text() }
 
 // CreateToken makes a token and returns its secret, which cannot be had again.
 // A user makes tokens only for themselves, and no token makes one that outlives
-// it. A request that is not allowed, or makes no sense, gives a *Refusal.
-func (a *Authenticator) CreateToken(ctx context.Context, by Principal, request TokenRequest) (api.Token, string, error) {
-	if request.Role == "" {
-		request.Role = RoleUser
-	}
+// it. A request that is not allowed, or makes no sense, gives an *api.Problem.
+func (a *Authenticator) CreateToken(ctx context.Context, by Principal, request api.TokenRequest) (api.Token, string, error) {
+	request.Role = cmp.Or(request.Role, RoleUser)
 	if request.Role == RoleUser && request.User == "" {
 		request.User = by.User
 	}
-	if err := request.check(by); err != nil {
+	if err := checkRequest(by, request); err != nil {
 		return api.Token{}, "", err
+	}
+	life := time.Duration(request.ExpiresInS) * time.Second // zero for ever
+	if life == 0 && !request.Forever && request.Role != RoleScheduler && request.Role != RoleMetrics {
+		life = personalLife
 	}
 	secret := NewSecret()
 	rows, _ := a.db.Query(ctx, `
 		INSERT INTO tokens (hash, name, role, owner, created_by, expires_at, maker_id)
 		VALUES ($1, $2, $3, $4, $5, least(now() + nullif($6::interval, '0'), $7), nullif($8::bigint, 0))
 		RETURNING `+tokenColumns,
-		digest(secret), request.Name, request.Role, request.User, by.Name(), request.life(), by.expiresAt, by.tokenID)
+		digest(secret), request.Name, request.Role, request.User, by.Name(), life, by.expiresAt, by.tokenID)
 	token, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[api.Token])
 	if err != nil {
 		return api.Token{}, "", fmt.Errorf("store token %q: %w", request.Name, err)
@@ -78,7 +63,7 @@ func (a *Authenticator) CreateToken(ctx context.Context, by Principal, request T
 	return token, secret, nil
 }
 
-func (r TokenRequest) check(by Principal) error {
+func checkRequest(by Principal, r api.TokenRequest) error {
 	const invalid = http.StatusUnprocessableEntity
 	own := by.Role == RoleUser && r.Role == RoleUser && r.User == by.User
 	switch {
@@ -92,11 +77,11 @@ func (r TokenRequest) check(by Principal) error {
 		return api.Refuse(invalid, "%q is not a user name", r.User)
 	case !isLabel(r.Name):
 		return api.Refuse(invalid, "a token needs a name of 1 to %d printable characters, saying what it is for", maxName)
-	case r.Life < 0:
+	case r.ExpiresInS < 0:
 		return api.Refuse(invalid, "a token cannot expire in the past")
-	case r.Forever && r.Life != 0:
+	case r.Forever && r.ExpiresInS != 0:
 		return api.Refuse(invalid, "a token cannot both expire and last for ever")
-	case by.Role != RoleAdmin && (r.Forever || r.Life > longestOwnLife):
+	case by.Role != RoleAdmin && (r.Forever || r.ExpiresInS > int64(longestOwnLife.Seconds())):
 		return api.Refuse(http.StatusForbidden, "only an admin may make a token that lasts over 365 days")
 	}
 	return nil
@@ -124,7 +109,7 @@ func (a *Authenticator) ListTokens(ctx context.Context, by Principal) ([]api.Tok
 }
 
 // RevokeToken ends a token that ListTokens would show, and all that came of it:
-// tokens, links, sessions and job tokens. Any other id gives a *Refusal.
+// tokens, links, sessions and job tokens. Any other id gives an *api.Problem.
 func (a *Authenticator) RevokeToken(ctx context.Context, by Principal, id int64) error {
 	found, err := a.withdraw(ctx, `DELETE FROM tokens WHERE id = $1 AND ($2 OR (role = 'user' AND owner = $3))`,
 		id, by.Role == RoleAdmin, by.User)

@@ -17,7 +17,7 @@ import (
 func TestTokenLivesUntilRevokedOnEveryServer(t *testing.T) {
 	one := newSite(t, Config{})
 	two := newSiteOn(t, one.db, Config{})
-	token, secret := one.token(admin, TokenRequest{User: "ann"})
+	token, secret := one.token(admin, api.TokenRequest{User: "ann"})
 	two.as(secret).want(200, "user ann")
 
 	var stored string
@@ -43,13 +43,13 @@ func TestTokenLivesUntilRevokedOnEveryServer(t *testing.T) {
 
 func TestTokenExpiresAndCannotMakeOneThatOutlivesIt(t *testing.T) {
 	s := newSite(t, Config{})
-	parent, secret := s.token(admin, TokenRequest{User: "ann", Life: time.Hour})
+	parent, secret := s.token(admin, api.TokenRequest{User: "ann", ExpiresInS: 3600})
 	ann, err := s.checkToken(t.Context(), secret)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, life := range []time.Duration{0, 48 * time.Hour} {
-		if child, _ := s.token(ann, TokenRequest{Life: life}); child.ExpiresAt == nil || !child.ExpiresAt.Equal(*parent.ExpiresAt) {
+		if child, _ := s.token(ann, api.TokenRequest{ExpiresInS: int64(life.Seconds())}); child.ExpiresAt == nil || !child.ExpiresAt.Equal(*parent.ExpiresAt) {
 			t.Errorf("asked for %v: it expires at %v, its maker at %v", life, child.ExpiresAt, parent.ExpiresAt)
 		}
 	}
@@ -60,7 +60,7 @@ func TestTokenExpiresAndCannotMakeOneThatOutlivesIt(t *testing.T) {
 func TestPeoplesTokensExpireByDefault(t *testing.T) {
 	s := newSite(t, Config{})
 	for role, days := range map[Role]int{RoleUser: 90, RoleViewer: 90, RoleAdmin: 90, RoleScheduler: 0, RoleMetrics: 0} {
-		token, _ := s.token(admin, TokenRequest{Role: role, User: "ann"})
+		token, _ := s.token(admin, api.TokenRequest{Role: role, User: "ann"})
 		got := 0
 		if token.ExpiresAt != nil {
 			got = int(token.ExpiresAt.Sub(token.CreatedAt).Round(24*time.Hour) / (24 * time.Hour))
@@ -69,16 +69,16 @@ func TestPeoplesTokensExpireByDefault(t *testing.T) {
 			t.Errorf("a token of the role %s lasts %d days, want %d", role, got, days)
 		}
 	}
-	if token, _ := s.token(admin, TokenRequest{User: "ann", Forever: true}); token.ExpiresAt != nil {
+	if token, _ := s.token(admin, api.TokenRequest{User: "ann", Forever: true}); token.ExpiresAt != nil {
 		t.Errorf("one that an admin made for ever expires at %s", token.ExpiresAt)
 	}
 }
 
 func TestRevokingATokenRevokesAllThatCameOfIt(t *testing.T) {
 	s := newSite(t, Config{})
-	root, secret := s.token(admin, TokenRequest{User: "ann"})
-	_, unrelated := s.token(admin, TokenRequest{User: "ann"})
-	_, child := s.token(s.holder(secret), TokenRequest{})
+	root, secret := s.token(admin, api.TokenRequest{User: "ann"})
+	_, unrelated := s.token(admin, api.TokenRequest{User: "ann"})
+	_, child := s.token(s.holder(secret), api.TokenRequest{})
 	address, _ := url.Parse(s.url)
 	inBrowser, err := s.checkSession(t.Context(), s.signedIn(child).Jar.Cookies(address)[0].Value)
 	if err != nil {
@@ -87,7 +87,7 @@ func TestRevokingATokenRevokesAllThatCameOfIt(t *testing.T) {
 	if _, err := s.NewLink(t.Context(), inBrowser); err == nil {
 		t.Error("a session can renew itself")
 	}
-	_, grandchild := s.token(inBrowser, TokenRequest{})
+	_, grandchild := s.token(inBrowser, api.TokenRequest{})
 	family := []string{secret, child, grandchild, s.MintJobToken(s.holder(grandchild), 7, "ann")}
 	for _, token := range family {
 		s.as(token).want(200, "ann")
@@ -103,7 +103,7 @@ func TestRevokingATokenRevokesAllThatCameOfIt(t *testing.T) {
 
 func TestJobGoesOnWhenItsUsersTokenExpires(t *testing.T) {
 	s := newSite(t, Config{})
-	_, secret := s.token(admin, TokenRequest{User: "ann"})
+	_, secret := s.token(admin, api.TokenRequest{User: "ann"})
 	job := s.MintJobToken(s.holder(secret), 7, "ann")
 	s.exec(`UPDATE tokens SET expires_at = now()`)
 	s.as(job).want(200, "job ann")
@@ -114,21 +114,21 @@ func TestTokenRequestsThatAreRefused(t *testing.T) {
 	ann := Principal{Role: RoleUser, User: "ann"}
 	for _, c := range []struct {
 		by      Principal
-		request TokenRequest
+		request api.TokenRequest
 		want    string
 	}{
-		{ann, TokenRequest{Name: "x", Role: RoleAdmin, User: "ann"}, "only an admin"},
-		{ann, TokenRequest{Name: "x", User: "bob"}, "only an admin"},
-		{Principal{Role: RoleJob, User: "ann", JobID: 1}, TokenRequest{Name: "x"}, "only an admin"},
-		{admin, TokenRequest{Name: "x", Role: RoleJob}, "not a role"},
-		{admin, TokenRequest{Name: "x"}, "name of that user"},
-		{admin, TokenRequest{Name: "x", User: "a b"}, "not a user name"},
-		{ann, TokenRequest{Name: " "}, "needs a name"},
-		{ann, TokenRequest{Name: "\x00\x1b[2J"}, "needs a name"},
-		{ann, TokenRequest{Name: "x", Life: -time.Hour}, "in the past"},
-		{ann, TokenRequest{Name: "x", Forever: true}, "only an admin"},
-		{ann, TokenRequest{Name: "x", Life: 366 * 24 * time.Hour}, "over 365 days"},
-		{admin, TokenRequest{Name: "x", User: "ann", Forever: true, Life: time.Hour}, "cannot both"},
+		{ann, api.TokenRequest{Name: "x", Role: RoleAdmin, User: "ann"}, "only an admin"},
+		{ann, api.TokenRequest{Name: "x", User: "bob"}, "only an admin"},
+		{Principal{Role: RoleJob, User: "ann", JobID: 1}, api.TokenRequest{Name: "x"}, "only an admin"},
+		{admin, api.TokenRequest{Name: "x", Role: RoleJob}, "not a role"},
+		{admin, api.TokenRequest{Name: "x"}, "name of that user"},
+		{admin, api.TokenRequest{Name: "x", User: "a b"}, "not a user name"},
+		{ann, api.TokenRequest{Name: " "}, "needs a name"},
+		{ann, api.TokenRequest{Name: "\x00\x1b[2J"}, "needs a name"},
+		{ann, api.TokenRequest{Name: "x", ExpiresInS: -3600}, "in the past"},
+		{ann, api.TokenRequest{Name: "x", Forever: true}, "only an admin"},
+		{ann, api.TokenRequest{Name: "x", ExpiresInS: 366 * 24 * 3600}, "over 365 days"},
+		{admin, api.TokenRequest{Name: "x", User: "ann", Forever: true, ExpiresInS: 3600}, "cannot both"},
 	} {
 		_, _, err := s.CreateToken(t.Context(), c.by, c.request)
 		if refusal, ok := errors.AsType[*api.Problem](err); !ok || !strings.Contains(refusal.Detail, c.want) {
@@ -140,9 +140,9 @@ func TestTokenRequestsThatAreRefused(t *testing.T) {
 func TestUserKeepsOnlyTheirOwnTokens(t *testing.T) {
 	s := newSite(t, Config{})
 	ann := Principal{Role: RoleUser, User: "ann"}
-	own, _ := s.token(ann, TokenRequest{})
-	bobs, _ := s.token(admin, TokenRequest{User: "bob"})
-	raised, _ := s.token(admin, TokenRequest{Role: RoleAdmin, User: "ann"})
+	own, _ := s.token(ann, api.TokenRequest{})
+	bobs, _ := s.token(admin, api.TokenRequest{User: "bob"})
+	raised, _ := s.token(admin, api.TokenRequest{Role: RoleAdmin, User: "ann"})
 	if listed, err := s.ListTokens(t.Context(), ann); err != nil || len(listed) != 1 || listed[0].ID != own.ID {
 		t.Errorf("ann sees %+v, %v", listed, err)
 	}

@@ -121,7 +121,7 @@ func TestFiltersAndOwners(t *testing.T) {
 	eventstest.Open(t, db, eventstest.Incident{Name: "a", User: "ann", Partition: "gpu", Verdict: api.Verdict{Health: api.Stalled}})
 	eventstest.Open(t, db, eventstest.Incident{Name: "b", User: "bob", Partition: "cpu"})
 	eventstest.Open(t, db, eventstest.Incident{Name: "c", User: "bob", Partition: "gpu"})
-	_, bobs, err := server.guard.CreateToken(t.Context(), auth.Principal{Role: auth.RoleAdmin}, auth.TokenRequest{Name: "t", User: "bob"})
+	_, bobs, err := server.guard.CreateToken(t.Context(), auth.Principal{Role: auth.RoleAdmin}, api.TokenRequest{Name: "t", User: "bob"})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/frames"
@@ -135,7 +136,7 @@ func TestBadRequestsNameTheirCauseAndStoreNothing(t *testing.T) {
 
 func TestAUserOpensAndWritesOnlyTheirOwnJob(t *testing.T) {
 	s := serve(t, pgtest.New(t), Config{})
-	_, token, err := s.auth.CreateToken(t.Context(), auth.Principal{Role: auth.RoleAdmin}, auth.TokenRequest{Name: "t", User: "bob"})
+	_, token, err := s.auth.CreateToken(t.Context(), auth.Principal{Role: auth.RoleAdmin}, api.TokenRequest{Name: "t", User: "bob"})
 	s.must(err)
 	adas, bobs := s.open(adminToken, "same-key", "ada"), s.open(token, "same-key", "ada")
 	s.want("the claim is not believed", s.query(`SELECT owner FROM jobs WHERE id = $1`, bobs.JobID), "bob")

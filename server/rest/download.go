@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/negotiation"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 const (
@@ -48,13 +49,13 @@ func (s *API) outputResponses() map[string]*huma.Response {
 	}
 }
 
-func (s *API) getOutput(ctx context.Context, in *getOutputInput) (*huma.StreamResponse, error) {
+func (s *API) getOutput(ctx context.Context, sel *read.Selection, in getOutputInput) (*huma.StreamResponse, error) {
 	const plain = textType + "; charset=utf-8"
 	asText := negotiation.SelectQValueFast(in.Accept, []string{jsonType, textType}) == textType
 	if asText && in.Rank >= 0 {
 		in.Stream = cmp.Or(in.Stream, "stdout")
 	}
-	sel, out, err := s.output(ctx, in.Streams)
+	out, err := in.of(ctx, sel)
 	switch {
 	case err != nil:
 		return nil, err

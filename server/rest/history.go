@@ -15,12 +15,12 @@ const replayPatience = 2 * time.Second
 
 func (s *API) mountHistory() {
 	const tag = "History"
-	register(s, auth.ReadJob, get(tag, "get-timeline", "/jobs/{id}/timeline", "Replay the grid over time",
-		"Oldest first, also after the job was killed. A large job takes several pages."), s.getTimeline)
-	register(s, auth.ReadJob, get(tag, "get-profile", "/jobs/{id}/profile", "See where the time goes",
-		"The share of heartbeats in each MPI call and call site, for groups of ranks that spend their time alike."), s.getProfile)
-	register(s, auth.ReadJob, get(tag, "list-heartbeats", "/jobs/{id}/ranks/{rank}/heartbeats", "List a rank's heartbeats",
-		"Its calls, CPU, memory and I/O over time, oldest first."), s.listHeartbeats)
+	answer(s, auth.ReadJob, get(tag, "get-timeline", "/jobs/{id}/timeline", "Replay the grid over time",
+		"Oldest first, also after the job was killed. A large job takes several pages."), onLaunch(s, getTimeline))
+	answer(s, auth.ReadJob, get(tag, "get-profile", "/jobs/{id}/profile", "See where the time goes",
+		"The share of heartbeats in each MPI call and call site, for groups of ranks that spend their time alike."), onLaunch(s, getProfile))
+	answer(s, auth.ReadJob, get(tag, "list-heartbeats", "/jobs/{id}/ranks/{rank}/heartbeats", "List a rank's heartbeats",
+		"Its calls, CPU, memory and I/O over time, oldest first."), onLaunch(s, listHeartbeats))
 }
 
 // Period is the part of a request that picks a stretch of a launch's life.
@@ -57,22 +57,14 @@ func (s Steps) over(from, to time.Time) time.Duration {
 type getTimelineInput struct {
 	Period
 	Steps
-	Cursor string `query:"cursor" doc:"The last page's next. Leave it out for the first page."`
+	Position
 }
 
-func (s *API) getTimeline(ctx context.Context, in *getTimelineInput) (*reply[api.Timeline], error) {
-	resume, err := position(in.Cursor)
-	if err != nil {
-		return nil, err
-	}
-	sel, err := s.launch(ctx, in.LaunchPath)
-	if err != nil {
-		return nil, err
-	}
+func getTimeline(ctx context.Context, sel *read.Selection, in getTimelineInput) (api.Timeline, error) {
 	from, to := in.within(sel)
 	step := in.over(from, to)
 	at := from.Add(step)
-	if resumeAt := time.UnixMicro(resume); resumeAt.After(at) {
+	if resumeAt := time.UnixMicro(in.key); resumeAt.After(at) {
 		at = resumeAt
 	}
 	timeline := api.Timeline{Moments: []api.TimelineMoment{}}
@@ -83,23 +75,16 @@ func (s *API) getTimeline(ctx context.Context, in *getTimelineInput) (*reply[api
 		}
 		view, err := sel.Replay(at).View(ctx)
 		if err != nil {
-			return nil, err
+			return api.Timeline{}, err
 		}
 		timeline.Moments = append(timeline.Moments, api.TimelineMoment{At: at, Health: view.Verdict.Health, States: ranksByState(view.States)})
 	}
-	return answer(timeline, nil)
+	return timeline, nil
 }
 
-func (s *API) getProfile(ctx context.Context, in *Period) (*reply[api.Profile], error) {
-	sel, err := s.launch(ctx, in.LaunchPath)
-	if err != nil {
-		return nil, err
-	}
+func getProfile(ctx context.Context, sel *read.Selection, in Period) (api.Profile, error) {
 	from, to := in.within(sel)
 	groups, err := sel.Profile(ctx, from, to)
-	if err != nil {
-		return nil, err
-	}
 	profile := api.Profile{Groups: []api.ProfileGroup{}}
 	for _, group := range groups {
 		places := make([]api.ProfilePlace, len(group.Shares))
@@ -108,7 +93,7 @@ func (s *API) getProfile(ctx context.Context, in *Period) (*reply[api.Profile], 
 		}
 		profile.Groups = append(profile.Groups, api.ProfileGroup{Ranks: group.Ranks, Heartbeats: group.Beats, Places: places})
 	}
-	return answer(profile, nil)
+	return profile, err
 }
 
 type listHeartbeatsInput struct {
@@ -117,13 +102,9 @@ type listHeartbeatsInput struct {
 	RankPath
 }
 
-func (s *API) listHeartbeats(ctx context.Context, in *listHeartbeatsInput) (*reply[api.Heartbeats], error) {
-	sel, err := s.launch(ctx, in.LaunchPath)
-	if err != nil {
-		return nil, err
-	}
+func listHeartbeats(ctx context.Context, sel *read.Selection, in listHeartbeatsInput) (api.Heartbeats, error) {
 	if !sel.Launched() || sel.Launch.Size > 0 && int(in.Rank) >= sel.Launch.Size {
-		return nil, noSuchRank(in.Rank, sel.Launch.Size)
+		return api.Heartbeats{}, noSuchRank(in.Rank, sel.Launch.Size)
 	}
 	from, to := in.within(sel)
 	samples, err := sel.Heartbeats(ctx, in.Rank, from, to, in.over(from, to))
@@ -131,5 +112,5 @@ func (s *API) listHeartbeats(ctx context.Context, in *listHeartbeatsInput) (*rep
 	for i, sample := range samples {
 		body.Heartbeats[i] = api.TimedHeartbeat{At: sample.At, Heartbeat: heartbeatOf(&sample.Rank)}
 	}
-	return answer(body, err)
+	return body, err
 }

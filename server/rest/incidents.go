@@ -2,7 +2,6 @@ package rest
 
 import (
 	"context"
-	"net/http"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -12,13 +11,18 @@ import (
 
 func (s *API) mountIncidents() {
 	const tag = "Incidents"
-	register(s, auth.ReadJobs, get(tag, "list-incidents", "/incidents", "List incidents",
+	answer(s, auth.ReadJobs, get(tag, "list-incidents", "/incidents", "List incidents",
 		"An incident is one period in which a launch was held up. Newest first."), s.listIncidents)
-	register(s, auth.ReadJob, get(tag, "get-incident", "/incidents/{id}", "Get an incident", ""), s.getIncident)
-	register(s, auth.Act, operation(http.MethodPost, tag, "acknowledge-incident", "/incidents/{id}/acknowledge", "Acknowledge an incident",
+	answer(s, auth.ReadJob, get(tag, "get-incident", "/incidents/{id}", "Get an incident", ""), s.getIncident)
+	answer(s, auth.Act, post(tag, "acknowledge-incident", "/incidents/{id}/acknowledge", "Acknowledge an incident",
 		"Says that someone is looking at it. Safe to repeat: the first to say so stays on it."), s.acknowledge)
-	register(s, auth.Act, operation(http.MethodPost, tag, "mute-incident", "/incidents/{id}/mute", "Mute an incident",
+	answer(s, auth.Act, post(tag, "mute-incident", "/incidents/{id}/mute", "Mute an incident",
 		"Keeps it, and any other incident of its job, out of chat for a while."), s.mute)
+	op := post(tag, "test-chat", "/chat/test", "Send a test message to a chat route",
+		"The answer is 502, with the reason, if the service does not take it.")
+	register(s, auth.Administer, op, func(ctx context.Context, in *struct{ Body api.ChatTest }) (*struct{}, error) {
+		return nil, s.notifier.Test(ctx, in.Body.Route)
+	})
 }
 
 type listIncidentsInput struct {
@@ -30,15 +34,11 @@ type listIncidentsInput struct {
 	Paging
 }
 
-func (s *API) listIncidents(ctx context.Context, in *listIncidentsInput) (*reply[api.IncidentPage], error) {
-	page, err := in.page(false)
-	if err != nil {
-		return nil, err
-	}
+func (s *API) listIncidents(ctx context.Context, in *listIncidentsInput) (api.IncidentPage, error) {
 	filter := read.IncidentFilter{Jobs: in.filter(), JobID: in.Job, Kind: in.Kind, State: in.State}
 	filter.Jobs.Node = in.Node
-	incidents, more, err := s.read.Incidents(ctx, auth.From(ctx), filter, page)
-	return answer(api.IncidentPage{Incidents: incidents, More: next(incidents, more, func(i api.Incident) int64 { return i.ID })}, err)
+	incidents, more, err := s.read.Incidents(ctx, auth.From(ctx), filter, in.page(false))
+	return api.IncidentPage{Incidents: incidents, More: next(incidents, more, func(i api.Incident) int64 { return i.ID })}, err
 }
 
 // IncidentPath is the part of a request that names an incident.
@@ -46,12 +46,12 @@ type IncidentPath struct {
 	ID int64 `path:"id" doc:"The incident's id."`
 }
 
-func (s *API) getIncident(ctx context.Context, in *IncidentPath) (*reply[api.Incident], error) {
-	return answer(s.read.Incident(ctx, auth.From(ctx), in.ID))
+func (s *API) getIncident(ctx context.Context, in *IncidentPath) (api.Incident, error) {
+	return s.read.Incident(ctx, auth.From(ctx), in.ID)
 }
 
-func (s *API) acknowledge(ctx context.Context, in *IncidentPath) (*reply[api.Incident], error) {
-	return answer(s.act.Acknowledge(ctx, auth.From(ctx), in.ID))
+func (s *API) acknowledge(ctx context.Context, in *IncidentPath) (api.Incident, error) {
+	return s.act.Acknowledge(ctx, auth.From(ctx), in.ID)
 }
 
 type muteInput struct {
@@ -59,6 +59,6 @@ type muteInput struct {
 	Body api.Mute
 }
 
-func (s *API) mute(ctx context.Context, in *muteInput) (*reply[api.Incident], error) {
-	return answer(s.act.Mute(ctx, auth.From(ctx), in.ID, time.Duration(in.Body.Seconds)*time.Second))
+func (s *API) mute(ctx context.Context, in *muteInput) (api.Incident, error) {
+	return s.act.Mute(ctx, auth.From(ctx), in.ID, time.Duration(in.Body.Seconds)*time.Second)
 }

@@ -2,7 +2,6 @@ package rest
 
 import (
 	"context"
-	"net/http"
 	"strconv"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -13,16 +12,16 @@ import (
 
 func (s *API) mountJobs() {
 	const tag = "Jobs"
-	register(s, auth.ReadJobs, get(tag, "list-jobs", "/jobs", "List jobs",
+	answer(s, auth.ReadJobs, get(tag, "list-jobs", "/jobs", "List jobs",
 		"Newest first. A user sees their own jobs alone."), s.listJobs)
-	register(s, auth.ReadJob, get(tag, "find-job", "/jobs/find", "Look a job up by the scheduler's id",
+	answer(s, auth.ReadJob, get(tag, "find-job", "/jobs/find", "Look a job up by the scheduler's id",
 		"A claim is passed over where the scheduler has reported another user's job under the id. "+
 			"Ids are used again, so of the rest a job that has not ended wins, then one that the scheduler has confirmed, then the newest."), s.findJob)
-	register(s, auth.ReadJobs, operation(http.MethodPost, tag, "get-healths", "/jobs/health", "Get the health of many jobs",
+	answer(s, auth.ReadJobs, post(tag, "get-healths", "/jobs/health", "Get the health of many jobs",
 		"Changes nothing. Each id is looked up as by find-job, and answered in the order asked."), s.getHealths)
-	register(s, auth.ReadJobs, get(tag, "count-jobs", "/jobs/counts", "Count the jobs that have not ended",
+	answer(s, auth.ReadJobs, get(tag, "count-jobs", "/jobs/counts", "Count the jobs that have not ended",
 		"By cluster, state and health."), s.countJobs)
-	register(s, auth.ReadJob, get(tag, "get-job", "/jobs/{id}", "Get a job", ""), s.getJob)
+	answer(s, auth.ReadJob, get(tag, "get-job", "/jobs/{id}", "Get a job", ""), s.getJob)
 }
 
 // JobPath is the part of a request that names a job.
@@ -30,8 +29,10 @@ type JobPath struct {
 	ID int64 `path:"id" doc:"rankwatch's id of the job."`
 }
 
-func (s *API) getJob(ctx context.Context, in *JobPath) (*reply[api.Job], error) {
-	return answer(s.read.Job(ctx, auth.From(ctx), in.ID))
+func (in JobPath) query() read.Query { return read.Query{JobID: in.ID} }
+
+func (s *API) getJob(ctx context.Context, in *JobPath) (api.Job, error) {
+	return s.read.Job(ctx, auth.From(ctx), in.ID)
 }
 
 // Scope is the part of a request that narrows it to some of a site's jobs.
@@ -57,7 +58,7 @@ type listJobsInput struct {
 	Paging
 }
 
-func (s *API) listJobs(ctx context.Context, in *listJobsInput) (*reply[api.JobPage], error) {
+func (s *API) listJobs(ctx context.Context, in *listJobsInput) (api.JobPage, error) {
 	filter := in.filter()
 	filter.Node, filter.State, filter.Health, filter.Search = in.Node, in.State, in.Health, in.Search
 	filter.Ranked = in.Order != ""
@@ -65,17 +66,13 @@ func (s *API) listJobs(ctx context.Context, in *listJobsInput) (*reply[api.JobPa
 	if in.SchedulerID != "" {
 		filter.SchedulerIDs = []string{in.SchedulerID}
 	}
-	page, err := in.page(filter.Ranked)
-	if err != nil {
-		return nil, err
-	}
-	jobs, more, err := s.read.Jobs(ctx, auth.From(ctx), filter, page)
-	return answer(api.JobPage{Jobs: jobs, More: next(jobs, more, func(job api.Job) int64 {
+	jobs, more, err := s.read.Jobs(ctx, auth.From(ctx), filter, in.page(filter.Ranked))
+	return api.JobPage{Jobs: jobs, More: next(jobs, more, func(job api.Job) int64 {
 		if filter.Ranked {
-			return int64(page.Offset + page.Limit)
+			return in.key + int64(in.Limit)
 		}
 		return job.ID
-	})}, err)
+	})}, err
 }
 
 type findJobInput struct {
@@ -84,24 +81,24 @@ type findJobInput struct {
 	Scope
 }
 
-func (s *API) findJob(ctx context.Context, in *findJobInput) (*reply[api.Job], error) {
+func (s *API) findJob(ctx context.Context, in *findJobInput) (api.Job, error) {
 	if (in.SchedulerID == "") == (in.Job == "") {
-		return nil, invalid("give either scheduler_id or job")
+		return api.Job{}, invalid("give either scheduler_id or job")
 	}
 	filter := in.filter()
 	if in.SchedulerID != "" {
 		filter.SchedulerIDs = []string{in.SchedulerID}
 	}
-	return answer(s.read.FindJob(ctx, auth.From(ctx), in.SchedulerID+in.Job, filter))
+	return s.read.FindJob(ctx, auth.From(ctx), in.SchedulerID+in.Job, filter)
 }
 
-func (s *API) getHealths(ctx context.Context, in *struct{ Body api.HealthQuery }) (*reply[api.Healths], error) {
+func (s *API) getHealths(ctx context.Context, in *struct{ Body api.HealthQuery }) (api.Healths, error) {
 	query, who := in.Body, auth.From(ctx)
 	healths := api.Healths{Jobs: []api.Job{}, Missing: []string{}}
 	// A nil list would let every job pass.
 	jobs, _, err := s.read.Jobs(ctx, who, read.JobFilter{IDs: append([]int64{}, query.IDs...)}, read.Page{Limit: read.MaxLimit})
 	if err != nil {
-		return nil, err
+		return api.Healths{}, err
 	}
 	ownIDs := make([]string, len(query.IDs))
 	for i, id := range query.IDs {
@@ -111,7 +108,7 @@ func (s *API) getHealths(ctx context.Context, in *struct{ Body api.HealthQuery }
 
 	jobs, err = s.read.FindJobs(ctx, who, read.JobFilter{Cluster: query.Cluster, SchedulerIDs: append([]string{}, query.SchedulerIDs...)})
 	addHealths(&healths, query.SchedulerIDs, jobs, func(job api.Job) string { return job.SchedulerID })
-	return answer(healths, err)
+	return healths, err
 }
 
 // addHealths answers each id in turn, from the jobs that were found for them.
@@ -129,7 +126,7 @@ func addHealths(h *api.Healths, ids []string, jobs []api.Job, idOf func(api.Job)
 	}
 }
 
-func (s *API) countJobs(ctx context.Context, in *Scope) (*reply[api.JobCounts], error) {
+func (s *API) countJobs(ctx context.Context, in *Scope) (api.JobCounts, error) {
 	counts, err := s.read.CountLiveJobs(ctx, auth.From(ctx), in.filter())
-	return answer(api.JobCounts{Counts: counts}, err)
+	return api.JobCounts{Counts: counts}, err
 }

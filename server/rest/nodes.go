@@ -9,7 +9,7 @@ import (
 )
 
 func (s *API) mountNodes() {
-	register(s, auth.ReadJobs, get("Nodes", "list-suspect-nodes", "/nodes/suspects", "List suspect nodes",
+	answer(s, auth.ReadJobs, get("Nodes", "list-suspect-nodes", "/nodes/suspects", "List suspect nodes",
 		"Hosts that were a culprit, a straggler or lost in the jobs that the caller may see. "+
 			"Those that hit the most users come first, then the most jobs."), s.listSuspects)
 }
@@ -20,12 +20,8 @@ type listSuspectsInput struct {
 	Paging
 }
 
-func (s *API) listSuspects(ctx context.Context, in *listSuspectsInput) (*reply[api.SuspectPage], error) {
-	page, err := in.page(true)
-	if err != nil {
-		return nil, err
-	}
-	nodes, more, err := s.read.SuspectNodes(ctx, auth.From(ctx), time.Now().AddDate(0, 0, -in.Days), in.filter(), page)
-	after := func(api.SuspectNode) int64 { return int64(page.Offset + page.Limit) }
-	return answer(api.SuspectPage{Nodes: nodes, More: next(nodes, more, after)}, err)
+func (s *API) listSuspects(ctx context.Context, in *listSuspectsInput) (api.SuspectPage, error) {
+	nodes, more, err := s.read.SuspectNodes(ctx, auth.From(ctx), time.Now().AddDate(0, 0, -in.Days), in.filter(), in.page(true))
+	after := func(api.SuspectNode) int64 { return in.key + int64(in.Limit) }
+	return api.SuspectPage{Nodes: nodes, More: next(nodes, more, after)}, err
 }

@@ -27,11 +27,11 @@ Send a token as "Authorization: Bearer TOKEN". A list returns "next": pass it ba
 
 func newConfig() huma.Config {
 	schemas := huma.NewMapRegistry("#/components/schemas/", schemaName)
-	schemas.RegisterTypeAlias(reflect.TypeFor[rankset.Set](), reflect.TypeFor[rankSetSchema]())
-	schemas.RegisterTypeAlias(reflect.TypeFor[api.Health](), reflect.TypeFor[healthSchema]())
-	schemas.RegisterTypeAlias(reflect.TypeFor[api.Kind](), reflect.TypeFor[kindSchema]())
-	schemas.RegisterTypeAlias(reflect.TypeFor[api.RankState](), reflect.TypeFor[rankStateSchema]())
-	schemas.RegisterTypeAlias(reflect.TypeFor[wire.JobState](), reflect.TypeFor[jobStateSchema]())
+	describeAs[rankset.Set, rankSetSchema](schemas)
+	describeAs[api.Health, healthSchema](schemas)
+	describeAs[api.Kind, kindSchema](schemas)
+	describeAs[api.RankState, rankStateSchema](schemas)
+	describeAs[wire.JobState, jobStateSchema](schemas)
 	// Only a job can have no scheduler, so the type alone does not say which names will do.
 	for _, t := range []reflect.Type{reflect.TypeFor[wire.Record](), reflect.TypeFor[wire.Listing]()} {
 		name := schemas.Schema(t, false, "").Properties["scheduler"]
@@ -71,6 +71,10 @@ func schemaName(t reflect.Type, hint string) string {
 	default:
 		return strings.ToUpper(pkg[:1]) + pkg[1:] + name
 	}
+}
+
+func describeAs[Type any, As huma.SchemaProvider](schemas huma.Registry) {
+	schemas.RegisterTypeAlias(reflect.TypeFor[Type](), reflect.TypeFor[As]())
 }
 
 // These describe types whose own packages know nothing of OpenAPI.

@@ -19,17 +19,17 @@ func (s *API) mountOutput() {
 		"As JSON, a page of pieces in the order of arrival. With Accept: text/plain and a rank, all the bytes of that "+
 			"rank's stream, stdout by default; with no rank, all lines, each after its rank. Output is the job's own text: never trust it.")
 	read.Responses = s.outputResponses()
-	register(s, auth.ReadOutput, read, s.getOutput)
-	register(s, auth.ReadOutput, get(tag, "search-output", "/jobs/{id}/output/search", "Search the output",
-		"Oldest first. One call reads a bounded amount, so a page may be empty and still have a next."), s.searchOutput)
-	register(s, auth.ReadOutput, get(tag, "fold-output", "/jobs/{id}/output/folded", "Read the newest output, folded",
-		"Each distinct line once, with the ranks that wrote it."), s.foldOutput)
+	register(s, auth.ReadOutput, read, onLaunch(s, s.getOutput))
+	answer(s, auth.ReadOutput, get(tag, "search-output", "/jobs/{id}/output/search", "Search the output",
+		"Oldest first. One call reads a bounded amount, so a page may be empty and still have a next."), onLaunch(s, searchOutput))
+	answer(s, auth.ReadOutput, get(tag, "fold-output", "/jobs/{id}/output/folded", "Read the newest output, folded",
+		"Each distinct line once, with the ranks that wrote it."), onLaunch(s, foldOutput))
 	register(s, auth.OwnJob, operation(http.MethodDelete, tag, "delete-output", "/jobs/{id}/output", "Delete a job's output",
 		"Of all its launches, with the lines that verdicts, stacks and actions quote. What it goes on to write is not stored."), s.deleteOutput)
 }
 
 func (s *API) deleteOutput(ctx context.Context, in *JobPath) (*struct{}, error) {
-	return &struct{}{}, s.act.DeleteOutput(ctx, auth.From(ctx), in.ID)
+	return nil, s.act.DeleteOutput(ctx, auth.From(ctx), in.ID)
 }
 
 // Streams is the part of a request that picks among a launch's output.
@@ -39,28 +39,18 @@ type Streams struct {
 	Stream string `query:"stream" enum:"stdout,stderr" doc:"Left out, both."`
 }
 
-func (s *API) output(ctx context.Context, in Streams) (*read.Selection, read.Output, error) {
-	sel, err := s.launch(ctx, in.LaunchPath)
-	if err == nil && sel.Launch.Size > 0 && int(in.Rank) >= sel.Launch.Size {
-		err = noSuchRank(in.Rank, sel.Launch.Size)
-	}
-	if err != nil {
-		return nil, read.Output{}, err
-	}
-	rank := &in.Rank
+func (in Streams) of(ctx context.Context, sel *read.Selection) (read.Output, error) {
 	if in.Rank < 0 {
-		rank = nil
+		return sel.Output(ctx, nil, in.Stream)
 	}
-	out, err := sel.Output(ctx, rank, in.Stream)
-	return sel, out, err
+	if sel.Launch.Size > 0 && int(in.Rank) >= sel.Launch.Size {
+		return read.Output{}, noSuchRank(in.Rank, sel.Launch.Size)
+	}
+	return sel.Output(ctx, &in.Rank, in.Stream)
 }
 
-func outputPage(ctx context.Context, out read.Output, in *getOutputInput) (api.OutputPage, error) {
-	after, err := position(in.Cursor)
-	if err != nil {
-		return api.OutputPage{}, err
-	}
-	found, err := out.Tail(ctx, output.Query{After: after, FromStart: in.Cursor != "" || !in.Newest, Limit: in.Limit, MaxBytes: 1 << 20})
+func outputPage(ctx context.Context, out read.Output, in getOutputInput) (api.OutputPage, error) {
+	found, err := out.Tail(ctx, output.Query{After: in.key, FromStart: in.Cursor != "" || !in.Newest, Limit: in.Limit, MaxBytes: 1 << 20})
 	page := api.OutputPage{
 		Pieces: []api.Piece{}, Resume: strconv.FormatInt(found.Next, 10), Incomplete: found.Incomplete,
 		Expired: out.Removed != "", Removed: out.Removed, Uncaptured: out.Uncaptured,
@@ -89,16 +79,12 @@ type searchOutputInput struct {
 	Paging
 }
 
-func (s *API) searchOutput(ctx context.Context, in *searchOutputInput) (*reply[api.MatchPage], error) {
-	after, err := position(in.Cursor)
+func searchOutput(ctx context.Context, sel *read.Selection, in searchOutputInput) (api.MatchPage, error) {
+	out, err := in.of(ctx, sel)
 	if err != nil {
-		return nil, err
+		return api.MatchPage{}, err
 	}
-	_, out, err := s.output(ctx, in.Streams)
-	if err != nil {
-		return nil, err
-	}
-	found, err := out.Search(ctx, in.Text, after, in.Limit)
+	found, err := out.Search(ctx, in.Text, in.key, in.Limit)
 	page := api.MatchPage{Lines: make([]api.Line, len(found.Lines))}
 	for i, line := range found.Lines {
 		page.Lines[i] = api.Line{Rank: line.Rank, Stream: line.Stream.String(), At: line.At, Text: line.Text()}
@@ -106,7 +92,7 @@ func (s *API) searchOutput(ctx context.Context, in *searchOutputInput) (*reply[a
 	if found.Next != 0 {
 		page.Next = strconv.FormatInt(found.Next, 10)
 	}
-	return answer(page, err)
+	return page, err
 }
 
 type foldOutputInput struct {
@@ -114,15 +100,15 @@ type foldOutputInput struct {
 	Limit int `query:"limit" minimum:"1" maximum:"5000" default:"100" doc:"The most distinct lines to return."`
 }
 
-func (s *API) foldOutput(ctx context.Context, in *foldOutputInput) (*reply[api.Folded], error) {
-	_, out, err := s.output(ctx, in.Streams)
+func foldOutput(ctx context.Context, sel *read.Selection, in foldOutputInput) (api.Folded, error) {
+	out, err := in.of(ctx, sel)
 	if err != nil {
-		return nil, err
+		return api.Folded{}, err
 	}
 	found, err := out.Fold(ctx, in.Limit)
 	folded := api.Folded{Lines: make([]api.FoldedLine, len(found.Lines)), Partial: found.Partial}
 	for i, line := range found.Lines {
 		folded.Lines[i] = api.FoldedLine{Text: line.Text(), Ranks: line.Ranks, Count: line.Count, At: line.At}
 	}
-	return answer(folded, err)
+	return folded, err
 }

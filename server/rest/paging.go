@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -9,30 +10,30 @@ import (
 
 // Paging is the part of a request that picks a page of a list.
 type Paging struct {
+	Position
+	Limit int `query:"limit" minimum:"1" maximum:"5000" default:"100" doc:"The most items to return."`
+}
+
+// Position is the part of a request that says where a page starts.
+type Position struct {
 	Cursor string `query:"cursor" doc:"The last page's next. Leave it out for the first page."`
-	Limit  int    `query:"limit" minimum:"1" maximum:"5000" default:"100" doc:"The most items to return."`
+	key    int64  // of an item, or in a ranking a place; 0 with no cursor
 }
 
-// position reads a cursor, which is the key of an item. No cursor is 0.
-func position(cursor string) (int64, error) {
-	if cursor == "" {
-		return 0, nil
+// readCursor is called by register, before the operation.
+func (p *Position) readCursor() (err error) {
+	if p.key, err = strconv.ParseInt(cmp.Or(p.Cursor, "0"), 10, 64); err != nil || p.key < 0 {
+		return invalid("the cursor %q is not the next of an earlier page", p.Cursor)
 	}
-	key, err := strconv.ParseInt(cursor, 10, 64)
-	if err != nil || key < 0 {
-		return 0, invalid("the cursor %q is not the next of an earlier page", cursor)
-	}
-	return key, nil
+	return nil
 }
 
-// page is the part of a list that a request means. The cursor of a ranking, which has
-// no key, is a place in it.
-func (p Paging) page(ranking bool) (read.Page, error) {
-	at, err := position(p.Cursor)
+// page is the part of a list that a request means.
+func (p Paging) page(ranking bool) read.Page {
 	if ranking {
-		return read.Page{Offset: int(at), Limit: p.Limit}, err
+		return read.Page{Offset: int(p.key), Limit: p.Limit}
 	}
-	return read.Page{Before: at, Limit: p.Limit}, err
+	return read.Page{Before: p.key, Limit: p.Limit}
 }
 
 // next makes the cursor from the last item of a page, if there are more.
@@ -50,11 +51,9 @@ func cut[T any](items []T, limit int, key func(T) int64) ([]T, api.More) {
 }
 
 // pageAfter makes a page of a whole list whose keys are positive and rise.
-func pageAfter[T any](items []T, paging Paging, key func(T) int64) ([]T, api.More, error) {
-	after, err := position(paging.Cursor)
-	for len(items) > 0 && key(items[0]) <= after {
+func pageAfter[T any](items []T, paging Paging, key func(T) int64) ([]T, api.More) {
+	for len(items) > 0 && key(items[0]) <= paging.key {
 		items = items[1:]
 	}
-	items, more := cut(items, paging.Limit, key)
-	return items, more, err
+	return cut(items, paging.Limit, key)
 }

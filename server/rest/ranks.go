@@ -16,10 +16,10 @@ import (
 
 func (s *API) mountRanks() {
 	const tag = "Ranks"
-	register(s, auth.ReadJob, get(tag, "list-ranks", "/jobs/{id}/ranks", "List a launch's ranks",
-		"In rising order, with those that never reported."), s.listRanks)
-	register(s, auth.ReadJob, get(tag, "get-rank", "/jobs/{id}/ranks/{rank}", "Get a rank",
-		"With its communicators, and once it stands still its threads and recent collectives."), s.getRank)
+	answer(s, auth.ReadJob, get(tag, "list-ranks", "/jobs/{id}/ranks", "List a launch's ranks",
+		"In rising order, with those that never reported."), onLaunch(s, listRanks))
+	answer(s, auth.ReadJob, get(tag, "get-rank", "/jobs/{id}/ranks/{rank}", "Get a rank",
+		"With its communicators, and once it stands still its threads and recent collectives."), onLaunch(s, getRank))
 }
 
 // beat is where a view holds a rank's heartbeat.
@@ -73,22 +73,18 @@ type listRanksInput struct {
 	Paging
 }
 
-func (s *API) listRanks(ctx context.Context, in *listRanksInput) (*reply[api.RankPage], error) {
-	first, err := position(in.Cursor)
-	if err != nil {
-		return nil, err
-	}
+func listRanks(ctx context.Context, sel *read.Selection, in listRanksInput) (api.RankPage, error) {
 	wanted, err := rankset.Parse(in.Ranks)
 	if err != nil {
-		return nil, invalid("ranks: %v", err)
+		return api.RankPage{}, invalid("ranks: %v", err)
 	}
-	sel, view, err := s.view(ctx, in.Moment, false)
+	view, err := sel.Replay(in.At).View(ctx)
 	if err != nil {
-		return nil, err
+		return api.RankPage{}, err
 	}
 	var ranks []api.Rank
 	beats := beatsOf(view)
-	for i := first; i < int64(len(beats)) && len(ranks) <= in.Limit; i++ {
+	for i := in.key; i < int64(len(beats)) && len(ranks) <= in.Limit; i++ {
 		rank := beats[i].describe(int32(i), view.States[i])
 		if (wanted.Empty() || wanted.Has(rank.Rank)) && fits(in.State, rank.State.String()) && fits(in.Host, rank.Host) && fits(in.Call, rank.Call) {
 			ranks = append(ranks, rank)
@@ -96,7 +92,7 @@ func (s *API) listRanks(ctx context.Context, in *listRanksInput) (*reply[api.Ran
 	}
 	ranks, more := cut(ranks, in.Limit, func(r api.Rank) int64 { return int64(r.Rank) + 1 })
 	err = addProcesses(ctx, sel, ranks)
-	return answer(api.RankPage{Seen: seen(sel, view), Ranks: ranks, More: more}, err)
+	return api.RankPage{Seen: seen(sel, view), Ranks: ranks, More: more}, err
 }
 
 func fits(filter, value string) bool { return filter == "" || filter == value }
@@ -115,13 +111,13 @@ type getRankInput struct {
 	RankPath
 }
 
-func (s *API) getRank(ctx context.Context, in *getRankInput) (*reply[api.RankDetail], error) {
-	sel, view, err := s.view(ctx, in.Moment, false)
+func getRank(ctx context.Context, sel *read.Selection, in getRankInput) (api.RankDetail, error) {
+	view, err := sel.Replay(in.At).View(ctx)
 	if err != nil {
-		return nil, err
+		return api.RankDetail{}, err
 	}
 	if int(in.Rank) >= len(view.States) {
-		return nil, noSuchRank(in.Rank, len(view.States))
+		return api.RankDetail{}, noSuchRank(in.Rank, len(view.States))
 	}
 	beat := beatsOf(view)[in.Rank]
 	ranks := []api.Rank{beat.describe(in.Rank, view.States[in.Rank])}
@@ -130,5 +126,5 @@ func (s *API) getRank(ctx context.Context, in *getRankInput) (*reply[api.RankDet
 	if beat.rank != nil && beat.rank.Detail != nil {
 		detail.Communicators, detail.Threads = membershipsOf(beat.rank.Detail), threadsOf(beat.rank.Detail)
 	}
-	return answer(detail, err)
+	return detail, err
 }

@@ -51,7 +51,6 @@ func (s *API) Mount(router chi.Router) {
 	s.mountIncidents()
 	s.mountNodes()
 	s.mountScheduler()
-	s.mountChat()
 	s.mountTokens()
 	s.mountDescription()
 	router.MethodNotAllowed(s.noSuchRoute)
@@ -84,12 +83,25 @@ func ruleExtensions(rule auth.Rule) map[string]any {
 func register[I, O any](s *API, rule auth.Rule, op huma.Operation, handler func(context.Context, *I) (*O, error)) {
 	op.Path = api.Root + op.Path
 	op.Extensions = ruleExtensions(rule)
-	huma.Register(s.huma, op, func(ctx context.Context, in *I) (*O, error) {
-		out, err := handler(ctx, in)
+	huma.Register(s.huma, op, func(ctx context.Context, in *I) (out *O, err error) {
+		if paged, ok := any(in).(interface{ readCursor() error }); ok {
+			err = paged.readCursor()
+		}
+		if err == nil {
+			out, err = handler(ctx, in)
+		}
 		if err != nil {
 			return nil, s.explain(ctx, op.OperationID, err)
 		}
 		return out, nil
+	})
+}
+
+// answer registers an operation whose answer is all body.
+func answer[I, O any](s *API, rule auth.Rule, op huma.Operation, handler func(context.Context, *I) (O, error)) {
+	register(s, rule, op, func(ctx context.Context, in *I) (*struct{ Body O }, error) {
+		body, err := handler(ctx, in)
+		return &struct{ Body O }{body}, err
 	})
 }
 
@@ -120,14 +132,12 @@ func (a adapter) Handle(op *huma.Operation, handler func(huma.Context)) {
 
 func (a adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.api.router.ServeHTTP(w, r) }
 
-// reply is an answer that is all body.
-type reply[T any] struct{ Body T }
-
-// answer wraps a body, and passes an error on.
-func answer[T any](body T, err error) (*reply[T], error) { return &reply[T]{body}, err }
-
 func get(tag, id, path, summary, description string) huma.Operation {
 	return operation(http.MethodGet, tag, id, path, summary, description)
+}
+
+func post(tag, id, path, summary, description string) huma.Operation {
+	return operation(http.MethodPost, tag, id, path, summary, description)
 }
 
 func operation(method, tag, id, path, summary, description string) huma.Operation {

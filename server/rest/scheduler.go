@@ -2,7 +2,6 @@ package rest
 
 import (
 	"context"
-	"net/http"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -19,31 +18,31 @@ const (
 func (s *API) mountScheduler() {
 	const tag = "Schedulers"
 
-	announce := operation(http.MethodPost, tag, "announce-job", "/scheduler/jobs", "Announce a job's start or end",
+	announce := post(tag, "announce-job", "/scheduler/jobs", "Announce a job's start or end",
 		"Safe to repeat and to send out of order. It merges with what collectors report, before or after, if owner and start "+
 			"time match. Fields left out keep their values; a start or an end with no time happened now.")
 	announce.MaxBodyBytes = maxRecordBytes
-	register(s, auth.Announce, announce, s.announce)
+	answer(s, auth.Announce, announce, s.announce)
 
-	report := operation(http.MethodPost, tag, "report-listing", "/scheduler/listings", "Report all of a cluster's jobs",
+	report := post(tag, "report-listing", "/scheduler/listings", "Report all of a cluster's jobs",
 		"What `rankwatch poll` sends. Jobs that the scheduler once knew, and that are not listed, end. "+
 			"The answer has the policy's orders, each once.")
 	report.MaxBodyBytes, report.BodyReadTimeout = maxListingBytes, listingTimeout
 	report.SkipValidateBody = true // each record is checked apart, so that a bad one holds no other up
-	register(s, auth.Announce, report, s.report)
+	answer(s, auth.Announce, report, s.report)
 
-	register(s, auth.Announce, operation(http.MethodPost, tag, "settle-action", "/scheduler/actions/{id}", "Say what came of an order",
+	register(s, auth.Announce, post(tag, "settle-action", "/scheduler/actions/{id}", "Say what came of an order",
 		"Only for the poller that was given the order. The first report stands."), s.settle)
-	register(s, auth.ReadJobs, get(tag, "list-actions", "/actions", "List the policy's actions",
+	answer(s, auth.ReadJobs, get(tag, "list-actions", "/actions", "List the policy's actions",
 		"The audit record of warnings, cancellations and requeues, with the evidence. Newest first."), s.listActions)
 }
 
-func (s *API) announce(ctx context.Context, in *struct{ Body wire.Record }) (*reply[api.Job], error) {
-	return answer(s.act.Announce(ctx, auth.From(ctx), in.Body))
+func (s *API) announce(ctx context.Context, in *struct{ Body wire.Record }) (api.Job, error) {
+	return s.act.Announce(ctx, auth.From(ctx), in.Body)
 }
 
-func (s *API) report(ctx context.Context, in *struct{ Body wire.Listing }) (*reply[wire.Receipt], error) {
-	return answer(s.act.Poller(auth.From(ctx).Name()).Report(ctx, in.Body))
+func (s *API) report(ctx context.Context, in *struct{ Body wire.Listing }) (wire.Receipt, error) {
+	return s.act.Poller(auth.From(ctx).Name()).Report(ctx, in.Body)
 }
 
 type settleInput struct {
@@ -52,7 +51,7 @@ type settleInput struct {
 }
 
 func (s *API) settle(ctx context.Context, in *settleInput) (*struct{}, error) {
-	return &struct{}{}, s.act.Poller(auth.From(ctx).Name()).Settle(ctx, in.ID, in.Body)
+	return nil, s.act.Poller(auth.From(ctx).Name()).Settle(ctx, in.ID, in.Body)
 }
 
 type listActionsInput struct {
@@ -60,11 +59,7 @@ type listActionsInput struct {
 	Paging
 }
 
-func (s *API) listActions(ctx context.Context, in *listActionsInput) (*reply[api.ActionPage], error) {
-	page, err := in.page(false)
-	if err != nil {
-		return nil, err
-	}
-	actions, more, err := s.read.Actions(ctx, auth.From(ctx), in.Job, page)
-	return answer(api.ActionPage{Actions: actions, More: next(actions, more, func(a api.PolicyAction) int64 { return a.ID })}, err)
+func (s *API) listActions(ctx context.Context, in *listActionsInput) (api.ActionPage, error) {
+	actions, more, err := s.read.Actions(ctx, auth.From(ctx), in.Job, in.page(false))
+	return api.ActionPage{Actions: actions, More: next(actions, more, func(a api.PolicyAction) int64 { return a.ID })}, err
 }

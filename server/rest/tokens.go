@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"net/http"
-	"time"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
@@ -12,46 +11,40 @@ import (
 
 func (s *API) mountTokens() {
 	const tag = "Access"
-	register(s, auth.ReadJob, get(tag, "get-caller", "/me", "Say who the caller is", ""), s.getCaller)
-	register(s, auth.KeepTokens, get(tag, "list-tokens", "/tokens", "List tokens",
+	answer(s, auth.ReadJob, get(tag, "get-caller", "/me", "Say who the caller is", ""), s.getCaller)
+	answer(s, auth.KeepTokens, get(tag, "list-tokens", "/tokens", "List tokens",
 		"Newest first. An admin sees all, and a user their own."), s.listTokens)
-	create := operation(http.MethodPost, tag, "create-token", "/tokens", "Make a token",
+	create := post(tag, "create-token", "/tokens", "Make a token",
 		"Only an admin may make one for another user or role. It expires no later than the token that made it.")
 	create.DefaultStatus = http.StatusCreated
-	register(s, auth.KeepTokens, create, s.createToken)
+	answer(s, auth.KeepTokens, create, s.createToken)
 	register(s, auth.KeepTokens, operation(http.MethodDelete, tag, "revoke-token", "/tokens/{id}", "Revoke a token",
 		"It stops working on every server at once, with the tokens and the jobs' tokens that it made. Browsers that used any of them are signed out."), s.revokeToken)
-	link := operation(http.MethodPost, tag, "create-sign-in-link", "/sign-in-links", "Make a link that signs a browser in as the caller",
+	link := post(tag, "create-sign-in-link", "/sign-in-links", "Make a link that signs a browser in as the caller",
 		"It works once, within 10 minutes.")
 	link.DefaultStatus = http.StatusCreated
-	register(s, auth.ReadJobs, link, s.createLink)
+	answer(s, auth.ReadJobs, link, s.createLink)
 	register(s, auth.Administer, operation(http.MethodDelete, tag, "free-oidc-name", "/oidc-names/{name}", "Free a name from its OIDC account",
 		"For when a person is renamed, or a name passes to another. The next sign-in ties it anew."), s.freeName)
-	register(s, auth.Administer, get(tag, "list-routes", "/routes", "List every route with its rule",
+	answer(s, auth.Administer, get(tag, "list-routes", "/routes", "List every route with its rule",
 		"Pages, the feed and the collectors' routes too."), s.listRoutes)
 }
 
-func (s *API) getCaller(ctx context.Context, _ *struct{}) (*reply[api.Caller], error) {
+func (s *API) getCaller(ctx context.Context, _ *struct{}) (api.Caller, error) {
 	p := auth.From(ctx)
-	return answer(api.Caller{Role: p.Role, User: p.User, JobID: p.JobID}, nil)
+	return api.Caller{Role: p.Role, User: p.User, JobID: p.JobID}, nil
 }
 
-func (s *API) listTokens(ctx context.Context, in *Paging) (*reply[api.TokenPage], error) {
+func (s *API) listTokens(ctx context.Context, in *Paging) (api.TokenPage, error) {
 	tokens, err := s.auth.ListTokens(ctx, auth.From(ctx))
-	if err != nil {
-		return nil, err
-	}
 	// Ids fall, and pageAfter needs keys that rise.
-	tokens, more, err := pageAfter(tokens, *in, func(t api.Token) int64 { return math.MaxInt64 - t.ID })
-	return answer(api.TokenPage{Tokens: tokens, More: more}, err)
+	tokens, more := pageAfter(tokens, *in, func(t api.Token) int64 { return math.MaxInt64 - t.ID })
+	return api.TokenPage{Tokens: tokens, More: more}, err
 }
 
-func (s *API) createToken(ctx context.Context, in *struct{ Body api.TokenRequest }) (*reply[api.NewToken], error) {
-	token, secret, err := s.auth.CreateToken(ctx, auth.From(ctx), auth.TokenRequest{
-		Name: in.Body.Name, Role: in.Body.Role, User: in.Body.User,
-		Life: time.Duration(in.Body.ExpiresInS) * time.Second, Forever: in.Body.Forever,
-	})
-	return answer(api.NewToken{Token: token, Secret: secret}, err)
+func (s *API) createToken(ctx context.Context, in *struct{ Body api.TokenRequest }) (api.NewToken, error) {
+	token, secret, err := s.auth.CreateToken(ctx, auth.From(ctx), in.Body)
+	return api.NewToken{Token: token, Secret: secret}, err
 }
 
 type tokenPath struct {
@@ -59,12 +52,12 @@ type tokenPath struct {
 }
 
 func (s *API) revokeToken(ctx context.Context, in *tokenPath) (*struct{}, error) {
-	return &struct{}{}, s.auth.RevokeToken(ctx, auth.From(ctx), in.ID)
+	return nil, s.auth.RevokeToken(ctx, auth.From(ctx), in.ID)
 }
 
-func (s *API) createLink(ctx context.Context, _ *struct{}) (*reply[api.SignInLink], error) {
+func (s *API) createLink(ctx context.Context, _ *struct{}) (api.SignInLink, error) {
 	path, err := s.auth.NewLink(ctx, auth.From(ctx))
-	return answer(api.SignInLink{Path: path}, err)
+	return api.SignInLink{Path: path}, err
 }
 
 type namePath struct {
@@ -72,7 +65,7 @@ type namePath struct {
 }
 
 func (s *API) freeName(ctx context.Context, in *namePath) (*struct{}, error) {
-	return &struct{}{}, s.auth.FreeName(ctx, auth.From(ctx), in.Name)
+	return nil, s.auth.FreeName(ctx, auth.From(ctx), in.Name)
 }
 
 // Routes are all the routes of the server.
@@ -80,6 +73,6 @@ type Routes struct {
 	Routes []auth.Route `json:"routes"`
 }
 
-func (s *API) listRoutes(context.Context, *struct{}) (*reply[Routes], error) {
-	return answer(Routes{auth.Routes(s.router)}, nil)
+func (s *API) listRoutes(context.Context, *struct{}) (Routes, error) {
+	return Routes{auth.Routes(s.router)}, nil
 }
