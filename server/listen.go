@@ -17,7 +17,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/internal/endpoint"
-	"github.com/rankwatch/rankwatch/server/connlimit"
 )
 
 // shutdownGrace is how long requests under way get to finish.
@@ -103,7 +102,7 @@ func (s *socket) serve(ctx context.Context, handler http.Handler, maxConnections
 		// Websockets and long polls end with the server; Shutdown alone would not end them.
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
-	connlimit.Apply(server, cmp.Or(maxConnections, connlimit.Default))
+	limitConnections(server, cmp.Or(maxConnections, defaultConnections))
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s) }()
 	select {

@@ -18,7 +18,7 @@ func (l *load) timeReads(ctx context.Context) error {
 		return fmt.Errorf("find the first job's launch: %w", err)
 	}
 	rank, age := int32(l.ranks/l.jobs/2), time.Since(started)
-	all, one := output.Filter{LaunchID: id}, output.Filter{LaunchID: id, Rank: &rank}
+	all, one := output.Select(db, id, nil, 0), output.Select(db, id, &rank, 0)
 	for _, read := range []struct {
 		name string
 		run  func() (any, error)
@@ -26,10 +26,10 @@ func (l *load) timeReads(ctx context.Context) error {
 		{"latest frames", func() (any, error) { return frames.Latest(ctx, db, id) }},
 		{"replay of one moment", func() (any, error) { return frames.At(ctx, db, id, started.Add(age/2)) }},
 		{"a rank's chart, 300 steps", func() (any, error) { return frames.RankHistory(ctx, db, id, rank, started, started.Add(age), age/300) }},
-		{"merged tail", func() (any, error) { return output.Tail(ctx, db, output.Query{Filter: all}) }},
-		{"one rank's tail", func() (any, error) { return output.Tail(ctx, db, output.Query{Filter: one}) }},
-		{"search that finds nothing", func() (any, error) { return output.Search(ctx, db, output.SearchQuery{Filter: all, Text: "segfault"}) }},
-		{"folded output", func() (any, error) { return output.Fold(ctx, db, all, 200) }},
+		{"merged tail", func() (any, error) { return all.Tail(ctx, output.Query{}) }},
+		{"one rank's tail", func() (any, error) { return one.Tail(ctx, output.Query{}) }},
+		{"search that finds nothing", func() (any, error) { return all.Search(ctx, "segfault", 0, 0) }},
+		{"folded output", func() (any, error) { return all.Fold(ctx, 200) }},
 	} {
 		begun := time.Now()
 		if _, err := read.run(); err != nil {

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -25,22 +24,17 @@ const (
 	providerTimeout = 15 * time.Second
 )
 
-// provider is the site's OIDC provider. It is looked up on first use, so that
-// the server starts, and tokens work, while the provider is down.
-type provider struct {
-	config OIDCConfig
-	found  atomic.Pointer[oidc.Provider]
-}
-
-func (p *provider) find(ctx context.Context) (*oidc.Provider, error) {
-	if found := p.found.Load(); found != nil {
+// findProvider looks the site's provider up on first use, so that the server starts,
+// and tokens work, while it is down.
+func (s *signIn) findProvider(ctx context.Context) (*oidc.Provider, error) {
+	if found := s.provider.Load(); found != nil {
 		return found, nil
 	}
-	found, err := oidc.NewProvider(ctx, p.config.Issuer)
+	found, err := oidc.NewProvider(ctx, s.config.OIDC.Issuer)
 	if err != nil {
-		return nil, fmt.Errorf("find the OIDC provider %s: %w", p.config.Issuer, err)
+		return nil, fmt.Errorf("find the OIDC provider %s: %w", s.config.OIDC.Issuer, err)
 	}
-	p.found.Store(found)
+	s.provider.Store(found)
 	return found, nil
 }
 
@@ -49,7 +43,7 @@ func providerContext(r *http.Request) context.Context {
 }
 
 func (s *signIn) oauth(r *http.Request, found *oidc.Provider) *oauth2.Config {
-	config := s.provider.config
+	config := s.config.OIDC
 	callback := *s.public
 	if callback.Host == "" {
 		callback = url.URL{Scheme: "http", Host: r.Host}
@@ -74,7 +68,7 @@ func (s *signIn) oauth(r *http.Request, found *oidc.Provider) *oauth2.Config {
 // signed cookie, so that any server can finish it.
 func (s *signIn) leaveForProvider(w http.ResponseWriter, r *http.Request) {
 	next := localPath(r.URL.Query().Get("next"))
-	found, err := s.provider.find(providerContext(r))
+	found, err := s.findProvider(providerContext(r))
 	if err != nil {
 		s.fail(w, r, next, err)
 		return
@@ -120,7 +114,7 @@ func (s *signIn) finishFlow(r *http.Request, flow url.Values) (Principal, error)
 	if err != nil {
 		return Principal{}, err
 	}
-	claimed, groups, err := s.provider.config.readClaims(claims)
+	claimed, groups, err := s.config.OIDC.readClaims(claims)
 	if err != nil {
 		return Principal{}, err
 	}
@@ -133,8 +127,8 @@ func (s *signIn) finishFlow(r *http.Request, flow url.Values) (Principal, error)
 
 // redeem trades the code for the provider's id of the account, and its verified claims.
 func (s *signIn) redeem(r *http.Request, code string, flow url.Values) (subject string, claims map[string]any, err error) {
-	ctx, config := providerContext(r), s.provider.config
-	found, err := s.provider.find(ctx)
+	ctx, config := providerContext(r), s.config.OIDC
+	found, err := s.findProvider(ctx)
 	if err != nil {
 		return "", nil, err
 	}

@@ -30,33 +30,23 @@ const (
 	Administer Rule = "administer"
 )
 
-// Roles lists who passes the rule. It is empty for Public.
-func (r Rule) Roles() []Role {
-	switch r {
-	case ReadJob:
-		return []Role{RoleAdmin, RoleViewer, RoleScheduler, RoleUser, RoleJob}
-	case ReadJobs:
-		return []Role{RoleAdmin, RoleViewer, RoleScheduler, RoleUser}
-	case ReadOutput:
-		return []Role{RoleAdmin, RoleViewer, RoleUser, RoleJob}
-	case Scrape:
-		return []Role{RoleAdmin, RoleViewer, RoleScheduler, RoleMetrics}
-	case ReadSite:
-		return []Role{RoleAdmin, RoleViewer, RoleScheduler}
-	case Act:
-		return []Role{RoleAdmin, RoleScheduler, RoleUser}
-	case Announce:
-		return []Role{RoleAdmin, RoleScheduler}
-	case OpenJob, OwnJob, KeepTokens:
-		return []Role{RoleAdmin, RoleUser}
-	case Report:
-		return []Role{RoleJob}
-	case Administer:
-		return []Role{RoleAdmin}
-	default:
-		return nil
-	}
+var passing = map[Rule][]Role{
+	ReadJob:    {RoleAdmin, RoleViewer, RoleScheduler, RoleUser, RoleJob},
+	ReadJobs:   {RoleAdmin, RoleViewer, RoleScheduler, RoleUser},
+	ReadOutput: {RoleAdmin, RoleViewer, RoleUser, RoleJob},
+	Scrape:     {RoleAdmin, RoleViewer, RoleScheduler, RoleMetrics},
+	ReadSite:   {RoleAdmin, RoleViewer, RoleScheduler},
+	Act:        {RoleAdmin, RoleScheduler, RoleUser},
+	Announce:   {RoleAdmin, RoleScheduler},
+	OpenJob:    {RoleAdmin, RoleUser},
+	OwnJob:     {RoleAdmin, RoleUser},
+	KeepTokens: {RoleAdmin, RoleUser},
+	Report:     {RoleJob},
+	Administer: {RoleAdmin},
 }
+
+// Roles lists who passes the rule. It is empty for Public.
+func (r Rule) Roles() []Role { return passing[r] }
 
 // Allows reports whether the role passes the rule.
 func (r Rule) Allows(role Role) bool { return r == Public || slices.Contains(r.Roles(), role) }

@@ -4,9 +4,11 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 
+	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-chi/chi/v5"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -38,7 +40,7 @@ type SignInPage struct {
 type signIn struct {
 	*Authenticator
 	draw     func(http.ResponseWriter, *http.Request, SignInPage)
-	provider *provider // nil without OIDC
+	provider atomic.Pointer[oidc.Provider] // nil until it is found
 }
 
 // MountSignIn adds the routes for signing in and out; draw writes the page.
@@ -49,7 +51,6 @@ func (a *Authenticator) MountSignIn(router chi.Router, draw func(http.ResponseWr
 	router.Post(PathSignIn, s.submit)
 	router.Post(PathSignOut, s.signOut)
 	if a.config.OIDC.Issuer != "" {
-		s.provider = &provider{config: a.config.OIDC}
 		router.Get(pathOIDC, s.leaveForProvider)
 		router.Get(pathCallback, s.returnFromProvider)
 	}
@@ -123,7 +124,7 @@ func (s *signIn) fail(w http.ResponseWriter, r *http.Request, next string, err e
 func (s *signIn) show(w http.ResponseWriter, r *http.Request, page SignInPage) {
 	page.Action = s.Prefix() + PathSignIn
 	page.Next = localPath(page.Next)
-	if s.provider != nil {
+	if s.config.OIDC.Issuer != "" {
 		page.OIDC = s.Prefix() + pathOIDC + "?next=" + url.QueryEscape(page.Next)
 	}
 	w.Header().Set("Cache-Control", "no-store")

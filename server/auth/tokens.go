@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 const (
@@ -97,15 +98,10 @@ func isUserName(text string) bool { return isLabel(text) && !strings.ContainsAny
 
 // ListTokens returns, newest first, every token to an admin and their own to a user.
 func (a *Authenticator) ListTokens(ctx context.Context, by Principal) ([]api.Token, error) {
-	rows, _ := a.db.Query(ctx, `
+	return postgres.Collect(ctx, a.db, "list tokens", pgx.RowToStructByPos[api.Token], `
 		SELECT `+tokenColumns+` FROM tokens
 		WHERE $1 OR (role = 'user' AND owner = $2)
 		ORDER BY id DESC`, by.Role == RoleAdmin, by.User)
-	tokens, err := pgx.CollectRows(rows, pgx.RowToStructByPos[api.Token])
-	if err != nil {
-		return nil, fmt.Errorf("list tokens: %w", err)
-	}
-	return tokens, nil
 }
 
 // RevokeToken ends a token that ListTokens would show, and all that came of it:

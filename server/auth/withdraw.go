@@ -11,9 +11,6 @@ import (
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
-// withdrawals is the Postgres channel that says a token or a session has been ended.
-const withdrawals = postgres.CredentialsWithdrawn
-
 // epoch is a time in which no credential is withdrawn, so that what was checked in
 // it need not be checked again.
 type epoch struct {
@@ -28,7 +25,7 @@ func (a *Authenticator) endEpoch() { close(a.epoch.Swap(newEpoch()).over) }
 // Run passes withdrawals on any server to this one's websockets and job tokens, until
 // ctx ends. Its beat covers expiry, and a lost wake-up.
 func (a *Authenticator) Run(ctx context.Context, listener *postgres.Listener) error {
-	woken, unsubscribe := listener.Subscribe(withdrawals)
+	woken, unsubscribe := listener.Subscribe(postgres.CredentialsWithdrawn)
 	defer unsubscribe()
 	for loop.Wait(ctx, woken, a.recheck) {
 		a.endEpoch()
@@ -38,7 +35,7 @@ func (a *Authenticator) Run(ctx context.Context, listener *postgres.Listener) er
 
 // withdraw runs a DELETE of credentials, and reports whether it found any.
 func (a *Authenticator) withdraw(ctx context.Context, statement string, args ...any) (bool, error) {
-	tag, err := a.db.Exec(ctx, `WITH gone AS (`+statement+` RETURNING true) SELECT pg_notify('`+withdrawals+`', '') FROM gone`, args...)
+	tag, err := a.db.Exec(ctx, `WITH gone AS (`+statement+` RETURNING true) SELECT pg_notify('`+postgres.CredentialsWithdrawn+`', '') FROM gone`, args...)
 	if tag.RowsAffected() > 0 {
 		a.endEpoch()
 	}

@@ -9,9 +9,6 @@ import (
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
-// Channel is notified when events have been appended.
-const Channel = postgres.EventsAppended
-
 // Change names what a transaction did.
 type Change struct {
 	Type       Type
@@ -39,7 +36,7 @@ func Append(ctx context.Context, tx postgres.Querier, changes ...Change) error {
 		appended AS (
 			INSERT INTO events (id, body)
 			SELECT base + n, body - 'id' FROM counter, jsonb_array_elements($2) WITH ORDINALITY AS e (body, n))
-		SELECT pg_notify($3, '')`, len(batch), batch, Channel)
+		SELECT pg_notify($3, '')`, len(batch), batch, postgres.EventsAppended)
 	if err != nil {
 		return fmt.Errorf("append events: %w", err)
 	}

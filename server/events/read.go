@@ -37,13 +37,8 @@ func (f Filter) Passes(e Event) bool {
 // After returns up to limit events that follow the given id, in order. Ids have
 // no holes, so if the first is not after+1, those between have been pruned.
 func After(ctx context.Context, q postgres.Querier, after int64, limit int) ([]Event, error) {
-	rows, _ := q.Query(ctx, `
+	return postgres.Collect(ctx, q, fmt.Sprint("read events after ", after), pgx.RowTo[Event], `
 		SELECT body || jsonb_build_object('id', id) FROM events WHERE id > $1 ORDER BY id LIMIT $2`, after, limit)
-	found, err := pgx.CollectRows(rows, pgx.RowTo[Event])
-	if err != nil {
-		return nil, fmt.Errorf("read events after %d: %w", after, err)
-	}
-	return found, nil
 }
 
 // LastID is the id of the newest event, or 0 if there has been none.

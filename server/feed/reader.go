@@ -9,6 +9,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/events"
+	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 const (
@@ -38,7 +39,7 @@ func (rd *reader) place(ctx context.Context) error {
 }
 
 func (rd *reader) stream(ctx context.Context) error {
-	woken, unsubscribe := rd.listener.Subscribe(events.Channel)
+	woken, unsubscribe := rd.listener.Subscribe(postgres.EventsAppended)
 	defer unsubscribe()
 	// The ping's beat also covers a lost wake-up.
 	beat := time.NewTicker(rd.Patience / 3)

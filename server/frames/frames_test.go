@@ -150,13 +150,13 @@ func TestHeardSinceIsTheLastTroubleOfAnyServer(t *testing.T) {
 		l.check(err)
 		_, err = Pulse(t.Context(), tx, "us", c.keptUp)
 		l.check(err)
-		since, err := HeardSince(t.Context(), tx)
+		_, since, err := Clock(t.Context(), tx)
 		l.check(err)
 		l.want(c.what, now.Sub(since), c.want)
 	}
 	_, err = tx.Exec(t.Context(), `UPDATE ingest_pulses SET beat_at = now() - interval '1 minute'`)
 	l.check(err)
-	since, err := HeardSince(t.Context(), tx)
+	_, since, err := Clock(t.Context(), tx)
 	l.check(err)
 	l.want("no server is up", now.Sub(since), time.Duration(0))
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
-	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -74,14 +73,14 @@ func History(ctx context.Context, q postgres.Querier, launchID int64, from, to t
 	for at := from; !at.After(to); at = at.Add(step) {
 		moments = append(moments, at)
 	}
-	query := indexed.SQL(replaySQL, launchID, moments, append([]string{}, names...), ThinnedInterval.Milliseconds())
+	query := postgres.Indexed(replaySQL, launchID, moments, append([]string{}, names...), ThinnedInterval.Milliseconds())
 	if err := visitMoments(ctx, q, query, visit); err != nil {
 		return fmt.Errorf("replay launch %d: %w", launchID, err)
 	}
 	return nil
 }
 
-func visitMoments(ctx context.Context, q postgres.Querier, query indexed.Query, visit func(time.Time, []diagnose.Node) error) error {
+func visitMoments(ctx context.Context, q postgres.Querier, query postgres.IndexedQuery, visit func(time.Time, []diagnose.Node) error) error {
 	var (
 		s               nodeScanner
 		moment, current time.Time

@@ -99,11 +99,7 @@ type StoredPartition struct {
 
 // Partitions lists a tier's partitions, oldest first.
 func Partitions(ctx context.Context, q postgres.Querier, tier Tier) ([]StoredPartition, error) {
-	rows, _ := q.Query(ctx, `
-		SELECT relname, coalesce(pg_total_relation_size(oid), 0)
-		FROM pg_inherits JOIN pg_class ON oid = inhrelid
-		WHERE inhparent = $1::text::regclass ORDER BY relname`, string(tier))
-	partitions, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (p StoredPartition, err error) {
+	scan := func(row pgx.CollectableRow) (p StoredPartition, err error) {
 		var name string
 		if err := row.Scan(&name, &p.Bytes); err != nil {
 			return p, err
@@ -111,9 +107,9 @@ func Partitions(ctx context.Context, q postgres.Querier, tier Tier) ([]StoredPar
 		p.Tier = tier
 		p.From, err = time.Parse(partitionTime, strings.TrimPrefix(name, string(tier)+"_"))
 		return p, err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("list the partitions of %s: %w", tier, err)
 	}
-	return partitions, nil
+	return postgres.Collect(ctx, q, "list the partitions of "+string(tier), scan, `
+		SELECT relname, coalesce(pg_total_relation_size(oid), 0)
+		FROM pg_inherits JOIN pg_class ON oid = inhrelid
+		WHERE inhparent = $1::text::regclass ORDER BY relname`, string(tier))
 }

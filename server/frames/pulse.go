@@ -30,17 +30,17 @@ func Pulse(ctx context.Context, q postgres.Querier, server string, keptUp bool) 
 	return now, nil
 }
 
-// HeardSince returns the moment since which a node's silence means something:
-// the last time that any server started, stopped, fell behind or was without
+// Clock returns the database's time, and the moment since which a node's silence means
+// something: the last time that any server started, stopped, fell behind or was without
 // the database. While no server takes frames, that is now.
-func HeardSince(ctx context.Context, q postgres.Querier) (since time.Time, err error) {
+func Clock(ctx context.Context, q postgres.Querier) (now, since time.Time, err error) {
 	err = q.QueryRow(ctx, `
-		SELECT CASE WHEN max(beat_at) > now() - $1::interval
-		            THEN max(CASE WHEN beat_at > now() - $1::interval THEN since ELSE beat_at + $1::interval END)
-		            ELSE now() END
-		FROM ingest_pulses`, pulseMissed).Scan(&since)
+		SELECT now(), CASE WHEN max(beat_at) > now() - $1::interval
+		                   THEN max(CASE WHEN beat_at > now() - $1::interval THEN since ELSE beat_at + $1::interval END)
+		                   ELSE now() END
+		FROM ingest_pulses`, pulseMissed).Scan(&now, &since)
 	if err != nil {
-		return since, fmt.Errorf("read since when ingest has kept up: %w", err)
+		return now, since, fmt.Errorf("read since when ingest has kept up: %w", err)
 	}
-	return since, nil
+	return now, since, nil
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
-	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -32,7 +31,7 @@ const nodeColumns = `n.launch_id, n.node, n.source, n.note, n.library, convert_t
 // Latest returns, by launch, each node's newest frame with its detail. Nodes
 // are in the order in which they first reported; one with no frame is left out.
 func Latest(ctx context.Context, q postgres.Querier, launchIDs ...int64) (map[int64][]diagnose.Node, error) {
-	query := indexed.SQL(`
+	query := postgres.Indexed(`
 		SELECT `+nodeColumns+`
 		FROM launch_nodes n
 		CROSS JOIN LATERAL (SELECT * FROM latest_frames WHERE node_id = n.id ORDER BY at DESC LIMIT 1) f

@@ -4,10 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"log/slog"
 	"net/http"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -44,22 +42,10 @@ func (in *Ingest) explain(ctx context.Context, err error) *api.Problem {
 		return &api.Problem{Status: http.StatusGone, Detail: "the job of this token is no longer kept"}
 	}
 	if ctx.Err() == nil {
-		in.troubles.report(in.log, err)
+		in.failures.Add(1)
+		in.complaints.Do(func() {
+			in.log.Error("ingest cannot store; collectors keep what they have and will send it again", "error", err, "failures", in.failures.Swap(0))
+		})
 	}
 	return &api.Problem{Status: http.StatusServiceUnavailable, Detail: "the server cannot store this now; send it again"}
-}
-
-// troubles keeps an outage from logging a line for every request.
-type troubles struct {
-	loggedAt atomic.Int64 // in Unix seconds
-	count    atomic.Int64
-}
-
-func (t *troubles) report(log *slog.Logger, err error) {
-	const quietSeconds = 10
-	t.count.Add(1)
-	last, now := t.loggedAt.Load(), time.Now().Unix()
-	if now-last >= quietSeconds && t.loggedAt.CompareAndSwap(last, now) {
-		log.Error("ingest cannot store; collectors keep what they have and will send it again", "error", err, "failures", t.count.Swap(0))
-	}
 }

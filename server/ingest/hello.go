@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"context"
-	"errors"
 	"net/http"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -39,7 +38,7 @@ func (in *Ingest) hello(w http.ResponseWriter, r *http.Request) (any, error) {
 		return err
 	})
 	if err != nil {
-		return nil, blameSender(err)
+		return nil, jobs.Blame(err, http.StatusBadRequest)
 	}
 	return wire.Welcome{JobID: id, Token: in.auth.MintJobToken(principal, id, owner)}, nil
 }
@@ -62,12 +61,5 @@ func (in *Ingest) end(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
 	defer cancel()
-	return struct{}{}, blameSender(jobs.End(ctx, in.db, jobID, end.State, &end.ExitCode))
-}
-
-func blameSender(err error) error {
-	if errors.Is(err, jobs.ErrInvalid) {
-		return api.Refuse(http.StatusBadRequest, "%v", err)
-	}
-	return err
+	return struct{}{}, jobs.Blame(jobs.End(ctx, in.db, jobID, end.State, &end.ExitCode), http.StatusBadRequest)
 }

@@ -14,11 +14,13 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-chi/chi/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -90,7 +92,9 @@ type Ingest struct {
 	clock    clock
 	throttle throttle
 	metrics  *metrics
-	troubles troubles
+
+	complaints rate.Sometimes // keeps an outage from logging a line for every request
+	failures   atomic.Int64   // since the last of them
 }
 
 // New returns an Ingest. Its routes answer once Run is running.
@@ -108,9 +112,10 @@ func New(db *pgxpool.Pool, guard *auth.Authenticator, config Config, log *slog.L
 		requests:     newLimiters[sender](config.RequestRate, 2*config.RequestRate),
 		outputRates:  newLimiters[int64](int(config.OutputRate), 4*int(config.OutputRate)),
 
-		registry: newRegistry(db),
-		frames:   newLane(frames.NewWriter(db).Store),
-		output:   newLane(output.NewWriter(db).Append),
+		complaints: rate.Sometimes{Interval: 10 * time.Second},
+		registry:   newRegistry(db),
+		frames:     newLane(frames.NewWriter(db).Store),
+		output:     newLane(output.NewWriter(db).Append),
 	}
 	in.metrics = newMetrics(in.interval)
 	for range cap(in.checkers) {

@@ -30,7 +30,7 @@ func TestABatchComesBackOut(t *testing.T) {
 	s.want("rows of ranks", s.query(`SELECT string_agg(concat_ws(' ', rank, node, pid), ',' ORDER BY rank) FROM ranks`), "0 n1 10,1 n1 11")
 	s.want("job", s.query(`SELECT concat_ws(' ', owner, j.size, command) FROM jobs j JOIN launches l ON l.id = launch_id`), "ada 2 ./app")
 	var text bytes.Buffer
-	s.must(output.Read(t.Context(), s.db, s.launchID(job), 1, wire.Stderr, &text))
+	s.must(output.Select(s.db, s.launchID(job), new(int32(1)), wire.Stderr).WriteBytes(t.Context(), &text))
 	s.want("output", text.String(), "\x00\xff<b>\n")
 
 	status, _ := s.post(wire.PathEnd, job.Token, []byte(`{"state": "failed", "exit_code": 3}`))

@@ -27,7 +27,7 @@ func (s *server) eventually(what string, done func() bool) {
 }
 
 func (s *server) heardSince() time.Time {
-	since, err := frames.HeardSince(s.t.Context(), s.db)
+	_, since, err := frames.Clock(s.t.Context(), s.db)
 	s.must(err)
 	return since
 }
@@ -46,7 +46,7 @@ func TestABurstOf100MBIsHeldWhole(t *testing.T) {
 		s.send(job, printed(i*len(data), data))
 	}
 	s.must(s.trim(t.Context()))
-	s.must(output.Read(t.Context(), s.db, s.launchID(job), 0, wire.Stdout, stored))
+	s.must(output.Select(s.db, s.launchID(job), new(int32(0)), wire.Stdout).WriteBytes(t.Context(), stored))
 	s.want("checksum", stored.Sum(nil), sent.Sum(nil))
 }
 

@@ -87,8 +87,11 @@ func (g *registry) find(ctx context.Context, key nodeKey, started time.Time, com
 	if ok {
 		return node, nil
 	}
-	err := g.inTurn(ctx, func() (err error) {
-		node, err = jobs.AddNode(ctx, g.db, jobs.NewLaunch{JobID: key.jobID, Key: key.launch, Command: command, StartedAt: started}, key.host)
+	err := g.inTurn(ctx, func() error {
+		launchID, err := jobs.AddLaunch(ctx, g.db, key.jobID, key.launch, command, started)
+		if err == nil {
+			node, err = jobs.AddNode(ctx, g.db, launchID, key.host)
+		}
 		return err
 	})
 	if err == nil {

@@ -14,14 +14,25 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/events"
+	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 // ErrInvalid is wrapped by every error that is the sender's fault.
 var ErrInvalid = errors.New("invalid job")
+
+// Blame turns an error that is the sender's fault into a refusal with that status.
+func Blame(err error, status int) error {
+	if errors.Is(err, ErrInvalid) {
+		return api.Refuse(status, "%v", err)
+	}
+	return err
+}
 
 // key names the rows that may be the same one.
 type key struct {
@@ -42,7 +53,7 @@ type change struct {
 	news []events.Change
 }
 
-// transact rows do with the id locked, so that the hellos of a thousand nodes
+// transact runs do with the id locked, so that the hellos of a thousand nodes
 // and the scheduler's record make one row between them.
 func transact(ctx context.Context, db *pgxpool.Pool, k key, do func(*change) error) error {
 	return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error {
@@ -67,11 +78,8 @@ func (c *change) rows(ctx context.Context) ([]jobRow, error) {
 		WHERE cluster = $1 AND scheduler = $2 AND scheduler_id = $3 AND run_key = $4 AND attempt = $5 AND owner = $6
 		ORDER BY ended_at DESC NULLS FIRST, id DESC LIMIT 16 FOR NO KEY UPDATE`,
 		c.key.cluster, c.key.scheduler, c.key.schedulerID, c.key.runKey, c.key.attempt, c.key.owner)
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (jobRow, error) {
-		var r jobRow
-		var started, ended, greeted *time.Time
-		err := row.Scan(&r.id, &r.state, &started, &ended, &greeted, &r.confirmed, &r.endCertain)
-		r.started, r.ended, r.greeted = orZero(started), orZero(ended), orZero(greeted)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (r jobRow, err error) {
+		err = row.Scan(&r.id, &r.state, orZero(&r.started), orZero(&r.ended), orZero(&r.greeted), &r.confirmed, &r.endCertain)
 		return r, err
 	})
 }
@@ -112,7 +120,7 @@ func (c *change) supersedeOthers(ctx context.Context) error {
 	if c.key.scheduler == wire.NoScheduler {
 		return nil
 	}
-	rows, _ := c.tx.Query(ctx, `
+	return postgres.ForEachID(ctx, c.tx, func(id int64) error { return c.supersede(ctx, id) }, `
 		SELECT DISTINCT old.id
 		FROM jobs old JOIN jobs later USING (cluster, scheduler, scheduler_id, run_key)
 		WHERE cluster = $1 AND scheduler = $2 AND scheduler_id = $3
@@ -123,16 +131,6 @@ func (c *change) supersedeOthers(ctx context.Context) error {
 		                AND (later.started_at IS NULL OR later.started_at > old.started_at - $4::interval OR old.started_at IS NULL)
 		      END`,
 		c.key.cluster, c.key.scheduler, c.key.schedulerID, clockSlack)
-	ids, err := pgx.CollectRows(rows, pgx.RowTo[int64])
-	if err != nil {
-		return err
-	}
-	for _, id := range ids {
-		if err := c.supersede(ctx, id); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // End ends a job. With wire.Ended the end counts as inferred: a later hello or
@@ -171,12 +169,8 @@ func End(ctx context.Context, db *pgxpool.Pool, id int64, state wire.JobState, e
 	return nil
 }
 
-func orZero(t *time.Time) time.Time {
-	if t == nil {
-		return time.Time{}
-	}
-	return *t
-}
+// orZero scans NULL as the zero time.
+func orZero(t *time.Time) any { return (*zeronull.Timestamptz)(t) }
 
 func orNull[T comparable](value T) *T {
 	var zero T

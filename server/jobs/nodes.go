@@ -10,7 +10,6 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -20,25 +19,15 @@ const (
 	MaxNodes    = 65_536  // in a launch
 )
 
-// NewLaunch is what is first heard of a launch.
-type NewLaunch struct {
-	JobID        int64
-	Key, Command string
-	StartedAt    time.Time
-}
-
 // Node is a node's part in one launch.
 type Node struct {
 	ID, LaunchID int64
 	Name         string
 }
 
-// AddNode finds or makes a launch, and in it the node of a host name.
-func AddNode(ctx context.Context, q postgres.Querier, launch NewLaunch, host string) (n Node, err error) {
-	if n.LaunchID, err = addLaunch(ctx, q, launch); err != nil {
-		return n, err
-	}
-	n.Name = wire.ShortHost(host)
+// AddNode finds or makes a launch's node of a host name.
+func AddNode(ctx context.Context, q postgres.Querier, launchID int64, host string) (n Node, err error) {
+	n = Node{LaunchID: launchID, Name: wire.ShortHost(host)}
 	if n.ID, err = addNode(ctx, q, n.LaunchID, n.Name, host); errors.Is(err, pgx.ErrNoRows) {
 		n.Name = host // a host of another domain has the short name
 		n.ID, err = addNode(ctx, q, n.LaunchID, n.Name, host)
@@ -49,9 +38,9 @@ func AddNode(ctx context.Context, q postgres.Querier, launch NewLaunch, host str
 	return n, err
 }
 
-// addLaunch finds or makes a launch, with its command, as readers see it at once.
+// AddLaunch finds or makes a launch, with its command, as readers see it at once.
 // The update changes nothing; it makes the loser of a race return the winner's row.
-func addLaunch(ctx context.Context, q postgres.Querier, l NewLaunch) (id int64, err error) {
+func AddLaunch(ctx context.Context, q postgres.Querier, jobID int64, key, command string, started time.Time) (id int64, err error) {
 	err = q.QueryRow(ctx, `
 		WITH found AS (
 			SELECT id FROM launches WHERE job_id = $1 AND key = $2
@@ -61,7 +50,7 @@ func addLaunch(ctx context.Context, q postgres.Querier, l NewLaunch) (id int64, 
 			ON CONFLICT (job_id, key) DO UPDATE SET started_at = l.started_at
 			RETURNING id
 		)
-		SELECT id FROM found UNION ALL SELECT id FROM made`, l.JobID, l.Key, l.StartedAt, MaxLaunches, l.Command).Scan(&id)
+		SELECT id FROM found UNION ALL SELECT id FROM made`, jobID, key, started, MaxLaunches, command).Scan(&id)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return 0, api.Refuse(http.StatusUnprocessableEntity, "too many launches: the limit is %d for each job", MaxLaunches)
 	}
@@ -95,7 +84,7 @@ func StoreRoster(ctx context.Context, q postgres.Querier, jobID int64, n Node, r
 	if err != nil {
 		return err
 	}
-	err = indexed.SQL(`
+	err = postgres.Indexed(`
 		INSERT INTO ranks AS r (launch_id, rank, node, pid)
 		SELECT DISTINCT ON (rank) $1::bigint, rank, $2::text, pid FROM unnest($3::integer[], $4::integer[]) m (rank, pid)
 		WHERE NOT EXISTS (SELECT FROM ranks WHERE (launch_id, rank, node, pid) = ($1, m.rank, $2, m.pid) OFFSET 0)

@@ -78,14 +78,12 @@ func liveRows(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (map[
 		WHERE cluster = $1 AND scheduler = $2 AND run_key = '' AND ended_at IS NULL AND NOT `+MereClaim,
 		listing.Cluster, listing.Scheduler, absenceGrace)
 	live := map[key]listedRow{}
-	var started *time.Time
 	row := listedRow{record: wire.Record{Cluster: listing.Cluster, Scheduler: listing.Scheduler}}
 	r := &row.record
 	_, err := pgx.ForEachRow(rows, []any{
 		&row.id, &row.named, &row.settled, &r.SchedulerID, &r.Attempt, &r.User, &r.Name, &r.Account, &r.Partition,
-		&r.State, &r.Nodes, &r.Cores, &r.TimeLimitS, &started,
+		&r.State, &r.Nodes, &r.Cores, &r.TimeLimitS, orZero(&r.StartedAt),
 	}, func() error {
-		r.StartedAt = orZero(started)
 		live[keyOf(*r)] = row
 		return nil
 	})

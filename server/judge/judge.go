@@ -134,7 +134,7 @@ func (j *Judge) judgeTogether(ctx context.Context, launches []jobs.Launch) error
 		ids[i] = s.ID
 	}
 	// The clock is read first: a slow read must not make frames look old.
-	now, heardSince, err := j.views.Clock(ctx)
+	now, heardSince, err := frames.Clock(ctx, j.db)
 	if err != nil {
 		return err
 	}

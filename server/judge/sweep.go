@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/rankwatch/rankwatch/server/events"
+	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/jobs"
 )
 
@@ -22,7 +23,7 @@ func (j *Judge) sweep(ctx context.Context) error {
 	}
 	j.sweptAt = time.Now()
 	reopened := pgx.BeginFunc(ctx, j.db, func(tx pgx.Tx) error { return reopen(ctx, tx) })
-	now, heardSince, err := j.views.Clock(ctx)
+	now, heardSince, err := frames.Clock(ctx, j.db)
 	if err == nil {
 		err = jobs.Sweep(ctx, j.db, now.Sub(heardSince))
 	}

@@ -101,7 +101,7 @@ func (s *timeline) judge() {
 	if s.ended != jobs.Live {
 		return
 	}
-	limits := views.Thresholds{StallAfter: 30 * time.Second, HungAfter: 10 * time.Minute}.For(s.launch)
+	limits := views.Thresholds{StallAfter: 30 * time.Second, HungAfter: 10 * time.Minute}.Limits(s.launch)
 	r := s.tracker.decide(s.launch, s.tracker.observe(views.Input(s.launch, s.nodes, s.heardSince), s.now, limits))
 	if r == nil {
 		return

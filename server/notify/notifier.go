@@ -67,7 +67,7 @@ func (n *Notifier) Run(ctx context.Context) error {
 }
 
 func (n *Notifier) serve(ctx context.Context, box outbox) {
-	woken, unsubscribe := n.listener.Subscribe(events.Channel)
+	woken, unsubscribe := n.listener.Subscribe(postgres.EventsAppended)
 	defer unsubscribe()
 	prunedAt := time.Now()
 	loop.Run(ctx, n.log.With("route", box.route.Name), "work the outbox", woken, func(ctx context.Context) (time.Duration, error) {

@@ -17,7 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/indexed"
+	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 const (
@@ -76,11 +76,6 @@ type knownJob struct {
 // NewWriter returns a Writer.
 func NewWriter(db *pgxpool.Pool) *Writer {
 	return &Writer{db: db, jobs: map[int64]*knownJob{}, since: time.Now()}
-}
-
-// Append is Writer.Append for a caller that writes once.
-func Append(ctx context.Context, db *pgxpool.Pool, chunks []Chunk) error {
-	return NewWriter(db).Append(ctx, chunks)
 }
 
 // Append commits chunks. Each stream's must come in order: what lies before the
@@ -149,7 +144,7 @@ func (w *Writer) readHeads(ctx context.Context, tx pgx.Tx, chunks []Chunk) error
 	if w.heads += len(keys); len(keys) == 0 {
 		return nil
 	}
-	query := indexed.SQL(`
+	query := postgres.Indexed(`
 		SELECT s.n, o.start + length(o.data), o.last
 		FROM unnest($1::bigint[], $2::integer[], $3::smallint[]) WITH ORDINALITY s (launch_id, rank, stream, n)
 		CROSS JOIN LATERAL (
@@ -213,7 +208,7 @@ func addUsage(ctx context.Context, tx pgx.Tx, used map[int64]int64, stamp int64)
 	for id, n := range used {
 		ids, amounts = append(ids, id), append(amounts, n)
 	}
-	return indexed.SQL(`
+	return postgres.Indexed(`
 		UPDATE output_usage u SET bytes = u.bytes + a.bytes, stamp = $3
 		FROM unnest($1::bigint[], $2::bigint[]) a (job_id, bytes)
 		WHERE u.job_id = a.job_id AND u.job_id = ANY($1)`, ids, amounts, stamp).Exec(ctx, tx)

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/rankwatch/rankwatch/internal/rankset"
-	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 // maxFoldedLines bounds the lines that one call of Fold compares.
@@ -29,8 +28,8 @@ type Folded struct {
 
 // Fold returns the newest limit distinct lines. It reads a bounded amount from
 // the end, enough for a line or two from each of 100,000 ranks.
-func Fold(ctx context.Context, q postgres.Querier, f Filter, limit int) (Folded, error) {
-	pieces, partial, err := newest(ctx, q, f)
+func (s Streams) Fold(ctx context.Context, limit int) (Folded, error) {
+	pieces, partial, err := s.newest(ctx)
 	if err != nil {
 		return Folded{}, err
 	}
@@ -58,12 +57,12 @@ func Fold(ctx context.Context, q postgres.Querier, f Filter, limit int) (Folded,
 }
 
 // newest returns the last pieces, oldest first, and whether there are others.
-func newest(ctx context.Context, q postgres.Querier, f Filter) (all []Piece, partial bool, err error) {
-	w := window{Filter: f, backward: true, rows: 20_000, bytes: 1 << 20}
+func (s Streams) newest(ctx context.Context) (all []Piece, partial bool, err error) {
+	w := window{Streams: s, backward: true, rows: 20_000, bytes: 1 << 20}
 	scanned, lines := 0, 0
 	for partial = true; partial && scanned < maxScanBytes && lines < maxFoldedLines; {
 		var pieces []Piece
-		if pieces, partial, err = w.read(ctx, q); err != nil {
+		if pieces, partial, err = w.read(ctx); err != nil {
 			return nil, false, err
 		}
 		for _, p := range pieces {

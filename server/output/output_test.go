@@ -49,7 +49,7 @@ func (l *launch) chunk(rank int32, offset int64, data string) Chunk {
 	return Chunk{l.jobID, l.id, time.Now(), &wire.Chunk{Rank: rank, Stream: wire.Stdout, Offset: offset, Data: []byte(data)}}
 }
 
-func (l *launch) append(chunks ...Chunk) { l.check(Append(l.t.Context(), l.db, chunks)) }
+func (l *launch) append(chunks ...Chunk) { l.check(NewWriter(l.db).Append(l.t.Context(), chunks)) }
 
 func (l *launch) print(rank int32, data string) {
 	l.append(l.chunk(rank, l.written[rank], data))
@@ -58,13 +58,14 @@ func (l *launch) print(rank int32, data string) {
 
 func (l *launch) read(rank int32) string {
 	var out bytes.Buffer
-	l.check(Read(l.t.Context(), l.db, l.id, rank, wire.Stdout, &out))
+	l.check(Select(l.db, l.id, &rank, wire.Stdout).WriteBytes(l.t.Context(), &out))
 	return out.String()
 }
 
-func (l *launch) tail(query Query) Page {
-	query.LaunchID = l.id
-	page, err := Tail(l.t.Context(), l.db, query)
+func (l *launch) tail(query Query) Page { return l.tailOf(nil, 0, query) }
+
+func (l *launch) tailOf(rank *int32, stream wire.Stream, query Query) Page {
+	page, err := Select(l.db, l.id, rank, stream).Tail(l.t.Context(), query)
 	l.check(err)
 	return page
 }
@@ -157,10 +158,10 @@ func TestTailPagesBackwardAndMarksAnUnfinishedStream(t *testing.T) {
 	l.append(end, end)
 
 	l.want("merged", labelled(Lines(l.tail(Query{}).Pieces)), []string{"0:a", "1:c", "0:bb"})
-	l.want("stderr", len(l.tail(Query{Filter: Filter{Stream: wire.Stderr}}).Pieces), 0)
-	newest := l.tail(Query{Filter: Filter{Rank: new(int32(0))}, Limit: 1})
+	l.want("stderr", len(l.tailOf(nil, wire.Stderr, Query{}).Pieces), 0)
+	newest := l.tailOf(new(int32(0)), 0, Query{Limit: 1})
 	l.want("newest of rank 0", labelled(Lines(newest.Pieces)), []string{"0:b"})
-	earlier := l.tail(Query{Filter: Filter{Rank: new(int32(0))}, Before: newest.Earlier})
+	earlier := l.tailOf(new(int32(0)), 0, Query{Before: newest.Earlier})
 	l.want("before that", labelled(Lines(earlier.Pieces)), []string{"0:a", "0:b"})
 	l.want("nothing is earlier", earlier.Earlier, int64(0))
 	last, err := LastLines(t.Context(), l.db, l.id, 0, 1)
@@ -181,11 +182,11 @@ func TestSearchFindsLinesThatSpanPiecesAndPages(t *testing.T) {
 	l.print(2, "open NAN")
 	for _, limit := range []int{0, 1} {
 		var found []Line
-		for query := (SearchQuery{Filter: Filter{LaunchID: l.id}, Text: "NaN", Limit: limit}); ; {
-			matches, err := Search(t.Context(), l.db, query)
+		for after := int64(0); ; {
+			matches, err := Select(l.db, l.id, nil, 0).Search(t.Context(), "NaN", after, limit)
 			l.check(err)
 			found = append(found, matches.Lines...)
-			if query.After = matches.Next; query.After == 0 {
+			if after = matches.Next; after == 0 {
 				break
 			}
 		}
@@ -201,7 +202,7 @@ func TestFoldShowsTheRankThatDidNotPrint(t *testing.T) {
 			l.print(rank, "step 2\n")
 		}
 	}
-	folded, err := Fold(t.Context(), l.db, Filter{LaunchID: l.id}, 10)
+	folded, err := Select(l.db, l.id, nil, 0).Fold(t.Context(), 10)
 	l.check(err)
 	var got []string
 	for _, line := range folded.Lines {

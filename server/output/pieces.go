@@ -7,15 +7,20 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
-// Filter chooses among a launch's output.
-type Filter struct {
-	LaunchID int64
-	Rank     *int32      // nil for all ranks
-	Stream   wire.Stream // 0 for both
+// Streams are some of a launch's output.
+type Streams struct {
+	q        postgres.Querier
+	launchID int64
+	rank     *int32
+	stream   wire.Stream
+}
+
+// Select chooses the output of a rank, or with nil of all, on a stream, or with 0 on both.
+func Select(q postgres.Querier, launchID int64, rank *int32, stream wire.Stream) Streams {
+	return Streams{q, launchID, rank, stream}
 }
 
 // ParseStream gives 0, which means both, for anything but a stream's name.
@@ -40,9 +45,9 @@ type Piece struct {
 	Last   bool // the stream ended here
 }
 
-// window is a run of the pieces that pass a filter.
+// window is a run of the pieces of some streams.
 type window struct {
-	Filter
+	Streams
 	after, before int64 // ids, not included; a before of 0 is no bound
 	backward      bool
 	rows, bytes   int  // the piece that passes bytes is the last one
@@ -61,7 +66,7 @@ func (w window) sql() string {
 		SELECT * FROM output
 		WHERE job_id = (SELECT job_id FROM launches WHERE id = $1) AND launch_id + 0 = $1
 		  AND $2::integer IS NULL AND stream + 0 = ANY($3::smallint[]) AND id > $4 AND id < $5 `
-	if w.Rank != nil {
+	if w.rank != nil {
 		source = `
 			SELECT o.* FROM unnest($3::smallint[]) s (stream) CROSS JOIN LATERAL (
 				SELECT * FROM output WHERE (launch_id, rank, stream) = ($1, $2, s.stream) AND id > $4 AND id < $5
@@ -82,39 +87,39 @@ func (w window) sql() string {
 		WHERE ahead < $7 ` + order
 }
 
-func (f Filter) streams() []int16 {
-	if f.Stream != 0 {
-		return []int16{int16(f.Stream)}
+func (s Streams) numbers() []int16 {
+	if s.stream != 0 {
+		return []int16{int16(s.stream)}
 	}
 	return []int16{int16(wire.Stdout), int16(wire.Stderr)}
 }
 
 // read returns the window's pieces, and whether there may be more beyond them.
-func (w window) read(ctx context.Context, q postgres.Querier) (pieces []Piece, full bool, err error) {
+func (w window) read(ctx context.Context) (pieces []Piece, full bool, err error) {
 	if w.before == 0 {
 		w.before = math.MaxInt64
 	}
-	query := indexed.SQL(w.sql(), w.LaunchID, w.Rank, w.streams(), w.after, w.before, w.rows, w.bytes)
+	query := postgres.Indexed(w.sql(), w.launchID, w.rank, w.numbers(), w.after, w.before, w.rows, w.bytes)
 	var p Piece
 	var stream int16
 	size := 0
-	err = query.ForEachRow(ctx, q, []any{&p.ID, &p.Rank, &stream, &p.Offset, &p.At, &p.Gap, &p.Data, &p.Last}, func() error {
+	err = query.ForEachRow(ctx, w.q, []any{&p.ID, &p.Rank, &stream, &p.Offset, &p.At, &p.Gap, &p.Data, &p.Last}, func() error {
 		p.Stream = wire.Stream(stream)
 		pieces, size = append(pieces, p), size+len(p.Data)
 		return nil
 	})
 	if err != nil {
-		return nil, false, fmt.Errorf("read the output of launch %d: %w", w.LaunchID, err)
+		return nil, false, fmt.Errorf("read the output of launch %d: %w", w.launchID, err)
 	}
 	return pieces, len(pieces) == w.rows || size >= w.bytes, nil
 }
 
-// Each calls visit with every piece that passes the filter, oldest first. It
+// each calls visit with every piece, oldest first. It
 // holds no connection while visit runs, so visit may write to a slow client.
-func Each(ctx context.Context, q postgres.Querier, f Filter, visit func(Piece) error) error {
-	w := window{Filter: f, rows: 1000, bytes: 4 << 20, gaps: true}
+func (s Streams) each(ctx context.Context, visit func(Piece) error) error {
+	w := window{Streams: s, rows: 1000, bytes: 4 << 20, gaps: true}
 	for {
-		pieces, full, err := w.read(ctx, q)
+		pieces, full, err := w.read(ctx)
 		for i := 0; err == nil && i < len(pieces); i++ {
 			w.after, err = pieces[i].ID, visit(pieces[i])
 		}

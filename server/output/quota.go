@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/server/indexed"
+	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 // deleteStep is how many rows one statement deletes.
@@ -21,12 +21,9 @@ const deleteStep = 5000
 func Trim(ctx context.Context, db *pgxpool.Pool, quota int64) error {
 	// A job of very many streams may stay over its quota, as each keeps two
 	// rows. It is trimmed again only once it has grown.
-	rows, _ := db.Query(ctx, `SELECT job_id FROM output_usage WHERE bytes > $1 AND bytes > trimmed + $1 / 4`, quota)
-	ids, err := pgx.CollectRows(rows, pgx.RowTo[int64])
-	if err != nil {
-		return fmt.Errorf("find jobs over their quota of output: %w", err)
-	}
-	var failures []error
+	ids, err := postgres.Collect(ctx, db, "find jobs over their quota of output", pgx.RowTo[int64],
+		`SELECT job_id FROM output_usage WHERE bytes > $1 AND bytes > trimmed + $1 / 4`, quota)
+	failures := []error{err}
 	for _, id := range ids {
 		_, err := Shorten(ctx, db, id, quota/4*3)
 		failures = append(failures, err)
@@ -69,7 +66,7 @@ func trimJob(ctx context.Context, tx pgx.Tx, jobID, target int64) (freed int64, 
 	}
 	for some := range slices.Chunk(ids, deleteStep) {
 		var cost int64
-		err := indexed.SQL(`
+		err := postgres.Indexed(`
 			WITH deleted AS (DELETE FROM output WHERE job_id = $1 AND id = ANY($2) RETURNING length(data) + $3 AS cost)
 			SELECT coalesce(sum(cost), 0) FROM deleted`, jobID, some, rowOverhead).Scan(ctx, tx, &cost)
 		if err != nil {
@@ -102,7 +99,7 @@ func measure(ctx context.Context, tx pgx.Tx, jobID int64) (streams map[streamKey
 // middles returns the ids of the rows that lie neither in the first quarter of
 // their stream's share nor in the three quarters at its end.
 func middles(ctx context.Context, tx pgx.Tx, jobID, lastID int64, streams map[streamKey]*extent, share int64) (ids []int64, err error) {
-	query := indexed.SQL(`SELECT id, launch_id, rank, stream, length(data) + $3 FROM output WHERE job_id = $1 AND id <= $2 ORDER BY id`,
+	query := postgres.Indexed(`SELECT id, launch_id, rank, stream, length(data) + $3 FROM output WHERE job_id = $1 AND id <= $2 ORDER BY id`,
 		jobID, lastID, rowOverhead)
 	var key streamKey
 	var id, cost int64

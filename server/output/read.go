@@ -8,14 +8,11 @@ import (
 	"slices"
 
 	"github.com/rankwatch/rankwatch/internal/rankset"
-	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 // Query asks for one page of output. With no cursor it gets the newest.
 type Query struct {
-	Filter
 	After     int64 // a Page's Next, for what follows that page
 	Before    int64 // a Page's Earlier, for what precedes it
 	FromStart bool  // with no cursor, get the oldest
@@ -39,16 +36,15 @@ type Page struct {
 	Incomplete rankset.Set
 }
 
-// Tail returns a page of one rank's output or of all ranks', in the order of
-// arrival. Following Next misses nothing and repeats nothing.
-func Tail(ctx context.Context, q postgres.Querier, query Query) (Page, error) {
+// Tail returns a page, in the order of arrival. Following Next misses nothing and repeats nothing.
+func (s Streams) Tail(ctx context.Context, query Query) (Page, error) {
 	w := window{
-		Filter: query.Filter, after: query.After, before: query.Before, gaps: true,
+		Streams: s, after: query.After, before: query.Before, gaps: true,
 		backward: query.After == 0 && (query.Before != 0 || !query.FromStart),
 		rows:     min(cmp.Or(max(query.Limit, 0), 500), 5000),
 		bytes:    min(cmp.Or(max(query.MaxBytes, 0), 256<<10), 4<<20),
 	}
-	pieces, full, err := w.read(ctx, q)
+	pieces, full, err := w.read(ctx)
 	if err != nil {
 		return Page{}, err
 	}
@@ -63,38 +59,37 @@ func Tail(ctx context.Context, q postgres.Querier, query Query) (Page, error) {
 	for _, p := range pieces {
 		page.Next, ranks = p.ID, append(ranks, p.Rank)
 	}
-	if query.Rank != nil {
-		ranks = []int32{*query.Rank}
-	}
-	page.Incomplete, err = incomplete(ctx, q, query.Filter, ranks)
+	page.Incomplete, err = s.incomplete(ctx, ranks)
 	return page, err
 }
 
-// Incomplete reports whether the tail of a rank's stream, or of either for
-// stream 0, may be incomplete.
-func Incomplete(ctx context.Context, q postgres.Querier, launchID int64, rank int32, stream wire.Stream) (bool, error) {
-	ranks, err := incomplete(ctx, q, Filter{LaunchID: launchID, Stream: stream}, []int32{rank})
+// Incomplete reports whether the tail of one rank's output may be missing.
+func (s Streams) Incomplete(ctx context.Context) (bool, error) {
+	ranks, err := s.incomplete(ctx, nil)
 	return !ranks.Empty(), err
 }
 
-func incomplete(ctx context.Context, q postgres.Querier, f Filter, ranks []int32) (rankset.Set, error) {
+func (s Streams) incomplete(ctx context.Context, ranks []int32) (rankset.Set, error) {
+	if s.rank != nil {
+		ranks = []int32{*s.rank}
+	}
 	if len(ranks) == 0 {
 		return rankset.Set{}, nil
 	}
 	slices.Sort(ranks)
-	query := indexed.SQL(`
+	query := postgres.Indexed(`
 		SELECT r.rank FROM unnest($2::integer[]) r (rank), unnest($3::smallint[]) s (stream)
 		WHERE (SELECT coalesce(l.ended_at, j.ended_at) FROM launches l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1) IS NOT NULL
 		  AND NOT (SELECT last FROM output WHERE (launch_id, rank, stream) = ($1, r.rank, s.stream) ORDER BY id DESC LIMIT 1)`,
-		f.LaunchID, slices.Compact(ranks), f.streams())
+		s.launchID, slices.Compact(ranks), s.numbers())
 	var open []int32
 	var rank int32
-	err := query.ForEachRow(ctx, q, []any{&rank}, func() error {
+	err := query.ForEachRow(ctx, s.q, []any{&rank}, func() error {
 		open = append(open, rank)
 		return nil
 	})
 	if err != nil {
-		return rankset.Set{}, fmt.Errorf("find the unfinished output of launch %d: %w", f.LaunchID, err)
+		return rankset.Set{}, fmt.Errorf("find the unfinished output of launch %d: %w", s.launchID, err)
 	}
 	return rankset.Of(open...), nil
 }
@@ -102,8 +97,8 @@ func incomplete(ctx context.Context, q postgres.Querier, f Filter, ranks []int32
 // LastLines returns up to n of the last lines that a rank wrote to either
 // stream, oldest first. They are valid UTF-8 without NUL, and cut if long.
 func LastLines(ctx context.Context, q postgres.Querier, launchID int64, rank int32, n int) ([]string, error) {
-	w := window{Filter: Filter{LaunchID: launchID, Rank: &rank}, backward: true, rows: 4*n + 16, bytes: maxRowBytes + n*maxShownBytes}
-	pieces, _, err := w.read(ctx, q)
+	w := window{Streams: Select(q, launchID, &rank, 0), backward: true, rows: 4*n + 16, bytes: maxRowBytes + n*maxShownBytes}
+	pieces, _, err := w.read(ctx)
 	slices.Reverse(pieces)
 	var texts []string
 	for _, line := range Lines(pieces) {

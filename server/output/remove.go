@@ -8,7 +8,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/rankwatch/rankwatch/server/indexed"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -36,7 +35,7 @@ func Remove(ctx context.Context, db *pgxpool.Pool, jobID int64, why Removal) err
 		ON CONFLICT (job_id) DO UPDATE SET expired = true, removed_for = $2, removed_by = $3
 		WHERE NOT u.expired OR $2 = 'request' AND u.removed_for <> 'request'`, jobID, why.Cause, why.By)
 	for deleted := deleteStep; err == nil && deleted == deleteStep; {
-		err = indexed.SQL(`
+		err = postgres.Indexed(`
 			WITH deleted AS (
 				DELETE FROM output WHERE job_id = $1 AND id = ANY(ARRAY(SELECT id FROM output WHERE job_id = $1 ORDER BY id LIMIT $2))
 				RETURNING length(data) + $3 AS cost

@@ -9,7 +9,6 @@ import (
 	"io"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 // GapMarker is the line that stands for missing bytes in plain text.
@@ -17,11 +16,11 @@ func GapMarker(missing int64) string {
 	return fmt.Sprintf("[rankwatch: %d bytes of output are missing here]", missing)
 }
 
-// Read writes the bytes of one stream to w. Where some are missing, it writes
+// WriteBytes writes one rank's stream to w. Where bytes are missing, it writes
 // a GapMarker on a line of its own.
-func Read(ctx context.Context, q postgres.Querier, launchID int64, rank int32, stream wire.Stream, w io.Writer) error {
+func (s Streams) WriteBytes(ctx context.Context, w io.Writer) error {
 	lineBreak := ""
-	return Each(ctx, q, Filter{launchID, &rank, stream}, func(p Piece) error {
+	return s.each(ctx, func(p Piece) error {
 		if p.Gap > 0 {
 			if _, err := io.WriteString(w, lineBreak+GapMarker(p.Gap)+"\n"); err != nil {
 				return err
@@ -39,13 +38,13 @@ func Read(ctx context.Context, q postgres.Querier, launchID int64, rank int32, s
 	})
 }
 
-// WriteLines writes the lines that pass the filter to w, in the order of
-// arrival. Unless the filter names a rank, each follows its Label.
-func WriteLines(ctx context.Context, q postgres.Querier, f Filter, w io.Writer) error {
+// WriteLines writes the lines to w, in the order of arrival. Unless they are
+// of one rank, each follows its Label.
+func (s Streams) WriteLines(ctx context.Context, w io.Writer) error {
 	buffered := bufio.NewWriter(w) // It keeps the first error for Flush.
 	lines := NewSplitter(func(line Line) {
 		label := ""
-		if f.Rank == nil {
+		if s.rank == nil {
 			label = line.Label()
 		}
 		if line.Gap > 0 {
@@ -53,7 +52,7 @@ func WriteLines(ctx context.Context, q postgres.Querier, f Filter, w io.Writer) 
 		}
 		fmt.Fprintf(buffered, "%s%s\n", label, line.Data)
 	})
-	err := Each(ctx, q, f, func(p Piece) error {
+	err := s.each(ctx, func(p Piece) error {
 		lines.Add(p)
 		return ctx.Err()
 	})

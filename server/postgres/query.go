@@ -4,9 +4,20 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 )
+
+// Collect returns a query's rows. Its error starts with the action, such as "list tokens".
+func Collect[T any](ctx context.Context, q Querier, action string, row pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
+	rows, _ := q.Query(ctx, sql, args...)
+	found, err := pgx.CollectRows(rows, row)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", action, err)
+	}
+	return found, nil
+}
 
 // ForEachID runs a query for ids to its end, and then work for each, up to the first error.
 func ForEachID(ctx context.Context, q Querier, work func(id int64) error, sql string, args ...any) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/problem"
 	"github.com/rankwatch/rankwatch/server/views"
 )
@@ -55,12 +56,7 @@ func cut[T any](rows []T, p Page) (page []T, more bool) {
 
 // query returns rows whose columns are named as T's fields. Its error says what was being read.
 func query[T any](ctx context.Context, r *Reader, what, sql string, args ...any) ([]T, error) {
-	rows, _ := r.db.Query(ctx, sql, args...)
-	found, err := pgx.CollectRows(rows, pgx.RowToStructByName[T])
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", what, err)
-	}
-	return found, nil
+	return postgres.Collect(ctx, r.db, "read "+what, pgx.RowToStructByName[T], sql, args...)
 }
 
 // first returns the one row that was looked for.

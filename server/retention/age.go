@@ -30,6 +30,14 @@ func (k *Keeper) sweepByAge(ctx context.Context, now time.Time) error {
 	)
 }
 
+// forEachOld does work on the ids that a query finds from before a time.
+func (k *Keeper) forEachOld(ctx context.Context, action, sql string, before time.Time, work func(id int64) error) error {
+	if err := postgres.ForEachID(ctx, k.db, work, sql, before, perSweep); err != nil {
+		return fmt.Errorf("%s: %w", action, err)
+	}
+	return nil
+}
+
 func (k *Keeper) dropPartitions(ctx context.Context, tier frames.Tier, before time.Time) error {
 	partitions, err := frames.Partitions(ctx, k.db, tier)
 	for _, p := range partitions {
@@ -47,16 +55,12 @@ func (k *Keeper) forgetRanks(ctx context.Context, before time.Time) error {
 		SELECT id FROM launches l
 		WHERE ended_at < $1 AND (SELECT true FROM ranks WHERE launch_id = l.id LIMIT 1)
 		LIMIT $2`
-	forget := func(id int64) error {
+	return k.forEachOld(ctx, "delete the ranks of old launches", old, before, func(id int64) error {
 		if err := frames.ForgetLatest(ctx, k.db, id); err != nil {
 			return err
 		}
 		return jobs.ForgetRanks(ctx, k.db, id)
-	}
-	if err := postgres.ForEachID(ctx, k.db, forget, old, before, perSweep); err != nil {
-		return fmt.Errorf("delete the ranks of old launches: %w", err)
-	}
-	return nil
+	})
 }
 
 // holdsOutput is true of a job j, with its row u of usage if it has one, that may have
@@ -68,19 +72,11 @@ func (k *Keeper) expireOutput(ctx context.Context, before time.Time) error {
 	const old = `
 		SELECT id FROM jobs j LEFT JOIN output_usage u ON job_id = id
 		WHERE (ended_at < $1 OR u.expired AND NOT u.cleared) AND ` + holdsOutput + ` ORDER BY ended_at LIMIT $2`
-	remove := func(id int64) error { return RemoveOutput(ctx, k.db, id, output.Removal{Cause: output.Age}) }
-	if err := postgres.ForEachID(ctx, k.db, remove, old, before, perSweep); err != nil {
-		return fmt.Errorf("delete old output: %w", err)
-	}
-	return nil
+	return k.forEachOld(ctx, "delete old output", old, before, func(id int64) error { return RemoveOutput(ctx, k.db, id, output.Removal{Cause: output.Age}) })
 }
 
 // deleteJobs leaves a job that still has output: no constraint would take that along.
 func (k *Keeper) deleteJobs(ctx context.Context, before time.Time) error {
 	const old = `SELECT id FROM jobs j LEFT JOIN output_usage u ON job_id = id WHERE ended_at < $1 AND NOT ` + holdsOutput + ` LIMIT $2`
-	remove := func(id int64) error { return jobs.Delete(ctx, k.db, id) }
-	if err := postgres.ForEachID(ctx, k.db, remove, old, before, perSweep); err != nil {
-		return fmt.Errorf("delete old jobs: %w", err)
-	}
-	return nil
+	return k.forEachOld(ctx, "delete old jobs", old, before, func(id int64) error { return jobs.Delete(ctx, k.db, id) })
 }

@@ -51,7 +51,7 @@ func (s site) job(name string, age time.Duration, frameBytes, outputBytes int) {
 	}
 	s.check(frames.NewWriter(s.db).Store(ctx, stored))
 	chunk := &wire.Chunk{Stream: wire.Stdout, Data: make([]byte, outputBytes)}
-	s.check(output.Append(ctx, s.db, []output.Chunk{{JobID: jobID, LaunchID: launchID, WrittenAt: at, Chunk: chunk}}))
+	s.check(output.NewWriter(s.db).Append(ctx, []output.Chunk{{JobID: jobID, LaunchID: launchID, WrittenAt: at, Chunk: chunk}}))
 }
 
 func (s site) sweep(config Config) {

@@ -13,6 +13,7 @@ import (
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 // holding is one of the kinds of data that share MaxSize.
@@ -110,19 +111,15 @@ func (k *Keeper) outputHolding(ctx context.Context) (*holding, error) {
 }
 
 func (k *Keeper) usersOutput(ctx context.Context) ([]*holding, error) {
-	rows, _ := k.db.Query(ctx, `
-		SELECT owner, sum(bytes)::bigint,
-		       array_agg(id ORDER BY ended_at, bytes DESC), array_agg(bytes ORDER BY ended_at, bytes DESC), count(ended_at)
-		FROM jobs JOIN output_usage ON job_id = id WHERE bytes > 0 GROUP BY owner`)
-	users, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*holding, error) {
+	scan := func(row pgx.CollectableRow) (*holding, error) {
 		jobs := &usersJobs{}
 		h := &holding{shrink: func() (int64, error) { return jobs.shrink(ctx, k.db) }}
 		return h, row.Scan(&h.name, &h.bytes, &jobs.ids, &jobs.sizes, &jobs.ended)
-	})
-	if err != nil {
-		return nil, fmt.Errorf("list each user's output: %w", err)
 	}
-	return users, nil
+	return postgres.Collect(ctx, k.db, "list each user's output", scan, `
+		SELECT owner, sum(bytes)::bigint,
+		       array_agg(id ORDER BY ended_at, bytes DESC), array_agg(bytes ORDER BY ended_at, bytes DESC), count(ended_at)
+		FROM jobs JOIN output_usage ON job_id = id WHERE bytes > 0 GROUP BY owner`)
 }
 
 // usersJobs are one user's jobs that have output: first those that have ended, oldest first.

@@ -13,6 +13,7 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/frames"
+	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
@@ -33,7 +34,7 @@ type request struct {
 // finishRequests merges the stacks of each request that every live node has
 // answered, or that has waited long enough.
 func (s *Service) finishRequests(ctx context.Context) error {
-	rows, _ := s.db.Query(ctx, `
+	due, err := postgres.Collect(ctx, s.db, "list the requests for stacks that are complete", pgx.RowToStructByPos[request], `
 		SELECT r.id, r.launch_id, l.size, r.created_at
 		FROM stack_requests r JOIN launches l ON l.id = r.launch_id
 		WHERE r.finished_at IS NULL AND (r.created_at < now() - $1::interval OR NOT EXISTS (
@@ -42,11 +43,7 @@ func (s *Service) finishRequests(ctx context.Context) error {
 			WHERE n.launch_id = r.launch_id AND NOT f.final AND f.at > now() - $2 * f.interval_ms * interval '1 ms'
 			  AND NOT EXISTS (SELECT FROM stack_reports WHERE request_id = r.id AND node = n.node)))
 		ORDER BY r.id`, s.patience, missedBeats)
-	due, err := pgx.CollectRows(rows, pgx.RowToStructByPos[request])
-	if err != nil {
-		return fmt.Errorf("list the requests for stacks that are complete: %w", err)
-	}
-	var failures []error
+	failures := []error{err}
 	for _, r := range due {
 		if err := pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error { return finish(ctx, tx, r) }); err != nil {
 			failures = append(failures, fmt.Errorf("merge the stacks of launch %d: %w", r.LaunchID, err))
@@ -133,6 +130,6 @@ func save(ctx context.Context, tx pgx.Tx, r request, tree *stacktree.Tree) error
 	batch.Queue(`
 		DELETE FROM stack_requests WHERE id IN (
 			SELECT id FROM stack_requests WHERE launch_id = $1 AND incident_id IS NULL ORDER BY id DESC OFFSET $2)`, r.LaunchID, keptTrees)
-	batch.Queue(`SELECT pg_notify($1, '')`, finished)
+	batch.Queue(`SELECT pg_notify($1, '')`, postgres.StacksFinished)
 	return tx.SendBatch(ctx, &batch).Close()
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/problem"
 )
 
@@ -103,6 +104,6 @@ func (s *Service) store(ctx context.Context, jobID int64, report wire.StackRepor
 			INSERT INTO stack_reports (request_id, node, report)
 			SELECT id, $2, $3 FROM stack_requests WHERE id = $1 AND finished_at IS NULL FOR KEY SHARE
 			ON CONFLICT DO NOTHING)
-		SELECT pg_notify($4, '')`, report.Order, node, body, answered)
+		SELECT pg_notify($4, '')`, report.Order, node, body, postgres.StacksAnswered)
 	return err
 }

@@ -19,17 +19,9 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/loop"
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/stacktree"
-)
-
-// Channels that are notified when a request is made, answered by a node, and finished.
-const (
-	requested = postgres.StacksRequested
-	answered  = postgres.StacksAnswered
-	finished  = postgres.StacksFinished
 )
 
 // pollInterval stands in for a notification that was lost.
@@ -65,9 +57,9 @@ func New(db *pgxpool.Pool, guard *auth.Authenticator, listener *postgres.Listene
 func (s *Service) Run(ctx context.Context) error {
 	defer close(s.stopped)
 	var workers sync.WaitGroup
-	workers.Go(func() { s.repeat(ctx, events.Channel, s.requestForIncidents) })
-	workers.Go(func() { s.repeat(ctx, requested, s.postOrders) })
-	workers.Go(func() { s.repeat(ctx, answered, s.finishRequests) })
+	workers.Go(func() { s.repeat(ctx, postgres.EventsAppended, s.requestForIncidents) })
+	workers.Go(func() { s.repeat(ctx, postgres.StacksRequested, s.postOrders) })
+	workers.Go(func() { s.repeat(ctx, postgres.StacksAnswered, s.finishRequests) })
 	workers.Wait()
 	return nil
 }
@@ -81,7 +73,7 @@ func (s *Service) repeat(ctx context.Context, channel string, work func(context.
 
 // Take takes a launch's stacks now.
 func (s *Service) Take(ctx context.Context, launchID int64) (*stacktree.Tree, error) {
-	wake, cancel := s.listener.Subscribe(finished)
+	wake, cancel := s.listener.Subscribe(postgres.StacksFinished)
 	defer cancel()
 	var id int64
 	err := s.requesting(ctx, func(tx pgx.Tx) error {
@@ -127,7 +119,7 @@ func (s *Service) requestForIncidents(ctx context.Context) error {
 // ids become visible in order and a collector need remember only the last.
 func (s *Service) requesting(ctx context.Context, insert func(pgx.Tx) error) error {
 	return pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext($1)), pg_notify($1, ''), pg_notify($2, '')`, requested, answered); err != nil {
+		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext($1)), pg_notify($1, ''), pg_notify($2, '')`, postgres.StacksRequested, postgres.StacksAnswered); err != nil {
 			return err
 		}
 		return insert(tx)

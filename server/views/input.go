@@ -2,7 +2,6 @@ package views
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"time"
 
@@ -10,7 +9,6 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
-	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/stacks"
 	"github.com/rankwatch/rankwatch/server/stacktree"
@@ -53,15 +51,6 @@ func Resumed(launch diagnose.Launch, at time.Time) diagnose.Launch {
 		launch.HeardSince = at
 	}
 	return launch
-}
-
-// Clock returns the database's time, and since when silence has meant something.
-func (src *Source) Clock(ctx context.Context) (now, heardSince time.Time, err error) {
-	if err := src.db.QueryRow(ctx, `SELECT now()`).Scan(&now); err != nil {
-		return now, heardSince, fmt.Errorf("read the database's clock: %w", err)
-	}
-	heardSince, err = frames.HeardSince(ctx, src.db)
-	return now, heardSince, err
 }
 
 // WantsStacks reports whether counters cannot tell which rank is the odd one.

@@ -32,9 +32,9 @@ func (t Thresholds) Validate() error {
 	return nil
 }
 
-// For returns a launch's limits. A job that has got over a long wait may wait half
+// Limits returns a launch's limits. A job that has got over a long wait may wait half
 // as long again, though never longer than HungAfter.
-func (t Thresholds) For(l jobs.Launch) diagnose.Limits {
+func (t Thresholds) Limits(l jobs.Launch) diagnose.Limits {
 	stall, hung := cmp.Or(l.StallAfter, t.StallAfter, defaultStallAfter), cmp.Or(l.HungAfter, t.HungAfter, defaultHungAfter)
 	return diagnose.Limits{StallAfter: max(stall, min(l.RecoveredWait*3/2, hung)), HungAfter: hung}
 }

@@ -47,19 +47,16 @@ func (v View) Detached() View {
 
 // Source makes views.
 type Source struct {
-	db         *pgxpool.Pool
-	thresholds Thresholds
-	log        *slog.Logger
-	cache      *cache
+	db *pgxpool.Pool
+	Thresholds
+	log   *slog.Logger
+	cache *cache
 }
 
 // New returns a source for jobs that have these thresholds, unless they set their own.
 func New(db *pgxpool.Pool, thresholds Thresholds, log *slog.Logger) *Source {
 	return &Source{db, thresholds, log, &cache{entries: map[int64]*cachedView{}, offers: map[int64]offer{}}}
 }
-
-// Limits returns a launch's thresholds.
-func (src *Source) Limits(l jobs.Launch) diagnose.Limits { return src.thresholds.For(l) }
 
 // At returns a launch as it was at a moment, or for the zero time as it is now.
 // A launch that has ended is shown as it last was, and one that was killed while
@@ -145,7 +142,7 @@ func (src *Source) liveView(ctx context.Context, s stored) (view View, err error
 }
 
 func (src *Source) diagnose(ctx context.Context, s stored) (View, error) {
-	now, heardSince, err := src.Clock(ctx)
+	now, heardSince, err := frames.Clock(ctx, src.db)
 	if err != nil {
 		return View{}, err
 	}

@@ -1,4 +1,4 @@
-package connlimit
+package server
 
 import (
 	"io"
@@ -13,7 +13,7 @@ import (
 
 func TestOneConnectionTooManyIsToldWhy(t *testing.T) {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
-	Apply(server.Config, 1)
+	limitConnections(server.Config, 1)
 	server.Start()
 	defer server.Close()
 	get := func(client *http.Client) string {
@@ -49,7 +49,7 @@ func TestWebsocketCountsWhileItIsOpen(t *testing.T) {
 			_, _, _ = conn.ReadMessage()
 		}
 	}))
-	Apply(server.Config, 1)
+	limitConnections(server.Config, 1)
 	server.Start()
 	defer server.Close()
 	dial := func() (*websocket.Conn, int) {

@@ -1,6 +1,4 @@
-// Package connlimit bounds a server's open connections. One too many is told
-// so and closed, rather than left to wait in the kernel's queue.
-package connlimit
+package server
 
 import (
 	"context"
@@ -13,18 +11,18 @@ import (
 	"github.com/rankwatch/rankwatch/server/problem"
 )
 
-// Default allows two connections from each node of two million ranks, and some for people.
-const Default = 40_000
+// defaultConnections allows two connections from each node of two million ranks, and some for people.
+const defaultConnections = 40_000
 
 // spareFiles are left for Postgres, and for connections that are being refused.
 const spareFiles = 256
 
 type refusedKey struct{}
 
-// Apply makes server refuse connections beyond limit, or beyond what the
-// process may open if that is less. It returns the limit in force. Call it once
-// Handler is set; it takes over ConnContext and ConnState.
-func Apply(server *http.Server, limit int) int {
+// limitConnections refuses those beyond limit, or beyond what the process may open. One
+// too many is told so and closed, rather than left to wait in the kernel's queue. Call
+// it once Handler is set; it takes over ConnContext and ConnState.
+func limitConnections(server *http.Server, limit int) {
 	var files syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && files.Cur < uint64(limit+spareFiles) {
 		limit = max(int(files.Cur)-spareFiles, int(files.Cur)/2)
@@ -56,5 +54,4 @@ func Apply(server *http.Server, limit int) int {
 		w.Header().Set("Retry-After", "5")
 		problem.Write(w, http.StatusServiceUnavailable, fmt.Sprintf("too many connections: this server takes %d", limit))
 	})
-	return limit
 }
