@@ -19,10 +19,8 @@ import (
 	"github.com/rankwatch/rankwatch/internal/endpoint"
 )
 
-// shutdownGrace is how long requests under way get to finish.
 const shutdownGrace = 5 * time.Second
 
-// socket is the server's one listening address.
 type socket struct {
 	net.Listener
 	Address

@@ -180,7 +180,6 @@ func userInfo(ctx context.Context, found *oidc.Provider, token *oauth2.Token, su
 func (c OIDCConfig) userClaim() string   { return cmp.Or(c.UserClaim, "preferred_username") }
 func (c OIDCConfig) groupsClaim() string { return cmp.Or(c.GroupsClaim, "groups") }
 
-// readClaims finds the cluster's name for the person, and their groups.
 func (c OIDCConfig) readClaims(claims map[string]any) (user string, groups []string, err error) {
 	userClaim := c.userClaim()
 	claimed, _ := claims[userClaim].(string)

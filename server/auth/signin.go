@@ -36,7 +36,6 @@ type SignInPage struct {
 	Onward string
 }
 
-// signIn serves the routes that start and end sessions.
 type signIn struct {
 	*Authenticator
 	draw     func(http.ResponseWriter, *http.Request, SignInPage)

@@ -17,7 +17,6 @@ const (
 	page    = 500
 )
 
-// reader is one connection.
 type reader struct {
 	*Feed
 	conn      *websocket.Conn

@@ -74,13 +74,6 @@ func History(ctx context.Context, q postgres.Querier, launchID int64, from, to t
 		moments = append(moments, at)
 	}
 	query := postgres.Indexed(replaySQL, launchID, moments, append([]string{}, names...), ThinnedInterval.Milliseconds())
-	if err := visitMoments(ctx, q, query, visit); err != nil {
-		return fmt.Errorf("replay launch %d: %w", launchID, err)
-	}
-	return nil
-}
-
-func visitMoments(ctx context.Context, q postgres.Querier, query postgres.IndexedQuery, visit func(time.Time, []diagnose.Node) error) error {
 	var (
 		s               nodeScanner
 		moment, current time.Time
@@ -97,10 +90,13 @@ func visitMoments(ctx context.Context, q postgres.Querier, query postgres.Indexe
 		current, nodes = moment, append(nodes, node)
 		return err
 	})
-	if err != nil || len(nodes) == 0 {
-		return err
+	if err == nil && len(nodes) > 0 {
+		err = visit(current, nodes)
 	}
-	return visit(current, nodes)
+	if err != nil {
+		return fmt.Errorf("replay launch %d: %w", launchID, err)
+	}
+	return nil
 }
 
 // Sample is one heartbeat of one rank.

@@ -24,7 +24,6 @@ const (
 	Full    Tier = "frames_full"    // all the others
 )
 
-// span is how much time one partition covers.
 func (t Tier) span() time.Duration {
 	if t == Thinned {
 		return 6 * time.Hour

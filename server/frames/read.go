@@ -50,7 +50,6 @@ func Latest(ctx context.Context, q postgres.Querier, launchIDs ...int64) (map[in
 	return nodes, nil
 }
 
-// nodeScanner turns rows of nodeColumns into nodes.
 type nodeScanner struct {
 	launchID   int64
 	row        diagnose.Node

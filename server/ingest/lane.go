@@ -58,7 +58,6 @@ func (l *lane[Item]) commit(ctx context.Context, items []Item, bytes int) error 
 	}
 }
 
-// busyFor is how long the commit in progress has taken.
 func (l *lane[Item]) busyFor() time.Duration {
 	if since := l.busySince.Load(); since != nil {
 		return time.Since(*since)

@@ -14,7 +14,6 @@ func newCache[K comparable, V any]() *lru.Cache[K, V] {
 	return cache
 }
 
-// limiters gives each key a token bucket of its own.
 type limiters[Key comparable] struct {
 	perSecond, burst int
 	buckets          *lru.Cache[Key, *rate.Limiter]

@@ -39,53 +39,53 @@ type throttle struct {
 }
 
 // observe records how long we kept a collector waiting, however the request ended.
-func (p *throttle) observe(waited time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.requests++
-	p.waited += waited
-	p.behind = p.behind || waited > lateAfter
+func (t *throttle) observe(waited time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.requests++
+	t.waited += waited
+	t.behind = t.behind || waited > lateAfter
 }
 
 // fail records that a heartbeat may have been turned away through our fault.
-func (p *throttle) fail() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.behind = true
+func (t *throttle) fail() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.behind = true
 }
 
 // review reports whether we have kept up since the last review, given how long
 // the commit in progress has taken, and moves the interval.
-func (p *throttle) review(now time.Time, committing time.Duration) (keptUp bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	keptUp = !p.behind && committing <= lateAfter
-	p.behind = false
-	if enough := p.requests >= sampleRequests; enough || now.Sub(p.sampledFrom) >= sampleTime {
-		p.adjust(now, enough && p.waited > strainedAfter*time.Duration(p.requests))
-		p.sampledFrom, p.requests, p.waited = now, 0, 0
+func (t *throttle) review(now time.Time, committing time.Duration) (keptUp bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	keptUp = !t.behind && committing <= lateAfter
+	t.behind = false
+	if enough := t.requests >= sampleRequests; enough || now.Sub(t.sampledFrom) >= sampleTime {
+		t.adjust(now, enough && t.waited > strainedAfter*time.Duration(t.requests))
+		t.sampledFrom, t.requests, t.waited = now, 0, 0
 	}
 	return keptUp
 }
 
-func (p *throttle) adjust(now time.Time, strained bool) {
-	switch lasted := now.Sub(p.since); {
-	case strained != p.strained:
-		p.strained = strained
-	case strained && lasted >= slowDownAfter+p.slowed:
-		p.slowed = min(2*max(p.slowed, usualInterval), maxInterval)
+func (t *throttle) adjust(now time.Time, strained bool) {
+	switch lasted := now.Sub(t.since); {
+	case strained != t.strained:
+		t.strained = strained
+	case strained && lasted >= slowDownAfter+t.slowed:
+		t.slowed = min(2*max(t.slowed, usualInterval), maxInterval)
 	case !strained && lasted >= speedUpAfter:
-		if p.slowed /= 2; p.slowed <= usualInterval {
-			p.slowed = 0
+		if t.slowed /= 2; t.slowed <= usualInterval {
+			t.slowed = 0
 		}
 	default:
 		return
 	}
-	p.since = now
+	t.since = now
 }
 
-func (p *throttle) interval() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.slowed
+func (t *throttle) interval() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.slowed
 }

@@ -69,7 +69,6 @@ func (c *change) announce(ctx context.Context, record wire.Record, fresh bool) (
 	return r.id, c.supersedeOthers(ctx)
 }
 
-// dated settles the times of a record.
 func dated(record wire.Record, rows []jobRow, now time.Time) wire.Record {
 	switch {
 	case record.State == wire.Pending:

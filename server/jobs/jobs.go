@@ -34,7 +34,7 @@ func Blame(err error, status int) error {
 	return err
 }
 
-// key names the rows that may be the same one.
+// key names the rows that may be the same job.
 type key struct {
 	cluster     string
 	scheduler   wire.Scheduler
@@ -95,7 +95,6 @@ func (c *change) create(ctx context.Context, over bool) (jobRow, error) {
 	return r, err
 }
 
-// moved notes the events of a change of state.
 func (c *change) moved(id int64, from, to wire.JobState) {
 	if active(to) && !active(from) {
 		c.news = append(c.news, events.Change{Type: events.JobStarted, JobID: id})

@@ -47,7 +47,6 @@ func (r jobRow) holds(running time.Time) bool {
 	}
 }
 
-// matches reports whether the scheduler's record is of this job.
 func (r jobRow) matches(record wire.Record) bool {
 	switch {
 	case record.StartedAt.IsZero():

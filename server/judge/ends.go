@@ -28,7 +28,6 @@ const (
 
 func gone(s api.RankState) bool { return s == api.Exited || s == api.Failed }
 
-// lastHeard is when a node of the launch was last sampled.
 func lastHeard(launch diagnose.Launch) time.Time {
 	last := launch.StartedAt
 	for i := range launch.Nodes {

@@ -91,7 +91,6 @@ type update struct {
 	recoveredWait time.Duration
 }
 
-// observe diagnoses the launch.
 func (t *tracker) observe(launch diagnose.Launch, now time.Time, limits diagnose.Limits) views.View {
 	v, states := explain.Verdict(launch, now, limits)
 	if t.resumes(v) {
@@ -168,7 +167,6 @@ func (t *tracker) addStraggler(v *api.Verdict, launch diagnose.Launch, states []
 	}
 }
 
-// hasLasted reports whether a diagnosis has lasted long enough to be published.
 func (t *tracker) hasLasted(v api.Verdict, launch diagnose.Launch, now time.Time) bool {
 	differsFor := lasted(&t.differsSince, !views.SameAlert(v, t.published) || v.Health.Alarming() && t.incident == nil, now)
 	okFor := lasted(&t.okSince, v.Health == api.OK, now)
@@ -217,7 +215,6 @@ func lasted(since *time.Time, so bool, now time.Time) time.Duration {
 	return now.Sub(*since)
 }
 
-// inState counts the ranks that a verdict shows in one of the states.
 func inState(v api.Verdict, states ...api.RankState) (count int) {
 	for _, g := range v.Groups {
 		if slices.Contains(states, g.State) {

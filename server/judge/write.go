@@ -38,9 +38,11 @@ func (j *Judge) write(ctx context.Context, updates []*update) error {
 				delete(j.trackers, u.launchID)
 				continue
 			}
-			queueLaunch(&batch, u)
+			if u.Verdict != nil {
+				queueLaunch(&batch, u)
+				queueMarks(&batch, u)
+			}
 			queueIncident(&batch, u, &news)
-			queueMarks(&batch, u)
 		}
 		jobs.QueueHealth(&batch, ours)
 		if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
@@ -60,12 +62,8 @@ func (j *Judge) write(ctx context.Context, updates []*update) error {
 }
 
 func queueLaunch(batch *pgx.Batch, u *update) {
-	v := u.Verdict
-	if v == nil {
-		return
-	}
 	jobs.QueueVerdict(batch, u.launchID, u.Judgement)
-	if u.changed {
+	if v := u.Verdict; u.changed {
 		batch.Queue(`
 			INSERT INTO health_changes (launch_id, at, health, kind, culprits, summary, proved)
 			VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`,
@@ -115,9 +113,6 @@ func queueIncident(batch *pgx.Batch, u *update, news *[]events.Change) {
 
 // queueMarks notes the nodes that stand out in a verdict.
 func queueMarks(batch *pgx.Batch, u *update) {
-	if u.Verdict == nil {
-		return
-	}
 	mark := func(reason string, nodes []string) {
 		batch.Queue(`
 			INSERT INTO node_marks (job_id, node, reason) SELECT $1, unnest($2::text[]), $3 ON CONFLICT DO NOTHING`,

@@ -7,7 +7,6 @@ import (
 	"time"
 )
 
-// remindEvery is how often a failure that lasts is logged again.
 const remindEvery = time.Minute
 
 // Step does the work once, and says how long to wait before the next time.

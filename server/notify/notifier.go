@@ -117,7 +117,6 @@ func (n *Notifier) deliver(ctx context.Context, box outbox, due []events.Event, 
 	return box.settle(ctx, m.events, failed, pause)
 }
 
-// lastOutput is the first culprit's last lines, for a route that asks for them.
 func (n *Notifier) lastOutput(ctx context.Context, route Route, e events.Event) []string {
 	if !route.IncludeOutput || e.Type == events.IncidentResolved {
 		return nil
@@ -128,20 +127,15 @@ func (n *Notifier) lastOutput(ctx context.Context, route Route, e events.Event) 
 	return lines[max(0, len(lines)-outputLines):]
 }
 
-// Names lists the routes.
-func (n *Notifier) Names() []string {
-	names := make([]string, len(n.routes))
-	for i, route := range n.routes {
-		names[i] = route.Name
-	}
-	return names
-}
-
 // Test sends a message to a route at once, past the outbox.
 func (n *Notifier) Test(ctx context.Context, name string) error {
-	i := slices.Index(n.Names(), name)
+	var names []string
+	for _, route := range n.routes {
+		names = append(names, route.Name)
+	}
+	i := slices.Index(names, name)
 	if i < 0 {
-		return api.Refuse(http.StatusNotFound, "no chat route has that name: %q is not among %q", name, n.Names())
+		return api.Refuse(http.StatusNotFound, "no chat route has that name: %q is not among %q", name, names)
 	}
 	m := message{
 		id: "test-" + rand.Text(), kind: "test", link: n.linkBase,

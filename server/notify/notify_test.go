@@ -86,8 +86,8 @@ func TestOneMessageAnIncidentAndOneWhenItResolves(t *testing.T) {
 				t.Errorf("%q is in the message:\n%s", banned, first.text)
 			}
 		}
-		eventstest.Worsen(t, db, opened)
-		eventstest.Resolve(t, db, opened)
+		worsen(t, db, opened)
+		resolve(t, db, opened)
 		want(t, c.next(t), "is moving again")
 	})
 }
@@ -168,14 +168,14 @@ func TestFiltersAndMuting(t *testing.T) {
 	start(t, db, r)
 	stalled := api.Verdict{Health: api.Stalled}
 
-	eventstest.Resolve(t, db, eventstest.Open(t, db, eventstest.Incident{Name: "elsewhere", Partition: "cpu"}))
-	eventstest.Resolve(t, db, eventstest.Open(t, db, eventstest.Incident{Name: "mild", Partition: "gpu", Verdict: stalled}))
+	resolve(t, db, eventstest.Open(t, db, eventstest.Incident{Name: "elsewhere", Partition: "cpu"}))
+	resolve(t, db, eventstest.Open(t, db, eventstest.Incident{Name: "mild", Partition: "gpu", Verdict: stalled}))
 	muted := eventstest.Open(t, db, eventstest.Incident{Name: "muted", Partition: "gpu", Verdict: stalled})
 	if err := judge.Mute(t.Context(), db, muted.IncidentID, time.Hour); err != nil {
 		t.Fatal(err)
 	}
-	eventstest.Worsen(t, db, muted)
-	eventstest.Worsen(t, db, eventstest.Open(t, db, eventstest.Incident{Name: "worse", Partition: "gpu", Verdict: stalled}))
+	worsen(t, db, muted)
+	worsen(t, db, eventstest.Open(t, db, eventstest.Incident{Name: "worse", Partition: "gpu", Verdict: stalled}))
 	want(t, c.next(t), `"worse"`, "is hung")
 
 	muted.Type, muted.Note = events.PolicyNotice, "will be cancelled."
@@ -198,4 +198,16 @@ func TestABadRouteIsRefusedWithoutItsURL(t *testing.T) {
 			t.Errorf("got %v, want %q", err, cause)
 		}
 	}
+}
+
+func worsen(t *testing.T, q postgres.Querier, opened events.Change) {
+	t.Helper()
+	opened.Type = events.IncidentChanged
+	eventstest.Update(t, q, opened, `UPDATE incidents SET health = 'hung' WHERE id = $1`)
+}
+
+func resolve(t *testing.T, q postgres.Querier, opened events.Change) {
+	t.Helper()
+	opened.Type = events.IncidentResolved
+	eventstest.Update(t, q, opened, `UPDATE incidents SET resolved_at = now(), resolution = 'recovered' WHERE id = $1`)
 }

@@ -37,7 +37,6 @@ func (f *failure) Error() string { return f.reason }
 // errorWord is how Slack explains a refusal. Longer answers may echo the URL.
 var errorWord = regexp.MustCompile(`^[a-z]+(_[a-z]+){1,5}$`)
 
-// post sends one message.
 func post(ctx context.Context, route Route, m message) *failure {
 	ctx, cancel := context.WithTimeout(ctx, postTimeout)
 	defer cancel()

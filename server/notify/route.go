@@ -26,7 +26,6 @@ type Route struct {
 	events.Filter `yaml:",inline"`
 }
 
-// service is how one kind of receiver is spoken to.
 type service struct {
 	encode func(message) any
 	gap    time.Duration // between two messages

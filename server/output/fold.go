@@ -8,7 +8,6 @@ import (
 	"github.com/rankwatch/rankwatch/internal/rankset"
 )
 
-// maxFoldedLines bounds the lines that one call of Fold compares.
 const maxFoldedLines = 500_000
 
 // FoldedLine is a line with all the ranks that wrote it.

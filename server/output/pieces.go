@@ -45,7 +45,6 @@ type Piece struct {
 	Last   bool // the stream ended here
 }
 
-// window is a run of the pieces of some streams.
 type window struct {
 	Streams
 	after, before int64 // ids, not included; a before of 0 is no bound

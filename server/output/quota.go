@@ -12,7 +12,6 @@ import (
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
-// deleteStep is how many rows one statement deletes.
 const deleteStep = 5000
 
 // Trim brings each job that has passed its quota of bytes back to three

@@ -87,7 +87,6 @@ func (c Config) objection(s hang, since time.Time) string {
 	return ""
 }
 
-// accepts reports whether a verdict is ground enough to act on.
 func (c Config) accepts(verdict api.Verdict) bool {
 	return verdict.Health == api.Hung && (verdict.Proved || c.ActOnTimedOut)
 }

@@ -69,7 +69,6 @@ func TestOpenRefusesANewerSchema(t *testing.T) {
 	}
 }
 
-
 func TestListenerWakesAgainAfterLosingItsConnection(t *testing.T) {
 	ctx, db := t.Context(), pgtest.New(t)
 	listener := postgres.NewListener(db)

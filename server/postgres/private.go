@@ -15,6 +15,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5"
+
+	"github.com/rankwatch/rankwatch/server/loop"
 )
 
 const (
@@ -115,10 +117,7 @@ func (p *Private) supervise(ctx context.Context, settings []string) {
 			p.exits.Add(1)
 			fmt.Fprintln(p.log, "rankwatch: Postgres ended:", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(restartDelay):
-		}
+		loop.Wait(ctx, nil, restartDelay)
 	}
 }
 

@@ -33,7 +33,7 @@ func (r *Reader) Incidents(ctx context.Context, who auth.Principal, filter Incid
 	case "resolved":
 		where.add("i.resolved_at IS NOT NULL", nil)
 	}
-	incidents, err = query[api.Incident](ctx, r, "incidents", `
+	incidents, more, err = queryPage[api.Incident](ctx, r, "incidents", page, `
 		SELECT i.id, i.job_id, i.launch_id, j.name AS job_name, j.owner AS user, j.cluster, j.scheduler_id, i.health, i.kind,
 		       i.verdict, i.held_since, i.opened_at, i.resolved_at, coalesce(i.resolution, '') AS resolution,
 		       coalesce(i.acknowledged_by, '') AS acknowledged_by, i.acknowledged_at, i.muted_until
@@ -42,7 +42,6 @@ func (r *Reader) Incidents(ctx context.Context, who auth.Principal, filter Incid
 	for i := range incidents {
 		incidents[i].Verdict = quotable(who, incidents[i].Verdict)
 	}
-	incidents, more = cut(incidents, page)
 	return incidents, more, err
 }
 
@@ -66,13 +65,12 @@ func (r *Reader) Actions(ctx context.Context, who auth.Principal, jobID int64, p
 	where := visibleTo(who, "job_id")
 	addUnlessZero(where, "job_id = @job", "job", jobID)
 	addUnlessZero(where, "id < @before", "before", page.Before)
-	actions, err = query[api.PolicyAction](ctx, r, "the policy's actions", `
+	actions, more, err = queryPage[api.PolicyAction](ctx, r, "the policy's actions", page, `
 		SELECT id, job_id, incident_id, cluster, scheduler, scheduler_id, attempt, owner AS user, action, dry_run,
 		       state, detail, ordered_to AS poller, warned_at, due_at, settled_at, evidence
 		FROM actions `+where.String()+` ORDER BY id DESC`+page.sql(), where.args)
 	for i := range actions {
 		actions[i].Evidence = quotable(who, actions[i].Evidence)
 	}
-	actions, more = cut(actions, page)
 	return actions, more, err
 }

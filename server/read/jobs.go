@@ -51,9 +51,7 @@ func (r *Reader) Jobs(ctx context.Context, who auth.Principal, filter JobFilter,
 	}
 	sql := fmt.Sprintf(selectJobs, "SELECT * FROM jobs j "+where.String()+order+page.sql()) + order
 	// A plan made for no filter in particular would scan all finished jobs.
-	jobs, err = query[api.Job](ctx, r, "jobs", sql, pgx.QueryExecModeCacheDescribe, where.args)
-	jobs, more = cut(jobs, page)
-	return jobs, more, err
+	return queryPage[api.Job](ctx, r, "jobs", page, sql, pgx.QueryExecModeCacheDescribe, where.args)
 }
 
 // CountLiveJobs counts the jobs that pass the filter and have not ended.
@@ -69,13 +67,11 @@ func (r *Reader) CountLiveJobs(ctx context.Context, who auth.Principal, filter J
 func (r *Reader) SuspectNodes(ctx context.Context, who auth.Principal, since time.Time, filter JobFilter, page Page) (nodes []api.SuspectNode, more bool, err error) {
 	where := filter.conditions(who)
 	where.args["since"] = since
-	nodes, err = query[api.SuspectNode](ctx, r, "suspect nodes", `
+	return queryPage[api.SuspectNode](ctx, r, "suspect nodes", page, `
 		SELECT j.cluster, m.node AS name, count(DISTINCT m.job_id) AS jobs, count(DISTINCT j.owner) AS users,
 		       count(*) FILTER (WHERE m.reason = 'culprit') AS culprit, count(*) FILTER (WHERE m.reason = 'straggler') AS straggler,
 		       count(*) FILTER (WHERE m.reason = 'lost') AS lost, max(m.at) AS last_at, max(m.job_id) AS last_job_id
 		FROM node_marks m JOIN (SELECT * FROM jobs `+where.String()+`) j ON j.id = m.job_id
 		WHERE m.at >= @since
 		GROUP BY j.cluster, m.node ORDER BY users DESC, jobs DESC, m.node, j.cluster`+page.sql(), where.args)
-	nodes, more = cut(nodes, page)
-	return nodes, more, err
 }

@@ -49,9 +49,10 @@ func (p Page) size() int { return min(cmp.Or(max(p.Limit, 0), defaultLimit), Max
 // sql asks for a row too many, which shows whether there are more.
 func (p Page) sql() string { return fmt.Sprintf(" LIMIT %d OFFSET %d", p.size()+1, max(p.Offset, 0)) }
 
-// cut makes a page of the rows that Page.sql let through.
-func cut[T any](rows []T, p Page) (page []T, more bool) {
-	return rows[:min(len(rows), p.size())], len(rows) > p.size()
+// queryPage makes a page of the rows that Page.sql lets through in a statement.
+func queryPage[T any](ctx context.Context, r *Reader, what string, p Page, sql string, args ...any) (page []T, more bool, err error) {
+	rows, err := query[T](ctx, r, what, sql, args...)
+	return rows[:min(len(rows), p.size())], len(rows) > p.size(), err
 }
 
 // query returns rows whose columns are named as T's fields. Its error says what was being read.
@@ -59,7 +60,6 @@ func query[T any](ctx context.Context, r *Reader, what, sql string, args ...any)
 	return postgres.Collect(ctx, r.db, "read "+what, pgx.RowToStructByName[T], sql, args...)
 }
 
-// first returns the one row that was looked for.
 func first[T any](rows []T, err error, format string, args ...any) (row T, _ error) {
 	if len(rows) == 0 {
 		return row, cmp.Or(err, notFound(format, args...))

@@ -23,7 +23,6 @@ var (
 	docsStyle []byte
 )
 
-// docsSection is the operations that share a tag.
 type docsSection struct {
 	Tag        string
 	Operations []*huma.Operation

@@ -15,6 +15,8 @@ import (
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/events"
+	"github.com/rankwatch/rankwatch/server/feed"
 	"github.com/rankwatch/rankwatch/server/problem"
 )
 
@@ -145,4 +147,29 @@ func (s *API) serveOnce(contentType string, write func() ([]byte, error)) http.H
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; frame-ancestors 'none'")
 		_, _ = w.Write(document) // A failed write means that the client has gone.
 	}
+}
+
+// describeFeed adds the websocket, which package feed serves, to the description.
+func (s *API) describeFeed() {
+	query := func(name, description string, schema *huma.Schema) *huma.Param {
+		return &huma.Param{Name: name, In: "query", Description: description, Schema: schema}
+	}
+	text := &huma.Schema{Type: huma.TypeString}
+	event := s.huma.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[events.Event](), true, "")
+
+	op := operation(http.MethodGet, "Feed", "follow-feed", feed.Path, "Follow events over a websocket",
+		"Each message is one event as JSON. Reconnect with the id of the last one as after, on any server, and nothing is missed.")
+	op.Extensions = ruleExtensions(auth.ReadJobs)
+	op.Parameters = []*huma.Param{
+		query("after", "Start after the event with this id. 0 replays all that is kept; left out, it starts now.", &huma.Schema{Type: huma.TypeInteger}),
+		query("user", "Only events of this user's jobs.", text),
+		query("cluster", "Only those of this cluster.", text),
+		query("partition", "Only those of this partition or queue.", text),
+		query("severity", "Only those that matter at least this much.", oneOf(events.Info, events.Warning, events.Critical)),
+	}
+	op.Responses = map[string]*huma.Response{"101": {
+		Description: "The websocket is open.",
+		Content:     map[string]*huma.MediaType{jsonType: {Schema: event}},
+	}}
+	s.huma.OpenAPI().AddOperation(&op)
 }

@@ -28,7 +28,6 @@ func (p *Position) readCursor() (err error) {
 	return nil
 }
 
-// page is the part of a list that a request means.
 func (p Paging) page(ranking bool) read.Page {
 	if ranking {
 		return read.Page{Offset: int(p.key), Limit: p.Limit}
@@ -44,7 +43,6 @@ func next[T any](items []T, more bool, key func(T) int64) api.More {
 	return api.More{Next: strconv.FormatInt(key(items[len(items)-1]), 10)}
 }
 
-// cut makes a page of the first items.
 func cut[T any](items []T, limit int, key func(T) int64) ([]T, api.More) {
 	page := append([]T{}, items[:min(len(items), limit)]...) // never null in JSON
 	return page, next(page, len(items) > limit, key)

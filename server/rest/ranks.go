@@ -28,7 +28,6 @@ type beat struct {
 	rank *wire.Rank
 }
 
-// beatsOf indexes a view's heartbeats by rank.
 func beatsOf(view read.View) []beat {
 	beats := make([]beat, len(view.States))
 	for _, node := range view.Launch.Nodes {

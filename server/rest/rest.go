@@ -73,7 +73,6 @@ func (s *API) noSuchRoute(w http.ResponseWriter, r *http.Request) {
 
 const ruleKey = "x-rule"
 
-// ruleExtensions say in the description who may call an operation.
 func ruleExtensions(rule auth.Rule) map[string]any {
 	return map[string]any{ruleKey: rule, "x-roles": rule.Roles()}
 }

@@ -3,7 +3,6 @@ package stacks
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/stacktree"
@@ -11,13 +10,9 @@ import (
 
 // ForgetUnflushed takes what a job has written out of its kept trees.
 func ForgetUnflushed(ctx context.Context, q postgres.Querier, jobID int64) error {
-	err := postgres.ForEachID(ctx, q, func(id int64) error { return forgetIn(ctx, q, id) }, `
+	return postgres.ForEachID(ctx, q, func(id int64) error { return forgetIn(ctx, q, id) }, `
 		SELECT r.id FROM launches l JOIN stack_requests r ON r.launch_id = l.id
 		WHERE l.job_id = $1 AND position('"unflushed":' IN r.tree) > 0`, jobID)
-	if err != nil {
-		return fmt.Errorf("delete the unflushed output of job %d: %w", jobID, err)
-	}
-	return nil
 }
 
 func forgetIn(ctx context.Context, q postgres.Querier, requestID int64) error {

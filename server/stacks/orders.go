@@ -29,25 +29,24 @@ type openOrders struct {
 
 func newOpenOrders() *openOrders { return &openOrders{changed: make(chan struct{})} }
 
-func (b *openOrders) post(orders map[int64][]wire.Order) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if !maps.EqualFunc(b.orders, orders, slices.Equal) {
-		close(b.changed)
-		b.orders, b.changed = orders, make(chan struct{})
+func (o *openOrders) post(orders map[int64][]wire.Order) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !maps.EqualFunc(o.orders, orders, slices.Equal) {
+		close(o.changed)
+		o.orders, o.changed = orders, make(chan struct{})
 	}
 }
 
-// after returns a job's orders that are newer than last.
-func (b *openOrders) after(jobID, last int64) (orders []wire.Order, changed <-chan struct{}) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, order := range b.orders[jobID] {
+func (o *openOrders) after(jobID, last int64) (orders []wire.Order, changed <-chan struct{}) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, order := range o.orders[jobID] {
 		if order.ID > last {
 			orders = append(orders, order)
 		}
 	}
-	return orders, b.changed
+	return orders, o.changed
 }
 
 func (s *Service) postOrders(ctx context.Context) error {

@@ -34,7 +34,6 @@ type Node struct {
 	Silence string
 }
 
-// entry is one rank, with all that is known of it.
 type entry struct {
 	rank  int32
 	node  string

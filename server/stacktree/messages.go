@@ -12,7 +12,6 @@ import (
 // maxMessages bounds the pending messages of a whole launch.
 const maxMessages = 10000
 
-// commRank is a rank in one group of a communicator.
 type commRank struct {
 	comm wire.CommID
 	side uint8

@@ -87,7 +87,6 @@ func (src *Source) Fresh(ctx context.Context, launchID int64) (View, error) {
 	return view, nil
 }
 
-// stored is a launch with what has been recorded of it.
 type stored struct {
 	jobs.Launch
 	verdict           *api.Verdict

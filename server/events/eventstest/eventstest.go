@@ -38,24 +38,11 @@ func Open(t testing.TB, q postgres.Querier, in Incident) events.Change {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return update(t, q, change, `UPDATE jobs j SET launch_id = i.launch_id FROM incidents i WHERE i.id = $1 AND j.id = i.job_id`)
+	return Update(t, q, change, `UPDATE jobs j SET launch_id = i.launch_id FROM incidents i WHERE i.id = $1 AND j.id = i.job_id`)
 }
 
-// Worsen makes an open incident hung, and logs that.
-func Worsen(t testing.TB, q postgres.Querier, opened events.Change) {
-	t.Helper()
-	opened.Type = events.IncidentChanged
-	update(t, q, opened, `UPDATE incidents SET health = 'hung' WHERE id = $1`)
-}
-
-// Resolve ends an incident in recovery, and logs that.
-func Resolve(t testing.TB, q postgres.Querier, opened events.Change) {
-	t.Helper()
-	opened.Type = events.IncidentResolved
-	update(t, q, opened, `UPDATE incidents SET resolved_at = now(), resolution = 'recovered' WHERE id = $1`)
-}
-
-func update(t testing.TB, q postgres.Querier, change events.Change, sql string) events.Change {
+// Update runs SQL with the incident's id, and logs the change.
+func Update(t testing.TB, q postgres.Querier, change events.Change, sql string) events.Change {
 	t.Helper()
 	_, err := q.Exec(t.Context(), sql, change.IncidentID)
 	if err == nil {
