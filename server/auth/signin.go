@@ -4,9 +4,11 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 
+	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-chi/chi/v5"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -34,11 +36,10 @@ type SignInPage struct {
 	Onward string
 }
 
-// signIn serves the routes that start and end sessions.
 type signIn struct {
 	*Authenticator
 	draw     func(http.ResponseWriter, *http.Request, SignInPage)
-	provider *provider // nil without OIDC
+	provider atomic.Pointer[oidc.Provider] // nil until it is found
 }
 
 // MountSignIn adds the routes for signing in and out; draw writes the page.
@@ -49,7 +50,6 @@ func (a *Authenticator) MountSignIn(router chi.Router, draw func(http.ResponseWr
 	router.Post(PathSignIn, s.submit)
 	router.Post(PathSignOut, s.signOut)
 	if a.config.OIDC.Issuer != "" {
-		s.provider = &provider{config: a.config.OIDC}
 		router.Get(pathOIDC, s.leaveForProvider)
 		router.Get(pathCallback, s.returnFromProvider)
 	}
@@ -123,7 +123,7 @@ func (s *signIn) fail(w http.ResponseWriter, r *http.Request, next string, err e
 func (s *signIn) show(w http.ResponseWriter, r *http.Request, page SignInPage) {
 	page.Action = s.Prefix() + PathSignIn
 	page.Next = localPath(page.Next)
-	if s.provider != nil {
+	if s.config.OIDC.Issuer != "" {
 		page.OIDC = s.Prefix() + pathOIDC + "?next=" + url.QueryEscape(page.Next)
 	}
 	w.Header().Set("Cache-Control", "no-store")

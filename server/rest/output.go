@@ -1,11 +1,18 @@
 package rest
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"io"
 	"net/http"
+	"reflect"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/negotiation"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
@@ -19,17 +26,17 @@ func (s *API) mountOutput() {
 		"As JSON, a page of pieces in the order of arrival. With Accept: text/plain and a rank, all the bytes of that "+
 			"rank's stream, stdout by default; with no rank, all lines, each after its rank. Output is the job's own text: never trust it.")
 	read.Responses = s.outputResponses()
-	register(s, auth.ReadOutput, read, s.getOutput)
-	register(s, auth.ReadOutput, get(tag, "search-output", "/jobs/{id}/output/search", "Search the output",
-		"Oldest first. One call reads a bounded amount, so a page may be empty and still have a next."), s.searchOutput)
-	register(s, auth.ReadOutput, get(tag, "fold-output", "/jobs/{id}/output/folded", "Read the newest output, folded",
-		"Each distinct line once, with the ranks that wrote it."), s.foldOutput)
+	register(s, auth.ReadOutput, read, onLaunch(s, s.getOutput))
+	answer(s, auth.ReadOutput, get(tag, "search-output", "/jobs/{id}/output/search", "Search the output",
+		"Oldest first. One call reads a bounded amount, so a page may be empty and still have a next."), onLaunch(s, searchOutput))
+	answer(s, auth.ReadOutput, get(tag, "fold-output", "/jobs/{id}/output/folded", "Read the newest output, folded",
+		"Each distinct line once, with the ranks that wrote it."), onLaunch(s, foldOutput))
 	register(s, auth.OwnJob, operation(http.MethodDelete, tag, "delete-output", "/jobs/{id}/output", "Delete a job's output",
 		"Of all its launches, with the lines that verdicts, stacks and actions quote. What it goes on to write is not stored."), s.deleteOutput)
 }
 
 func (s *API) deleteOutput(ctx context.Context, in *JobPath) (*struct{}, error) {
-	return &struct{}{}, s.act.DeleteOutput(ctx, auth.From(ctx), in.ID)
+	return nil, s.act.DeleteOutput(ctx, auth.From(ctx), in.ID)
 }
 
 // Streams is the part of a request that picks among a launch's output.
@@ -39,28 +46,18 @@ type Streams struct {
 	Stream string `query:"stream" enum:"stdout,stderr" doc:"Left out, both."`
 }
 
-func (s *API) output(ctx context.Context, in Streams) (*read.Selection, read.Output, error) {
-	sel, err := s.launch(ctx, in.LaunchPath)
-	if err == nil && sel.Launch.Size > 0 && int(in.Rank) >= sel.Launch.Size {
-		err = noSuchRank(in.Rank, sel.Launch.Size)
-	}
-	if err != nil {
-		return nil, read.Output{}, err
-	}
-	rank := &in.Rank
+func (in Streams) of(ctx context.Context, sel *read.Selection) (read.Output, error) {
 	if in.Rank < 0 {
-		rank = nil
+		return sel.Output(ctx, nil, in.Stream)
 	}
-	out, err := sel.Output(ctx, rank, in.Stream)
-	return sel, out, err
+	if sel.Launch.Size > 0 && int(in.Rank) >= sel.Launch.Size {
+		return read.Output{}, noSuchRank(in.Rank, sel.Launch.Size)
+	}
+	return sel.Output(ctx, &in.Rank, in.Stream)
 }
 
-func outputPage(ctx context.Context, out read.Output, in *getOutputInput) (api.OutputPage, error) {
-	after, err := position(in.Cursor)
-	if err != nil {
-		return api.OutputPage{}, err
-	}
-	found, err := out.Tail(ctx, output.Query{After: after, FromStart: in.Cursor != "" || !in.Newest, Limit: in.Limit, MaxBytes: 1 << 20})
+func outputPage(ctx context.Context, out read.Output, in getOutputInput) (api.OutputPage, error) {
+	found, err := out.Tail(ctx, output.Query{After: in.key, FromStart: in.Cursor != "" || !in.Newest, Limit: in.Limit, MaxBytes: 1 << 20})
 	page := api.OutputPage{
 		Pieces: []api.Piece{}, Resume: strconv.FormatInt(found.Next, 10), Incomplete: found.Incomplete,
 		Expired: out.Removed != "", Removed: out.Removed, Uncaptured: out.Uncaptured,
@@ -89,16 +86,12 @@ type searchOutputInput struct {
 	Paging
 }
 
-func (s *API) searchOutput(ctx context.Context, in *searchOutputInput) (*reply[api.MatchPage], error) {
-	after, err := position(in.Cursor)
+func searchOutput(ctx context.Context, sel *read.Selection, in searchOutputInput) (api.MatchPage, error) {
+	out, err := in.of(ctx, sel)
 	if err != nil {
-		return nil, err
+		return api.MatchPage{}, err
 	}
-	_, out, err := s.output(ctx, in.Streams)
-	if err != nil {
-		return nil, err
-	}
-	found, err := out.Search(ctx, in.Text, after, in.Limit)
+	found, err := out.Search(ctx, in.Text, in.key, in.Limit)
 	page := api.MatchPage{Lines: make([]api.Line, len(found.Lines))}
 	for i, line := range found.Lines {
 		page.Lines[i] = api.Line{Rank: line.Rank, Stream: line.Stream.String(), At: line.At, Text: line.Text()}
@@ -106,7 +99,7 @@ func (s *API) searchOutput(ctx context.Context, in *searchOutputInput) (*reply[a
 	if found.Next != 0 {
 		page.Next = strconv.FormatInt(found.Next, 10)
 	}
-	return answer(page, err)
+	return page, err
 }
 
 type foldOutputInput struct {
@@ -114,15 +107,90 @@ type foldOutputInput struct {
 	Limit int `query:"limit" minimum:"1" maximum:"5000" default:"100" doc:"The most distinct lines to return."`
 }
 
-func (s *API) foldOutput(ctx context.Context, in *foldOutputInput) (*reply[api.Folded], error) {
-	_, out, err := s.output(ctx, in.Streams)
+func foldOutput(ctx context.Context, sel *read.Selection, in foldOutputInput) (api.Folded, error) {
+	out, err := in.of(ctx, sel)
 	if err != nil {
-		return nil, err
+		return api.Folded{}, err
 	}
 	found, err := out.Fold(ctx, in.Limit)
 	folded := api.Folded{Lines: make([]api.FoldedLine, len(found.Lines)), Partial: found.Partial}
 	for i, line := range found.Lines {
 		folded.Lines[i] = api.FoldedLine{Text: line.Text(), Ranks: line.Ranks, Count: line.Count, At: line.At}
 	}
-	return answer(folded, err)
+	return folded, err
+}
+
+const (
+	jsonType = "application/json"
+	textType = "text/plain"
+
+	// IncompleteHeader says of one rank's bytes whether their tail may be missing.
+	IncompleteHeader = "Rankwatch-Incomplete"
+)
+
+type getOutputInput struct {
+	Streams
+	Accept string `header:"Accept" doc:"application/json or text/plain."`
+	Newest bool   `query:"newest" doc:"With no cursor, give the last page in place of the first."`
+	Paging
+}
+
+// outputResponses is written out because huma describes one form of answer at most.
+func (s *API) outputResponses() map[string]*huma.Response {
+	schemas := s.huma.OpenAPI().Components.Schemas
+	return map[string]*huma.Response{
+		"200": {
+			Description: "OK",
+			Headers: map[string]*huma.Param{IncompleteHeader: {
+				Description: "With one rank's bytes: whether their tail may be missing, as after a SIGKILL.",
+				Schema:      &huma.Schema{Type: huma.TypeBoolean},
+			}},
+			Content: map[string]*huma.MediaType{
+				jsonType: {Schema: schemas.Schema(reflect.TypeFor[api.OutputPage](), true, "")},
+				textType: {Schema: &huma.Schema{Type: huma.TypeString}},
+			},
+		},
+	}
+}
+
+func (s *API) getOutput(ctx context.Context, sel *read.Selection, in getOutputInput) (*huma.StreamResponse, error) {
+	const plain = textType + "; charset=utf-8"
+	asText := negotiation.SelectQValueFast(in.Accept, []string{jsonType, textType}) == textType
+	if asText && in.Rank >= 0 {
+		in.Stream = cmp.Or(in.Stream, "stdout")
+	}
+	out, err := in.of(ctx, sel)
+	switch {
+	case err != nil:
+		return nil, err
+	case !asText:
+		page, err := outputPage(ctx, out, in)
+		page.LaunchID = sel.Launch.ID
+		return s.stream(jsonType, nil, func(w io.Writer) error { return json.NewEncoder(w).Encode(page) }), err
+	case out.Removed != "":
+		return nil, api.Refuse(http.StatusGone, "%s", out.Removed)
+	case in.Rank < 0:
+		return s.stream(plain, nil, func(w io.Writer) error { return out.WriteLines(ctx, w) }), nil
+	}
+	incomplete, err := out.Incomplete(ctx)
+	headers := map[string]string{IncompleteHeader: strconv.FormatBool(incomplete)}
+	return s.stream(plain, headers, func(w io.Writer) error { return out.WriteBytes(ctx, w) }), err
+}
+
+// stream answers with what write writes. If that fails the connection is cut, so
+// that a part is never taken for the whole.
+func (s *API) stream(contentType string, headers map[string]string, write func(io.Writer) error) *huma.StreamResponse {
+	return &huma.StreamResponse{Body: func(ctx huma.Context) {
+		ctx.SetHeader("Content-Type", contentType)
+		ctx.SetHeader("Content-Security-Policy", "sandbox; default-src 'none'")
+		for name, value := range headers {
+			ctx.SetHeader(name, value)
+		}
+		if err := write(ctx.BodyWriter()); err != nil {
+			if ctx.Context().Err() == nil {
+				s.log.Warn("output was cut short", "error", err)
+			}
+			panic(http.ErrAbortHandler)
+		}
+	}}
 }
