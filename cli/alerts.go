@@ -29,15 +29,11 @@ func alertsCommand() *cobra.Command {
 		Example: `  rankwatch alerts --severity warning
   rankwatch alerts --json | my-bot`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd.Context())
-			if err != nil {
-				return err
-			}
+		RunE: connected(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			query := url.Values{}
 			for name := range filters {
-				if flag := cmd.Flag(name); flag.Value.String() != "" {
-					query.Set(name, flag.Value.String())
+				if value := cmd.Flag(name).Value.String(); value != "" {
+					query.Set(name, value)
 				}
 			}
 			// Only when asked for: the config file's cluster says where this host's jobs run.
@@ -47,7 +43,7 @@ func alertsCommand() *cobra.Command {
 			return c.Follow(cmd.Context(), query,
 				func(event client.Event) error { return printEvent(cmd.OutOrStdout(), event, asJSON) },
 				func(err error) { cmd.PrintErrf("rankwatch: %v; trying again\n", err) })
-		},
+		}),
 	}
 	for name, usage := range filters {
 		cmd.Flags().String(name, "", usage)
@@ -71,16 +67,12 @@ func alertsTestCommand() *cobra.Command {
 		Use:   "test ROUTE",
 		Short: "Have the server send a test message to a chat route",
 		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd.Context())
-			if err != nil {
-				return err
-			}
+		RunE: connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			if err := c.Do(cmd.Context(), http.MethodPost, "/chat/test", map[string]string{"route": args[0]}, nil); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "The route %s took the test message.\n", terminal.Line(args[0]))
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "The route %s took the test message.\n", terminal.Line(args[0]))
 			return err
-		},
+		}),
 	}
 }

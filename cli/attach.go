@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,7 +56,7 @@ func attachCommand() *cobra.Command {
 			"The nodes must have this program at the same path.",
 		Example: "  rankwatch attach --slurm 1234\n  rankwatch attach --sge 5678 --once --report ticket.html\n  rankwatch attach --pid 4242",
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return a.execute(command) },
+		RunE:    a.execute,
 	}
 	flags := command.Flags()
 	a.addFlags(flags)
@@ -68,7 +67,6 @@ func attachCommand() *cobra.Command {
 	return command
 }
 
-// jobFlags are the ways to name a job.
 func jobFlags() (flags []string) {
 	for _, name := range all.Names() {
 		flags = append(flags, "--"+name+" JOBID")
@@ -89,8 +87,8 @@ func (a *attachment) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&a.full, "full", false, "show MPI's inner frames and all threads")
 }
 
-func (a *attachment) execute(command *cobra.Command) error {
-	ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+func (a *attachment) execute(command *cobra.Command, _ []string) error {
+	ctx, stop := interruptible(command.Context(), syscall.SIGHUP)
 	defer stop()
 	a.out, a.notes = command.OutOrStdout(), command.ErrOrStderr()
 	if a.stallAfter < 0 {
@@ -138,11 +136,8 @@ func (a *attachment) choose(launches []attach.Launch) (attach.Launch, error) {
 		a.note("found 0 ranks: no process of the job on the nodes that were reached has a rank")
 		return attach.Launch{}, ranksMissing
 	}
-	if len(launches) == 1 && a.pick == "" {
-		return launches[0], nil
-	}
 	for i, launch := range launches {
-		if a.pick == strconv.Itoa(i+1) || a.pick == launch.Key {
+		if a.pick == strconv.Itoa(i+1) || a.pick == launch.Key || a.pick == "" && len(launches) == 1 {
 			return launch, nil
 		}
 	}

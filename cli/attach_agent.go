@@ -27,7 +27,7 @@ func attachAgentCommand() *cobra.Command {
 		// the job, and a scheduler can end a job whose task fails.
 		Run: func(command *cobra.Command, _ []string) {
 			signal.Ignore(syscall.SIGPIPE)
-			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+			ctx, stop := interruptible(command.Context(), syscall.SIGHUP)
 			defer stop()
 			agent.Node = node.Hostname()
 			agent.Asked = cmp.Or(agent.Asked, os.Getenv(all.Info(agent.Filter.Scheduler).NodeVariable), agent.Node)

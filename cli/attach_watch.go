@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -34,7 +35,6 @@ const (
 	attachSamples = 3
 )
 
-// attachResult is what attach has found out about a launch.
 type attachResult struct {
 	Found   int             `json:"found"`
 	Size    int             `json:"size"`
@@ -42,27 +42,26 @@ type attachResult struct {
 	Stacks  *stacktree.Tree `json:"stacks"`
 
 	states []api.RankState
-	nodes  []diagnose.Node
+	nodes  []api.LaunchNode
 }
 
 // watch prints a first verdict, and reports to the server, if there is one, for
 // as long as the launch lasts.
 func (a *attachment) watch(ctx context.Context) error {
-	relayed := make(chan struct{})
+	var relay sync.WaitGroup
 	link := a.joinServer(ctx)
-	go func() {
-		defer close(relayed)
-		if link != nil {
+	if link != nil {
+		relay.Go(func() {
 			a.session.Relay(ctx, link, a.launch, func(err error) { a.note("cannot report to the server, and will keep trying: %v", err) })
-		}
-	}()
+		})
+	}
 
 	s := a.observe(ctx)
 	err := errors.Join(a.print(context.WithoutCancel(ctx), s), a.save(context.WithoutCancel(ctx), s))
 	if link != nil && ctx.Err() == nil && !a.session.Over() {
 		a.note("still reporting to the server; Ctrl-C stops that and leaves the job running")
 	}
-	<-relayed
+	relay.Wait()
 	if err == nil && (len(s.Stacks.Missing) > 0 || len(a.session.Unreached()) > 0 && a.launch.Size == 0) {
 		return ranksMissing
 	}
@@ -152,19 +151,21 @@ func (a *attachment) judge(stallAfter time.Duration) attachResult {
 	now := time.Now()
 	launch := diagnose.Launch{Size: a.launch.Size, StartedAt: now.Add(-a.launch.Job.Age - stallAfter)}
 	var sampled []stacktree.Node
+	var nodes []api.LaunchNode
 	for _, node := range a.session.Nodes() {
 		roster := node.Roster
 		launch.Nodes = append(launch.Nodes, diagnose.Node{
 			Name: node.Name, Source: roster.Source, Note: roster.Note, Library: roster.Library, Settings: roster.Settings,
 			SampledAt: node.HeardAt, Frame: node.Frame,
 		})
+		nodes = append(nodes, api.LaunchNode{Name: node.Name, Source: roster.Source, Note: roster.Note, Library: roster.Library, Settings: roster.Settings})
 		part := stacktree.Node{Name: node.Name, Ranks: node.Frame.Ranks, Stacks: node.Stacks}
 		if node.Lost(now) {
 			part.Stacks, part.Silence = nil, wire.StackNodeLost
 		}
 		sampled = append(sampled, part)
 	}
-	s := attachResult{Found: a.launch.Ranks.Len(), Size: a.launch.Size, Stacks: stacktree.Merge(a.launch.Size, sampled, now), nodes: launch.Nodes}
+	s := attachResult{Found: a.launch.Ranks.Len(), Size: a.launch.Size, Stacks: stacktree.Merge(a.launch.Size, sampled, now), nodes: nodes}
 	launch.Differences = s.Stacks.Differences
 	// So short a look cannot show that a stall is for good.
 	s.Verdict, s.states = explain.Verdict(launch, now, diagnose.Limits{StallAfter: stallAfter, HungAfter: 24 * time.Hour})
@@ -206,9 +207,8 @@ func (a *attachment) save(ctx context.Context, s attachResult) error {
 	if a.reportFile == "" {
 		return nil
 	}
-	format, _ := report.ParseFormat(strings.TrimPrefix(filepath.Ext(a.reportFile), ".")) // empty for any other
 	var content bytes.Buffer
-	if err := a.report(s).Write(ctx, &content, cmp.Or(format, report.HTML)); err != nil {
+	if err := a.report(s).Write(ctx, &content, report.FormatOf(a.reportFile)); err != nil {
 		return fmt.Errorf("write the report: %w", err)
 	}
 	// It holds the job's unflushed output, which is not for everyone.

@@ -1,22 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/internal/terminal"
-)
-
-// The statuses of check. They rise with the trouble; 1 is any command's failure.
-const (
-	checkUnknown exitStatus = 2
-	checkStalled exitStatus = 3
-	checkHung    exitStatus = 4
 )
 
 func checkCommand() *cobra.Command {
@@ -36,15 +30,23 @@ func checkCommand() *cobra.Command {
 A job that has ended is judged by its last moment. In a script, write JOB as
 slurm:1234 or sge:1234, so that it is never taken for rankwatch's own id.`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), time.Duration(timeout))
 			defer cancel()
-			out := cmd.OutOrStdout()
-			if quiet {
-				out = io.Discard
+			id, err := findJob(ctx, c, args[0])
+			if err != nil {
+				return err
 			}
-			return checkJob(ctx, args[0], asJSON, out)
-		},
+			diagnosis, err := c.Diagnosis(ctx, id, 0)
+			switch {
+			case err != nil || quiet:
+			case asJSON:
+				err = terminal.JSON(cmd.OutOrStdout(), diagnosis)
+			default:
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), terminal.Line(fmt.Sprintf("%s: %s", diagnosis.Health, diagnosis.Summary)))
+			}
+			return cmp.Or[error](err, checkStatus(diagnosis.Health))
+		}),
 	}
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print nothing but errors")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the whole diagnosis as JSON")
@@ -52,31 +54,10 @@ slurm:1234 or sge:1234, so that it is never taken for rankwatch's own id.`,
 	return cmd
 }
 
-func checkJob(ctx context.Context, ref string, asJSON bool, out io.Writer) error {
-	c, id, err := connectToJob(ctx, ref)
-	if err != nil {
-		return err
+// checkStatus rises with the trouble; 1 is any command's failure.
+func checkStatus(health api.Health) exitStatus {
+	if status, known := map[api.Health]exitStatus{api.OK: 0, api.Stalled: 3, api.Hung: 4}[health]; known {
+		return status
 	}
-	diagnosis, err := c.Diagnosis(ctx, id, 0)
-	if err != nil {
-		return err
-	}
-	if asJSON {
-		err = terminal.JSON(out, diagnosis)
-	} else {
-		_, err = fmt.Fprintln(out, terminal.Line(fmt.Sprintf("%s: %s", diagnosis.Health, diagnosis.Summary)))
-	}
-	if err != nil {
-		return err
-	}
-	switch diagnosis.Health {
-	case api.OK:
-		return nil
-	case api.Stalled:
-		return checkStalled
-	case api.Hung:
-		return checkHung
-	default:
-		return checkUnknown
-	}
+	return 2
 }

@@ -6,30 +6,27 @@ import (
 	"os"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/internal/endpoint"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 )
 
-// connect returns a client of the server that flags, variables or the config
-// file name, or else of this user's local one.
-func connect(ctx context.Context) (*client.Client, error) {
-	e, err := endpoint.Resolve(variables(ctx).Get)
-	if err != nil {
-		return nil, err
+// connected gives a command a client of the server that flags, variables or the
+// config file name, or else of this user's local one.
+func connected(run func(*cobra.Command, *client.Client, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		e, err := endpoint.Resolve(variables(cmd.Context()).Get)
+		if err != nil {
+			return err
+		}
+		return run(cmd, client.New(e), args)
 	}
-	return client.New(e), nil
 }
 
-// connectToJob also finds the job that a person has named, by our id or the scheduler's.
-func connectToJob(ctx context.Context, job string) (c *client.Client, id int64, err error) {
-	if c, err = connect(ctx); err == nil {
-		id, err = findJob(ctx, c, job)
-	}
-	return c, id, err
-}
-
-// findJob says on stderr which job it took, if the number fits two.
+// findJob finds the job that a person has named, by our id or the scheduler's. It
+// says on stderr which it took, if the number fits two.
 func findJob(ctx context.Context, c *client.Client, ref string) (int64, error) {
 	job, err := c.FindJob(ctx, ref)
 	if err != nil || strings.Contains(ref, ":") {

@@ -1,6 +1,10 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/rankwatch/rankwatch/client"
+)
 
 func deleteOutputCommand() *cobra.Command {
 	return &cobra.Command{
@@ -9,8 +13,8 @@ func deleteOutputCommand() *cobra.Command {
 		Long: `Delete a job's output from the server, with the lines that verdicts and stacks
 quote. What the job goes on to write is not stored. Its own files stay.`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, id, err := connectToJob(cmd.Context(), args[0])
+		RunE: connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			id, err := findJob(cmd.Context(), c, args[0])
 			if err == nil {
 				err = c.DeleteOutput(cmd.Context(), id)
 			}
@@ -18,6 +22,6 @@ quote. What the job goes on to write is not stored. Its own files stay.`,
 				cmd.PrintErrf("Deleted the output of job id:%d.\n", id)
 			}
 			return err
-		},
+		}),
 	}
 }

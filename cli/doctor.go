@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -26,7 +27,7 @@ job's user on a compute node, for example with srun. It exits with 1 if a check 
 			} else if err := json.NewEncoder(cmd.OutOrStdout()).Encode(findings); err != nil {
 				return err
 			}
-			if doctor.Failed(findings) {
+			if slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Failure }) {
 				return exitStatus(1)
 			}
 			return nil

@@ -31,13 +31,13 @@ func inspectCommand() *cobra.Command {
 			})
 			return err
 		},
-		RunE: func(command *cobra.Command, _ []string) (err error) {
+		RunE: func(command *cobra.Command, args []string) (err error) {
 			if format != "" {
 				if a.reportFormat, err = report.ParseFormat(format); err != nil {
 					return err
 				}
 			}
-			return a.execute(command)
+			return a.execute(command, args)
 		},
 	}
 	a.addFlags(command.Flags())

@@ -2,13 +2,11 @@ package cli
 
 import (
 	"log/slog"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/collectors/poll"
 	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -28,24 +26,20 @@ jobs, with a token of the scheduler role. To act on other users' jobs it must be
 an operator of the scheduler.`,
 		Args:      cobra.ExactArgs(1),
 		ValidArgs: all.Names(),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		PreRunE: func(_ *cobra.Command, args []string) error {
 			config.Scheduler = wire.Scheduler(args[0])
-			if err := config.Validate(); err != nil {
-				return err
-			}
-			server, err := connect(cmd.Context())
-			if err != nil {
-				return err
-			}
-			config.Cluster = server.Endpoint.Cluster
-			poller := poll.New(config, server, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			return config.Validate()
+		},
+		RunE: connected(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+			config.Cluster = c.Endpoint.Cluster
+			poller := poll.New(config, c, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+			ctx, stop := interruptible(cmd.Context())
 			defer stop()
 			if once {
 				return poller.Once(ctx)
 			}
 			return poller.Run(ctx)
-		},
+		}),
 	}
 	cmd.Flags().Var((*duration)(&config.Interval), "interval", "pause this long between polls")
 	cmd.Flags().BoolVar(&once, "once", false, "poll once, and fail if that does not work")

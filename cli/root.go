@@ -2,9 +2,12 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -56,4 +59,9 @@ func newRoot() *cobra.Command {
 	describeVariables(root)
 	addGlobalFlags(root)
 	return root
+}
+
+// interruptible returns a context that Ctrl-C, SIGTERM and any other signals given end.
+func interruptible(ctx context.Context, others ...os.Signal) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, append(others, os.Interrupt, syscall.SIGTERM)...)
 }

@@ -48,7 +48,11 @@ and a variable over the config file.`,
 }
 
 func serve(cmd *cobra.Command, settings *serveSettings) (err error) {
-	ctx, stop := signal.NotifyContext(cmd.Context(), stopSignals()...)
+	var hangUp []os.Signal
+	if !signal.Ignored(syscall.SIGHUP) { // asking for it would undo nohup's work
+		hangUp = append(hangUp, syscall.SIGHUP)
+	}
+	ctx, stop := interruptible(cmd.Context(), hangUp...)
 	defer stop()
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: settings.LogLevel}))
 	config := settings.Config
@@ -89,14 +93,6 @@ func serve(cmd *cobra.Command, settings *serveSettings) (err error) {
 		return nil
 	}
 	return err
-}
-
-// stopSignals leaves SIGHUP alone under nohup: asking for it would undo nohup's work.
-func stopSignals() []os.Signal {
-	if signal.Ignored(syscall.SIGHUP) {
-		return []os.Signal{os.Interrupt, syscall.SIGTERM}
-	}
-	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }
 
 func greet(out io.Writer, at server.Address) {

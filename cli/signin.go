@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -14,16 +15,12 @@ func signInCommand() *cobra.Command {
 		Use:   "signin",
 		Short: "Print a link that signs a browser in as you",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd.Context())
-			if err != nil {
-				return err
-			}
+		RunE: connected(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			if _, err := keepStdoutPrivate(); err != nil {
 				return err
 			}
 			return printLink(cmd, c)
-		},
+		}),
 	}
 }
 
@@ -39,4 +36,16 @@ func printLink(cmd *cobra.Command, c *client.Client) error {
 
 func linkTerms() string {
 	return fmt.Sprintf("works once, within %.0f minutes", auth.LinkLife.Minutes())
+}
+
+// keepStdoutPrivate comes before a secret is printed: a shell makes `> file` readable by all.
+func keepStdoutPrivate() (changed bool, err error) {
+	info, err := os.Stdout.Stat()
+	if err != nil || !info.Mode().IsRegular() || info.Mode().Perm()&0o077 == 0 {
+		return false, err
+	}
+	if err := os.Stdout.Chmod(info.Mode().Perm() &^ 0o077); err != nil {
+		return false, fmt.Errorf("others may read the file that a secret would go to, so make it under `umask 077`: %w", err)
+	}
+	return true, nil
 }

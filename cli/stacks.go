@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,13 +14,9 @@ import (
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
-type stacksOptions struct {
-	json, full, last bool
-	launch           int64
-}
-
 func stacksCommand() *cobra.Command {
-	var options stacksOptions
+	var asJSON, full, last bool
+	var launch int64
 	command := &cobra.Command{
 		Use:   "stacks JOB",
 		Short: "Show one stack tree for all of a job's ranks",
@@ -30,43 +25,42 @@ func stacksCommand() *cobra.Command {
 			"show the last stacks that were taken.",
 		Example: "  rankwatch stacks 1234\n  rankwatch stacks 1234 --full",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			tree, err := fetchStacks(command.Context(), args[0], options, command.ErrOrStderr())
+		RunE: connected(func(command *cobra.Command, c *client.Client, args []string) error {
+			id, err := findJob(command.Context(), c, args[0])
 			if err != nil {
 				return err
 			}
-			if options.json {
+			path := fmt.Sprintf("/jobs/%d/stacks", id)
+			if launch != 0 {
+				path += fmt.Sprintf("?launch=%d", launch)
+			}
+			tree, err := fetchStacks(command, c, path, last)
+			if err != nil {
+				return err
+			}
+			if asJSON {
 				return json.NewEncoder(command.OutOrStdout()).Encode(tree)
 			}
-			_, err = io.WriteString(command.OutOrStdout(), tree.Text(options.full))
+			_, err = io.WriteString(command.OutOrStdout(), tree.Text(full))
 			return err
-		},
+		}),
 	}
 	flags := command.Flags()
-	flags.BoolVar(&options.json, "json", false, "print the tree as JSON")
-	flags.BoolVar(&options.full, "full", false, "show MPI's inner frames, all threads, and all unflushed text and pending messages")
-	flags.BoolVar(&options.last, "last", false, "show the last stacks that were taken, and take no new ones")
-	flags.Int64Var(&options.launch, "launch", 0, "the id of one of the job's launches (default: the least healthy)")
+	flags.BoolVar(&asJSON, "json", false, "print the tree as JSON")
+	flags.BoolVar(&full, "full", false, "show MPI's inner frames, all threads, and all unflushed text and pending messages")
+	flags.BoolVar(&last, "last", false, "show the last stacks that were taken, and take no new ones")
+	flags.Int64Var(&launch, "launch", 0, "the id of one of the job's launches (default: the least healthy)")
 	return command
 }
 
 // fetchStacks takes new stacks. Where the job has ended, or the caller may only
-// read, it says so on notes and returns the last ones.
-func fetchStacks(ctx context.Context, job string, options stacksOptions, notes io.Writer) (*stacktree.Tree, error) {
-	c, id, err := connectToJob(ctx, job)
-	if err != nil {
-		return nil, err
-	}
-	path := fmt.Sprintf("/jobs/%d/stacks", id)
-	if options.launch != 0 {
-		path += fmt.Sprintf("?launch=%d", options.launch)
-	}
-
-	tree := &stacktree.Tree{}
-	if options.last {
+// read, it says so on stderr and returns the last ones.
+func fetchStacks(command *cobra.Command, c *client.Client, path string, last bool) (*stacktree.Tree, error) {
+	ctx, tree := command.Context(), &stacktree.Tree{}
+	if last {
 		return tree, c.Do(ctx, http.MethodGet, path, nil, tree)
 	}
-	err = c.Do(ctx, http.MethodPost, path, nil, tree)
+	err := c.Do(ctx, http.MethodPost, path, nil, tree)
 	refusal, refused := errors.AsType[*client.Error](err)
 	if !refused || refusal.Status != http.StatusConflict && refusal.Status != http.StatusForbidden {
 		return tree, err
@@ -74,6 +68,6 @@ func fetchStacks(ctx context.Context, job string, options stacksOptions, notes i
 	if c.Do(ctx, http.MethodGet, path, nil, tree) != nil {
 		return nil, refusal
 	}
-	_, err = fmt.Fprintf(notes, "rankwatch: %v; these were taken at %s\n", refusal, tree.TakenAt.Local().Format(time.DateTime))
+	_, err = fmt.Fprintf(command.ErrOrStderr(), "rankwatch: %v; these were taken at %s\n", refusal, tree.TakenAt.Local().Format(time.DateTime))
 	return tree, err
 }

@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"io"
 	"net/url"
-	"os"
-	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -42,17 +39,15 @@ func statusCommand() *cobra.Command {
 JOB is rankwatch's id or the scheduler's, such as 1234 or 1234_7. Write id:1234,
 slurm:1234 or sge:1234 to say which.`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if view.client, err = connect(cmd.Context()); err != nil {
-				return err
-			}
+		RunE: connected(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
+			view.client = c
 			if len(args) == 1 {
-				if view.jobID, err = findJob(cmd.Context(), view.client, args[0]); err != nil {
+				if view.jobID, err = findJob(cmd.Context(), c, args[0]); err != nil {
 					return err
 				}
 			}
 			return view.show(cmd.Context(), cmd.OutOrStdout())
-		},
+		}),
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&view.asJSON, "json", false, "print JSON")
@@ -73,7 +68,7 @@ func (v *statusView) show(ctx context.Context, out io.Writer) error {
 		_, err = io.WriteString(out, text)
 		return err
 	}
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := interruptible(ctx)
 	defer stop()
 	for last := text; ; {
 		screen := terminal.Measure(out)

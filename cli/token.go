@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/server/auth"
@@ -35,7 +36,7 @@ func tokenCreateCommand() *cobra.Command {
 		Example: `  rankwatch token create laptop --user alice --expires 30d
   rankwatch token create slurmctld --role scheduler > /etc/rankwatch/scheduler-token`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			request.Name, request.Forever = args[0], expires == "never"
 			if expires != "" && !request.Forever {
 				life, err := units.ParseDuration(expires)
@@ -45,8 +46,8 @@ func tokenCreateCommand() *cobra.Command {
 				// Rounded up, because 0 asks for the default.
 				request.ExpiresInS = int64((life + time.Second - 1) / time.Second)
 			}
-			return createToken(cmd, request, link)
-		},
+			return createToken(cmd, c, request, link)
+		}),
 	}
 	cmd.Flags().StringVar((*string)(&request.Role), "role", string(auth.RoleUser), "the `role`: admin, viewer, scheduler, metrics or user")
 	cmd.Flags().StringVar(&request.User, "user", "", "the `user` it belongs to, if not you")
@@ -55,11 +56,7 @@ func tokenCreateCommand() *cobra.Command {
 	return cmd
 }
 
-func createToken(cmd *cobra.Command, request api.TokenRequest, link bool) error {
-	c, err := connect(cmd.Context())
-	if err != nil {
-		return err
-	}
+func createToken(cmd *cobra.Command, c *client.Client, request api.TokenRequest, link bool) error {
 	if changed, err := keepStdoutPrivate(); err != nil {
 		return err
 	} else if changed {
@@ -91,11 +88,7 @@ func tokenListCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List your tokens, or as an admin all of them",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd.Context())
-			if err != nil {
-				return err
-			}
+		RunE: connected(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			tokens, err := c.Tokens(cmd.Context())
 			if err != nil {
 				return err
@@ -103,20 +96,16 @@ func tokenListCommand() *cobra.Command {
 			if asJSON {
 				return terminal.JSON(cmd.OutOrStdout(), api.TokenPage{Tokens: tokens})
 			}
-			_, err = fmt.Fprint(cmd.OutOrStdout(), tokenTable(tokens))
+			rows := [][]string{{"ID", "NAME", "ROLE", "USER", "MADE BY", "EXPIRES", "LAST USED"}}
+			for _, t := range tokens {
+				rows = append(rows, []string{strconv.FormatInt(t.ID, 10), t.Name, string(t.Role), t.User, t.CreatedBy, when(t.ExpiresAt), when(t.LastUsedAt)})
+			}
+			_, err = fmt.Fprint(cmd.OutOrStdout(), terminal.Table(rows, nil))
 			return err
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
-}
-
-func tokenTable(tokens []api.Token) string {
-	rows := [][]string{{"ID", "NAME", "ROLE", "USER", "MADE BY", "EXPIRES", "LAST USED"}}
-	for _, t := range tokens {
-		rows = append(rows, []string{strconv.FormatInt(t.ID, 10), t.Name, string(t.Role), t.User, t.CreatedBy, when(t.ExpiresAt), when(t.LastUsedAt)})
-	}
-	return terminal.Table(rows, nil)
 }
 
 func tokenRevokeCommand() *cobra.Command {
@@ -124,16 +113,12 @@ func tokenRevokeCommand() *cobra.Command {
 		Use:   "revoke ID",
 		Short: "End a token and those that it made, and sign their browsers out",
 		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			id, err := strconv.ParseInt(args[0], 10, 64)
 			if err != nil {
 				return fmt.Errorf("revoke a token: give its number, which `rankwatch token list` shows: %w", strconv.ErrSyntax)
 			}
-			c, err := connect(cmd.Context())
-			if err != nil {
-				return err
-			}
 			return c.RevokeToken(cmd.Context(), id)
-		},
+		}),
 	}
 }

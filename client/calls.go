@@ -141,3 +141,14 @@ func (c *Client) SignInLink(ctx context.Context) (string, error) {
 func (c *Client) DeleteOutput(ctx context.Context, jobID int64) error {
 	return c.Do(ctx, http.MethodDelete, fmt.Sprintf("/jobs/%d/output", jobID), nil, nil)
 }
+
+// Report sends all of a cluster's jobs, and returns the policy's orders.
+func (c *Client) Report(ctx context.Context, listing api.Listing) (receipt api.Receipt, err error) {
+	err = c.Do(ctx, http.MethodPost, "/scheduler/listings", listing, &receipt)
+	return receipt, err
+}
+
+// Settle says what came of one of those orders.
+func (c *Client) Settle(ctx context.Context, order int64, outcome api.Outcome) error {
+	return c.Do(ctx, http.MethodPost, fmt.Sprint("/scheduler/actions/", order), outcome, nil)
+}

@@ -96,10 +96,7 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	eventFeed := feed.New(reader, guard, listener, linkBase, log)
 	stackService := stacks.New(db, guard, listener, log)
 	actor := act.New(db, reader, stackService, hangs)
-	pages, err := web.New(guard, reader, actor, log)
-	if err != nil {
-		return nil, err
-	}
+	pages := web.New(guard, reader, actor, log)
 	meter := metrics.New(db)
 	meter.Add(intake.Collectors()...)
 	meter.Gauge("rankwatch_feed_readers", "Websockets that follow the feed on this server.", eventFeed.Readers)

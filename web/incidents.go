@@ -2,27 +2,26 @@ package web
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"time"
+
+	"github.com/a-h/templ"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/read"
 )
 
-func (p *Pages) incidents(w http.ResponseWriter, r *http.Request) error {
-	ctx := r.Context()
+func (p *Pages) incidents(ctx context.Context) (templ.Component, error) {
 	show := param(ctx, "show")
 	jobs, err1 := jobFilter(ctx)
-	before, err2 := whole("before", param(ctx, "before"))
-	if err := cmp.Or(err1, err2, oneOf("show", show, []string{"open", "resolved"})); err != nil {
-		return err
+	before, err2 := number(ctx, "before")
+	if err := cmp.Or(err1, err2, oneOf("show", show, "open", "resolved")); err != nil {
+		return nil, err
 	}
 	found, more, err := p.read.Incidents(ctx, auth.From(ctx), read.IncidentFilter{Jobs: jobs, State: show}, read.Page{Before: before, Limit: rowsPerPage})
-	if err != nil {
-		return err
-	}
-	return render(w, r, http.StatusOK, incidentsPage(found, more))
+	return incidentsPage(found, more), err
 }
 
 // handleIncident acknowledges an incident or, if the form has a period, mutes it.
@@ -36,9 +35,9 @@ func (p *Pages) handleIncident(w http.ResponseWriter, r *http.Request) error {
 		if parseErr != nil || period < 0 {
 			return api.Refuse(http.StatusBadRequest, "mute must be a period such as 8h, not %q", mute)
 		}
-		incident, err = p.act.Mute(ctx, who, pathID(r), period)
+		incident, err = p.act.Mute(ctx, who, pathID(ctx), period)
 	case r.PostFormValue("acknowledge") != "":
-		incident, err = p.act.Acknowledge(ctx, who, pathID(r))
+		incident, err = p.act.Acknowledge(ctx, who, pathID(ctx))
 	default:
 		err = api.Refuse(http.StatusBadRequest, "the form has neither acknowledge nor mute")
 	}
@@ -55,12 +54,4 @@ func (p *Pages) handleIncident(w http.ResponseWriter, r *http.Request) error {
 
 func muted(incident api.Incident) bool {
 	return incident.MutedUntil != nil && incident.MutedUntil.After(time.Now())
-}
-
-// lasted is how long an incident's job was, or has been, held up.
-func lasted(incident api.Incident) time.Duration {
-	if incident.ResolvedAt == nil {
-		return time.Since(incident.HeldSince)
-	}
-	return incident.ResolvedAt.Sub(incident.HeldSince)
 }

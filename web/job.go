@@ -8,13 +8,14 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/a-h/templ"
+
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/read"
 	"github.com/rankwatch/rankwatch/web/parts"
 )
 
-// incidentsShown bounds the incidents that are read for one job.
 const incidentsShown = 20
 
 // jobPage is what each of a job's pages starts from.
@@ -24,12 +25,10 @@ type jobPage struct {
 	view      read.View      // filled by look
 }
 
-type jobHandler func(http.ResponseWriter, *http.Request, *jobPage) error
-
 // onJob finds the job in the path, if the visitor may see it.
-func (p *Pages) onJob(h jobHandler) handler {
+func (p *Pages) onJob(h func(http.ResponseWriter, *http.Request, *jobPage) error) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		s, err := p.findJob(r.Context(), pathID(r), r.URL.Query().Get("at"))
+		s, err := p.findJob(r.Context(), param(r.Context(), "at"))
 		if err != nil {
 			return err
 		}
@@ -37,22 +36,27 @@ func (p *Pages) onJob(h jobHandler) handler {
 	}
 }
 
-func (p *Pages) findJob(ctx context.Context, jobID int64, at string) (*jobPage, error) {
-	launchID, err1 := whole("launch", param(ctx, "launch"))
-	incidentID, err2 := whole("incident", param(ctx, "incident"))
+func (p *Pages) findJob(ctx context.Context, at string) (*jobPage, error) {
+	launchID, err1 := number(ctx, "launch")
+	incidentID, err2 := number(ctx, "incident")
 	second, err3 := whole("at", at)
 	if err := cmp.Or(err1, err2, err3); err != nil {
 		return nil, err
 	}
-	sel, err := p.read.Select(ctx, auth.From(ctx), read.Query{JobID: jobID, LaunchID: launchID, IncidentID: incidentID})
+	sel, err := p.read.Select(ctx, auth.From(ctx), read.Query{JobID: pathID(ctx), LaunchID: launchID, IncidentID: incidentID})
 	if err != nil {
 		return nil, err
 	}
 	if second != 0 {
 		sel = sel.Replay(time.Unix(min(max(second, sel.Launch.StartedAt.Unix()), sel.End().Unix()), 0))
 	}
-	incidents, _, err := p.read.Incidents(ctx, auth.From(ctx), read.IncidentFilter{JobID: jobID}, read.Page{Limit: incidentsShown})
+	incidents, _, err := p.read.Incidents(ctx, auth.From(ctx), read.IncidentFilter{JobID: sel.Job.ID}, read.Page{Limit: incidentsShown})
 	return &jobPage{Selection: sel, incidents: incidents}, err
+}
+
+func showDetails(ctx context.Context, s *jobPage) (templ.Component, error) {
+	nodes, err := s.Nodes(ctx)
+	return detailsPage(s, nodes), err
 }
 
 // look reads the ranks and the verdict.

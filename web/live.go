@@ -3,6 +3,7 @@ package web
 import (
 	"context"
 	"fmt"
+	"html/template"
 	"net/http"
 	"slices"
 	"time"
@@ -32,23 +33,22 @@ type liveChoice struct {
 
 // liveHeader goes with each grid. All but the legend is left out unless it has changed.
 type liveHeader struct {
-	Legend   []grid.Key  `json:"legend"`
-	Culprits *string     `json:"culprits,omitempty"`
-	Hosts    []grid.Host `json:"hosts,omitempty"`
-	HTML     string      `json:"html,omitempty"`
+	Legend   []grid.Key    `json:"legend"`
+	Culprits *string       `json:"culprits,omitempty"`
+	Hosts    []grid.Host   `json:"hosts,omitempty"`
+	HTML     template.HTML `json:"html,omitempty"`
 }
 
 // stream is one page's websocket, and what the page has been sent.
 type stream struct {
 	pages   *Pages
-	jobID   int64
 	encoder *grid.Encoder
 
 	last     *jobPage
 	lookedAt time.Time
 	culprits *string
 	hosts    []grid.Host
-	html     map[string]string // by part
+	html     map[string]template.HTML // by part
 }
 
 func (p *Pages) live(w http.ResponseWriter, r *http.Request, s *jobPage) error {
@@ -66,7 +66,7 @@ func (p *Pages) live(w http.ResponseWriter, r *http.Request, s *jobPage) error {
 		defer cancel()
 		readChoices(conn, choices)
 	}()
-	st := &stream{pages: p, jobID: s.Job.ID, encoder: grid.NewEncoder(), html: map[string]string{}}
+	st := &stream{pages: p, encoder: grid.NewEncoder(), html: map[string]template.HTML{}}
 	if err := st.run(ctx, conn, choices); err != nil && ctx.Err() == nil {
 		p.log.Warn("update a live page", "job", s.Job.ID, "error", err)
 	}
@@ -134,9 +134,9 @@ func (st *stream) next(ctx context.Context, choice liveChoice) ([]byte, error) {
 		"title": title(s.title()), "heading": jobHeading(s), "verdict": verdict(s),
 		"moment": moment(s), "legend": legend(s, picture.Legend), "evidence": evidence(s),
 	} {
-		html, err := renderText(ctx, part)
+		html, err := templ.ToGoHTML(ctx, part)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+			return nil, fmt.Errorf("draw the page's %s: %w", name, err)
 		}
 		if html != st.html[name] {
 			header.HTML += html
@@ -148,7 +148,7 @@ func (st *stream) next(ctx context.Context, choice liveChoice) ([]byte, error) {
 
 // look reads the job again, and its ranks too unless they are the same past as last time.
 func (st *stream) look(ctx context.Context, at string) (*jobPage, error) {
-	s, err := st.pages.findJob(ctx, st.jobID, at)
+	s, err := st.pages.findJob(ctx, at)
 	if err != nil {
 		return nil, err
 	}

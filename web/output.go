@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/a-h/templ"
 	"github.com/dustin/go-humanize"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -26,7 +27,6 @@ const (
 	foldedShown   = 300
 )
 
-// logView is a stretch of output.
 type logView struct {
 	lines      []output.Line
 	folded     []parts.FoldedLine
@@ -39,14 +39,13 @@ type logView struct {
 	removed    string
 }
 
-func (p *Pages) output(w http.ResponseWriter, r *http.Request, s *jobPage) error {
-	ctx := r.Context()
+func showOutput(ctx context.Context, s *jobPage) (templ.Component, error) {
 	out, rank, err1 := chooseOutput(ctx, s)
-	before, err2 := whole("before", param(ctx, "before"))
-	after, err3 := whole("after", param(ctx, "after"))
-	err := cmp.Or(err1, err2, err3, oneOf("view", param(ctx, "view"), []string{"folded"}))
+	before, err2 := number(ctx, "before")
+	after, err3 := number(ctx, "after")
+	err := cmp.Or(err1, err2, err3, oneOf("view", param(ctx, "view"), "folded"))
 	if err != nil {
-		return err
+		return nil, err
 	}
 
 	var log logView
@@ -63,14 +62,11 @@ func (p *Pages) output(w http.ResponseWriter, r *http.Request, s *jobPage) error
 		}
 		log, err = tail(ctx, out, output.Query{Before: before, MaxBytes: logBytesShown}, logLinesShown)
 	}
-	if err != nil {
-		return err
-	}
 	log.removed, log.uncaptured = out.Removed, out.Uncaptured
 	if s.Job.EndedAt != nil {
 		refresh *= 10
 	}
-	return render(w, r, http.StatusOK, outputPage(s, log, refresh))
+	return outputPage(s, log, refresh), err
 }
 
 func (p *Pages) deleteOutput(w http.ResponseWriter, r *http.Request, s *jobPage) error {
@@ -85,7 +81,7 @@ func (p *Pages) deleteOutput(w http.ResponseWriter, r *http.Request, s *jobPage)
 // chooseOutput returns the streams that the address asks for, and their rank if it names one.
 func chooseOutput(ctx context.Context, s *jobPage) (out read.Output, rank *int32, err error) {
 	stream := param(ctx, "stream")
-	err = oneOf("stream", stream, []string{"stdout", "stderr"})
+	err = oneOf("stream", stream, "stdout", "stderr")
 	if text := param(ctx, "rank"); err == nil && text != "" {
 		rank = new(int32)
 		*rank, err = parseRank(s, text)
@@ -107,7 +103,7 @@ func tail(ctx context.Context, out read.Output, query output.Query, most int) (l
 		log.lines, log.earlier = log.lines[extra:], cut+1
 		if cut == page.Pieces[len(page.Pieces)-1].ID {
 			log.earlier = cut
-			log.note = fmt.Sprintf("%s of one burst are not shown. The download has them.", parts.Count(extra, "earlier line"))
+			log.note = parts.Count(extra, "earlier line") + " of one burst are not shown. The download has them."
 		}
 	}
 	return log, err
@@ -117,7 +113,7 @@ func search(ctx context.Context, out read.Output, text string, after int64) (log
 	matches, err := out.Search(ctx, text, after, 0)
 	log := logView{lines: matches.Lines, later: matches.Next, search: text}
 	if len(log.lines) > logLinesShown {
-		log.note = fmt.Sprintf("%s here are not shown.", parts.Count(len(log.lines)-logLinesShown, "more matching line"))
+		log.note = parts.Count(len(log.lines)-logLinesShown, "more matching line") + " here are not shown."
 		log.lines = log.lines[:logLinesShown]
 	}
 	return log, err

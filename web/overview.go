@@ -3,11 +3,13 @@ package web
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/a-h/templ"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
@@ -19,7 +21,6 @@ import (
 	"github.com/rankwatch/rankwatch/web/parts"
 )
 
-// rowsPerPage is the length of a list.
 const rowsPerPage = 50
 
 // overview is the front page. Its two lists are paged apart: by page for the
@@ -33,43 +34,35 @@ type overview struct {
 	page      int64
 	moreLive  bool
 	moreEnded bool
-	filtered  bool
 }
 
-func (p *Pages) overview(w http.ResponseWriter, r *http.Request) error {
-	ctx := r.Context()
-	filter, err := jobFilter(ctx)
+func (p *Pages) overview(ctx context.Context) (templ.Component, error) {
+	filter, err1 := jobFilter(ctx)
+	page, err2 := number(ctx, "page")
+	before, err3 := number(ctx, "before")
+	err := cmp.Or(err1, err2, err3)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	o := &overview{filtered: slices.ContainsFunc(filterNames(), func(name string) bool { return param(ctx, name) != "" })}
-	if o.page, err = whole("page", param(ctx, "page")); err != nil {
-		return err
-	}
-	before, err := whole("before", param(ctx, "before"))
-	if err != nil {
-		return err
-	}
+	o := &overview{page: page}
 	if err := p.countJobs(ctx, o, filter); err != nil {
-		return err
+		return nil, err
 	}
 	if before == 0 {
 		if err := p.listLive(ctx, o, filter); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if o.page == 0 {
 		filter.Finished = true
-		if o.finished, o.moreEnded, err = p.read.Jobs(ctx, auth.From(ctx), filter, read.Page{Before: before, Limit: rowsPerPage}); err != nil {
-			return err
-		}
+		o.finished, o.moreEnded, err = p.read.Jobs(ctx, auth.From(ctx), filter, read.Page{Before: before, Limit: rowsPerPage})
 	}
-	return render(w, r, http.StatusOK, overviewPage(o))
+	return overviewPage(o), err
 }
 
-func filterNames() []string { return []string{"q", "user", "partition", "node", "state", "health"} }
-
-func jobStates() []string { return words(api.AllJobStates()) }
+func filtered(ctx context.Context) bool {
+	return slices.ContainsFunc([]string{"q", "user", "partition", "node", "state", "health"}, func(name string) bool { return param(ctx, name) != "" })
+}
 
 // healths has the worst first.
 func healths() []string {
@@ -91,11 +84,11 @@ func jobFilter(ctx context.Context) (read.JobFilter, error) {
 		Search: value("q"), User: value("user"), Partition: value("partition"), Node: value("node"),
 		State: wire.JobState(value("state")), Health: api.Health(value("health")),
 	}
-	return filter, cmp.Or(oneOf("state", value("state"), jobStates()), oneOf("health", value("health"), healths()))
+	return filter, cmp.Or(oneOf("state", value("state"), words(api.AllJobStates())...), oneOf("health", value("health"), healths()...))
 }
 
 // oneOf refuses a value that is neither empty nor allowed.
-func oneOf(name, value string, allowed []string) error {
+func oneOf(name, value string, allowed ...string) error {
 	if value == "" || slices.Contains(allowed, value) {
 		return nil
 	}
@@ -140,10 +133,10 @@ func (o *overview) title() string {
 	return "Jobs"
 }
 
-func jobPath(id int64) string { return "/jobs/" + strconv.FormatInt(id, 10) }
+func jobPath(id int64) string { return "/jobs/" + idText(id) }
 
 func jobName(name string, id int64) string {
-	return cmp.Or(terminal.Line(name), "job "+strconv.FormatInt(id, 10))
+	return cmp.Or(terminal.Line(name), "job "+idText(id))
 }
 
 // jobNumber is the id that people know a job by.
@@ -151,27 +144,27 @@ func jobNumber(job api.Job) string {
 	if title := all.Info(job.Scheduler).Title; title != "" {
 		return title + " " + job.SchedulerID
 	}
-	return "job " + strconv.FormatInt(job.ID, 10)
+	return "job " + idText(job.ID)
 }
 
-// runTime is how long a job has run, or ran.
 func runTime(job api.Job) string {
-	switch {
-	case job.StartedAt == nil:
+	if job.StartedAt == nil {
 		return ""
-	case job.EndedAt == nil:
-		return units.Span(time.Since(*job.StartedAt))
-	default:
-		return units.Span(job.EndedAt.Sub(*job.StartedAt))
 	}
+	return lasted(*job.StartedAt, job.EndedAt)
+}
+
+// lasted is the time from a start to its end, or until now.
+func lasted(start time.Time, end *time.Time) string {
+	return units.Span(cmp.Or(end, new(time.Now())).Sub(start))
 }
 
 // outcome is a job's state, with its exit status if that says more.
 func outcome(job api.Job) string {
 	if job.ExitCode != nil && *job.ExitCode != 0 {
-		return string(job.State) + " (status " + strconv.Itoa(*job.ExitCode) + ")"
+		return fmt.Sprintf("%s (status %d)", job.State, *job.ExitCode)
 	}
 	return string(job.State)
 }
 
-func ago(t time.Time) string { return units.Span(time.Since(t)) + " ago" }
+func ago(t time.Time) string { return lasted(t, nil) + " ago" }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/a-h/templ"
 	"github.com/go-chi/chi/v5"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -28,7 +30,6 @@ const (
 	panelLines  = 40
 )
 
-// panel is all about one rank.
 type panel struct {
 	rank      int32
 	state     api.RankState
@@ -41,15 +42,12 @@ type panel struct {
 	messages  []string
 }
 
-func (p *Pages) rank(w http.ResponseWriter, r *http.Request, s *jobPage) error {
-	if err := s.look(r.Context()); err != nil {
-		return err
+func showPanel(ctx context.Context, s *jobPage) (templ.Component, error) {
+	if err := s.look(ctx); err != nil {
+		return nil, err
 	}
-	panel, err := readPanel(r.Context(), s, chi.URLParam(r, "rank"))
-	if err != nil {
-		return err
-	}
-	return render(w, r, http.StatusOK, rankPanel(s, panel))
+	panel, err := readPanel(ctx, s, chi.URLParamFromCtx(ctx, "rank"))
+	return rankPanel(s, panel), err
 }
 
 // parseRank refuses a rank that the launch does not have.
@@ -126,10 +124,9 @@ func (v *panel) recentCalls() []frames.Sample {
 		return activity(a.Rank) == activity(b.Rank) && a.Site == b.Site
 	})
 	slices.Reverse(calls)
-	return calls[:min(len(calls), callsShown)]
+	return parts.First(calls, callsShown)
 }
 
-// activity is what a rank was doing, in a few words.
 func activity(r wire.Rank) string {
 	switch {
 	case r.State == wire.ProcKilled:
@@ -163,23 +160,15 @@ func callSite(r wire.Rank) string {
 }
 
 func processState(state wire.ProcState) string {
-	switch state {
-	case wire.ProcRunning:
-		return "running (R)"
-	case wire.ProcSleeping:
-		return "sleeping (S)"
-	case wire.ProcInKernel:
-		return "in the kernel (D)"
-	case wire.ProcStopped:
-		return "stopped (T)"
-	case wire.ProcUnknown:
-		return "not known"
-	default:
-		return "gone"
-	}
+	return cmp.Or(map[wire.ProcState]string{
+		wire.ProcRunning:  "running (R)",
+		wire.ProcSleeping: "sleeping (S)",
+		wire.ProcInKernel: "in the kernel (D)",
+		wire.ProcStopped:  "stopped (T)",
+		wire.ProcUnknown:  "not known",
+	}[state], "gone")
 }
 
-// blockedIn lists the system calls in which the rank's threads are blocked.
 func blockedIn(detail *wire.Detail) (calls []string) {
 	if detail == nil {
 		return nil

@@ -2,11 +2,13 @@ package web
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"time"
+
+	"github.com/a-h/templ"
 
 	"github.com/rankwatch/rankwatch/server/profile"
 )
@@ -14,19 +16,16 @@ import (
 // sharesShown is how many places are listed for a group.
 const sharesShown = 12
 
-// profileView is the page that says where the time goes.
 type profileView struct {
 	from, to time.Time
 	refresh  int
 	groups   []profile.Group
-	colours  map[string]string // a class for each call
 }
 
-func (p *Pages) profile(w http.ResponseWriter, r *http.Request, s *jobPage) error {
-	ctx := r.Context()
+func showProfile(ctx context.Context, s *jobPage) (templ.Component, error) {
 	last := param(ctx, "last")
-	if err := oneOf("last", last, []string{"1h", "10m", "1m"}); err != nil {
-		return err
+	if err := oneOf("last", last, "1h", "10m", "1m"); err != nil {
+		return nil, err
 	}
 	v := profileView{from: s.Launch.StartedAt, to: s.End()}
 	if span, err := time.ParseDuration(last); err == nil && span < v.to.Sub(v.from) {
@@ -35,14 +34,11 @@ func (p *Pages) profile(w http.ResponseWriter, r *http.Request, s *jobPage) erro
 	if s.Job.EndedAt == nil {
 		v.refresh = 30 // it reads much history
 	}
+	var err error
 	if s.Launched() {
-		groups, err := s.Profile(ctx, v.from, v.to)
-		if err != nil {
-			return err
-		}
-		v.groups, v.colours = groups, colourCalls(groups)
+		v.groups, err = s.Profile(ctx, v.from, v.to)
 	}
-	return render(w, r, http.StatusOK, profilePage(s, v))
+	return profilePage(s, v), err
 }
 
 // colourCalls gives the calls that take the most time a colour each, which is

@@ -1,9 +1,11 @@
 package web
 
 import (
+	"context"
 	"encoding/base64"
-	"net/http"
 	"time"
+
+	"github.com/a-h/templ"
 
 	"github.com/rankwatch/rankwatch/web/grid"
 )
@@ -17,16 +19,15 @@ type ranksView struct {
 	panel    *panel // nil unless a rank is chosen
 }
 
-func (p *Pages) ranks(w http.ResponseWriter, r *http.Request, s *jobPage) error {
-	ctx := r.Context()
+func showRanks(ctx context.Context, s *jobPage) (templ.Component, error) {
 	if err := s.look(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	picture := grid.Paint(s.view.Launch, s.view.States, grid.Mode(param(ctx, "mode")))
 	header := liveHeader{Legend: picture.Legend, Culprits: new(s.view.Verdict.Culprits.String()), Hosts: grid.Hosts(s.view.Launch)}
 	first, err := grid.NewEncoder().Encode(header, picture.Cells)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	v := ranksView{jobPage: s, legend: picture.Legend, first: base64.StdEncoding.EncodeToString(first)}
 
@@ -36,13 +37,9 @@ func (p *Pages) ranks(w http.ResponseWriter, r *http.Request, s *jobPage) error 
 	if len(s.view.States) > smallJob {
 		patience = 0
 	}
-	if v.timeline, err = readTimeline(ctx, s, patience); err != nil {
-		return err
+	v.timeline, err = readTimeline(ctx, s, patience)
+	if rank := param(ctx, "rank"); rank != "" && err == nil {
+		v.panel, err = readPanel(ctx, s, rank)
 	}
-	if rank := param(ctx, "rank"); rank != "" {
-		if v.panel, err = readPanel(ctx, s, rank); err != nil {
-			return err
-		}
-	}
-	return render(w, r, http.StatusOK, ranksPage(v))
+	return ranksPage(v), err
 }

@@ -17,7 +17,7 @@ import (
 // reportLines is how many distinct lines of output a report holds.
 const reportLines = 40
 
-func (p *Pages) report(w http.ResponseWriter, r *http.Request, s *jobPage) error {
+func sendReport(w http.ResponseWriter, r *http.Request, s *jobPage) error {
 	ctx := r.Context()
 	format, err := report.ParseFormat(cmp.Or(param(ctx, "format"), "html"))
 	if err != nil {
@@ -27,11 +27,8 @@ func (p *Pages) report(w http.ResponseWriter, r *http.Request, s *jobPage) error
 	if err != nil {
 		return err
 	}
-	if format == report.Markdown {
-		attachment(w, "text/markdown", fmt.Sprintf("job-%d-report.md", s.Job.ID))
-	} else {
-		attachment(w, "text/html", fmt.Sprintf("job-%d-report.html", s.Job.ID))
-	}
+	extension := map[report.Format]string{report.HTML: "html", report.Markdown: "md"}[format]
+	attachment(w, "text/"+string(format), fmt.Sprintf("job-%d-report.%s", s.Job.ID, extension))
 	w.Header().Set("Content-Security-Policy", report.ContentPolicy())
 	_ = content.Write(ctx, w, format) // the reader has gone
 	return nil
@@ -56,7 +53,7 @@ func readReport(ctx context.Context, s *jobPage) (content report.Report, err err
 	content.Output, content.OutputNote = log.folded, strings.TrimSpace(cmp.Or(out.Removed, log.note)+" "+out.Uncaptured)
 	var err2, err3 error
 	content.Stacks, err2 = s.Stacks(ctx)
-	content.Nodes, err3 = readSoftware(ctx, s)
+	content.Nodes, err3 = s.Nodes(ctx)
 	return content, cmp.Or(err, err2, err3)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/problem"
+	"github.com/rankwatch/rankwatch/web/static"
 )
 
 // handler answers a request, or returns an error before it has written anything.
@@ -23,7 +24,6 @@ type handler func(http.ResponseWriter, *http.Request) error
 // visit is what every template may ask about the request.
 type visit struct {
 	prefix string
-	assets string // the version of the static files
 	theme  string
 	path   string // less the prefix
 	query  url.Values
@@ -33,7 +33,7 @@ type visitKey struct{}
 
 func (p *Pages) serve(h handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		v := visit{prefix: p.auth.Prefix(), assets: p.assets.Version, path: r.URL.Path, query: r.URL.Query()}
+		v := visit{prefix: p.auth.Prefix(), path: r.URL.Path, query: r.URL.Query()}
 		if cookie, err := r.Cookie("rankwatch_theme"); err == nil && (cookie.Value == "light" || cookie.Value == "dark") {
 			v.theme = cookie.Value
 		}
@@ -73,7 +73,7 @@ func encode(query url.Values, pairs []string) string {
 }
 
 func asset(ctx context.Context, name string) string {
-	return link(ctx, "/static/"+visitOf(ctx).assets+"/"+name)
+	return link(ctx, "/static/"+static.Version()+"/"+name)
 }
 
 // param is a value from the query of the page's address.
@@ -94,9 +94,11 @@ func whole(name, text string) (int64, error) {
 	return n, nil
 }
 
+func number(ctx context.Context, name string) (int64, error) { return whole(name, param(ctx, name)) }
+
 // pathID reads the id in the request's path. Nothing has an id that is no number.
-func pathID(r *http.Request) int64 {
-	id, _ := strconv.ParseInt(chi.URLParam(r, "id"), 10, 64)
+func pathID(ctx context.Context) int64 {
+	id, _ := strconv.ParseInt(chi.URLParamFromCtx(ctx, "id"), 10, 64)
 	return id
 }
 
@@ -109,22 +111,14 @@ func idText(id int64) string {
 }
 
 func render(w http.ResponseWriter, r *http.Request, status int, page templ.Component) error {
-	html, err := renderText(r.Context(), page)
+	html, err := templ.ToGoHTML(r.Context(), page)
 	if err != nil {
-		return err
+		return fmt.Errorf("draw the page: %w", err)
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
 	_, _ = w.Write([]byte(html)) // the browser has gone
 	return nil
-}
-
-func renderText(ctx context.Context, component templ.Component) (string, error) {
-	var html strings.Builder
-	if err := component.Render(ctx, &html); err != nil {
-		return "", fmt.Errorf("draw the page: %w", err)
-	}
-	return html.String(), nil
 }
 
 // fail explains an error: as a page to a person, and as JSON to a program.
@@ -140,10 +134,8 @@ func (p *Pages) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 }
 
-func (p *Pages) notFound(w http.ResponseWriter, r *http.Request) {
-	p.serve(func(http.ResponseWriter, *http.Request) error {
-		return api.Refuse(http.StatusNotFound, "there is nothing at %s", r.URL.Path)
-	})(w, r)
+func notFound(_ http.ResponseWriter, r *http.Request) error {
+	return api.Refuse(http.StatusNotFound, "there is nothing at %s", r.URL.Path)
 }
 
 func (p *Pages) signIn(w http.ResponseWriter, r *http.Request, page auth.SignInPage) {

@@ -1,21 +1,21 @@
 package web
 
 import (
+	"context"
 	"net/http"
+
+	"github.com/a-h/templ"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
-func (p *Pages) stackTree(w http.ResponseWriter, r *http.Request, s *jobPage) error {
-	if err := s.look(r.Context()); err != nil {
-		return err
+func showStacks(ctx context.Context, s *jobPage) (templ.Component, error) {
+	if err := s.look(ctx); err != nil {
+		return nil, err
 	}
-	tree, err := s.Stacks(r.Context())
-	if err != nil {
-		return err
-	}
-	return render(w, r, http.StatusOK, stacksPage(s, tree, pendingMessages(s, tree, nil)))
+	tree, err := s.Stacks(ctx)
+	return stacksPage(s, tree, pendingMessages(s, tree, nil)), err
 }
 
 func (p *Pages) takeStacks(w http.ResponseWriter, r *http.Request, s *jobPage) error {

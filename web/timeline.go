@@ -2,15 +2,15 @@ package web
 
 import (
 	"context"
-	"net/http"
 	"time"
+
+	"github.com/a-h/templ"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/read"
 	"github.com/rankwatch/rankwatch/web/parts"
 )
 
-// changesShown is how many of the latest changes of verdict are listed.
 const changesShown = 6
 
 // timeline is the card that shows ranks against time.
@@ -21,12 +21,9 @@ type timeline struct {
 	changes    []api.HealthChange
 }
 
-func (p *Pages) timeline(w http.ResponseWriter, r *http.Request, s *jobPage) error {
-	t, err := readTimeline(r.Context(), s, time.Second)
-	if err != nil {
-		return err
-	}
-	return render(w, r, http.StatusOK, timelineCard(s, t))
+func showTimeline(ctx context.Context, s *jobPage) (templ.Component, error) {
+	t, err := readTimeline(ctx, s, time.Second)
+	return timelineCard(s, t), err
 }
 
 func readTimeline(ctx context.Context, s *jobPage, patience time.Duration) (*timeline, error) {

@@ -53,7 +53,7 @@ func (p *Pages) createToken(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (p *Pages) revokeToken(w http.ResponseWriter, r *http.Request) error {
-	if err := p.auth.RevokeToken(r.Context(), auth.From(r.Context()), pathID(r)); err != nil {
+	if err := p.auth.RevokeToken(r.Context(), auth.From(r.Context()), pathID(r.Context())); err != nil {
 		return err
 	}
 	http.Redirect(w, r, link(r.Context(), "/tokens"), http.StatusSeeOther)

@@ -4,9 +4,11 @@
 package web
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 
+	"github.com/a-h/templ"
 	"github.com/go-chi/chi/v5"
 	"github.com/go-chi/chi/v5/middleware"
 
@@ -18,27 +20,23 @@ import (
 
 // Pages is the dashboard.
 type Pages struct {
-	auth   *auth.Authenticator
-	read   *read.Reader
-	act    *act.Actor
-	assets *static.Assets
-	log    *slog.Logger
+	auth *auth.Authenticator
+	read *read.Reader
+	act  *act.Actor
+	log  *slog.Logger
 }
 
 // New returns the dashboard.
-func New(guard *auth.Authenticator, reader *read.Reader, actor *act.Actor, log *slog.Logger) (*Pages, error) {
-	assets, err := static.Load()
-	return &Pages{guard, reader, actor, assets, log}, err
+func New(guard *auth.Authenticator, reader *read.Reader, actor *act.Actor, log *slog.Logger) *Pages {
+	return &Pages{guard, reader, actor, log}
 }
 
 // Mount adds the dashboard's routes.
 func (p *Pages) Mount(router chi.Router) {
 	router = router.With(secureHeaders)
-	router.With(p.auth.Require(auth.Public)).Get("/static/{version}/*", func(w http.ResponseWriter, r *http.Request) {
-		p.assets.Serve(w, r, chi.URLParam(r, "version"), chi.URLParam(r, "*"))
-	})
+	router.With(p.auth.Require(auth.Public), middleware.Compress(6)).Get("/static/{version}/*", static.Serve)
 	p.auth.MountSignIn(router, p.signIn)
-	router.NotFound(p.notFound)
+	router.NotFound(p.serve(notFound))
 
 	router = router.With(middleware.Compress(3, "text/html"))
 	get := func(rule auth.Rule, pattern string, h handler) {
@@ -47,24 +45,42 @@ func (p *Pages) Mount(router chi.Router) {
 	post := func(rule auth.Rule, pattern string, h handler) {
 		router.With(p.auth.Require(rule), middleware.RequestSize(maxForm)).Post(pattern, p.serve(h))
 	}
+	page := func(rule auth.Rule, pattern string, show func(context.Context) (templ.Component, error)) {
+		get(rule, pattern, func(w http.ResponseWriter, r *http.Request) error {
+			page, err := show(r.Context())
+			if err != nil {
+				return err
+			}
+			return render(w, r, http.StatusOK, page)
+		})
+	}
+	ofJob := func(path string, show func(context.Context, *jobPage) (templ.Component, error)) {
+		page(auth.ReadOutput, "/jobs/{id}"+path, func(ctx context.Context) (templ.Component, error) {
+			s, err := p.findJob(ctx, param(ctx, "at"))
+			if err != nil {
+				return nil, err
+			}
+			return show(ctx, s)
+		})
+	}
 
-	get(auth.ReadJobs, "/", p.overview)
-	get(auth.ReadOutput, "/jobs/{id}", p.onJob(p.ranks))
+	page(auth.ReadJobs, "/", p.overview)
+	ofJob("", showRanks)
+	ofJob("/ranks/{rank}", showPanel)
+	ofJob("/timeline", showTimeline)
+	ofJob("/output", showOutput)
+	ofJob("/stacks", showStacks)
+	ofJob("/time", showProfile)
+	ofJob("/details", showDetails)
 	get(auth.ReadOutput, "/jobs/{id}/live", p.onJob(p.live))
-	get(auth.ReadOutput, "/jobs/{id}/ranks/{rank}", p.onJob(p.rank))
-	get(auth.ReadOutput, "/jobs/{id}/timeline", p.onJob(p.timeline))
-	get(auth.ReadOutput, "/jobs/{id}/output", p.onJob(p.output))
 	get(auth.ReadOutput, "/jobs/{id}/output.txt", p.onJob(p.download))
+	get(auth.ReadOutput, "/jobs/{id}/report", p.onJob(sendReport))
 	post(auth.OwnJob, "/jobs/{id}/output/delete", p.onJob(p.deleteOutput))
-	get(auth.ReadOutput, "/jobs/{id}/stacks", p.onJob(p.stackTree))
 	post(auth.OwnJob, "/jobs/{id}/stacks", p.onJob(p.takeStacks))
-	get(auth.ReadOutput, "/jobs/{id}/time", p.onJob(p.profile))
-	get(auth.ReadOutput, "/jobs/{id}/details", p.onJob(p.details))
-	get(auth.ReadOutput, "/jobs/{id}/report", p.onJob(p.report))
 
-	get(auth.ReadJobs, "/incidents", p.incidents)
+	page(auth.ReadJobs, "/incidents", p.incidents)
 	post(auth.Act, "/incidents/{id}", p.handleIncident)
-	get(auth.ReadSite, "/nodes", p.nodes)
+	page(auth.ReadSite, "/nodes", p.nodes)
 	get(auth.KeepTokens, "/tokens", p.tokens)
 	post(auth.KeepTokens, "/tokens", p.createToken)
 	post(auth.KeepTokens, "/tokens/{id}/revoke", p.revokeToken)

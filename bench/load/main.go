@@ -18,48 +18,43 @@ import (
 	"github.com/rankwatch/rankwatch/server"
 )
 
-type options struct {
+type load struct {
 	ranks, jobs, perNode, pages, printers int
 	lines                                 float64
-	interval, warmUp, lasting             time.Duration
-	history                               time.Duration
+	interval, warmUp, lasting, history    time.Duration
 	trouble, profile                      string
 	reads                                 bool
-}
 
-func main() {
-	var o options
-	flag.IntVar(&o.ranks, "ranks", 100_000, "simulated ranks in all")
-	flag.IntVar(&o.jobs, "jobs", 1, "jobs that share them")
-	flag.IntVar(&o.perNode, "per-node", 128, "ranks on each node, at most")
-	flag.IntVar(&o.pages, "pages", 8, "open job pages, at most one a job")
-	flag.Float64Var(&o.lines, "lines", 0, "lines of output a second in all, spread evenly")
-	flag.IntVar(&o.printers, "printers", 0, "ranks of each node that print; 0 for all, which costs most: a row for each line")
-	flag.DurationVar(&o.interval, "interval", time.Second, "time between heartbeats")
-	flag.DurationVar(&o.warmUp, "warm-up", 10*time.Second, "time before measuring")
-	flag.DurationVar(&o.lasting, "for", 30*time.Second, "time to measure")
-	flag.DurationVar(&o.history, "history", 0, "first send this much backlog, to time -reads on a long job")
-	flag.StringVar(&o.trouble, "trouble", "healthy", fmt.Sprint("what befalls every job; one of ", simulated.Troubles()))
-	flag.StringVar(&o.profile, "profile", "", "write the server's CPU profile to this file")
-	flag.BoolVar(&o.reads, "reads", false, "afterwards, still under load, time the queries behind the job page")
-	flag.Parse()
-	measured.Main(server.Config{}, o.run)
-}
-
-// load is one run of the benchmark.
-type load struct {
-	options
 	server  *measured.Server
 	client  *simulated.Server
 	opened  []*simulated.Job
 	watches []*stopwatch // of the first jobs, which have a page open
 }
 
-func (o options) run(ctx context.Context, server *measured.Server) error {
-	if o.jobs < 1 || o.ranks < o.jobs {
+func main() {
+	var l load
+	flag.IntVar(&l.ranks, "ranks", 100_000, "simulated ranks in all")
+	flag.IntVar(&l.jobs, "jobs", 1, "jobs that share them")
+	flag.IntVar(&l.perNode, "per-node", 128, "ranks on each node, at most")
+	flag.IntVar(&l.pages, "pages", 8, "open job pages, at most one a job")
+	flag.Float64Var(&l.lines, "lines", 0, "lines of output a second in all, spread evenly")
+	flag.IntVar(&l.printers, "printers", 0, "ranks of each node that print; 0 for all, which costs most: a row for each line")
+	flag.DurationVar(&l.interval, "interval", time.Second, "time between heartbeats")
+	flag.DurationVar(&l.warmUp, "warm-up", 10*time.Second, "time before measuring")
+	flag.DurationVar(&l.lasting, "for", 30*time.Second, "time to measure")
+	flag.DurationVar(&l.history, "history", 0, "first send this much backlog, to time -reads on a long job")
+	flag.StringVar(&l.trouble, "trouble", "healthy", fmt.Sprint("what befalls every job; one of ", simulated.Troubles()))
+	flag.StringVar(&l.profile, "profile", "", "write the server's CPU profile to this file")
+	flag.BoolVar(&l.reads, "reads", false, "afterwards, still under load, time the queries behind the job page")
+	flag.Parse()
+	measured.Main(server.Config{}, l.run)
+}
+
+func (l *load) run(ctx context.Context, server *measured.Server) error {
+	if l.jobs < 1 || l.ranks < l.jobs {
 		return errors.New("there must be a job, and a rank for each job")
 	}
-	l := &load{options: o, server: server, client: simulated.NewServer(server.URL, server.Token)}
+	l.server, l.client = server, simulated.NewServer(server.URL, server.Token)
 	if err := l.open(ctx); err != nil {
 		return err
 	}
@@ -75,7 +70,7 @@ func (o options) run(ctx context.Context, server *measured.Server) error {
 	}
 	group.Go(func() error {
 		defer finish()
-		if err := l.measure(ctx); err != nil || !o.reads {
+		if err := l.measure(ctx); err != nil || !l.reads {
 			return err
 		}
 		return l.timeReads(ctx)

@@ -13,13 +13,12 @@ import (
 func (s *soak) watch(ctx context.Context, lasting time.Duration) error {
 	fmt.Printf("%8s %6s %10s %12s %12s %11s %10s %10s %6s\n",
 		"time", "jobs", "server MB", "Postgres MB", "descriptors", "history MB", "tables MB", "dead rows", "false")
-	ticker := time.NewTicker(max(lasting/reports, time.Second))
-	defer ticker.Stop()
+	tick := time.Tick(max(lasting/reports, time.Second))
 	for range reports {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-ticker.C:
+		case <-tick:
 		}
 		if err := s.printLine(context.WithoutCancel(ctx)); err != nil {
 			return err

@@ -5,7 +5,6 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
@@ -32,27 +31,20 @@ type Finding struct {
 	Fix   string `json:"fix,omitempty"`
 }
 
-// check is a group of checks.
 type check func(context.Context, identity.Env) []Finding
 
 // Examine runs every check.
-func Examine(ctx context.Context, env identity.Env) []Finding {
+func Examine(ctx context.Context, env identity.Env) (findings []Finding) {
 	checks := []check{checkNode, checkServer}
 	for _, s := range all.Schedulers {
 		checks = append(checks, checkScheduler(s))
 	}
-	var findings []Finding
 	for _, check := range checks {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		findings = append(findings, check(ctx, env)...)
 		cancel()
 	}
 	return findings
-}
-
-// Failed reports whether any finding keeps jobs from being watched.
-func Failed(findings []Finding) bool {
-	return slices.ContainsFunc(findings, func(f Finding) bool { return f.Level == Failure })
 }
 
 // topic names a check, and makes its findings.

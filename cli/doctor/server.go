@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
@@ -84,10 +85,7 @@ func checkSignIn(ctx context.Context, e endpoint.Endpoint, env identity.Env) Fin
 			return t.fail(getToken+", or start munged; "+munge.SocketVariable+" names its socket.", "there is no token, and %v", err)
 		}
 	}
-	var caller struct {
-		Role auth.Role
-		User string
-	}
+	var caller api.Caller
 	if err := client.New(e).Do(ctx, http.MethodGet, "/me", nil, &caller); err != nil {
 		return t.fail(getToken+".", "the server does not accept %s: %v", proof, err)
 	}

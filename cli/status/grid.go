@@ -19,7 +19,6 @@ const (
 	legendRanges = 6
 )
 
-// mark is how the ranks in one state are drawn.
 type mark struct {
 	glyph  string
 	colour terminal.Colour

@@ -24,16 +24,8 @@ const (
 )
 
 func healthColour(health string) terminal.Colour {
-	switch api.Health(health) {
-	case api.OK:
-		return terminal.Green
-	case api.Stalled:
-		return terminal.Yellow
-	case api.Hung:
-		return terminal.Red
-	default:
-		return terminal.Faint
-	}
+	colours := map[api.Health]terminal.Colour{api.OK: terminal.Green, api.Stalled: terminal.Yellow, api.Hung: terminal.Red}
+	return cmp.Or(colours[api.Health(health)], terminal.Faint)
 }
 
 // Jobs draws a table with a line for each job.
@@ -152,10 +144,9 @@ func groups(all []api.Group) string {
 }
 
 func lastOutput(role api.Role) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "Last output of rank %d:\n", role.Ranks.First())
+	text := fmt.Sprintf("Last output of rank %d:\n", role.Ranks.First())
 	for _, line := range role.LastOutput {
-		text.WriteString("  | " + terminal.Line(line) + "\n")
+		text += "  | " + terminal.Line(line) + "\n"
 	}
-	return text.String()
+	return text
 }

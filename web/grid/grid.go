@@ -29,20 +29,9 @@ func Modes() []Mode { return []Mode{ByState, ByCall, ByLag, ByOutput, ByCPU, ByM
 
 // Label names the mode for a person.
 func (m Mode) Label() string {
-	switch m {
-	case ByCall:
-		return "MPI call"
-	case ByLag:
-		return "Lag behind the leader"
-	case ByOutput:
-		return "Time since output"
-	case ByCPU:
-		return "CPU"
-	case ByMemory:
-		return "Memory"
-	default:
-		return "State"
-	}
+	return map[Mode]string{
+		ByState: "State", ByCall: "MPI call", ByLag: "Lag behind the leader", ByOutput: "Time since output", ByCPU: "CPU", ByMemory: "Memory",
+	}[m]
 }
 
 // Grid is one picture of all ranks.

@@ -36,7 +36,7 @@ const thumbnailPitch, thumbnailSide = 8, 7
 
 // thumbnail draws at most the given number of cells, twice as wide as high.
 func thumbnail(stored []byte, most, size int, culprits rankset.Set) *still {
-	const pitch, side = thumbnailPitch, thumbnailSide
+	const pitch = thumbnailPitch
 	states := make([]api.RankState, len(stored))
 	for i, state := range stored {
 		states[i] = api.RankState(state)
@@ -44,7 +44,7 @@ func thumbnail(stored []byte, most, size int, culprits rankset.Set) *still {
 	states = diagnose.Shrink(states, most)
 	rows := max(1, int(math.Round(math.Sqrt(float64(len(states))/2))))
 	columns := max(4, (len(states)+rows-1)/rows)
-	s := &still{side: side}
+	s := &still{side: thumbnailSide}
 	s.Width, s.Height = columns*pitch-1, rows*pitch-1
 	s.place(states, size, culprits, func(i int) (x, y int) { return i % columns * pitch, i / columns * pitch })
 	return s

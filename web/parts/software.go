@@ -1,13 +1,13 @@
 package parts
 
 import (
-	"fmt"
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
 // Setup is one MPI with one set of settings, and the nodes that run it.
@@ -19,14 +19,11 @@ type Setup struct {
 }
 
 // Setups groups the nodes that run the same, with the rarest setup first.
-func Setups(nodes []diagnose.Node) []Setup {
+func Setups(nodes []api.LaunchNode) []Setup {
 	var setups []Setup
 	index := map[[3]string]int{}
 	for _, node := range nodes {
-		setup := Setup{Library: node.Library, Watched: watched(node), Settings: settingLines(node.Settings)}
-		if setup.Library == "" {
-			setup.Library = "not known"
-		}
+		setup := Setup{Library: cmp.Or(node.Library, "not known"), Watched: watched(node), Settings: settingLines(node.Settings)}
 		key := [3]string{setup.Library, setup.Watched, setup.Settings}
 		if _, seen := index[key]; !seen {
 			index[key] = len(setups)
@@ -38,15 +35,9 @@ func Setups(nodes []diagnose.Node) []Setup {
 	return setups
 }
 
-func watched(node diagnose.Node) string {
-	text := "the probe"
-	switch node.Source {
-	case wire.FromStacks:
-		text = "stacks, without the probe"
-	case wire.FromProcess:
-		text = "process state only"
-	case wire.FromProbe:
-	}
+func watched(node api.LaunchNode) string {
+	sources := map[wire.Source]string{wire.FromStacks: "stacks, without the probe", wire.FromProcess: "process state only"}
+	text := cmp.Or(sources[node.Source], "the probe")
 	if node.Note != "" {
 		text += " (" + node.Note + ")"
 	}
@@ -56,7 +47,7 @@ func watched(node diagnose.Node) string {
 func settingLines(settings map[string]string) string {
 	var lines []string
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		lines = append(lines, fmt.Sprintf("%s=%s", name, settings[name]))
+		lines = append(lines, name+"="+settings[name])
 	}
 	return strings.Join(lines, "\n")
 }

@@ -172,7 +172,7 @@ func Verdict(v api.Verdict, wastedCoreHours float64, link RankLink) templ.Compon
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			for _, role := range first(v.Roles, 1) {
+			for _, role := range First(v.Roles, 1) {
 				if len(role.LastOutput) > 0 {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 16, "<div><h3>Last output of rank ")
 					if templ_7745c5c3_Err != nil {
@@ -216,7 +216,7 @@ func Verdict(v api.Verdict, wastedCoreHours float64, link RankLink) templ.Compon
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			for _, finding := range first(v.Findings, 8) {
+			for _, finding := range First(v.Findings, 8) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 21, "<li>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

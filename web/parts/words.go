@@ -3,18 +3,19 @@
 package parts
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// rangesShown is how much of a set of ranks is written out.
 const rangesShown = 6
 
 // Moment is a date and time in the server's zone.
@@ -27,15 +28,7 @@ func Clock(t time.Time) string { return t.Local().Format(time.TimeOnly) }
 func Number(n int) string { return humanize.Comma(int64(n)) }
 
 // Count is a number of things: "1 rank", "1,080 ranks".
-func Count(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	if strings.HasSuffix(thing, "ch") {
-		thing += "e"
-	}
-	return Number(n) + " " + thing + "s"
-}
+func Count(n int, thing string) string { return Number(n) + " " + english.PluralWord(n, thing, "") }
 
 // Hours is a number of core-hours, with as many decimals as matter.
 func Hours(h float64) string {
@@ -100,24 +93,15 @@ func Headline(health api.Health, kind api.Kind) string {
 	case !health.Alarming():
 		return "Cannot tell how this job is doing"
 	}
-	switch kind {
-	case api.MissingRank:
-		return "Waiting for a rank that has not come"
-	case api.CollectiveMismatch:
-		return "Mismatched collectives"
-	case api.Deadlock:
-		return "Deadlock"
-	case api.StuckInCollective:
-		return "Stuck inside a collective"
-	case api.StuckInInit:
-		return "Stuck in MPI_Init"
-	case api.StuckInFinalize:
-		return "Stuck in MPI_Finalize"
-	case api.Silence:
-		return "No sign of life"
-	default:
-		return "Held up"
-	}
+	return cmp.Or(map[api.Kind]string{
+		api.MissingRank:        "Waiting for a rank that has not come",
+		api.CollectiveMismatch: "Mismatched collectives",
+		api.Deadlock:           "Deadlock",
+		api.StuckInCollective:  "Stuck inside a collective",
+		api.StuckInInit:        "Stuck in MPI_Init",
+		api.StuckInFinalize:    "Stuck in MPI_Finalize",
+		api.Silence:            "No sign of life",
+	}[kind], "Held up")
 }
 
 // HealthWord is a health as a label.
@@ -143,9 +127,5 @@ func CulpritNodes(verdict api.Verdict) []string {
 	return nodes
 }
 
-// Share is part/whole as a length in SVG.
-func Share(part, whole int) string {
-	return fmt.Sprintf("%.2f%%", 100*float64(part)/float64(max(whole, 1)))
-}
-
-func first[T any](items []T, most int) []T { return items[:min(len(items), most)] }
+// First is at most so many items.
+func First[T any](items []T, most int) []T { return items[:min(len(items), most)] }

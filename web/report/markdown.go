@@ -8,7 +8,6 @@ import (
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/internal/units"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/web/parts"
 )
 
@@ -56,8 +55,7 @@ func (r Report) markdown() string {
 			d.line("- %s: %s", fact.Label, fact.Value)
 		}
 	}
-	d.groups(r.Verdict)
-	d.waits(r.Verdict)
+	d.evidence(r.Verdict)
 	d.output(r)
 	if r.Stacks != nil {
 		d.line("\n## Stacks\n\nTaken %s.", parts.Moment(r.Stacks.TakenAt))
@@ -94,30 +92,14 @@ func (d *document) verdict(r Report) {
 	}
 }
 
-func (d *document) groups(v api.Verdict) {
-	if len(v.Groups) == 0 {
-		return
-	}
-	d.line("\n## What the ranks are doing\n\n| Ranks | State | Doing | For |\n|---|---|---|---|")
-	for _, group := range head(parts.CulpritsFirst(v)) {
+func (d *document) evidence(v api.Verdict) {
+	table(d, "What the ranks are doing", "| Ranks | State | Doing | For |", parts.CulpritsFirst(v), func(group api.Group) {
 		d.line("| %s | %s | %s | %s |", parts.Ranges(group.Ranks), group.State.String(), group.Text, units.Span(units.Seconds(group.Seconds)))
-	}
-	d.rest(len(v.Groups))
-}
-
-func (d *document) waits(v api.Verdict) {
-	if len(v.Communicators) > 0 {
-		d.line("\n## Who has arrived\n\n| Communicator | Collective | Arrived | Not arrived |\n|---|---|---|---|")
-	}
-	for _, comm := range head(v.Communicators) {
+	})
+	table(d, "Who has arrived", "| Communicator | Collective | Arrived | Not arrived |", v.Communicators, func(comm api.Communicator) {
 		d.line("| %s | %s #%s | %s | %s |", comm.Name, comm.Call, fmt.Sprint(comm.Position), parts.Ranges(comm.Arrived), parts.Ranges(comm.Absent))
-	}
-	d.rest(len(v.Communicators))
-
-	if len(v.Edges) > 0 {
-		d.line("\n## Who waits for whom\n\n| Ranks | In | Wait for | Part of a cycle |\n|---|---|---|---|")
-	}
-	for _, edge := range head(v.Edges) {
+	})
+	table(d, "Who waits for whom", "| Ranks | In | Wait for | Part of a cycle |", v.Edges, func(edge api.Edge) {
 		target, cycle := parts.Ranges(edge.To), "no"
 		if edge.AnyOf {
 			target = "any of " + target
@@ -126,8 +108,7 @@ func (d *document) waits(v api.Verdict) {
 			cycle = "yes"
 		}
 		d.line("| %s | %s | %s | %s |", parts.Ranges(edge.From), edge.Call, target, cycle)
-	}
-	d.rest(len(v.Edges))
+	})
 }
 
 func (d *document) output(r Report) {
@@ -158,7 +139,7 @@ func (d *document) output(r Report) {
 	}
 }
 
-func (d *document) software(nodes []diagnose.Node) {
+func (d *document) software(nodes []api.LaunchNode) {
 	if len(nodes) > 0 {
 		d.line("\n## MPI versions and settings")
 	}
@@ -170,11 +151,17 @@ func (d *document) software(nodes []diagnose.Node) {
 	}
 }
 
-// rest counts the rows that head left out.
-func (d *document) rest(rows int) {
-	if rows > rowsShown {
-		d.line("\nAnd %s.", parts.Count(rows-rowsShown, "more row"))
+// table writes a section of four columns, unless it has no rows.
+func table[T any](d *document, title, heading string, rows []T, write func(T)) {
+	if len(rows) > 0 {
+		d.line("\n## " + title + "\n\n" + heading + "\n|---|---|---|---|")
+	}
+	for _, row := range head(rows) {
+		write(row)
+	}
+	if len(rows) > rowsShown {
+		d.line("\nAnd %s.", parts.Count(len(rows)-rowsShown, "more row"))
 	}
 }
 
-func head[T any](rows []T) []T { return rows[:min(len(rows), rowsShown)] }
+func head[T any](rows []T) []T { return parts.First(rows, rowsShown) }

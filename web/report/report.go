@@ -3,17 +3,18 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/terminal"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 	"github.com/rankwatch/rankwatch/web/parts"
 	"github.com/rankwatch/rankwatch/web/static"
@@ -27,8 +28,8 @@ type Report struct {
 
 	Verdict         api.Verdict
 	WastedCoreHours float64
-	States          []api.RankState // by rank
-	Nodes           []diagnose.Node // for their MPI and settings
+	States          []api.RankState  // by rank
+	Nodes           []api.LaunchNode // for their MPI and settings
 
 	// Output is the ranks' last lines. OutputNote says what it leaves out, or
 	// why there is none.
@@ -59,6 +60,12 @@ func ParseFormat(name string) (Format, error) {
 	default:
 		return "", fmt.Errorf("%q is not a format of the report; use html or markdown", name)
 	}
+}
+
+// FormatOf is the format that a file's name asks for, or else HTML.
+func FormatOf(file string) Format {
+	format, _ := ParseFormat(strings.TrimPrefix(filepath.Ext(file), ".")) // empty for any other
+	return cmp.Or(format, HTML)
 }
 
 // Write renders the report.

@@ -7,7 +7,6 @@ import (
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
-	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 	"github.com/rankwatch/rankwatch/web/parts"
 	"github.com/rankwatch/rankwatch/web/report"
@@ -27,7 +26,7 @@ func withText(text string) report.Report {
 			Edges:         []api.Edge{{From: rankset.Of(0), To: one, Call: text}},
 			Findings:      []api.Finding{{Text: text}},
 		},
-		Nodes:  []diagnose.Node{{Name: text, Library: text, Note: text, Settings: map[string]string{"UCX_TLS": text}}},
+		Nodes:  []api.LaunchNode{{Name: text, Library: text, Note: text, Settings: map[string]string{"UCX_TLS": text}}},
 		Output: []parts.FoldedLine{{Text: text, Ranks: one}},
 		Stacks: &stacktree.Tree{
 			Size: 2, Ranks: one,

@@ -89,11 +89,7 @@ func (s *Server) Open(ctx context.Context, spec Spec) (*Job, error) {
 		Age: max(spec.History, -spec.TroubleAfter),
 	}}
 	link := uplink.New(s.endpoint, hello)
-	var welcome wire.Welcome
-	err := s.retry(ctx, func() (err error) {
-		welcome, err = link.Hello(ctx)
-		return err
-	})
+	welcome, err := retry(ctx, s, func() (wire.Welcome, error) { return link.Hello(ctx) })
 	if err != nil {
 		return nil, fmt.Errorf("open a simulated job: %w", err)
 	}
@@ -148,7 +144,8 @@ func (j *Job) End(ctx context.Context) error {
 			return err
 		}
 	}
-	return j.server.retry(ctx, func() error { return j.link.End(ctx, end) })
+	_, err := retry(ctx, j.server, func() (any, error) { return nil, j.link.End(ctx, end) })
+	return err
 }
 
 func (j *Job) onEachNode(ctx context.Context, atOnce int, work func(*node, context.Context) error) error {

@@ -38,7 +38,6 @@ type node struct {
 	recent    []wire.Step // the same on every communicator
 }
 
-// rank is what a node remembers about one of its ranks.
 type rank struct {
 	number    int32
 	rssMiB    uint32
@@ -81,7 +80,7 @@ func (n *node) run(ctx context.Context) error {
 }
 
 func (n *node) beat(ctx context.Context, final bool) error {
-	if !n.introduced {
+	if !n.introduced && n.job.spec.History > 0 {
 		if err := n.sendHistory(ctx); err != nil {
 			return err
 		}
@@ -100,9 +99,6 @@ func (n *node) lost(at time.Duration) bool {
 }
 
 func (n *node) sendHistory(ctx context.Context) error {
-	if n.job.spec.History == 0 {
-		return nil
-	}
 	var frames []wire.Frame
 	for at, end := n.at, n.job.now(); at < end && !n.lost(at); at += n.interval {
 		frames = append(frames, n.sample(at, false))
@@ -129,15 +125,13 @@ func (n *node) send(ctx context.Context, frames []wire.Frame, final bool) error 
 		}
 	}
 	server := n.job.server
-	var ack wire.Ack
-	err := server.retry(ctx, func() error {
+	ack, err := retry(ctx, server, func() (wire.Ack, error) {
 		batch.Now = n.job.now()
 		encoded, err := wire.EncodeBatch(batch)
 		if err != nil {
-			return backoff.Permanent(err)
+			return wire.Ack{}, backoff.Permanent(err)
 		}
-		ack, err = n.job.link.SendBatch(ctx, encoded)
-		return err
+		return n.job.link.SendBatch(ctx, encoded)
 	})
 	if err != nil {
 		return err

@@ -38,13 +38,12 @@ func (s *Server) UseTLS(config *tls.Config) {
 func (s *Server) Close() { s.endpoint.HTTP.CloseIdleConnections() }
 
 // retry tries for a minute, as long as the server might yet take the request.
-func (s *Server) retry(ctx context.Context, request func() error) error {
-	_, err := backoff.Retry(ctx, func() (any, error) {
-		err := request()
+func retry[T any](ctx context.Context, s *Server, request func() (T, error)) (T, error) {
+	return backoff.Retry(ctx, func() (T, error) {
+		answer, err := request()
 		if status := httpclient.Status(err); status != 0 && status < http.StatusInternalServerError && status != http.StatusTooManyRequests {
 			err = backoff.Permanent(err)
 		}
-		return nil, err
+		return answer, err
 	}, backoff.WithMaxElapsedTime(time.Minute), backoff.WithNotify(func(error, time.Duration) { s.Retries.Add(1) }))
-	return err
 }

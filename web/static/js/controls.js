@@ -3,11 +3,11 @@
 import { need, on, recall, remember } from "./dom.js";
 import { holds } from "./ranges.js";
 
-// In the order of diagnose.RankState.
+// In the order of api.RankState.
 const states = ["missing", "starting", "running", "stuck", "waiting", "silent", "stopped", "lost", "exited", "failed"];
 const zoomStep = 1.6;
 
-/** @typedef {import("./grid.js").Grid} Grid */
+/** @import { Grid } from "./grid.js" */
 
 /**
  * @param {Grid} grid
@@ -31,10 +31,7 @@ export function control(grid, open) {
   on("pointerout", "[data-ranks]", () => grid.light(""));
 }
 
-/**
- * @param {Grid} grid
- * @param {(rank: number) => void} open
- */
+/** @type {typeof control} */
 function controlPointer(grid, open) {
   const { canvas } = grid;
   canvas.addEventListener("pointermove", (event) => showTip(grid, grid.rankAt(event)));
@@ -52,10 +49,7 @@ function controlPointer(grid, open) {
   }, { passive: false });
 }
 
-/**
- * @param {Grid} grid
- * @param {(rank: number) => void} open
- */
+/** @type {typeof control} */
 function controlKeys(grid, open) {
   /** @type {Record<string, () => void>} */
   const actions = {
@@ -83,10 +77,7 @@ function controlKeys(grid, open) {
   grid.canvas.addEventListener("blur", () => showTip(grid, -1));
 }
 
-/**
- * @param {Grid} grid
- * @param {(rank: number) => void} open
- */
+/** @type {typeof control} */
 function controlJump(grid, open) {
   const jump = need("jump", HTMLInputElement);
   jump.addEventListener("input", () => (jump.max = String(grid.cells.length - 1)));

@@ -38,7 +38,7 @@ export class Grid {
 
   constructor() {
     const restyle = () => {
-      this.#painter.reset();
+      this.#painter = new Painter(this.canvas);
       this.repaint();
     };
     document.addEventListener("theme", restyle);
@@ -203,7 +203,7 @@ export class Grid {
     this.canvas.style.width = `${width / scale}px`;
     this.canvas.style.height = this.#view.style.height = `${height / scale}px`;
     this.#space.style.height = `${whole / scale}px`;
-    this.#painter.reset();
+    this.#painter = new Painter(this.canvas);
     this.repaint();
   }
 }

@@ -4,7 +4,7 @@
 import { Palette, pixel } from "./palette.js";
 
 /**
- * @typedef {object} Scene
+ * @typedef {object} GridState
  * @property {import("./layout.js").Layout} layout
  * @property {Uint8Array} cells
  * @property {import("./live.js").Key[]} legend
@@ -26,7 +26,7 @@ const namedCulprits = 1;
 /** The room left round the cells for outlines and pins, in CSS pixels. */
 export const inset = 4;
 
-/** Owns the canvas. */
+/** Paints for one theme, font and size of cells. */
 export class Painter {
   #palette = new Palette();
   /** @type {ImageData | undefined} */
@@ -40,32 +40,26 @@ export class Painter {
     this.#context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   }
 
-  /** Forgets what depends on the theme, the font or the size of cells. */
-  reset() {
-    this.#palette = new Palette();
-    this.#tiles.clear();
-  }
-
-  /** @param {Scene} scene */
-  paint(scene) {
+  /** @param {GridState} grid */
+  paint(grid) {
     const context = this.#context;
     const margin = Math.round(inset * devicePixelRatio);
-    const small = scene.layout.side < shapedFrom * devicePixelRatio;
+    const small = grid.layout.side < shapedFrom * devicePixelRatio;
     context.reset();
-    if (small) this.#paintPixels(scene, margin);
-    context.translate(margin, margin - scene.top);
+    if (small) this.#paintPixels(grid, margin);
+    context.translate(margin, margin - grid.top);
     context.textBaseline = "middle";
-    if (!small) this.#paintTiles(scene);
-    if (scene.layout.label) this.#paintNames(scene);
-    if (small) this.#paintPins(scene);
-    else this.#outlineCulprits(scene);
-    const unnumbered = scene.layout.side < numberedFrom * devicePixelRatio;
-    if (unnumbered && scene.culprits.length <= namedCulprits) scene.culprits.forEach((rank) => this.#callOut(scene, rank));
-    if (scene.cursor >= 0) this.#outline(scene.layout, scene.cursor, this.#palette.accent);
+    if (!small) this.#paintTiles(grid);
+    if (grid.layout.label) this.#paintNames(grid);
+    if (small) this.#paintPins(grid);
+    else this.#outlineCulprits(grid);
+    const unnumbered = grid.layout.side < numberedFrom * devicePixelRatio;
+    if (unnumbered && grid.culprits.length <= namedCulprits) grid.culprits.forEach((rank) => this.#callOut(grid, rank));
+    if (grid.cursor >= 0) this.#outline(grid.layout, grid.cursor, this.#palette.accent);
   }
 
   /**
-   * @param {Scene} scene
+   * @param {GridState} grid
    * @param {number} margin
    */
   #paintPixels({ layout, cells, legend, dimmed, top }, margin) {
@@ -92,7 +86,7 @@ export class Painter {
     this.#context.putImageData(this.#image, 0, 0);
   }
 
-  /** @param {Scene} scene */
+  /** @param {GridState} grid */
   #paintTiles({ layout, cells, legend, dimmed, top }) {
     const context = this.#context;
     const { x, y, side } = layout;
@@ -122,15 +116,12 @@ export class Painter {
    */
   #tile(key, side, numbered) {
     const name = `${key.class} ${key.mark} ${side}`;
-    let tile = this.#tiles.get(name);
-    if (!tile) {
-      tile = drawTile(this.#palette.look(key), side, numbered, this.#palette.font);
-      this.#tiles.set(name, tile);
-    }
+    const tile = this.#tiles.get(name) ?? drawTile(this.#palette.look(key), side, numbered, this.#palette.font);
+    this.#tiles.set(name, tile);
     return tile;
   }
 
-  /** @param {Scene} scene */
+  /** @param {GridState} grid */
   #paintNames({ layout, top }) {
     const context = this.#context;
     const letters = Math.floor(layout.blockWidth / (6.6 * devicePixelRatio));
@@ -145,7 +136,7 @@ export class Painter {
     });
   }
 
-  /** @param {Scene} scene */
+  /** @param {GridState} grid */
   #outlineCulprits({ layout, culprits, top }) {
     for (const rank of culprits) {
       const y = layout.y[rank];
@@ -174,21 +165,21 @@ export class Painter {
   /**
    * Enlarges the culprits and the ranks that are unlike the rest, which could
    * otherwise be one pixel among 100,000.
-   * @param {Scene} scene
+   * @param {GridState} grid
    */
-  #paintPins(scene) {
-    const { cells, legend, culprits } = scene;
+  #paintPins(grid) {
+    const { cells, legend, culprits } = grid;
     for (const key of legend.filter(({ count }) => count <= rareCount)) {
       for (let rank = 0; rank < cells.length; rank++) {
-        if (cells[rank] >> 4 === key.code && !scene.dimmed(rank)) this.#pin(scene, rank, false);
+        if (cells[rank] >> 4 === key.code && !grid.dimmed(rank)) this.#pin(grid, rank, false);
       }
     }
     const stride = Math.ceil(culprits.length / mostPins);
-    for (let i = 0; i < culprits.length; i += stride) this.#pin(scene, culprits[i], true);
+    for (let i = 0; i < culprits.length; i += stride) this.#pin(grid, culprits[i], true);
   }
 
   /**
-   * @param {Scene} scene
+   * @param {GridState} grid
    * @param {number} rank
    * @param {boolean} ringed
    */
@@ -209,7 +200,7 @@ export class Painter {
   }
 
   /**
-   * @param {Scene} scene
+   * @param {GridState} grid
    * @param {number} rank
    */
   #callOut({ layout }, rank) {

@@ -1,9 +1,6 @@
 // Sets of ranks, written as ranges: "0-63,96".
 
-/**
- * Lists the ranks of a set.
- * @param {string} text
- */
+/** @param {string} text */
 export function expand(text) {
   const ranks = [];
   for (const [first, last] of parse(text)) {
@@ -13,7 +10,6 @@ export function expand(text) {
 }
 
 /**
- * Reports whether a set holds a rank.
  * @param {string} text
  * @param {number} rank
  */

@@ -1,4 +1,4 @@
-package logs
+package cli
 
 import (
 	"context"
@@ -15,9 +15,9 @@ import (
 // end yet, such as a prompt, is printed as it is.
 const quietRounds = 2
 
-// reader is the place reached in one launch's output.
-type reader struct {
-	*printer
+// logReader is the place reached in one launch's output.
+type logReader struct {
+	*logPrinter
 	launch api.Launch
 
 	cursor     string
@@ -29,18 +29,12 @@ type reader struct {
 	finished   bool
 }
 
-func newReader(p *printer) *reader {
-	r := &reader{printer: p}
-	r.splitter = output.NewSplitter(func(line output.Line) { r.lines = append(r.lines, line) })
-	return r
-}
-
 // catchUp prints all that the server has. With last, it is the final call that does.
-func (r *reader) catchUp(ctx context.Context, last bool) error {
+func (r *logReader) catchUp(ctx context.Context, last bool) error {
 	for more := !r.finished; more; {
-		tailing := r.cursor == "" && r.Tail >= 0
+		tailing := r.cursor == "" && r.tail >= 0
 		page, err := r.client.Output(ctx, client.OutputQuery{
-			JobID: r.jobID, LaunchID: r.launch.ID, Rank: r.Rank, Stream: r.Stream, Cursor: r.cursor, Newest: tailing,
+			JobID: r.jobID, LaunchID: r.launch.ID, Rank: r.rank, Stream: r.stream, Cursor: r.cursor, Newest: tailing,
 		})
 		if err != nil {
 			return err
@@ -49,7 +43,7 @@ func (r *reader) catchUp(ctx context.Context, last bool) error {
 		r.finished = last && !more
 		r.split(page)
 		if tailing {
-			r.lines = r.lines[max(len(r.lines)-r.Tail, 0):]
+			r.lines = r.lines[max(len(r.lines)-r.tail, 0):]
 		}
 		r.printLines()
 		if r.finished {
@@ -59,7 +53,7 @@ func (r *reader) catchUp(ctx context.Context, last bool) error {
 	return nil
 }
 
-func (r *reader) split(page api.OutputPage) {
+func (r *logReader) split(page api.OutputPage) {
 	r.incomplete = r.incomplete.Union(page.Incomplete)
 	r.quiet++
 	for _, piece := range page.Pieces {
@@ -73,7 +67,7 @@ func (r *reader) split(page api.OutputPage) {
 	}
 }
 
-func (r *reader) printLines() {
+func (r *logReader) printLines() {
 	for _, line := range r.lines {
 		if r.launches > 1 && r.current != r.launch.ID {
 			fmt.Fprintf(r.out, "==> launch %d: %s <==\n", r.launch.ID, terminal.Line(r.launch.Command))
@@ -84,25 +78,25 @@ func (r *reader) printLines() {
 	r.lines = r.lines[:0]
 }
 
-func (r *reader) format(line output.Line) string {
+func (r *logReader) format(line output.Line) string {
 	text := string(line.Data)
 	if line.Gap > 0 {
 		text = output.GapMarker(line.Gap)
 	}
 	// One rank's raw bytes get no line break that the rank did not write.
-	if exact := r.Raw && r.Rank >= 0; !exact || !line.Open {
+	if exact := r.raw && r.rank >= 0; !exact || !line.Open {
 		text += "\n"
 	}
-	if !r.Raw {
+	if !r.raw {
 		text = terminal.Text(text)
 	}
-	if r.Rank < 0 {
+	if r.rank < 0 {
 		text = line.Label() + text
 	}
 	return text
 }
 
-func (r *reader) remark(page api.OutputPage) {
+func (r *logReader) remark(page api.OutputPage) {
 	if page.Removed != "" {
 		r.note("%s", page.Removed)
 	}
