@@ -80,7 +80,7 @@ func detailsPage(s *jobPage, nodes []api.LaunchNode) templ.Component {
 					}
 					return nil
 				})
-				templ_7745c5c3_Err = parts.Card("incidents", "Incidents", "list").Render(templ.WithChildren(ctx, templ_7745c5c3_Var3), templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = parts.Card("job-incidents", "Incidents", "list").Render(templ.WithChildren(ctx, templ_7745c5c3_Var3), templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
@@ -64,15 +63,6 @@ func (s *jobPage) look(ctx context.Context) (err error) {
 	s.view, err = s.View(ctx)
 	s.view.At = cmp.Or(s.view.At, time.Now())
 	return err
-}
-
-// lastIncident returns the launch's newest incident, or nil.
-func (s *jobPage) lastIncident() *api.Incident {
-	i := slices.IndexFunc(s.incidents, func(i api.Incident) bool { return i.LaunchID == s.Launch.ID })
-	if i < 0 {
-		return nil
-	}
-	return &s.incidents[i]
 }
 
 func (s *jobPage) name() string { return jobName(s.Job.Name, s.Job.ID) }

@@ -124,8 +124,6 @@ func (p *Pages) listLive(ctx context.Context, o *overview, filter read.JobFilter
 	return err
 }
 
-func (o *overview) empty() bool { return len(o.alarms)+len(o.calm)+len(o.finished) == 0 }
-
 func (o *overview) title() string {
 	if held := o.byHealth[api.Hung] + o.byHealth[api.Stalled]; held > 0 {
 		return parts.Count(held, "job") + " held up"

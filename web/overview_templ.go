@@ -165,7 +165,7 @@ func overviewPage(o *overview) templ.Component {
 					return templ_7745c5c3_Err
 				}
 			}
-			if o.empty() {
+			if len(o.alarms)+len(o.calm)+len(o.finished) == 0 {
 				templ_7745c5c3_Err = noJobs().Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
