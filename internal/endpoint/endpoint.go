@@ -5,17 +5,12 @@ package endpoint
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
-	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -166,36 +161,4 @@ func (e Endpoint) Connect() (Endpoint, error) {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return e, nil
-}
-
-var fingerprintForm = regexp.MustCompile(`^sha256//[A-Za-z0-9+/]{43}=$`)
-
-// Fingerprint names a certificate by its public key, as curl's --pinnedpubkey does.
-func Fingerprint(certificate *x509.Certificate) string {
-	sum := sha256.Sum256(certificate.RawSubjectPublicKeyInfo)
-	return "sha256//" + base64.StdEncoding.EncodeToString(sum[:])
-}
-
-func (e Endpoint) checkFingerprint(connection tls.ConnectionState) error {
-	if Fingerprint(connection.PeerCertificates[0]) == e.Fingerprint {
-		return nil
-	}
-	return &tls.CertificateVerificationError{
-		Err: fmt.Errorf("it does not have the fingerprint %s: this is another server, or it has been given a new certificate", e.Fingerprint),
-	}
-}
-
-func trust(path string) (*x509.CertPool, error) {
-	certificates, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("read the site's CA: %w", err)
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	if !roots.AppendCertsFromPEM(certificates) {
-		return nil, fmt.Errorf("read the site's CA: %s holds no PEM certificate", path)
-	}
-	return roots, nil
 }
