@@ -14,16 +14,15 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rankwatch/rankwatch/bench/measured"
-	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
+	"github.com/rankwatch/rankwatch/bench/simulated"
 	"github.com/rankwatch/rankwatch/server"
 )
 
 type load struct {
 	ranks, jobs, perNode, pages, printers int
 	lines                                 float64
-	interval, warmUp, lasting, history    time.Duration
+	interval, warmUp, lasting             time.Duration
 	trouble, profile                      string
-	reads                                 bool
 
 	server  *measured.Server
 	client  *simulated.Server
@@ -42,10 +41,8 @@ func main() {
 	flag.DurationVar(&l.interval, "interval", time.Second, "time between heartbeats")
 	flag.DurationVar(&l.warmUp, "warm-up", 10*time.Second, "time before measuring")
 	flag.DurationVar(&l.lasting, "for", 30*time.Second, "time to measure")
-	flag.DurationVar(&l.history, "history", 0, "first send this much backlog, to time -reads on a long job")
 	flag.StringVar(&l.trouble, "trouble", "healthy", fmt.Sprint("what befalls every job; one of ", simulated.Troubles()))
 	flag.StringVar(&l.profile, "profile", "", "write the server's CPU profile to this file")
-	flag.BoolVar(&l.reads, "reads", false, "afterwards, still under load, time the queries behind the job page")
 	flag.Parse()
 	measured.Main(server.Config{}, l.run)
 }
@@ -70,10 +67,7 @@ func (l *load) run(ctx context.Context, server *measured.Server) error {
 	}
 	group.Go(func() error {
 		defer finish()
-		if err := l.measure(ctx); err != nil || !l.reads {
-			return err
-		}
-		return l.timeReads(ctx)
+		return l.measure(ctx)
 	})
 	return group.Wait()
 }
@@ -86,9 +80,9 @@ func (l *load) open(ctx context.Context) error {
 	for i := range l.jobs {
 		spec := simulated.Spec{
 			Ranks: l.ranks / l.jobs, RanksPerNode: l.perNode, Interval: l.interval, LinesPerSecond: l.lines / float64(l.jobs),
-			Trouble: simulated.Trouble(l.trouble), TroubleAfter: -time.Minute, History: l.history, Printers: l.printers,
+			Trouble: simulated.Trouble(l.trouble), TroubleAfter: -time.Minute, Printers: l.printers,
 		}
-		if i < l.pages && spec.Trouble == simulated.Healthy && l.history == 0 {
+		if i < l.pages && spec.Trouble == simulated.Healthy {
 			watch := &stopwatch{ranksPerNode: l.perNode, unseen: map[int][]stamped{}}
 			l.watches, spec.Edit = append(l.watches, watch), watch.stamp
 		}

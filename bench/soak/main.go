@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rankwatch/rankwatch/bench/measured"
-	"github.com/rankwatch/rankwatch/bench/simulate/simulated"
+	"github.com/rankwatch/rankwatch/bench/simulated"
 	"github.com/rankwatch/rankwatch/server"
 )
 

@@ -25,14 +25,12 @@ var imports = map[string]string{
 	"collectors/identity":  "",
 	"collectors/scheduler": "collectors/identity",
 
-	"migrations":       "",
-	"server/connlimit": "server/problem",
-	"server/loop":      "",
-	"server/problem":   "",
-	"server/postgres":  "pgx migrations",
-	"server/indexed":   "pgx server/postgres",
-	"server/events":    "pgx server/postgres",
-	"server/auth":      "pgx server/loop server/postgres server/problem",
+	"migrations":      "",
+	"server/loop":     "",
+	"server/problem":  "",
+	"server/postgres": "pgx migrations server/loop",
+	"server/events":   "pgx server/postgres",
+	"server/auth":     "pgx server/loop server/postgres server/problem",
 
 	// These are pure.
 	"server/stacktree": "",
@@ -41,11 +39,11 @@ var imports = map[string]string{
 	"server/explain":   "server/diagnose",
 
 	// These store what collectors send.
-	"server/output": "pgx server/indexed server/postgres",
-	"server/frames": "pgx server/diagnose server/indexed server/postgres",
-	"server/jobs":   "pgx collectors/scheduler/all server/events server/indexed server/output server/postgres",
+	"server/output": "pgx server/postgres",
+	"server/frames": "pgx server/diagnose server/postgres",
+	"server/jobs":   "pgx collectors/scheduler/all server/events server/output server/postgres",
 	"server/ingest": "pgx server/auth server/frames server/jobs server/loop server/output server/problem",
-	"server/stacks": "pgx server/auth server/diagnose server/events server/frames server/loop server/postgres server/problem server/stacktree",
+	"server/stacks": "pgx server/auth server/diagnose server/frames server/loop server/postgres server/problem server/stacktree",
 
 	// These decide, and act.
 	"server/views": "pgx collectors/scheduler/all server/diagnose server/explain server/frames server/jobs server/problem server/stacks server/stacktree",
@@ -57,8 +55,8 @@ var imports = map[string]string{
 	"server/retention": "pgx server/events server/frames server/jobs server/judge server/loop server/output server/policy server/postgres server/stacks",
 
 	// A person's request goes through one of these two.
-	"server/read": "pgx server/auth server/diagnose server/events server/frames server/jobs server/output server/problem server/profile " +
-		"server/stacks server/stacktree server/views",
+	"server/read": "pgx server/auth server/diagnose server/events server/frames server/jobs server/output server/postgres server/problem " +
+		"server/profile server/stacks server/stacktree server/views",
 	"server/act": "pgx server/auth server/jobs server/judge server/output server/policy server/read server/retention server/stacks server/stacktree",
 
 	// These only present. With no driver, what they import of the stores is types.

@@ -2,7 +2,6 @@ package simulated
 
 import (
 	"context"
-	"crypto/tls"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -27,11 +26,6 @@ type Server struct {
 func NewServer(url, token string) *Server {
 	transport := &http.Transport{MaxIdleConnsPerHost: 1 << 16, IdleConnTimeout: time.Minute, DisableCompression: true}
 	return &Server{endpoint: endpoint.Endpoint{URL: url, Token: token, HTTP: &http.Client{Transport: transport, Timeout: 30 * time.Second}}}
-}
-
-// UseTLS sets how an https server is checked. Call it before Open.
-func (s *Server) UseTLS(config *tls.Config) {
-	s.endpoint.HTTP.Transport.(*http.Transport).TLSClientConfig = config
 }
 
 // Close closes the connections that are not in use.
