@@ -28,7 +28,13 @@ func Clock(t time.Time) string { return t.Local().Format(time.TimeOnly) }
 func Number(n int) string { return humanize.Comma(int64(n)) }
 
 // Count is a number of things: "1 rank", "1,080 ranks".
-func Count(n int, thing string) string { return Number(n) + " " + english.PluralWord(n, thing, "") }
+func Count(n int, thing string) string {
+	ending := "s"
+	if strings.HasSuffix(thing, "ch") {
+		ending = "es"
+	}
+	return Number(n) + " " + english.PluralWord(n, thing, thing+ending)
+}
 
 // Hours is a number of core-hours, with as many decimals as matter.
 func Hours(h float64) string {
