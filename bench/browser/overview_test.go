@@ -6,6 +6,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
 	"github.com/rankwatch/rankwatch/e2e/rig"
+	"github.com/rankwatch/rankwatch/internal/units"
 )
 
 // madeUpJobs are 100,000 finished jobs and 2,000 running ones, of which one in
@@ -49,7 +50,11 @@ func BenchmarkOverview(b *testing.B) {
 
 	tab := chromium.Open(b)
 	tab.Go(server.SignInLink(b))
-	tab.Go(server.URL)
-	tab.Sees("#counts", "Hung 40", "OK 1,960")
-	b.ReportMetric(chromium.Value[float64](tab, `performance.getEntriesByType("navigation")[0].loadEventEnd`), "load-ms")
+	var loads []time.Duration
+	for range 9 {
+		tab.Go(server.URL)
+		tab.Sees("#counts", "Hung 40", "OK 1,960")
+		loads = append(loads, units.Seconds(chromium.Value[float64](tab, `performance.getEntriesByType("navigation")[0].loadEventEnd / 1000`)))
+	}
+	b.ReportMetric(milliseconds(median(loads)), "load-ms")
 }
