@@ -77,8 +77,8 @@ func pendingOps(detail *wire.Detail) []wire.Op {
 
 func message(e entry, op wire.Op, worldRanks map[commRank]int32) Message {
 	m := Message{Rank: e.rank, Call: op.Call, Send: op.Kind == wire.Send, Peer: op.Peer, Tag: op.Tag, Bytes: op.Bytes}
+	m.Comm = e.beat.Detail.CommName(op.Comm)
 	if op.Comm == wire.World {
-		m.Comm = "MPI_COMM_WORLD"
 		return m
 	}
 	peer := commRank{comm: op.Comm, rank: op.Peer}
@@ -86,7 +86,6 @@ func message(e entry, op wire.Op, worldRanks map[commRank]int32) Message {
 		if comm.ID != op.Comm {
 			continue
 		}
-		m.Comm = cmp.Or(comm.Name, fmt.Sprintf("a communicator of %d", comm.Size))
 		if peer.side = comm.Side; comm.RemoteSize > 0 {
 			peer.side = 1 - comm.Side
 		}

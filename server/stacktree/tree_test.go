@@ -146,6 +146,19 @@ func TestPendingMessagesNamePeersByWorldRank(t *testing.T) {
 	}
 }
 
+func TestPendingMessagesTellCommunicatorsApartAsVerdictsDo(t *testing.T) {
+	detail := &wire.Detail{Full: true, Comms: []wire.Comm{{ID: 0x4d, Name: "row"}, {ID: 0x4e, Name: "row"}, {ID: 0x4f}}}
+	for _, comm := range detail.Comms {
+		detail.Pending = append(detail.Pending, wire.Op{Call: "MPI_Irecv", Kind: wire.Receive, Comm: comm.ID})
+	}
+	text := Merge(1, []Node{{Ranks: []wire.Rank{{Detail: detail}}}}, time.Time{}).Text(false)
+	for _, want := range []string{"on row [004d]", "on row [004e]", "on communicator 004f"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in\n%s", want, text)
+		}
+	}
+}
+
 func TestATreeStaysSmallWhenEveryRankIsElsewhere(t *testing.T) {
 	var node Node
 	for rank := range int32(5000) {
