@@ -45,7 +45,7 @@ func nodesPage(nodes []api.SuspectNode, days int) templ.Component {
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 1, "<header class=\"title\"><h1>Nodes</h1><p class=\"muted\">Hosts that keep turning up. A bad node hits many users; a bug follows one.</p><div class=\"segments push\">")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 1, "<header class=\"title\"><h1>Nodes</h1><p class=\"muted\">Those that keep turning up. A bad node hits many users; a bug follows one.</p><div class=\"segments push\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -10,7 +10,7 @@ import (
 
 func (s *API) mountNodes() {
 	answer(s, auth.ReadJobs, get("Nodes", "list-suspect-nodes", "/nodes/suspects", "List suspect nodes",
-		"Hosts that were a culprit, a straggler or lost in the jobs that the caller may see. "+
+		"Nodes that were a culprit, a straggler or lost in the jobs that the caller may see. "+
 			"Those that hit the most users come first, then the most jobs."), s.listSuspects)
 }
 
