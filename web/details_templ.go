@@ -55,7 +55,7 @@ func detailsPage(s *jobPage, nodes []api.LaunchNode) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if len(s.Launches) > 1 {
+			if len(s.launches) > 1 {
 				templ_7745c5c3_Err = launchList(s).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -144,7 +144,7 @@ func launchList(s *jobPage) templ.Component {
 					}()
 				}
 				ctx = templ.InitializeContext(ctx)
-				for _, launch := range slices.Backward(s.Launches[max(0, len(s.Launches)-200):]) {
+				for _, launch := range slices.Backward(s.launches[max(0, len(s.launches)-200):]) {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 3, "<tr><td class=\"story\"><a class=\"mono\" href=\"")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err

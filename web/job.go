@@ -20,6 +20,7 @@ const incidentsShown = 20
 // jobPage is what each of a job's pages starts from.
 type jobPage struct {
 	*read.Selection
+	launches  []api.Launch   // oldest first
 	incidents []api.Incident // the job's newest
 	view      read.View      // filled by look
 }
@@ -49,8 +50,12 @@ func (p *Pages) findJob(ctx context.Context, at string) (*jobPage, error) {
 	if second != 0 {
 		sel = sel.Replay(time.Unix(min(max(second, sel.Launch.StartedAt.Unix()), sel.End().Unix()), 0))
 	}
+	launches, err := sel.Launches(ctx)
+	if err != nil {
+		return nil, err
+	}
 	incidents, _, err := p.read.Incidents(ctx, auth.From(ctx), read.IncidentFilter{JobID: sel.Job.ID}, read.Page{Limit: incidentsShown})
-	return &jobPage{Selection: sel, incidents: incidents}, err
+	return &jobPage{Selection: sel, launches: launches, incidents: incidents}, err
 }
 
 func showDetails(ctx context.Context, s *jobPage) (templ.Component, error) {

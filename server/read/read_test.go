@@ -123,6 +123,27 @@ func TestSuspectNodes(t *testing.T) {
 }
 
 // A route's rule is not all that stands between a caller and a job.
+func TestSelectChoosesALaunch(t *testing.T) {
+	db := site(t)
+	if _, err := db.Exec(t.Context(), `INSERT INTO launches (job_id, key) VALUES (1, 'later'), (2, 'first'), (2, 'last')`); err != nil {
+		t.Fatal(err)
+	}
+	for query, want := range map[read.Query]int64{
+		{JobID: 1}:              1, // it speaks for the job
+		{JobID: 1, LaunchID: 2}: 2,
+		{JobID: 2}:              4, // none speaks for it yet
+		{JobID: 3}:              0,
+	} {
+		s, err := read.New(db, nil).Select(t.Context(), admin, query)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if s.Launch.ID != want {
+			t.Errorf("%+v gives launch %d, want %d", query, s.Launch.ID, want)
+		}
+	}
+}
+
 func TestTheReaderItselfRefuses(t *testing.T) {
 	ctx, r := t.Context(), read.New(site(t), nil)
 	for _, who := range []auth.Principal{{}, bob, {Role: auth.RoleJob, User: "ann", JobID: 3}} {

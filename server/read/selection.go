@@ -3,7 +3,6 @@ package read
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -23,11 +22,10 @@ type Query struct {
 }
 
 // Selection is one launch of a job at one moment, for one caller. All that its
-// methods return is of that launch.
+// methods return, but for Launches, is of that launch.
 type Selection struct {
-	Job      api.Job
-	Launches []api.Launch // oldest first
-	Launch   api.Launch   // before the job's first, its ID is 0, which nothing is stored under
+	Job    api.Job
+	Launch api.Launch // before the job's first, its ID is 0, which nothing is stored under
 	// At is the moment being replayed, or zero for the latest.
 	At time.Time
 	// Past is set when the moment is the kept evidence of an incident that is over:
@@ -44,17 +42,10 @@ func (r *Reader) Select(ctx context.Context, who auth.Principal, q Query) (s *Se
 	if s.Job, err = r.Job(ctx, who, q.JobID); err != nil {
 		return nil, err
 	}
-	s.Launches, err = query[api.Launch](ctx, r, "a job's launches", `
-		SELECT id, job_id, key, command, size, started_at, ended_at, health,
-		       CASE WHEN health IN ('stalled', 'hung') THEN coalesce(verdict->>'summary', '') ELSE '' END AS trouble
-		FROM launches WHERE job_id = $1 ORDER BY id`, q.JobID)
-	if err != nil {
-		return nil, err
-	}
 	if q.IncidentID != 0 {
 		return s, s.chooseIncident(ctx, q.IncidentID)
 	}
-	if err := s.chooseLaunch(q.LaunchID); err != nil || s.Launch.EndedAt == nil {
+	if err := s.chooseLaunch(ctx, q.LaunchID); err != nil || s.Launch.EndedAt == nil {
 		return s, err
 	}
 	last, _, err := r.Incidents(ctx, who, IncidentFilter{LaunchID: s.Launch.ID}, Page{Limit: 1})
@@ -64,18 +55,24 @@ func (r *Reader) Select(ctx context.Context, who auth.Principal, q Query) (s *Se
 	return s, err
 }
 
-func (s *Selection) chooseLaunch(asked int64) error {
-	id := cmp.Or(asked, s.Job.LaunchID)
-	i := slices.IndexFunc(s.Launches, func(l api.Launch) bool { return l.ID == id })
-	switch {
-	case i >= 0:
-		s.Launch = s.Launches[i]
-	case asked != 0:
-		return notFound("launch %d of job %d", asked, s.Job.ID)
-	case len(s.Launches) > 0:
-		s.Launch = s.Launches[len(s.Launches)-1]
+const selectLaunches = `
+	SELECT id, job_id, key, command, size, started_at, ended_at, health,
+	       CASE WHEN health IN ('stalled', 'hung') THEN coalesce(verdict->>'summary', '') ELSE '' END AS trouble
+	FROM launches WHERE job_id = $1 `
+
+func (s *Selection) chooseLaunch(ctx context.Context, asked int64) error {
+	// The + 0 keeps Postgres from walking back through the ids of all jobs' launches.
+	found, err := query[api.Launch](ctx, s.reader, "a launch", selectLaunches+`
+		AND id = coalesce(nullif($2::bigint, 0), (SELECT max(id + 0) FROM launches WHERE job_id = $1))`, s.Job.ID, cmp.Or(asked, s.Job.LaunchID))
+	if len(found) > 0 || asked != 0 {
+		s.Launch, err = first(found, err, "launch %d of job %d", asked, s.Job.ID)
 	}
-	return nil
+	return err
+}
+
+// Launches returns all of the job's, oldest first.
+func (s *Selection) Launches(ctx context.Context) ([]api.Launch, error) {
+	return query[api.Launch](ctx, s.reader, "a job's launches", selectLaunches+"ORDER BY id", s.Job.ID)
 }
 
 func (s *Selection) chooseIncident(ctx context.Context, id int64) error {
@@ -90,7 +87,7 @@ func (s *Selection) chooseIncident(ctx context.Context, id int64) error {
 	if incident.Resolution == "recovered" {
 		s.At = incident.HeldSince.Add(units.Seconds(incident.Verdict.HeldSeconds))
 	}
-	return s.chooseLaunch(incident.LaunchID)
+	return s.chooseLaunch(ctx, incident.LaunchID)
 }
 
 // Replay returns the same launch at another moment. The zero time changes nothing.

@@ -48,9 +48,10 @@ type listLaunchesInput struct {
 	Paging
 }
 
-func listLaunches(_ context.Context, sel *read.Selection, in listLaunchesInput) (api.LaunchPage, error) {
-	launches, more := pageAfter(sel.Launches, in.Paging, func(l api.Launch) int64 { return l.ID })
-	return api.LaunchPage{Launches: launches, More: more}, nil
+func listLaunches(ctx context.Context, sel *read.Selection, in listLaunchesInput) (api.LaunchPage, error) {
+	launches, err := sel.Launches(ctx)
+	launches, more := pageAfter(launches, in.Paging, func(l api.Launch) int64 { return l.ID })
+	return api.LaunchPage{Launches: launches, More: more}, err
 }
 
 func listJobNodes(ctx context.Context, sel *read.Selection, _ LaunchPath) (api.JobNodes, error) {
