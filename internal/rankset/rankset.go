@@ -117,6 +117,9 @@ func (s Set) Minus(other Set) Set {
 	return out
 }
 
+// Intersect returns the ranks that are in both sets.
+func (s Set) Intersect(other Set) Set { return s.Minus(s.Minus(other)) }
+
 // Has reports whether the rank is in the set.
 func (s Set) Has(rank int32) bool {
 	i, _ := slices.BinarySearchFunc(s.spans, rank, func(sp span, r int32) int { return cmp.Compare(sp.last, r) })

@@ -37,7 +37,7 @@ func TestSetsAgreeWithLists(t *testing.T) {
 			a.Add(r)
 		}
 		b := rankset.Of(bs...)
-		var union, minus []int32
+		var union, minus, both []int32
 		for r := range int32(31) {
 			inA, inB := slices.Contains(as, r), slices.Contains(bs, r)
 			if a.Has(r) != inA {
@@ -46,12 +46,18 @@ func TestSetsAgreeWithLists(t *testing.T) {
 			if inA || inB {
 				union = append(union, r)
 			}
+			if inA && inB {
+				both = append(both, r)
+			}
 			if inA && !inB {
 				minus = append(minus, r)
 			}
 		}
 		if got := a.Union(b); !slices.Equal(slices.Collect(got.All()), union) || got.Len() != len(union) {
 			t.Fatalf("the union is %v, want %v", got, union)
+		}
+		if got := a.Intersect(b); !got.Equal(rankset.Of(both...)) {
+			t.Fatalf("the intersection is %v, want %v", got, both)
 		}
 		if got := a.Minus(b); !got.Equal(rankset.Of(minus...)) {
 			t.Fatalf("the difference is %v, want %v", got, minus)

@@ -60,7 +60,7 @@ func (h *holdup) deadlock() *Diagnosis {
 			ranks = ranks.Union(culprits) // each waits for anyone, so all are on the loop
 		}
 		ranks = h.waitingLike(r, ranks)
-		wait := Wait{Rank: layer[0], Ranks: ranks, Awaited: rankset.Of(next...), Blamed: ranks.Minus(ranks.Minus(culprits)), Op: l.op}
+		wait := Wait{Rank: layer[0], Ranks: ranks, Awaited: rankset.Of(next...), Blamed: ranks.Intersect(culprits), Op: l.op}
 		e.Waits, told = append(e.Waits, wait), told.Union(ranks)
 		if o := h.omission(r, l); omissionPriority[o.Kind] > omissionPriority[e.Omission.Kind] {
 			e.Omission, e.Omission.Wait = o, wait

@@ -42,7 +42,7 @@ func (s *snapshot) findOutlier(inside rankset.Set) Outlier {
 		}
 	}
 	odd := s.oddNodes()
-	if ranks := inside.Minus(inside.Minus(odd.Ranks)); !ranks.Empty() && 2*len(odd.Nodes) < len(s.Nodes) {
+	if ranks := inside.Intersect(odd.Ranks); !ranks.Empty() && 2*len(odd.Nodes) < len(s.Nodes) {
 		return Outlier{Kind: OnOddNode, Ranks: ranks}
 	}
 	return Outlier{}

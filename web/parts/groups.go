@@ -20,17 +20,13 @@ const (
 func CulpritsFirst(v api.Verdict) []api.Group {
 	var blamed, others []api.Group
 	for _, group := range v.Groups {
-		if culprits(group.Ranks, v).Empty() {
+		if v.Culprits.Intersect(group.Ranks).Empty() {
 			others = append(others, group)
 		} else {
 			blamed = append(blamed, group)
 		}
 	}
 	return slices.Concat(blamed, others)
-}
-
-func culprits(among rankset.Set, v api.Verdict) rankset.Set {
-	return v.Culprits.Minus(v.Culprits.Minus(among))
 }
 
 // arrivedShown is the length of the bar, in hundredths of a rank. It leaves a

@@ -99,7 +99,7 @@ func groups(v api.Verdict, link RankLink) templ.Component {
 				}
 				ctx = templ.InitializeContext(ctx)
 				for _, group := range First(CulpritsFirst(v), groupsShown) {
-					blamed := culprits(group.Ranks, v)
+					blamed := v.Culprits.Intersect(group.Ranks)
 					{
 						templ_7745c5c3_ElementWriter := templ_7745c5c3_Buffer
 						templ_7745c5c3_Buffer := templ.GetBuffer()
