@@ -115,8 +115,3 @@ type SuspectPage struct {
 	Nodes []SuspectNode `json:"nodes"`
 	More
 }
-
-// AllJobStates lists the states of a job, in the order of its life.
-func AllJobStates() []JobState {
-	return []JobState{wire.Pending, wire.Running, wire.Suspended, wire.Completed, wire.Failed, wire.Cancelled, wire.Ended}
-}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 )
@@ -68,7 +69,7 @@ func alertsTestCommand() *cobra.Command {
 		Short: "Have the server send a test message to a chat route",
 		Args:  cobra.ExactArgs(1),
 		RunE: connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			if err := c.Do(cmd.Context(), http.MethodPost, "/chat/test", map[string]string{"route": args[0]}, nil); err != nil {
+			if err := c.Do(cmd.Context(), http.MethodPost, "/chat/test", api.ChatTest{Route: args[0]}, nil); err != nil {
 				return err
 			}
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "The route %s took the test message.\n", terminal.Line(args[0]))

@@ -84,7 +84,7 @@ func jobFilter(ctx context.Context) (read.JobFilter, error) {
 		Search: value("q"), User: value("user"), Partition: value("partition"), Node: value("node"),
 		State: wire.JobState(value("state")), Health: api.Health(value("health")),
 	}
-	return filter, cmp.Or(oneOf("state", value("state"), words(api.AllJobStates())...), oneOf("health", value("health"), healths()...))
+	return filter, cmp.Or(oneOf("state", value("state"), words(wire.JobStates())...), oneOf("health", value("health"), healths()...))
 }
 
 // oneOf refuses a value that is neither empty nor allowed.

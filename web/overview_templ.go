@@ -402,7 +402,7 @@ func filters() templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = options("state", words(api.AllJobStates())...).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = options("state", words(wire.JobStates())...).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

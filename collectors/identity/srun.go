@@ -27,5 +27,5 @@ func (e Env) UnderUnwatchedSrun() bool { return e.inStep() && e[VarStdout] == ""
 // IsSrunTask is false for a task's prolog and epilog, which have its variables.
 // parent is the name of the process's parent.
 func (e Env) IsSrunTask(pid int, parent string) bool {
-	return strings.HasPrefix(parent, "slurmstepd") && e["SLURM_TASK_PID"] == strconv.Itoa(pid)
+	return strings.HasPrefix(parent, StepDaemon) && e["SLURM_TASK_PID"] == strconv.Itoa(pid)
 }

@@ -70,7 +70,7 @@ func (v verdict) severity() int {
 	if v.Proved {
 		return math.MaxInt
 	}
-	return slices.Index([]api.Health{"", api.OK, api.Unknown, api.Stalled, api.Hung}, v.Health)
+	return slices.Index(api.AllHealths(), v.Health)
 }
 
 // key is what must change for a verdict to be printed again.
@@ -122,7 +122,7 @@ func (w *watch) print(v, printed verdict) verdict {
 // worstVerdict returns the worst verdict on the launches under this run. A scheduler's
 // job may have others at the same time, which are not this run's to act on.
 func (w *watch) worstVerdict(ctx context.Context, jobID int64) (verdict, error) {
-	job := fmt.Sprint("/api/v1/jobs/", jobID)
+	job := fmt.Sprint(api.Root, "/jobs/", jobID)
 	launches, err := w.liveLaunches(ctx, job)
 	if err != nil {
 		return verdict{}, err

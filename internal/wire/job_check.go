@@ -18,10 +18,13 @@ const (
 	maxJobAge   = 10 * 365 * 24 * time.Hour
 )
 
-// Known reports whether s is one of the states.
-func (s JobState) Known() bool {
-	return slices.Contains([]JobState{Pending, Running, Suspended, Completed, Failed, Cancelled, Ended}, s)
+// JobStates lists the states of a job, in the order of its life.
+func JobStates() []JobState {
+	return []JobState{Pending, Running, Suspended, Completed, Failed, Cancelled, Ended}
 }
+
+// Known reports whether s is one of the states.
+func (s JobState) Known() bool { return slices.Contains(JobStates(), s) }
 
 // Check says what is wrong with a claim, if anything, given the schedulers' names.
 func (j Job) Check(schedulers []string) error {

@@ -109,7 +109,7 @@ func (rankStateSchema) Schema(huma.Registry) *huma.Schema {
 }
 
 func (jobStateSchema) Schema(huma.Registry) *huma.Schema {
-	return oneOf(api.AllJobStates()...)
+	return oneOf(wire.JobStates()...)
 }
 
 func oneOf[T ~string](words ...T) *huma.Schema {
