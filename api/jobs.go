@@ -35,12 +35,16 @@ type Job struct {
 	UnwatchedReason string `json:"unwatched_reason,omitempty"`
 	IgnoredSettings string `json:"ignored_settings,omitempty"`
 
-	LaunchID  int64       `json:"launch_id,omitempty"` // 0 before the first launch
-	Kind      Kind        `json:"kind"`
-	Proved    bool        `json:"proved"`
-	Culprits  rankset.Set `json:"culprits"`
-	Summary   string      `json:"summary"`
-	Thumbnail []byte      `json:"-"` // RankState values
+	LaunchID int64       `json:"launch_id,omitempty"` // 0 before the first launch
+	Kind     Kind        `json:"kind"`
+	Proved   bool        `json:"proved"`
+	Culprits rankset.Set `json:"culprits"`
+	Summary  string      `json:"summary"`
+	Progress *Progress   `json:"progress,omitempty"`
+	// SecondsToSpare is negative for a job that is expected to reach its time limit first.
+	SecondsToSpare *float64 `json:"seconds_to_spare,omitempty" db:"-" doc:"From the expected end to the time limit, if both are known."`
+	Idle           bool     `json:"idle,omitempty" doc:"It is ok, and none of its ranks does anything."`
+	Thumbnail      []byte   `json:"-"` // RankState values
 
 	// IncidentID and HeldSince are those of that launch's open incident, if any.
 	IncidentID   int64      `json:"incident_id,omitempty"`

@@ -51,7 +51,7 @@ type Heartbeat struct {
 	ReadKiBPerS        uint32  `json:"read_kib_per_s"`
 	WriteKiBPerS       uint32  `json:"write_kib_per_s"`
 	SecondsSinceOutput float64 `json:"seconds_since_output"`
-	Step               *int64  `json:"step,omitempty" doc:"The application's own counter, from run --progress."`
+	Step               *int64  `json:"step,omitempty" doc:"The application's own counter, if it is a whole number."`
 }
 
 // Membership is a rank's place in one communicator.
@@ -89,9 +89,13 @@ const (
 	Lost
 	Exited
 	Failed
+	Idle
+
+	// RankStates is how many there are.
+	RankStates
 )
 
-var stateNames = [...]string{"missing", "starting", "running", "stuck", "waiting", "silent", "stopped", "lost", "exited", "failed"}
+var stateNames = [...]string{"missing", "starting", "running", "stuck", "waiting", "silent", "stopped", "lost", "exited", "failed", "idle"}
 
 func (s RankState) String() string {
 	if int(s) >= len(stateNames) {

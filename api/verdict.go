@@ -1,6 +1,8 @@
 package api
 
 import (
+	"time"
+
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -35,11 +37,13 @@ const (
 	StuckInInit        Kind = "stuck_in_init"
 	StuckInFinalize    Kind = "stuck_in_finalize"
 	Silence            Kind = "silent"
+	Livelock           Kind = "livelock"
+	StuckInLauncher    Kind = "stuck_in_launcher"
 )
 
 // Troubles lists the kinds that an incident can have.
 func Troubles() []Kind {
-	return []Kind{MissingRank, CollectiveMismatch, Deadlock, StuckInCollective, StuckInInit, StuckInFinalize, Silence}
+	return []Kind{MissingRank, CollectiveMismatch, Deadlock, StuckInCollective, StuckInInit, StuckInFinalize, Silence, Livelock, StuckInLauncher}
 }
 
 // Verdict is the diagnosis of one launch, with its evidence.
@@ -54,6 +58,9 @@ type Verdict struct {
 	// HeldSeconds is how long ranks have been held up.
 	HeldSeconds float64     `json:"held_seconds"`
 	Source      wire.Source `json:"source,omitempty"`
+	Busy        bool        `json:"busy,omitempty" doc:"The ranks that it waits for may be at work, so no length of time makes it hung."`
+	Idle        bool        `json:"idle,omitempty" doc:"It is ok, and none of its ranks does anything."`
+	Progress    *Progress   `json:"progress,omitempty"`
 
 	Roles         []Role         `json:"roles,omitempty"`
 	Groups        []Group        `json:"groups,omitempty"`
@@ -67,6 +74,8 @@ type Verdict struct {
 	// to show, after a resumption or a collector's restart. An OK is then no
 	// sign of recovery.
 	Settling bool `json:"-"`
+	// LongestWait is the longest that a rank has now stood in a call.
+	LongestWait time.Duration `json:"-"`
 }
 
 // Role is the part that some of the culprits play.
@@ -124,13 +133,16 @@ const (
 	NoMPIDetail FindingKind = "no_mpi_detail"
 	OddNode     FindingKind = "odd_node"
 	Unreported  FindingKind = "unreported"
+	IdleRanks   FindingKind = "idle"
+	PastLimit   FindingKind = "past_limit"
 )
 
 // Finding is something worth knowing that is not an alarm.
 type Finding struct {
-	Kind  FindingKind `json:"kind"`
-	Ranks rankset.Set `json:"ranks"`
-	Nodes []string    `json:"nodes,omitempty"`
-	Share float64     `json:"share,omitempty"` // of the job's time lost to a straggler
-	Text  string      `json:"text"`
+	Kind    FindingKind `json:"kind"`
+	Ranks   rankset.Set `json:"ranks"`
+	Nodes   []string    `json:"nodes,omitempty"`
+	Share   float64     `json:"share,omitempty"`   // of the job's time lost to a straggler
+	Seconds float64     `json:"seconds,omitempty"` // for which ranks have been idle
+	Text    string      `json:"text"`
 }

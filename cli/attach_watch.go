@@ -87,7 +87,7 @@ func (a *attachment) joinServer(ctx context.Context) *uplink.Link {
 	}
 	job := a.launch.Job
 	job.Cluster = cmp.Or(server.Cluster, job.Cluster, identity.DefaultCluster)
-	job.Name, job.StallAfter = a.name(), a.stallAfter
+	job.Name, job.StallAfter, job.BusyAfter = a.name(), a.stallAfter, a.stallAfter
 	if job.Scheduler == wire.NoScheduler {
 		job.Key = rand.Text()
 	}
@@ -168,7 +168,9 @@ func (a *attachment) judge(stallAfter time.Duration) attachResult {
 	s := attachResult{Found: a.launch.Ranks.Len(), Size: a.launch.Size, Stacks: stacktree.Merge(a.launch.Size, sampled, now), nodes: nodes}
 	launch.Differences = s.Stacks.Differences
 	// So short a look cannot show that a stall is for good.
-	s.Verdict, s.states = explain.Verdict(launch, now, diagnose.Limits{StallAfter: stallAfter, HungAfter: 24 * time.Hour})
+	limits := diagnose.Limits{StallAfter: stallAfter, BusyAfter: stallAfter, HungAfter: 24 * time.Hour}
+	limits.Own.StallAfter = true // whoever attaches suspects it already
+	s.Verdict, s.states = explain.Verdict(launch, now, limits)
 	return s
 }
 

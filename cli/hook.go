@@ -42,6 +42,7 @@ func hookCommand() *cobra.Command {
 func hookScriptCommand(info scheduler.Info) *cobra.Command {
 	kind := info.Hook.Setting
 	var settings hook.Settings
+	var scope hook.Scope
 	cmd := &cobra.Command{
 		Use:   string(info.Name),
 		Short: "Print a " + kind,
@@ -65,6 +66,7 @@ job starts with it off.`,
 			if settings.Defaults, err = hookDefaults(env, server); err != nil {
 				return err
 			}
+			settings.Defaults = append(settings.Defaults, scope.Defaults()...)
 			settings.Endpoint = identity.Env{
 				endpoint.ServerVariable: server.URL, endpoint.ClusterVariable: server.Cluster,
 				endpoint.CAFileVariable: server.CAFile, endpoint.FingerprintVariable: server.Fingerprint,
@@ -83,6 +85,11 @@ job starts with it off.`,
 	}
 	cmd.Flags().StringVar(&settings.Chain, "chain", "", "also run the site's existing "+kind+", at this `path`")
 	cmd.Flags().StringVar(&settings.Binary, "binary", "", "rankwatch's `path` on the nodes (default: this one's)")
+	cmd.Flags().StringSliceVar(&scope.Partitions, "partitions", nil, "watch only jobs in these partitions or queues, as a `list` with commas")
+	cmd.Flags().StringSliceVar(&scope.ExcludePartitions, "exclude-partitions", nil, "leave out jobs in this `list` of partitions or queues")
+	cmd.Flags().StringSliceVar(&scope.Users, "users", nil, "watch only the jobs of this `list` of users")
+	cmd.Flags().StringSliceVar(&scope.ExcludeUsers, "exclude-users", nil, "leave out the jobs of this `list` of users")
+	cmd.Flags().UintVar(&scope.MinCores, "min-cores", 0, "leave out jobs with fewer than this `number` of cores or slots")
 	return cmd
 }
 

@@ -35,9 +35,10 @@ a job that is proved to hang is ended, and the status is %d.`, launch.StatusHung
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.StringVar(&options.Name, "name", "", "the job's `name`, in place of the scheduler's or the program's")
-	flags.StringVar(&options.Progress, "progress", "", "a `pattern` whose one group finds the step's number in a rank's output")
+	flags.StringVar(&options.Progress, "progress", "", "a `pattern` whose one group finds the step's number in a rank's output, if that is not found by itself")
 	flags.Var((*duration)(&options.StallAfter), "stall-after", "how long ranks may be held up before this job counts as stalled, in place of the server's setting")
 	flags.Var((*duration)(&options.HungAfter), "hung-after", "how long this job may be stalled before it counts as hung, in place of the server's setting")
+	flags.Var((*duration)(&options.BusyAfter), "busy-after", "how long ranks may wait for one that works, or steps may pause, in place of the server's setting")
 	flags.Var(&options.OnHang, "on-hang", "print verdicts on stderr; with kill, also end a proved hang")
 	return cmd
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/rankwatch/rankwatch/internal/endpoint"
 	"github.com/rankwatch/rankwatch/server"
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/views"
 )
 
 // serveSettings is the config file's server section.
@@ -28,7 +29,7 @@ type serveSettings struct {
 }
 
 func (s *serveSettings) addFlags(flags *pflag.FlagSet) {
-	s.StallAfter, s.HungAfter = 30*time.Second, 10*time.Minute
+	s.StallAfter, s.HungAfter, s.BusyAfter = views.DefaultStallAfter, views.DefaultHungAfter, views.DefaultBusyAfter
 	flags.StringVar(&s.Listen, "listen", "127.0.0.1:8080", "the `address` to listen on")
 	flags.StringVar(&s.Data, "data", defaultDataFolder(), "the `folder` of the private Postgres and the admin token")
 	flags.StringVar(&s.DatabaseURL, "database-url", "", "use the Postgres at this `URL`, not a private one")
@@ -37,6 +38,7 @@ func (s *serveSettings) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.TLSKey, "tls-key", "", "the `file` of that certificate's key")
 	flags.Var((*duration)(&s.StallAfter), "stall-after", "call a job stalled once ranks have been held up this long")
 	flags.Var((*duration)(&s.HungAfter), "hung-after", "call a stalled job hung after this long, even with no proof")
+	flags.Var((*duration)(&s.BusyAfter), "busy-after", "call a job stalled once ranks have waited this long for one that works, or steps have paused")
 	flags.BoolVar(&s.Auth.Munge, "munge", true, "let users prove who they are with MUNGE, where this host has it")
 	flags.StringVar(&s.Auth.MungeSocket, "munge-socket", "", "munged's socket, if it is not at its usual `path`")
 	flags.StringSliceVar(&s.Auth.MungeUsers, "munge-users", nil, "let these `users`, or all, in with MUNGE (default: you; all for root or a system account)")
@@ -105,6 +107,8 @@ func (s *serveSettings) Validate() error {
 		return errors.New("stall_after must be at least 1s")
 	case s.HungAfter < time.Second:
 		return errors.New("hung_after must be at least 1s")
+	case s.BusyAfter < time.Second:
+		return errors.New("busy_after must be at least 1s")
 	}
 	return errors.Join(s.Config.Validate(), s.Auth.Validate())
 }
@@ -117,7 +121,7 @@ func confirmSettings(cmd *cobra.Command) error {
 	}
 	out := cmd.OutOrStdout()
 	fmt.Fprintln(out, "The settings are valid. Among them:")
-	for _, name := range []string{"listen", "public-url", "tls-cert", "data", "stall-after", "hung-after", "munge"} {
+	for _, name := range []string{"listen", "public-url", "tls-cert", "data", "stall-after", "hung-after", "busy-after", "munge"} {
 		value := cmd.Flags().Lookup(name).Value.String()
 		fmt.Fprintf(out, "  %s: %s\n", strings.ReplaceAll(name, "-", "_"), cmp.Or(value, "none"))
 	}

@@ -185,19 +185,23 @@ func blockedIn(detail *wire.Detail) (calls []string) {
 }
 
 // series is a chart's data as uPlot takes it: the times, then each line.
-func (v *panel) series(lines ...func(frames.Sample) int64) string {
-	lines = slices.Insert(lines, 0, func(s frames.Sample) int64 { return s.At.Unix() })
-	data := make([][]int64, len(lines))
+func series(history []frames.Sample, lines ...func(frames.Sample) float64) string {
+	lines = slices.Insert(lines, 0, func(s frames.Sample) float64 { return float64(s.At.Unix()) })
+	data := make([][]float64, len(lines))
 	for i, value := range lines {
-		for _, sample := range v.history {
+		for _, sample := range history {
 			data[i] = append(data[i], value(sample))
 		}
 	}
-	text, _ := json.Marshal(data) // numbers always encode
+	text, _ := json.Marshal(data) // a heartbeat's numbers are finite
 	return string(text)
 }
 
-func cpuOf(s frames.Sample) int64     { return int64(s.CPU) }
-func memoryOf(s frames.Sample) int64  { return int64(s.RSSMiB) }
-func readsOf(s frames.Sample) int64   { return int64(s.ReadKiB) }
-func writtenOf(s frames.Sample) int64 { return int64(s.WriteKiB) }
+func cpuOf(s frames.Sample) float64     { return float64(s.CPU) }
+func memoryOf(s frames.Sample) float64  { return float64(s.RSSMiB) }
+func readsOf(s frames.Sample) float64   { return float64(s.ReadKiB) }
+func writtenOf(s frames.Sample) float64 { return float64(s.WriteKiB) }
+
+func (v *panel) step() string {
+	return (&api.Progress{Unit: api.UnitOf(v.sample.Counter), Step: v.sample.Value(), Total: v.sample.Total}).String()
+}

@@ -245,7 +245,7 @@ func rankFacts(s *jobPage, v *panel) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		if v.sample.HasStep {
-			templ_7745c5c3_Err = parts.Fact("Step", fmt.Sprint(v.sample.Step)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = parts.Fact("Progress", v.step()).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -306,15 +306,15 @@ func rankCharts(v *panel) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = chart("cpu", "CPU", "%", v.series(cpuOf), fmt.Sprint(v.sample.CPU)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = chart("cpu", "CPU", "%", series(v.history, cpuOf), fmt.Sprint(v.sample.CPU)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = chart("memory", "Memory", " MiB", v.series(memoryOf), fmt.Sprint(v.sample.RSSMiB)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = chart("memory", "Memory", " MiB", series(v.history, memoryOf), fmt.Sprint(v.sample.RSSMiB)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = chart("io", "Read / write", " KiB/s", v.series(readsOf, writtenOf), fmt.Sprintf("%d / %d", v.sample.ReadKiB, v.sample.WriteKiB)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = chart("io", "Read / write", " KiB/s", series(v.history, readsOf, writtenOf), fmt.Sprintf("%d / %d", v.sample.ReadKiB, v.sample.WriteKiB)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

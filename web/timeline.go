@@ -22,8 +22,15 @@ type timeline struct {
 }
 
 func showTimeline(ctx context.Context, s *jobPage) (templ.Component, error) {
+	if err := s.look(ctx); err != nil {
+		return nil, err
+	}
+	steps, err := readSteps(ctx, s)
+	if err != nil {
+		return nil, err
+	}
 	t, err := readTimeline(ctx, s, time.Second)
-	return timelineCard(s, t), err
+	return templ.Join(progressCard(s, steps), timelineCard(s, t)), err
 }
 
 func readTimeline(ctx context.Context, s *jobPage, patience time.Duration) (*timeline, error) {

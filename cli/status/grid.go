@@ -31,6 +31,7 @@ func markOf(state string, ranks rankset.Set) mark {
 		"culprit":  {glyph: "X", colour: terminal.Alarm},
 		"starting": {glyph: "o", colour: terminal.Cyan},
 		"running":  {glyph: ".", colour: terminal.Green},
+		"idle":     {glyph: "i", colour: terminal.Faint},
 		"stuck":    {glyph: "#", colour: terminal.Yellow},
 		"waiting":  {glyph: "w", colour: terminal.Blue},
 		"silent":   {glyph: "z", colour: terminal.Magenta},

@@ -43,9 +43,14 @@ func Jobs(s terminal.Screen, jobs []api.Job, now time.Time) string {
 	rows[0] = append(rows[0], "VERDICT")
 	for i, job := range jobs {
 		summary := terminal.Line(job.Summary)
-		if job.Health == api.OK {
+		switch {
+		case job.Health != api.OK, job.Idle:
+		case job.Progress != nil:
+			summary = terminal.Line(job.Progress.Pace())
+		default:
 			summary = ""
-		} else if s.Width > 0 {
+		}
+		if s.Width > 0 {
 			summary = terminal.Shorten(summary, room)
 		}
 		rows[i+1] = append(rows[i+1], summary)
@@ -79,6 +84,9 @@ func runTime(job api.Job, now time.Time) string {
 // Job draws a job's verdict, a grid of its ranks, and what they are doing.
 func Job(s terminal.Screen, job api.Job, verdict api.Verdict, size int, states map[string]rankset.Set, now time.Time) string {
 	parts := []string{title(s, job, now), headline(s, verdict)}
+	if p := verdict.Progress; p != nil {
+		parts = append(parts, s.Paragraph(strings.TrimSuffix("Progress: "+p.Pace()+"; "+job.Outlook(p, now), "; ")+"."))
+	}
 	for _, notice := range job.Notices() {
 		parts = append(parts, s.Paragraph("Note: "+notice))
 	}

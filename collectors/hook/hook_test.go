@@ -10,6 +10,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/launch"
+	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/collectors/scheduler/sge"
 	"github.com/rankwatch/rankwatch/collectors/scheduler/slurm"
@@ -45,6 +46,34 @@ func TestASitesSettingsHoldOrGiveWay(t *testing.T) {
 		lines, err := Exports(t.Context(), task, defaults, "")
 		if !strings.Contains(lines, "export RANKWATCH_OUTPUT=off\n") || strings.Contains(lines, "FINGERPRINT=sites") != pinned {
 			t.Errorf("a job with the server %q gets %q, %v", server, lines, err)
+		}
+	}
+}
+
+func TestWhichJobsAHookWatches(t *testing.T) {
+	const slurmJob = "SLURM_JOB_ID=7 SLURM_JOB_USER=ann SLURM_JOB_PARTITION=gpu SLURM_JOB_CPUS_PER_NODE=16(x2),8"
+	const sgeJob = "SGE_ROOT=/sge JOB_ID=7 SGE_TASK_ID=undefined USER=ann QUEUE=all.q NSLOTS=4"
+	for _, c := range []struct {
+		task    string
+		scope   Scope
+		watched bool
+	}{
+		{slurmJob, Scope{MinCores: 40, Users: []string{"bob", "ann"}, Partitions: []string{"gpu"}, ExcludeUsers: []string{"root"}}, true},
+		{slurmJob, Scope{MinCores: 41}, false},
+		{slurmJob, Scope{Users: []string{"bob"}}, false},
+		{slurmJob, Scope{ExcludeUsers: []string{"ann"}}, false},
+		{slurmJob, Scope{Partitions: []string{"cpu"}}, false},
+		{slurmJob + " RANKWATCH_HOOK_SCOPE={}", Scope{ExcludePartitions: []string{"gpu"}}, false},
+		{sgeJob, Scope{MinCores: 4, Partitions: []string{"all.q"}}, true},
+		{sgeJob, Scope{MinCores: 5}, false},
+		// A remote task knows only its own node's slots and queue.
+		{sgeJob + " JOB_NAME=petask", Scope{Partitions: []string{"all.q"}}, false},
+		{sgeJob + " JOB_NAME=petask " + probe.EnvDirOf + "=7_undefined", Scope{MinCores: 64}, true},
+	} {
+		task := identity.Parse(append(strings.Fields(c.task), launch.VarProbeDir+"="+t.TempDir()))
+		lines, err := Exports(t.Context(), task, c.scope.Defaults(), "")
+		if err != nil || (lines != "") != c.watched || strings.Contains(lines, varScope) {
+			t.Errorf("%s under %+v gets %q, %v", c.task, c.scope, lines, err)
 		}
 	}
 }

@@ -20,6 +20,7 @@ const (
 	VarKey        = "RANKWATCH_KEY"     // tells jobs with no scheduler apart
 	VarStallAfter = "RANKWATCH_STALL_AFTER"
 	VarHungAfter  = "RANKWATCH_HUNG_AFTER"
+	VarBusyAfter  = "RANKWATCH_BUSY_AFTER"
 	VarProgress   = "RANKWATCH_PROGRESS"
 	VarLaunch     = "RANKWATCH_LAUNCH" // set by the probe in mpirun, anew for each launch
 	VarDisable    = "RANKWATCH_DISABLE"

@@ -88,8 +88,14 @@ var Lists = sync.OnceValue(func() map[string][]string {
 // IsLauncher reports whether the program, given by name or path, starts ranks
 // and so is never one itself.
 func IsLauncher(program string) bool {
+	return has(program, mpirun) || has(program, nodeDaemon) || has(program, otherLauncher) || strings.HasPrefix(filepath.Base(program), StepDaemon)
+}
+
+// IsMpirun reports whether the program starts one launch, and ends with it.
+func IsMpirun(program string) bool { return has(program, mpirun) }
+
+func has(program string, t trait) bool {
 	// Distributions add a suffix: mpirun.openmpi, mpiexec.hydra.
 	name, _, _ := strings.Cut(filepath.Base(program), ".")
-	has := func(t trait) bool { return slices.Contains(Lists()[t], name) }
-	return has(mpirun) || has(nodeDaemon) || has(otherLauncher) || strings.HasPrefix(name, StepDaemon)
+	return slices.Contains(Lists()[t], name)
 }

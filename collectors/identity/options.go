@@ -52,6 +52,9 @@ func (e Env) WithOptions(job wire.Job) wire.Job {
 	}
 	job.StallAfter, _ = e.threshold(VarStallAfter) // Ignored has the errors
 	job.HungAfter, _ = e.threshold(VarHungAfter)
+	job.BusyAfter, _ = e.threshold(VarBusyAfter)
+	pattern, _ := ParseProgress(e[VarProgress])
+	job.CountsSteps = pattern != nil
 	return job
 }
 
@@ -72,7 +75,7 @@ func (e Env) Ignored() string {
 			said = append(said, fmt.Sprintf("%s is ignored: %v.", name, err))
 		}
 	}
-	for _, name := range []string{VarStallAfter, VarHungAfter} {
+	for _, name := range []string{VarStallAfter, VarHungAfter, VarBusyAfter} {
 		_, err := e.threshold(name)
 		note(name, err)
 	}

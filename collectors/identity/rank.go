@@ -36,7 +36,7 @@ func (e Env) RunSuffix() string {
 	if e[VarKey] == "" {
 		return ""
 	}
-	return "@" + digest(e[VarKey])[:8]
+	return "@" + DigestOf(e[VarKey])[:8]
 }
 
 func (e Env) launcherPlace(proxy []string) (Place, bool) {
@@ -69,7 +69,7 @@ func (e Env) openMPILaunch([]string) string {
 	// Open MPI 4 has only 65,536 namespaces, so a job of many launches repeats
 	// one. Its random transport key does not repeat, but is a secret.
 	if key := e["OMPI_MCA_orte_precondition_transports"]; key != "" {
-		launch += "-" + digest(key)[:6]
+		launch += "-" + DigestOf(key)[:6]
 	}
 	return launch
 }
@@ -138,10 +138,11 @@ func argument(args []string, flag string) string {
 // Digest is a short name for one attempt of a job, safe in a file name and the
 // same on every node.
 func Digest(job wire.Job) string {
-	return digest(fmt.Sprintf("%q %q %q %d", job.Scheduler, job.SchedulerID, job.Key, job.Attempt))
+	return DigestOf(fmt.Sprintf("%q %q %q %d", job.Scheduler, job.SchedulerID, job.Key, job.Attempt))
 }
 
-func digest(text string) string {
+// DigestOf is a short name for a text.
+func DigestOf(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:8])
 }

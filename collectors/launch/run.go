@@ -36,6 +36,7 @@ type Options struct {
 	Progress   string
 	StallAfter time.Duration
 	HungAfter  time.Duration
+	BusyAfter  time.Duration
 	OnHang     OnHang
 	Version    string
 	// Stderr takes the warning and the verdicts. The command gets this process's own streams.
@@ -152,6 +153,7 @@ func (w *watch) settings(server endpoint.Endpoint) identity.Env {
 		identity.VarProgress:         w.options.Progress,
 		identity.VarStallAfter:       threshold(w.options.StallAfter),
 		identity.VarHungAfter:        threshold(w.options.HungAfter),
+		identity.VarBusyAfter:        threshold(w.options.BusyAfter),
 		command.ToolsVariable:        all.Tools(),
 		endpoint.ServerVariable:      server.URL,
 		endpoint.ClusterVariable:     server.Cluster,

@@ -2,6 +2,7 @@ package node
 
 import (
 	"maps"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -25,6 +26,15 @@ const (
 	longestUnread = 10 * time.Second
 )
 
+// A thread that is caught running between its calls is at work there, unless it goes
+// to sleep more often than wakesOfWork a second, or spends less than workPerPoll on each poll.
+const (
+	wakesOfWork = 10
+	workPerPoll = 20 * time.Microsecond
+	// othersWork is the percent of a core that shows other threads to work while one polls and sleeps.
+	othersWork = 50
+)
+
 // calls gives the probe's counters a time: it remembers when each last moved.
 type calls struct {
 	threads map[int32]*thread
@@ -45,6 +55,9 @@ type thread struct {
 	ended          bool
 	vitals         vitals.Thread
 	lastRead       procReading
+	woken          bool
+	// worked has a bit for each of the last readings, set if it was at work.
+	worked, readings uint8
 }
 
 // procReading is what /proc last said of a thread, and how its process stood then.
@@ -53,6 +66,8 @@ type procReading struct {
 	thread wire.Thread
 	state  wire.ProcState
 	busy   bool
+	polls  uint64
+	beside bool // other threads had called MPI
 }
 
 func newCalls(now time.Duration) calls {
@@ -130,18 +145,42 @@ func (t *thread) timed(seen probe.Thread, now time.Duration) wire.Thread {
 
 // inspect adds what /proc says of the thread. That is most of a sample's cost, so
 // in a long wait it is asked only now and then, or when the process has changed.
-func (t *thread) inspect(thread *wire.Thread, process *wire.Rank, pid int, now time.Duration) {
+func (t *thread) inspect(thread *wire.Thread, process *wire.Rank, pid int, inside, beside bool, now time.Duration) {
 	last, busy := t.lastRead, process.SinceCPU == 0
-	waited := last.at - t.since
+	waited, runs := last.at-t.since, last.thread.State == wire.ProcRunning
+	if thread.Polling || thread.Call == "" && !runs {
+		waited = min(waited, last.thread.SinceCPU)
+	}
 	if waited < readEvery || now-last.at >= min(waited, longestUnread) || last.state != process.State || last.busy != busy {
 		t.ended = !t.vitals.Describe(thread, pid, now)
-		t.lastRead = procReading{now, *thread, process.State, busy}
-		return
+		t.woken = t.woken || beside && last.beside && t.vitals.Wakes != 0
+		if last.at > 0 {
+			t.noteWork(!inside && t.works(thread, process, now-last.at))
+		}
+		t.lastRead = procReading{now, *thread, process.State, busy, t.polls, beside}
+	} else {
+		activity, ops, cut := thread.Activity, thread.Ops, thread.OpsCut
+		*thread = last.thread
+		if thread.Activity, thread.Ops, thread.OpsCut = activity, ops, cut; !busy || activity.Call == "" && !runs {
+			thread.SinceCPU += now - last.at
+		}
 	}
-	thread.State, thread.SinceCPU = last.thread.State, last.thread.SinceCPU
-	thread.Syscall, thread.Target, thread.Wchan = last.thread.Syscall, last.thread.Target, last.thread.Wchan
-	if !busy {
-		thread.SinceCPU += now - last.at
+	thread.Woken, thread.Computes = t.woken, 2*bits.OnesCount8(t.worked) > bits.OnesCount8(t.readings)
+}
+
+func (t *thread) works(thread *wire.Thread, process *wire.Rank, elapsed time.Duration) bool {
+	if thread.Polling && elapsed*time.Duration(max(process.CPU, 1))/100 < workPerPoll*time.Duration(t.polls-t.lastRead.polls) {
+		return false
+	}
+	if thread.State == wire.ProcRunning && float64(t.vitals.Wakes) < wakesOfWork*elapsed.Seconds() {
+		return true
+	}
+	return thread.Polling && process.CPU >= othersWork
+}
+
+func (t *thread) noteWork(works bool) {
+	if t.worked, t.readings = t.worked<<1, t.readings<<1|1; works {
+		t.worked++
 	}
 }
 
@@ -156,7 +195,7 @@ func (c *calls) describe(beat *wire.Rank, snapshot probe.Snapshot, full bool, pi
 		t := c.thread(one.TID, now)
 		timed := t.timed(one, now)
 		if full && alive && !t.ended {
-			t.inspect(&timed, beat, pid, now)
+			t.inspect(&timed, beat, pid, one.Inside, len(seen) > 1, now)
 		}
 		if t.ended && alive {
 			continue
@@ -166,6 +205,7 @@ func (c *calls) describe(beat *wire.Rank, snapshot probe.Snapshot, full bool, pi
 		if alive && (timed.Call != "" || timed.For > 0) {
 			timed.Site = sites.Lookup(pid, one.ReturnAddress)
 		}
+		timed.Main = int(one.TID) == pid
 		threads = append(threads, timed)
 	}
 
@@ -173,6 +213,9 @@ func (c *calls) describe(beat *wire.Rank, snapshot probe.Snapshot, full bool, pi
 	detail := snapshot.Detail
 	if detail.Full = full && (detail.Full || beat.Phase == wire.Unseen); detail.Full {
 		detail.Threads = threads
+		if child := c.thread(int32(pid), now).vitals.Child; child != nil && alive {
+			detail.Relatives = []wire.Relative{*child}
+		}
 	}
 	if detail.Full || beat.Phase != wire.Unseen {
 		beat.Detail = &detail

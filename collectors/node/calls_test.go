@@ -2,7 +2,6 @@ package node
 
 import (
 	"os"
-	"regexp"
 	"testing"
 	"time"
 
@@ -96,30 +95,5 @@ func TestTheClockPausesInSuspension(t *testing.T) {
 	c.advance(time.Hour + time.Second)
 	if watched := c.advance(2*time.Hour) - start; watched != time.Second+tick {
 		t.Errorf("watched for %v", watched)
-	}
-}
-
-func TestStepsAreReadAcrossChunks(t *testing.T) {
-	pattern := regexp.MustCompile(`step (\d+)`)
-	var s steps
-	var line []byte
-	for i, test := range []struct {
-		chunk     string
-		step, age int
-	}{
-		{"step 1\nstep 2\nother\nste", 2, 0},
-		{"p 3", 2, 1},
-		{"4 done\n", 34, 0},
-		{"step 34\nstep 99999999999999999999\n", 34, 1},
-		{"step 35\rstep 36\r", 36, 0},
-	} {
-		line = s.scan(pattern, line, []byte(test.chunk), time.Duration(i))
-		var beat wire.Rank
-		if s.describe(&beat, time.Duration(i)); !beat.HasStep || int(beat.Step) != test.step || int(beat.SinceStep) != test.age {
-			t.Errorf("after %q: step %d, %d old", test.chunk, beat.Step, beat.SinceStep)
-		}
-	}
-	if line = s.scan(pattern, line, make([]byte, 1<<20), 9); len(line) > maxLineBytes {
-		t.Errorf("an endless line is kept at %d bytes", len(line))
 	}
 }

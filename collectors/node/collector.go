@@ -51,6 +51,7 @@ type Collector struct {
 	scan       procScan
 	launches   []*launch
 	retired    []*launch         // their ranks may be waiting to exit
+	outlived   []*launch         // by their mpirun
 	sequences  map[string]uint64 // by launch, which may come back
 	discarded  int
 	turn       int // of the rank whose output is read first
@@ -111,6 +112,10 @@ func (c *Collector) Run(ctx context.Context) error {
 	}
 	c.spool.Detach()
 	c.awaitDelivery(ctx)
+	if len(c.outlived) > 0 {
+		c.awaitLaunchers(ctx)
+		c.awaitDelivery(ctx)
+	}
 	return nil
 }
 
@@ -160,6 +165,7 @@ func (c *Collector) pass(now time.Duration) {
 			c.sendFrame(l, now, interval)
 		}
 	}
+	c.followLaunchers(now, interval)
 	c.discarded = status.Discarded
 	if !status.Full {
 		c.sendOutput(now)

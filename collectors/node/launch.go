@@ -11,6 +11,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/redact"
 	"github.com/rankwatch/rankwatch/collectors/spool"
+	"github.com/rankwatch/rankwatch/collectors/steps"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -32,6 +33,9 @@ type launch struct {
 	command   string
 	settings  map[string]string
 	progress  *regexp.Regexp
+	program   string
+	launchers launchers
+	spawns    bool // it was spawned, or has spawned another
 
 	ranks       []*rank // in rising order
 	joined      time.Duration
@@ -63,7 +67,10 @@ func newLaunch(place identity.Place, env identity.Env, command []string, now tim
 // add puts a rank in the launch, in place of any that had its number.
 func (l *launch) add(r *rank, now time.Duration) {
 	l.ranks = slices.DeleteFunc(l.ranks, func(old *rank) bool { return old.given == r.given })
-	l.ranks = append(l.ranks, r)
+	l.ranks, r.steps = append(l.ranks, r), steps.New(l.progress, now)
+	if l.launchers.top == 0 && r.page != nil {
+		l.launchers = launchersOf(r.info.ClaimerPID)
+	}
 	l.final, l.joined, l.due = false, now, min(l.due, now+announceDelay)
 	if len(l.ranks) == l.localSize {
 		l.due = now
@@ -76,6 +83,8 @@ func (l *launch) watchRings(now time.Duration) bool {
 	ended, changed := true, false
 	for _, r := range l.ranks {
 		r.readRings()
+		r.takePeek(now)
+		r.noteLoop()
 		changed = r.noticeEnd() || changed
 		ended = ended && r.ended
 	}
@@ -86,10 +95,11 @@ func (l *launch) watchRings(now time.Duration) bool {
 }
 
 func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
-	c.sequences[l.key]++
-	frame := wire.Frame{Launch: l.key, Seq: c.sequences[l.key], At: spool.Now(), Interval: interval}
+	at := spool.Now()
 	for _, r := range l.ranks {
 		r.sample(now, l.size, c.sites)
+		r.askPeek(c.symbols)
+		l.learnFrom(r)
 	}
 	l.ranks = slices.DeleteFunc(l.ranks, func(r *rank) bool {
 		if r.disowned {
@@ -102,13 +112,21 @@ func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 	l.assignNumbers()
 	alive := make([]member, len(l.ranks))
 	for i, r := range l.ranks {
-		frame.Ranks = append(frame.Ranks, r.beat)
 		alive[i] = r.member()
 	}
 	c.members.Store(l.key, alive)
 	l.schedule(now, interval)
-	frame.Final = l.final
 	l.releaseEarlyRanks()
+	outlived := l.outlived(now)
+	l.describeLaunchers(outlived, now)
+	c.outlived = slices.DeleteFunc(c.outlived, func(other *launch) bool { return other.key == l.key })
+	if outlived && l.final {
+		c.outlived = append(c.outlived, l)
+	} else if l.final {
+		l.launchers.close()
+	}
+	frame := c.frameOf(l, interval)
+	frame.At = at
 
 	part := wire.Batch{Frames: []wire.Frame{frame}}
 	if roster := l.makeRoster(); l.rosterStale || !sameRoster(roster, l.roster) {
@@ -117,6 +135,15 @@ func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 	if len(l.ranks) > 0 || frame.Seq > 1 {
 		l.unsafe.Add(1)
 		c.spool.Add(part, func() { l.unsafe.Add(-1) })
+	}
+}
+
+func (l *launch) learnFrom(r *rank) {
+	if l.program == "" && r.beat.Phase == wire.Active && !r.beat.State.Gone() {
+		l.program = programOf(r.vitals.PID())
+	}
+	if d := r.beat.Detail; d != nil && !l.spawns {
+		l.spawns = slices.ContainsFunc(d.Comms, func(c wire.Comm) bool { return c.Reach != wire.Inside })
 	}
 }
 
@@ -164,7 +191,7 @@ func (l *launch) releaseEarlyRanks() {
 }
 
 func (l *launch) makeRoster() wire.Roster {
-	roster := wire.Roster{Launch: l.key, Size: l.size, Command: l.command, Settings: l.settings, Source: wire.FromProcess, OutputNote: l.outputNote()}
+	roster := wire.Roster{Launch: l.key, Size: l.size, Command: l.command, Program: l.program, Settings: l.settings, Source: wire.FromProcess, OutputNote: l.outputNote()}
 	for _, r := range l.ranks {
 		roster.Members = append(roster.Members, wire.Member{Rank: r.number, PID: int32(r.vitals.PID())})
 		roster.Note = cmp.Or(roster.Note, r.note)
@@ -182,7 +209,7 @@ func (l *launch) makeRoster() wire.Roster {
 // sameRoster leaves out what never changes.
 func sameRoster(a, b wire.Roster) bool {
 	return a.Size == b.Size && a.Source == b.Source && a.Note == b.Note && a.OutputNote == b.OutputNote && a.Library == b.Library &&
-		slices.Equal(a.Members, b.Members)
+		a.Program == b.Program && slices.Equal(a.Members, b.Members)
 }
 
 func (l *launch) all(holds func(*rank) bool) bool {

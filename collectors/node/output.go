@@ -22,7 +22,6 @@ type stream struct {
 	next     int64 // in the ring
 	base     int64 // what earlier holders of the rank wrote
 	lastSent bool
-	line     []byte // the start of a line that has no end yet, for steps
 
 	withheld    string // why none of it is sent, if so
 	scanner     redact.Scanner
@@ -122,12 +121,12 @@ func (c *outputCopy) from(l *launch, r *rank, which wire.Stream, room int64, now
 		return 0
 	}
 	if start != s.next {
-		s.line = s.line[:0]
+		r.steps.Skip(which)
 	}
 	s.next = start + int64(len(data))
 	s.lastSent = s.ring.Closed && s.next >= s.ring.Written
-	if l.progress != nil {
-		s.line = r.steps.scan(l.progress, s.line, data, now)
+	if s.withheld != whyBinary || l.progress != nil {
+		r.steps.Write(which, data, now)
 	}
 	note := s.note()
 	c.chunks = append(c.chunks, r.sendable(wire.Chunk{

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/steps"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
 	"github.com/rankwatch/rankwatch/collectors/vitals"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -26,9 +27,15 @@ type rank struct {
 	vitals  *vitals.Tracker
 	calls   calls
 	streams [2]stream
-	steps   steps
 	beat    wire.Rank // the latest
 	saveAt  time.Duration
+
+	steps *steps.Finder
+	peek  peek
+	loop  []loopCall
+	// resumed is the count that the collector before had, as of time 0, with that much output.
+	resumed       wire.Counter
+	resumedOutput int64
 }
 
 func newProbedRank(page *page, info probe.Info, now time.Duration) *rank {
@@ -87,6 +94,7 @@ func (r *rank) sample(now time.Duration, size int, sites *symbols.Sites) {
 	hints.OutsideMPI = hints.OutsideMPI && seen
 	hints.Captured = r.streams[0].ring.Route == probe.Relayed && r.streams[0].ring.Captured && !r.corrupt
 	hints.Output = r.written()
+	hints.Advancing = hints.Advancing && !r.stepsPaused() // then only file work tells it from a livelock
 
 	beat := r.vitals.Sample(now, hints)
 	// The probe knows of an exit first, and /proc may not say how it went.
@@ -110,7 +118,9 @@ func (r *rank) sample(now time.Duration, size int, sites *symbols.Sites) {
 	if beat.Detail != nil && beat.State.Gone() && beat.Phase == wire.BeforeInit && !r.finished {
 		beat.Detail.MultiThreaded = true // a process that it left behind may yet call MPI_Init
 	}
-	r.steps.describe(&beat, now)
+	if beat.Counter = r.counter(now); beat.Detail != nil {
+		beat.Detail.Loop = r.describeLoop(sites)
+	}
 	r.beat = beat
 	r.saveWait(now)
 }
@@ -121,6 +131,14 @@ func (r *rank) snapshot(now time.Duration, size int, sites *symbols.Sites) (prob
 	unseen := probe.Snapshot{Info: probe.Info{Phase: wire.Unseen}}
 	if r.page == nil || r.corrupt {
 		return unseen, false
+	}
+	if r.page.NameSite == nil {
+		r.page.NameSite = func(address uint64) wire.Site {
+			if r.beat.State.Gone() || r.ended {
+				return wire.Site{}
+			}
+			return sites.Lookup(r.info.PID, address)
+		}
 	}
 	// A rank that stood still last time most likely still does.
 	snapshot, err := r.page.Snapshot(r.calls.wasFull)

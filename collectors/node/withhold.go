@@ -11,7 +11,7 @@ import (
 )
 
 // Why a stream stays on the node. Each follows "The stdout of rank 2". A withheld stream
-// still counts as a sign of life, and for --progress.
+// still counts as a sign of life, and is read for steps.
 const (
 	whyOff    = "is left out, as output is turned off."
 	whyPiped  = "is piped on to another program, so it is taken for data, and left out."

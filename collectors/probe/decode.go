@@ -22,12 +22,13 @@ func callAt[Index uint16 | uint32](index Index) *calls.Call {
 func (t *tables) thread(raw *layout.Thread, full bool) Thread {
 	call := callAt(raw.Call)
 	thread := Thread{ReturnAddress: raw.Site, Changes: raw.Changes, Polls: raw.Polls, Inside: call.Name != ""}
-	if raw.PollRun == raw.Changes+1 && (!thread.Inside || call.Polls) {
+	polling := call.Polls
+	if raw.PollRun == raw.Changes+1 && (!thread.Inside || call.Polls || call.MayPoll) {
 		// One name for the whole run, even if it takes turns between several calls.
-		call = callAt(raw.PollCall)
+		call, polling = callAt(raw.PollCall), raw.PollCall != 0
 	}
 	thread.TID, thread.OnFiles = raw.TID, call.OnFiles
-	thread.Call, thread.Kind, thread.Polling = call.Name, call.Kind, call.Polls
+	thread.Call, thread.Kind, thread.Polling = call.Name, call.Kind, polling
 	if raw.Comm != 0 {
 		thread.Comm, thread.Position = wire.CommID(raw.Comm), raw.Position
 	}
@@ -48,15 +49,7 @@ func (t *tables) awaited(raw *layout.Thread, call *calls.Call) (ops []wire.Op) {
 	}
 	switch {
 	case call.Polls || call.NamesRequests():
-		for _, request := range t.activeRequests() {
-			switch started := callAt(request.Call); {
-			case request.Waiter != stamp:
-			case request.State == layout.RequestCancelled:
-				add(started.Name, wire.Local, request.Op)
-			default:
-				add(started.Name, started.Starts, request.Op)
-			}
-		}
+		ops = t.requested(func(request *layout.Request) bool { return isActive(request) && request.Waiter == stamp }, true)
 		if call.Polls && receive.Position == stamp {
 			name := "MPI_Iprobe"
 			if call.Kind == wire.Receive {
@@ -120,21 +113,62 @@ func (t *tables) comm(id uint64) *layout.Comm {
 	return nil
 }
 
-// activeRequests returns them in the order in which they were started.
-func (t *tables) activeRequests() []*layout.Request {
-	var active []*layout.Request
+func isActive(request *layout.Request) bool { return request.State >= layout.RequestActive }
+
+func isUnstarted(request *layout.Request) bool {
+	return request.State == layout.RequestInactive && request.Order == 0
+}
+
+// requested returns the operations of the chosen requests, in the order in which they
+// were started. To a wait, one that is cancelled needs no other rank.
+func (t *tables) requested(chosen func(*layout.Request) bool, awaited bool) (ops []wire.Op) {
+	var slots []int
 	for i := range t.requests {
-		if request := &t.requests[i]; request.State >= layout.RequestActive && callAt(request.Call).Starts != wire.NoKind {
-			active = append(active, request)
+		if request := &t.requests[i]; chosen(request) && callAt(request.Call).Starts != wire.NoKind {
+			slots = append(slots, i)
 		}
 	}
-	slices.SortFunc(active, func(a, b *layout.Request) int { return cmp.Compare(int32(a.Order-b.Order), 0) })
-	return active
+	slices.SortStableFunc(slots, func(a, b int) int { return cmp.Compare(int32(t.requests[a].Order-t.requests[b].Order), 0) })
+	for _, slot := range slots {
+		request := &t.requests[slot]
+		call := callAt(request.Call)
+		kind := call.Starts
+		if awaited && request.State == layout.RequestCancelled {
+			kind = wire.Local
+		}
+		if toNobody(kind, request.Op) {
+			continue
+		}
+		op := t.op(call.Name, kind, request.Op)
+		if slot < len(t.posts) {
+			op.Site = t.site(t.posts[slot])
+		}
+		ops = append(ops, op)
+	}
+	return ops
+}
+
+func (t *tables) site(returnAddress uint64) wire.Site {
+	site, named := t.sites[returnAddress]
+	if !named && t.name != nil {
+		site = t.name(returnAddress)
+		t.sites[returnAddress] = site
+	}
+	return site
+}
+
+func overflowOf(cuts uint32) (overflow wire.Overflow) {
+	for i, bit := range [...]uint32{layout.CutThreads, layout.FullComms, layout.FullRequests, layout.FullTraffic} {
+		if cuts&bit != 0 {
+			overflow |= wire.TooManyThreads << i
+		}
+	}
+	return overflow
 }
 
 func (t *tables) detail(full bool) wire.Detail {
 	cuts := t.header.Cuts
-	detail := wire.Detail{Full: full, CommsCut: cuts&layout.CutComms != 0}
+	detail := wire.Detail{Full: full, CommsCut: cuts&layout.CutComms != 0, Overflow: overflowOf(cuts)}
 	detail.Recovers = t.header.Escapes&layout.EscapeErrors != 0
 	detail.Revocable = detail.Recovers && t.header.Escapes&layout.EscapeRevoke != 0
 	for i := range t.comms {
@@ -146,11 +180,7 @@ func (t *tables) detail(full bool) wire.Detail {
 		return detail
 	}
 	detail.PendingCut, detail.TrafficCut = cuts&layout.CutPending != 0, cuts&layout.CutTraffic != 0
-	for _, request := range t.activeRequests() {
-		if call := callAt(request.Call); !toNobody(call.Starts, request.Op) {
-			detail.Pending = append(detail.Pending, t.op(call.Name, call.Starts, request.Op))
-		}
-	}
+	detail.Pending, detail.Unstarted, detail.ExactTags = t.requested(isActive, false), t.requested(isUnstarted, false), t.header.ExactTags != 0
 	for i, raw := range t.traffic {
 		if raw.Comm != 0 && raw.Peer >= wire.Any {
 			detail.Traffic = append(detail.Traffic, wire.Traffic{
@@ -167,7 +197,7 @@ func (t *tables) view(slot int, full bool) wire.Comm {
 	raw := &t.comms[slot]
 	comm := wire.Comm{
 		ID: wire.CommID(raw.ID), Name: t.nameOf(raw), Size: raw.Size, Rank: raw.Rank,
-		RemoteSize: raw.RemoteSize, Side: uint8(raw.Side & 1), Position: raw.Position,
+		RemoteSize: raw.RemoteSize, Side: raw.Side & 1, Position: raw.Position, Reach: min(wire.Reach(raw.Reach), wire.Spawned),
 	}
 	if !full {
 		return comm
@@ -176,8 +206,15 @@ func (t *tables) view(slot int, full bool) wire.Comm {
 	comm.Recent = slices.Grow(comm.Recent, int(min(raw.Position, layout.RecentSteps-1)))
 	// The oldest step's place is the next one's, and may have been written already.
 	for back := min(raw.Position, layout.RecentSteps-1); back > 0; back-- {
-		step := raw.Recent[(raw.Position-back+1)%layout.RecentSteps]
-		comm.Recent = append(comm.Recent, wire.Step{Call: callAt(step.Call).Name, Root: rootIn(raw, step.Root)})
+		i := (raw.Position - back + 1) % layout.RecentSteps
+		step := wire.Step{Call: callAt(raw.Recent[i].Call).Name, Root: rootIn(raw, raw.Recent[i].Root)}
+		if slot < len(t.marks) {
+			mark := t.marks[slot].Recent[i]
+			if step.Site, step.Sized = t.site(mark.Site), mark.Bytes != layout.Unsized; step.Sized {
+				step.Bytes = mark.Bytes
+			}
+		}
+		comm.Recent = append(comm.Recent, step)
 	}
 	return comm
 }

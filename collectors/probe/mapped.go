@@ -14,26 +14,30 @@ import (
 // are read several times a second for every rank.
 type mappedFile struct {
 	*os.File
-	mutex  sync.RWMutex
-	tables []byte // nil once closed
+	mutex       sync.RWMutex
+	page, large []byte // nil if not mapped
 }
 
-// mapTables returns the file itself if it is too short, or cannot be mapped.
+// mapTables maps what the file is long enough for. The rest is read.
 func mapTables(file *os.File) storage {
-	if info, err := file.Stat(); err != nil || info.Size() < layout.TextOffset {
-		return file
+	info, err := file.Stat()
+	part := func(offset, size int64) (mapped []byte) {
+		if err == nil && info.Size() >= offset+size {
+			mapped, _ = unix.Mmap(int(file.Fd()), offset, int(size), unix.PROT_READ, unix.MAP_SHARED)
+		}
+		return mapped
 	}
-	tables, err := unix.Mmap(int(file.Fd()), 0, layout.TextOffset, unix.PROT_READ, unix.MAP_SHARED)
-	if err != nil {
-		return file
-	}
-	return &mappedFile{File: file, tables: tables}
+	return &mappedFile{File: file, page: part(0, layout.TextOffset), large: part(layout.LargeOffset, layout.LargeSize)}
 }
 
 func (f *mappedFile) ReadAt(buffer []byte, offset int64) (n int, err error) {
 	f.mutex.RLock()
 	defer f.mutex.RUnlock()
-	if offset+int64(len(buffer)) > int64(len(f.tables)) {
+	part, within := f.page, offset
+	if offset >= layout.LargeOffset {
+		part, within = f.large, offset-layout.LargeOffset
+	}
+	if within+int64(len(buffer)) > int64(len(part)) {
 		return f.File.ReadAt(buffer, offset)
 	}
 	// Reading a file that has been cut short since is a fault.
@@ -43,13 +47,13 @@ func (f *mappedFile) ReadAt(buffer []byte, offset int64) (n int, err error) {
 			err = ErrCorrupt
 		}
 	}()
-	return copy(buffer, f.tables[offset:]), nil
+	return copy(buffer, part[within:]), nil
 }
 
 func (f *mappedFile) Close() error {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	_ = unix.Munmap(f.tables) // fails only if it is closed already
-	f.tables = nil
+	_, _ = unix.Munmap(f.page), unix.Munmap(f.large) // they fail only if nothing is mapped
+	f.page, f.large = nil, nil
 	return f.File.Close()
 }

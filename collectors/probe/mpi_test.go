@@ -117,7 +117,7 @@ func TestMPICommunicatorsHaveOneIDInAllMembers(t *testing.T) {
 			"scene.dat: 0=0/4@1 1=1/4@1 2=2/4@1 3=3/4@1",
 		})
 		same(t, "last steps", ranks[0].Detail.Comms[0].Recent[4:], []wire.Step{
-			{Call: "MPI_Comm_dup", Root: wire.None}, {Call: "MPI_Bcast", Root: 2}, {Call: "MPI_Barrier", Root: wire.None},
+			{Call: "MPI_Comm_dup", Root: wire.None}, {Call: "MPI_Bcast", Root: 2, Bytes: 4, Sized: true}, {Call: "MPI_Barrier", Root: wire.None},
 		})
 		same(t, "ops", ranks[0].Threads[0].Ops, []wire.Op{{
 			Call: "MPI_Barrier", Kind: wire.Collective, Comm: wire.World, Position: 7,
@@ -201,11 +201,41 @@ func TestMPIFreedCommunicatorsMakeRoom(t *testing.T) {
 	})
 }
 
+func TestMPIThousandsOfRequestsFit(t *testing.T) {
+	eachMPI(t, func(t *testing.T, m mpi) {
+		rank := m.play(t, 1, "thousands").await(1, func(s probe.Snapshot) bool { return len(s.Threads[0].Ops) == 3000 })[0]
+		same(t, "cuts", cuts(rank), [3]bool{})
+		same(t, "communicators, and limits passed", [2]int{len(rank.Detail.Comms), int(rank.Detail.Overflow)}, [2]int{301, 0})
+	})
+}
+
 func TestMPIOverflowIsOwnedUpTo(t *testing.T) {
 	eachMPI(t, func(t *testing.T, m mpi) {
 		rank := m.play(t, 1, "overflow").await(1, func(s probe.Snapshot) bool { return s.Threads[0].OpsCut })[0]
-		same(t, "cuts", cuts(rank), [3]bool{true, true, true})
-		same(t, "last collective", rank.Threads[0].Comm, 0)
+		same(t, "cuts", cuts(rank), [3]bool{false, true, true})
+		same(t, "limits passed", rank.Detail.Overflow, wire.TooManyRequests)
+	})
+}
+
+func TestMPIHasSmallTablesWhereFilesMayNotGrow(t *testing.T) {
+	m := orOther(openMPI())[0] // MPICH's own files need more
+	j := newJob(t, "dash", "-c", "ulimit -f 10000; exec "+m.launcher+" -n 1 "+m.scenes(t)+" thousands").with("PMIX_MCA_gds=hash")
+	rank := j.start().await(1, func(s probe.Snapshot) bool { return s.Threads[0].OpsCut })[0]
+	same(t, "cuts", cuts(rank), [3]bool{true, true, true})
+	same(t, "limits passed", rank.Detail.Overflow, wire.TooManyComms|wire.TooManyRequests)
+	same(t, "last collective", rank.Threads[0].Comm, 0)
+}
+
+func TestMPIPollingAWindowIsNoProgressButCountingIs(t *testing.T) {
+	eachMPI(t, func(t *testing.T, m mpi) {
+		j := m.play(t, 1, "window")
+		first := j.await(1, func(s probe.Snapshot) bool { return s.Threads[0].Polls > 100 })[0].Threads[0]
+		later := j.await(1, func(s probe.Snapshot) bool { return s.Threads[0].Polls > first.Polls+100 })[0].Threads[0]
+		same(t, "call and polling", [2]any{later.Call, later.Polling}, [2]any{"MPI_Get", true})
+		same(t, "changes", later.Changes, first.Changes)
+		if later.Changes < 2*1000 {
+			t.Errorf("taking 1,000 numbers from a counter made %d changes", later.Changes)
+		}
 	})
 }
 
@@ -215,7 +245,7 @@ func TestMPISessionsAndLargeCounts(t *testing.T) {
 		return in("MPI_Wait", "MPI_Recv")(s) && len(s.Threads[0].Ops) > 0
 	})
 	same(t, "communicators", joinComms(ranks), []string{"MPI_Comm_create_from_group: 0=0/2@2 1=1/2@2"})
-	same(t, "first step", ranks[0].Detail.Comms[0].Recent[0], wire.Step{Call: "MPI_Bcast", Root: 1})
+	same(t, "first step", ranks[0].Detail.Comms[0].Recent[0], wire.Step{Call: "MPI_Bcast", Root: 1, Bytes: 4, Sized: true})
 	same(t, "persistent collective", ranks[0].Threads[0].Ops, []wire.Op{{
 		Call: "MPI_Barrier_init", Kind: wire.Collective, Comm: ranks[0].Detail.Comms[0].ID,
 		Root: wire.None, Peer: wire.None, Tag: wire.None, Bytes: -1,

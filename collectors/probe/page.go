@@ -42,6 +42,8 @@ type Page struct {
 	// Command and ParentCommand are the command lines of the claiming process
 	// and of its parent, which is normally the launcher's daemon.
 	Command, ParentCommand []string
+	// NameSite, if it is set before a Snapshot, names the sites of requests and recent collectives.
+	NameSite func(returnAddress uint64) wire.Site
 
 	path string
 	file storage

@@ -58,9 +58,10 @@ func FuzzPage(f *testing.F) {
 			encode(f, layout.Traffic{Comm: 1, Sent: 1}), int64(RingSize-5))
 	}
 	f.Fuzz(func(t *testing.T, header, threads, comms, requests, traffic []byte, offset int64) {
+		at := new(layout.Annex).Tables()
 		page, err := newPage("fuzz", pieces{
-			0: header, layout.ThreadsOffset: threads, layout.CommsOffset: comms,
-			layout.RequestsOffset: requests, layout.TrafficOffset: traffic,
+			0: header, layout.ThreadsOffset: threads, int64(at.Comms): comms,
+			int64(at.Requests): requests, int64(at.Traffic): traffic,
 		})
 		if err != nil {
 			return

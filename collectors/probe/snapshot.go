@@ -49,6 +49,8 @@ type Thread struct {
 func (p *Page) Snapshot(full bool) (Snapshot, error) {
 	t := spareTables.Get().(*tables)
 	defer spareTables.Put(t)
+	t.name = p.NameSite
+	clear(t.sites)
 	still, err := p.readTables(t, full)
 	if err != nil {
 		return Snapshot{}, fmt.Errorf("read page %s: %w", p.path, err)
@@ -73,10 +75,15 @@ type tables struct {
 	failures       []uint32
 	traffic        []layout.Traffic
 	tags           []layout.Tags
+	marks          []layout.Marks // empty, like posts, if the page has none
+	posts          []uint64
+
+	name  func(uint64) wire.Site
+	sites map[uint64]wire.Site // what name has said
 }
 
 // spareTables saves a collector most of its garbage.
-var spareTables = sync.Pool{New: func() any { return new(tables) }}
+var spareTables = sync.Pool{New: func() any { return &tables{sites: map[uint64]wire.Site{}} }}
 
 // readTables reads the threads before and after all else. If none has changed,
 // the copy is of one moment.
@@ -85,33 +92,40 @@ func (p *Page) readTables(t *tables, full bool) (still bool, err error) {
 	if err := p.readHeader(header); err != nil {
 		return false, err
 	}
-	if err := readTable(p.file, &t.threads, layout.ThreadsOffset, header.ThreadsUsed, layout.MaxThreads); err != nil {
+	if err := readTable(p.file, &t.threads, uintptr(layout.ThreadsOffset), header.ThreadsUsed, layout.MaxThreads); err != nil {
 		return false, err
 	}
+	at := header.Tables()
 	if !full {
-		return false, readTable(p.file, &t.comms, layout.CommsOffset, header.CommsUsed, layout.MaxComms)
+		return false, readTable(p.file, &t.comms, at.Comms, header.CommsUsed, at.MaxComms)
 	}
 	// A table may have grown before the threads were read.
 	if err := p.readHeader(header); err != nil {
 		return false, err
 	}
+	at = header.Tables()
 	err = cmp.Or(
-		readTable(p.file, &t.comms, layout.CommsOffset, header.CommsUsed, layout.MaxComms),
-		readTable(p.file, &t.requests, layout.RequestsOffset, header.RequestsUsed, layout.MaxRequests),
-		readTable(p.file, &t.traffic, layout.TrafficOffset, header.TrafficUsed, layout.MaxTraffic),
-		readTable(p.file, &t.failures, layout.FailuresOffset, header.CommsUsed, layout.MaxComms),
-		readTable(p.file, &t.tags, layout.TagsOffset, header.TrafficUsed, layout.MaxTraffic),
-		readTable(p.file, &t.after, layout.ThreadsOffset, header.ThreadsUsed, layout.MaxThreads),
+		readTable(p.file, &t.comms, at.Comms, header.CommsUsed, at.MaxComms),
+		readTable(p.file, &t.requests, at.Requests, header.RequestsUsed, at.MaxRequests),
+		readTable(p.file, &t.traffic, at.Traffic, header.TrafficUsed, at.MaxTraffic),
+		readTable(p.file, &t.failures, at.Failures, header.CommsUsed, at.MaxComms),
+		readTable(p.file, &t.tags, at.Tags, header.TrafficUsed, at.MaxTraffic),
+		readTable(p.file, &t.marks, at.Marks, header.CommsUsed, at.MaxComms),
+		readTable(p.file, &t.posts, at.Posts, header.RequestsUsed, at.MaxRequests),
+		readTable(p.file, &t.after, uintptr(layout.ThreadsOffset), header.ThreadsUsed, layout.MaxThreads),
 	)
 	return slices.EqualFunc(t.threads, t.after, func(a, b layout.Thread) bool { return a.Changes == b.Changes }), err
 }
 
-func readTable[T any](file io.ReaderAt, records *[]T, offset int64, used, capacity uint32) error {
+func readTable[T any](file io.ReaderAt, records *[]T, offset uintptr, used, capacity uint32) error {
 	if used > capacity {
 		return ErrCorrupt
 	}
+	if offset == 0 {
+		used = 0
+	}
 	*records = slices.Grow((*records)[:0], int(used))[:used]
-	return read(file, offset, *records)
+	return read(file, int64(offset), *records)
 }
 
 // othersMayCall reports whether a thread that is not waiting could call MPI. Only

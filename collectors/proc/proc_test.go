@@ -95,11 +95,11 @@ func TestFamily(t *testing.T) {
 }
 
 func TestFilesLeaveOutPipes(t *testing.T) {
-	script := "exec 3>data >log 4</dev/zero; printf 12345 >&3; printf ab; exec cat"
+	script := "exec 3>data >log 4</dev/zero 5>&1; printf 12345 >&3; printf ab; exec cat"
 	cmd := start(t, script)
-	await(t, Files{Position: 5, Redirected: 2}, func() Files { return ReadFiles(cmd.Process.Pid) })
-	if _, err := os.Stat(filepath.Join(cmd.Dir, "data")); err != nil {
-		t.Error(err)
+	await(t, 4, func() int { return int(ReadFiles(cmd.Process.Pid).Redirected) })
+	if got := ReadFiles(cmd.Process.Pid); got.Position != 5 || !got.Endless || !slices.Equal(got.Names, []string{filepath.Join(cmd.Dir, "data")}) {
+		t.Errorf("got %+v", got)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 type IO struct {
 	// Read and Written count read and write calls on anything: files, pipes, sockets.
 	Read, Written uint64
+	Reads         uint64 // calls
 	// Storage counts what was fetched from, or is bound for, a disk or a file server.
 	Storage uint64
 }
@@ -116,6 +117,8 @@ func parseIO(text []byte) IO {
 		switch string(name) {
 		case "rchar":
 			io.Read = decimal(value)
+		case "syscr":
+			io.Reads = decimal(value)
 		case "wchar":
 			io.Written = decimal(value)
 		case "read_bytes", "write_bytes":

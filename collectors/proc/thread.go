@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -16,6 +19,8 @@ type Blocked struct {
 	Syscall string // such as "read"
 	Target  string // "stdin", a path, "pipe", "socket"
 	Wchan   string
+	Timed   bool // it will wake by itself
+	Joins   bool // it waits for a thread to end
 }
 
 // ReadThread reads one thread's stat file.
@@ -29,31 +34,67 @@ func ReadBlocked(pid, tid int, state wire.ProcState) Blocked {
 	}
 	var buf [256]byte
 	if text, err := readSmall(threadPath(pid, tid, "wchan"), buf[:]); err == nil && string(text) != "0" {
-		blocked.Wchan = string(text)
+		blocked.Wchan, blocked.Timed = string(text), bytes.HasSuffix(text, []byte("nanosleep"))
 	}
 	text, _ := readSmall(threadPath(pid, tid, "syscall"), buf[:]) // then it has no fields
 	// The call's number, then its arguments; or "running"; or -1 outside any call.
 	fields := strings.Fields(string(text))
-	if len(fields) < 3 {
+	var args [6]uint64
+	if len(fields) <= len(args) {
 		return blocked
 	}
 	number, err := strconv.Atoi(fields[0])
 	if err != nil || number < 0 {
 		return blocked
 	}
+	for i := range args {
+		args[i], _ = strconv.ParseUint(fields[1+i], 0, 64)
+	}
 	call := syscallNumbered(number)
-	blocked.Syscall = call.name
-	first, _ := strconv.ParseUint(fields[1], 0, 64)
-	second, _ := strconv.ParseUint(fields[2], 0, 64)
+	blocked.Syscall, blocked.Timed = call.name, call.limit.isSet(args)
 	switch call.on {
 	case onDescriptor:
-		blocked.Target = descriptorName(pid, int(int32(first)))
+		blocked.Target = descriptorName(pid, int(int32(args[0])))
 	case onPath:
-		blocked.Target = stringAt(pid, first)
+		blocked.Target = stringAt(pid, args[0])
 	case onPathAt:
-		blocked.Target = stringAt(pid, second)
+		blocked.Target = stringAt(pid, args[1])
+	case onFutex:
+		// pthread_join sleeps while a word holds the other thread's id. A lock's holds 1 or 2.
+		other := int(int32(args[2]))
+		blocked.Joins = other > 2 && other != pid && unix.Access(threadPath(pid, other, ""), unix.F_OK) == nil
 	}
 	return blocked
+}
+
+// Status is what only a thread's status file tells.
+type Status struct {
+	Sleeps uint64 // how often it has gone to sleep
+	// Handles is the fatal signal whose handler it is in, or 0.
+	Handles unix.Signal
+}
+
+// ReadStatus returns zeros for a thread that has gone.
+func ReadStatus(pid, tid int) Status {
+	var buf [8192]byte
+	text, _ := readSmall(threadPath(pid, tid, "status"), buf[:])
+	field := func(name string) []byte {
+		_, rest, _ := bytes.Cut(text, []byte(name))
+		value, _, _ := bytes.Cut(rest, []byte("\n"))
+		return value
+	}
+	status := Status{Sleeps: decimal(field("\nvoluntary_ctxt_switches:\t"))}
+	// The kernel masks a signal while its handler runs. A thread that masks several has done so itself.
+	masked, _ := strconv.ParseUint(string(field("\nSigBlk:\t")), 16, 64)
+	fatal := slices.DeleteFunc([]unix.Signal{unix.SIGABRT, unix.SIGSEGV, unix.SIGBUS, unix.SIGILL, unix.SIGFPE}, func(s unix.Signal) bool {
+		return masked&(1<<(s-1)) == 0
+	})
+	caught, _ := strconv.ParseUint(string(field("\nSigCgt:\t")), 16, 64)
+	// A handler may be good for one signal only, but SIGFPE is also masked to ignore it.
+	if len(fatal) == 1 && (fatal[0] != unix.SIGFPE || caught&(1<<(unix.SIGFPE-1)) != 0) {
+		status.Handles = fatal[0]
+	}
+	return status
 }
 
 func threadPath(pid, tid int, name string) string {

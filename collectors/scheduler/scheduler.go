@@ -20,6 +20,9 @@ type Scheduler interface {
 	RawID(identity.Env) string
 	// Job reads the variables of a process that has a RawID.
 	Job(identity.Env) wire.Job
+	// Granted is whose job it is, and its cores on all nodes. Those are 0 in a task
+	// that is told only of its own node.
+	Granted(identity.Env) (user string, cores int)
 	// Identify asks which job it is, if those cannot tell. It returns the
 	// variables that carry the answer to Job, or none.
 	Identify(context.Context, identity.Env) identity.Env

@@ -161,7 +161,7 @@ func (s *Sampler) read(ctx context.Context, pid int) Sample {
 	if i := slices.IndexFunc(sample.Threads, inMPI); i > 0 {
 		sample.Threads[0], sample.Threads[i] = sample.Threads[i], sample.Threads[0]
 	}
-	sample.Stdout, sample.Stderr = unflushed(process, "stdout"), unflushed(process, "stderr")
+	sample.Stdout, sample.Stderr = FindBuffer(process, "stdout").Read(wire.MaxUnflushed), FindBuffer(process, "stderr").Read(wire.MaxUnflushed)
 	return sample
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/redact"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
-	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // glibcFile is the start of glibc's FILE. Macros such as putc_unlocked compile
@@ -19,23 +18,34 @@ type glibcFile struct {
 	BufferBase, BufferEnd      uint64
 }
 
-// unflushed returns the end of what stdio holds for "stdout" or "stderr", if that is text.
-func unflushed(process *symbols.Process, stream string) []byte {
-	const magic = 0xfbad
+// Buffer is what stdio holds for one of a process's streams.
+type Buffer struct {
+	process *symbols.Process
+	address uint64 // 0 if it was not found
+}
+
+// FindBuffer finds that of "stdout" or "stderr".
+func FindBuffer(process *symbols.Process, stream string) Buffer {
 	address, found := process.Variable("_IO_2_1_"+stream+"_", symbols.IsCLibrary)
 	if !found { // a static program has its own
-		address, found = process.Variable("_IO_2_1_"+stream+"_", process.IsProgram)
+		address, _ = process.Variable("_IO_2_1_"+stream+"_", process.IsProgram)
 	}
+	return Buffer{process.MemoryOnly(), address}
+}
+
+// Read returns up to the last so many bytes, if they are text. It does not stop the process.
+func (b Buffer) Read(most uint64) []byte {
+	const magic = 0xfbad
 	var file glibcFile
-	if !found || binary.Read(io.NewSectionReader(process, int64(address), 128), binary.LittleEndian, &file) != nil {
+	if b.address == 0 || binary.Read(io.NewSectionReader(b.process, int64(b.address), 128), binary.LittleEndian, &file) != nil {
 		return nil
 	}
 	inBuffer := file.BufferBase <= file.WriteBase && file.WritePtr <= file.BufferEnd
 	if file.Flags>>16 != magic || !inBuffer || file.WritePtr <= file.WriteBase {
 		return nil
 	}
-	text := make([]byte, min(file.WritePtr-file.WriteBase, wire.MaxUnflushed))
-	if _, err := process.ReadAt(text, int64(file.WritePtr)-int64(len(text))); err != nil {
+	text := make([]byte, min(file.WritePtr-file.WriteBase, most))
+	if _, err := b.process.ReadAt(text, int64(file.WritePtr)-int64(len(text))); err != nil {
 		return nil
 	}
 	if !redact.IsText(text) || redact.StartsBinary(text) {

@@ -112,6 +112,9 @@ func (p *Process) Variable(name string, accept func(path string) bool) (uint64, 
 	return 0, false
 }
 
+// MemoryOnly returns the process without its modules, to be kept for ReadAt.
+func (p *Process) MemoryOnly() *Process { return &Process{table: p.table, pid: p.pid} }
+
 // ReadAt reads the process's memory without stopping it.
 func (p *Process) ReadAt(into []byte, address int64) (int, error) {
 	if len(into) == 0 {

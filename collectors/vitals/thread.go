@@ -12,6 +12,12 @@ type Thread struct {
 	last          proc.Stat
 	lastAt, cpuAt time.Duration
 	sampled       bool
+	// Sleeps counts those of the thread and of the children that it waits for. Only a change means anything.
+	Sleeps uint64
+	// Wakes is by how much it had changed at the last look.
+	Wakes uint64
+	// Child is what the thread waited for then, if anything.
+	Child *wire.Relative
 	// asked is not nil while a look at what the thread is blocked in has not returned.
 	asked chan proc.Blocked
 }
@@ -19,15 +25,32 @@ type Thread struct {
 // patience is how long that look is waited for.
 const patience = 20 * time.Millisecond
 
-// Describe fills in the thread's State, SinceCPU, and what it is blocked in.
+// Resumed returns a thread that had not woken for a time, when it had slept so often.
+func Resumed(sleeps uint64, since, now time.Duration) Thread {
+	return Thread{Sleeps: sleeps, cpuAt: now - since, lastAt: now}
+}
+
+// Describe fills in the thread's State, SinceCPU, Signal, and what it is blocked in.
 // It reports false if the thread has ended.
 func (t *Thread) Describe(thread *wire.Thread, pid int, now time.Duration) bool {
 	stat, err := proc.ReadThread(pid, int(thread.TID))
 	if err != nil {
 		return !proc.IsGone(err)
 	}
-	runnable := stat.State == wire.ProcRunning && t.last.State == wire.ProcRunning
-	if !t.sampled || runnable || Busy(stat.CPU-t.last.CPU, now-t.lastAt) {
+	status, blocked := proc.ReadStatus(pid, int(thread.TID)), t.blocked(pid, int(thread.TID), stat.State)
+	thread.Syscall, thread.Target, thread.Wchan = blocked.Syscall, blocked.Target, blocked.Wchan
+	thread.Timed, thread.Joins, thread.Signal = blocked.Timed, blocked.Joins, uint8(status.Handles)
+
+	var below family
+	if int(thread.TID) == pid && thread.Call == "" && stat.State == wire.ProcSleeping && mayAwaitChild(blocked) {
+		below = familyOf(pid)
+		thread.Timed = thread.Timed || below.timed
+	}
+	sleeps := status.Sleeps + below.sleeps
+	first := !t.sampled && (sleeps != t.Sleeps || sleeps == 0)
+	t.Sleeps, t.Wakes, t.Child = sleeps, sleeps-t.Sleeps, below.last
+	runnable := stat.State == wire.ProcRunning && t.last.State == wire.ProcRunning || below.runs
+	if first || runnable || thread.Call == "" && t.Wakes != 0 || t.sampled && Busy(stat.CPU-t.last.CPU, now-t.lastAt) {
 		t.cpuAt = now
 	}
 	thread.State, thread.SinceCPU = stat.State, now-t.cpuAt
@@ -35,9 +58,6 @@ func (t *Thread) Describe(thread *wire.Thread, pid int, now time.Duration) bool 
 		thread.State = t.last.State
 	}
 	t.last, t.lastAt, t.sampled = stat, now, true
-
-	blocked := t.blocked(pid, int(thread.TID), stat.State)
-	thread.Syscall, thread.Target, thread.Wchan = blocked.Syscall, blocked.Target, blocked.Wchan
 	return true
 }
 

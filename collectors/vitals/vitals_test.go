@@ -13,6 +13,7 @@ import (
 // second is what happened between two samples.
 type second struct {
 	read, written, storage int64
+	reads                  int64
 	output                 int64
 	files                  proc.Files
 }
@@ -20,20 +21,26 @@ type second struct {
 func TestWhatCountsAsFileIO(t *testing.T) {
 	outside, inside := Hints{Captured: true, OutsideMPI: true}, Hints{Captured: true}
 	at := func(position uint64) proc.Files { return proc.Files{Position: position} }
+	has := func(name string) proc.Files { return proc.Files{Names: []string{name}} }
 	for name, test := range map[string]struct {
 		hints          Hints
 		seconds        []second
 		printed, filed bool // in the last of them
 	}{
-		"printing":                 {outside, []second{{written: 9, output: 9}, {written: 9, output: 9}}, true, false},
-		"output on its way":        {outside, []second{{written: 900, output: 100}, {written: 100, output: 900}}, true, false},
-		"output ahead of a write":  {outside, []second{{output: 500}, {written: 900, output: 400}, {}}, false, false},
-		"a file, opened each time": {outside, []second{{written: 9}, {written: 9}}, false, true},
-		"a file beside printing":   {outside, []second{{written: 90, output: 9}, {written: 90, output: 9}}, true, true},
-		"reading from the cache":   {outside, []second{{read: 9}}, false, true},
-		"a mapped file":            {outside, []second{{storage: 4096}}, false, true},
-		"MPI's sockets":            {inside, []second{{read: 9, written: 9}, {read: 9, written: 9}}, false, false},
-		"a file between polls":     {inside, []second{{read: 9, files: at(9)}, {read: 9, files: at(18)}}, false, true},
+		"printing":                      {outside, []second{{written: 9, output: 9}, {written: 9, output: 9}}, true, false},
+		"output on its way":             {outside, []second{{written: 900, output: 100}, {written: 100, output: 900}}, true, false},
+		"output ahead of a write":       {outside, []second{{output: 500}, {written: 900, output: 400}, {}}, false, false},
+		"a file, opened each time":      {outside, []second{{written: 9}, {written: 9}}, false, true},
+		"a file beside printing":        {outside, []second{{written: 90, output: 9}, {written: 90, output: 9}}, true, true},
+		"one cached file after another": {outside, []second{{read: 9, reads: 1, files: has("/a")}, {read: 9, reads: 1, files: has("/b")}}, false, true},
+		"one file, read by offset":      {outside, []second{{read: 1 << 20, reads: 2, files: has("/a")}, {read: 1 << 20, reads: 2, files: has("/a")}}, false, true},
+		"a flag, read again":            {outside, []second{{read: 9, reads: 1, files: has("/a")}, {read: 9, reads: 1}, {read: 9, reads: 1, files: has("/a")}}, false, false},
+		"rereading /proc":               {outside, []second{{read: 1 << 20, reads: 999, files: has("/a")}, {read: 1 << 20, reads: 999, files: has("/a")}}, false, false},
+		"reading a device":              {outside, []second{{read: 1 << 20, reads: 2, files: proc.Files{Endless: true, Names: []string{"/a"}}}, {read: 1 << 20, reads: 2, files: has("/a")}}, false, false},
+		"printing to /dev/null":         {outside, []second{{written: 9}, {written: 9, files: proc.Files{Endless: true}}}, false, false},
+		"a mapped file":                 {outside, []second{{storage: 4096}}, false, true},
+		"MPI's sockets":                 {inside, []second{{read: 9, written: 9}, {read: 9, written: 9}}, false, false},
+		"a file between polls":          {inside, []second{{read: 9, files: at(9)}, {read: 9, files: at(18)}}, false, true},
 		"stdout reopened as a file": {outside, []second{
 			{written: 9, files: proc.Files{Redirected: 9}}, {written: 9, storage: 4096, files: proc.Files{Redirected: 18}}}, true, false},
 		"printing with no forwarder": {Hints{}, []second{{written: 9}}, true, false},
@@ -43,7 +50,7 @@ func TestWhatCountsAsFileIO(t *testing.T) {
 		var printed, filed bool
 		for _, s := range test.seconds {
 			test.hints.Output += s.output
-			used := usage{read: s.read, written: s.written, storage: s.storage}
+			used := usage{read: s.read, written: s.written, storage: s.storage, reads: s.reads}
 			printed, filed = sorter.sort(used, test.hints, func() proc.Files { return s.files })
 		}
 		if printed != test.printed || filed != test.filed {

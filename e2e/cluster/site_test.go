@@ -35,7 +35,7 @@ type site struct {
 
 const siteConfig = `
 server:
-  stall_after: 2m
+  %s
   auth:
     munge_urls: [https://%s]
   poll:
@@ -50,13 +50,18 @@ server:
 
 func newSite(t *testing.T, action wire.Action, settings ...string) *site {
 	t.Helper()
+	return newSiteWith(t, "stall_after: 2m", action, settings...)
+}
+
+func newSiteWith(t *testing.T, threshold string, action wire.Action, settings ...string) *site {
+	t.Helper()
 	s := &site{Bed: testbed.Up(t, testbed.Both(), settings...), hang: map[rig.MPI]string{}, ticker: map[rig.MPI]string{}}
 	address := strings.TrimSuffix(s.Head, "1") + "2:8080" // ctl
 	s.front = rig.FreeAddress(t, s.Head)
 	s.server = &rig.Server{URL: "http://" + address, Token: rand.Text()}
 	serve := rig.Start(t, append(s.Env, "RANKWATCH_ADMIN_TOKEN="+s.server.Token), s.AsRoot("ctl",
 		s.Binary, "serve", "--listen", address, "--public-url", s.server.URL, "--data", "/var/tmp/rankwatch", "--munge-socket", s.MungeSocket,
-		"--config", s.Write(t, "config.yaml", fmt.Sprintf(siteConfig, s.front, action)))...)
+		"--config", s.Write(t, "config.yaml", fmt.Sprintf(siteConfig, threshold, s.front, action)))...)
 	for _, mpi := range rig.Both() {
 		s.hang[mpi] = s.Compile(t, mpi, rig.Case(t, "skipped-allreduce"), "hang")
 		s.ticker[mpi] = s.Compile(t, mpi, "testdata/ticker.c", "ticker")

@@ -1,6 +1,7 @@
 package hangs
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -31,6 +32,7 @@ type hangCase struct {
 	MaybeOutside []int32            `json:"maybe_outside"`
 	Proved       *bool              `json:"proved"`
 	MayStall     bool               `json:"may_stall"`
+	BusyAfter    string             `json:"busy_after"`
 	Says         []string           `json:"says"`
 	NeverSays    []string           `json:"never_says"`
 }
@@ -66,7 +68,8 @@ func (c hangCase) run(t *testing.T, s *rig.Server, mpi rig.MPI) {
 	t.Run(c.name+"/"+string(mpi), func(t *testing.T) {
 		t.Parallel()
 		name := c.name + " " + string(mpi)
-		process := s.Run(t, name, mpi.Launch(c.Ranks, mpi.Compile(t, rig.Case(t, c.name))...)...)
+		run := []string{"run", "--name", name, "--busy-after", cmp.Or(c.BusyAfter, "5s"), "--"}
+		process := s.Command(t, append(run, mpi.Launch(c.Ranks, mpi.Compile(t, rig.Case(t, c.name))...)...)...)
 		job := s.AwaitJob(t, name, nil)
 		if c.Outcome == "healthy" {
 			c.wantQuiet(t, s, process, job)
@@ -104,9 +107,12 @@ func (c hangCase) mistake(v api.Verdict) string {
 		return fmt.Sprintf("blames %q, not %q", v.Culprits, guilty)
 	}
 	for _, pattern := range slices.Concat(c.Says, c.NeverSays) {
-		if said := regexp.MustCompile(pattern).MatchString(v.Summary); said != slices.Contains(c.Says, pattern) {
+		if said := regexp.MustCompile("(?i)" + pattern).MatchString(v.Summary + " " + v.NextStep); said != slices.Contains(c.Says, pattern) {
 			return fmt.Sprintf("that it says /%s/ is %t", pattern, said)
 		}
+	}
+	if c.Waiting == nil {
+		return ""
 	}
 	for _, call := range slices.AppendSeq(slices.Collect(maps.Keys(c.Waiting)), maps.Keys(v.Waiting)) {
 		want, got := rankset.Of(c.Waiting[call]...), v.Waiting[call]

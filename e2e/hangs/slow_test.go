@@ -4,6 +4,7 @@ package hangs
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -24,11 +25,16 @@ func TestStragglerIsAFindingAndNoAlarm(t *testing.T) {
 	}
 }
 
-func TestProgramWithoutMPIFallsSilent(t *testing.T) {
+func TestProgramWithoutMPIIsIdleUnlessItAsks(t *testing.T) {
 	s := serve(t)
-	s.Run(t, "asleep", rig.MPICH.Launch(2, "sleep", "600")...)
-	v := s.AwaitVerdict(t, s.AwaitJob(t, "asleep", nil).ID, func(v api.Verdict) bool { return v.Health.Alarming() })
+	s.Run(t, "idle", rig.MPICH.Launch(2, "sleep", "600")...)
+	s.Command(t, append([]string{"run", "--name", "asks", "--stall-after", "5s", "--"}, rig.MPICH.Launch(2, "sleep", "600")...)...)
+	v := s.AwaitVerdict(t, s.AwaitJob(t, "asks", nil).ID, func(v api.Verdict) bool { return v.Health.Alarming() })
 	if v.Kind != api.Silence || v.Proved {
 		t.Errorf("%s, proved %t: %s", v.Kind, v.Proved, v.Summary)
+	}
+	job := s.AwaitJob(t, "idle", func(j api.Job) bool { return j.Idle })
+	if job.Health != api.OK || job.IncidentID != 0 || !strings.Contains(job.Summary, "asleep") {
+		t.Errorf("%s: %s", job.Health, job.Summary)
 	}
 }

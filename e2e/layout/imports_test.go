@@ -46,7 +46,8 @@ var imports = map[string]string{
 	"server/stacks": "pgx server/auth server/diagnose server/frames server/loop server/postgres server/problem server/stacktree",
 
 	// These decide, and act.
-	"server/views": "pgx collectors/scheduler/all server/diagnose server/explain server/frames server/jobs server/problem server/stacks server/stacktree",
+	"server/views": "pgx collectors/scheduler/all server/diagnose server/explain server/frames server/jobs server/postgres server/problem " +
+		"server/stacks server/stacktree",
 	"server/judge": "pgx server/diagnose server/events server/explain server/frames server/jobs server/loop server/output server/postgres " +
 		"server/problem server/stacktree server/views",
 	"server/policy":    "pgx server/events server/jobs server/loop server/postgres server/problem server/views",

@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -19,6 +20,16 @@ const (
 	RootNeedsDataOfAll       // the others need nobody
 )
 
+// Sizes says how the bytes that members record of one collective must relate.
+type Sizes uint8
+
+// The relations.
+const (
+	AnySizes      Sizes = iota
+	EqualSizes          // each records the same
+	BalancedSizes       // each records what it sends less what it expects, and those add up to zero
+)
+
 // Shape is what a family of calls does, and how it is recorded.
 type Shape struct {
 	// Kind is what a thread inside the call is doing. Starts is the kind of the
@@ -32,6 +43,9 @@ type Shape struct {
 	// with nobody absent, and has its bytes recorded.
 	Needs Needs
 	Sized bool
+	Sizes Sizes
+	// MayPoll is set for a call on a window that Before may find to be a poll, and then sets polls.
+	MayPoll bool
 	// Registers is set for a call that gives the library a function of the program's.
 	Registers bool
 
@@ -70,7 +84,7 @@ func shapes() map[string]Shape {
 		"ione_sided": {
 			Kind: wire.OneSided, Starts: wire.OneSided,
 			Before: "describe_access(thread, $comm, $target); " + begin,
-			After:  "track(request, call, &thread->ops[SEND], OTHER);",
+			After:  "track(thread, request, call, &thread->ops[SEND], OTHER);",
 		},
 		"init": {
 			Kind: wire.Init, Needs: NeedsAll, Always: "start_recording();",
@@ -88,11 +102,27 @@ func shapes() map[string]Shape {
 		"new_handler":  {Registers: true, Always: "handler = watched_handler(handler);"},
 		"set_handler":  {Kind: wire.Local, Before: begin, After: "note_escape(ESCAPE_ERRORS);"},
 	}
+	addFetches(all)
 	addCollectives(all)
 	addConstructors(all)
 	addMessages(all)
 	addRequests(all)
 	return all
+}
+
+func addFetches(all map[string]Shape) {
+	const place = "place, $count, type"
+	for name, polls := range map[string]string{
+		"fetch":       "fetches_again(thread, " + place + ")",
+		"fetch_op":    "adds_nothing(op, buffer, $count2, $type2, frame) && fetches_again(thread, " + place + ")",
+		"window_sync": "is_between_fetches(thread)",
+	} {
+		all[name] = Shape{
+			Kind: wire.OneSided, MayPoll: true,
+			Before: "describe_access(thread, $comm, $target); bool polls = " + polls + "; begin_access(thread, call, polls);",
+			After:  "if (polls) end_fetch(thread, call);",
+		}
+	}
 }
 
 // addCollectives has the bytes that pass through a rank as C expressions. They
@@ -104,47 +134,61 @@ func addCollectives(all map[string]Shape) {
 		each2   = "data_of_each(on, $count2, type2)"
 		listed  = "data_listed(on, peers_of(on), counts, $width, type)"
 		listed2 = "data_listed(on, peers_of(on), counts, $width, type2)"
+		equal   = "balance(bytes, 0)"
 	)
 	rooted := func(atRoot, elsewhere string) string {
 		return "$root < 0 ? 0 : is_root(on, $root) ? " + atRoot + " : " + elsewhere
 	}
-	reduced := func(bytes string) string { return "reduced(" + bytes + ")" }
+	own := func(datatype string) string { return "data_of_own(on, counts, $width, " + datatype + ")" }
 	for name, c := range map[string]struct {
-		needs Needs
-		bytes string
+		needs       Needs
+		bytes, mark string
+		reduces     bool
 	}{
-		"collective":   {NeedsNobody, ""},
-		"neighbour":    {NeedsNobody, ""},
-		"barrier":      {NeedsAll, ""},
-		"fence":        {NeedsDataOfAll, "(int)assertions ? 0 : -1"}, // with an assertion it need not be a barrier
-		"bcast":        {NeedsDataOfRoot, "$root < 0 ? 0 : " + one},
-		"scatter":      {NeedsDataOfRoot, rooted(each, each2)},
-		"scatterv":     {NeedsDataOfRoot, rooted(listed, "data_of(on, $count2, type2)")},
-		"gather":       {RootNeedsDataOfAll, rooted(each2, each)},
-		"gatherv":      {NeedsNobody, rooted(listed2, one)},
-		"reduce":       {RootNeedsDataOfAll, "$root < 0 ? 0 : " + reduced(one)},
-		"exchange":     {NeedsDataOfAll, each},
-		"exchangev":    {NeedsNobody, listed},
-		"exchangew":    {NeedsNobody, "data_of_types(on, counts, $width, types)"},
-		"allreduce":    {NeedsDataOfAll, reduced(one)},
-		"reduce_block": {NeedsDataOfAll, reduced(each)},
-		"reducev":      {NeedsNobody, reduced("data_listed(on, on->size, counts, $width, type)")},
-		"scan":         {NeedsNobody, reduced(one)},
+		"collective": {needs: NeedsNobody},
+		"neighbour":  {needs: NeedsNobody},
+		"barrier":    {needs: NeedsAll},
+		"fence":      {needs: NeedsDataOfAll, bytes: "(int)assertions ? 0 : -1"}, // with an assertion it need not be a barrier
+		"bcast":      {NeedsDataOfRoot, "$root < 0 ? 0 : " + one, equal, false},
+		"scatter":    {NeedsDataOfRoot, rooted(each, each2), equal, false},
+		"scatterv": {NeedsDataOfRoot, rooted(listed, "data_of(on, $count2, type2)"),
+			rooted("balance(bytes, "+own("type")+")", "balance(0, bytes)"), false},
+		"gather":    {RootNeedsDataOfAll, rooted(each2, each), equal, false},
+		"gatherv":   {NeedsNobody, rooted(listed2, one), rooted("balance("+own("type2")+", bytes)", equal), false},
+		"reduce":    {RootNeedsDataOfAll, "$root < 0 ? 0 : " + one, equal, true},
+		"exchange":  {NeedsDataOfAll, each, equal, false},
+		"exchangev": {NeedsNobody, listed, equal, false},
+		"alltoallv": {NeedsNobody, listed,
+			"balance(buffer == abi.in_place ? -1 : data_listed(on, peers_of(on), counts2, $width, type2), bytes)", false},
+		"exchangew":    {needs: NeedsNobody, bytes: "data_of_types(on, counts, $width, types)"},
+		"allreduce":    {NeedsDataOfAll, one, equal, true},
+		"reduce_block": {NeedsDataOfAll, each, equal, true},
+		"reducev":      {NeedsNobody, "data_listed(on, on->size, counts, $width, type)", equal, true},
+		"scan":         {NeedsNobody, one, equal, true},
 	} {
-		kind, before := wire.Collective, beginCollective
+		shape := Shape{Kind: wire.Collective, Needs: c.needs, Sized: c.bytes != "", Before: beginCollective}
 		if name == "neighbour" {
-			kind = wire.Neighbour
+			shape.Kind = wire.Neighbour
 		}
-		if c.bytes != "" {
-			before = "struct comm *on = find_comm($comm); size_collective(thread, on, " + c.bytes + "); begin_collective_on(thread, call, on, $root);"
+		moved, mark := "bytes", cmp.Or(c.mark, "UNSIZED")
+		if c.reduces {
+			moved = "reduced(bytes)"
 		}
-		all[name] = Shape{Kind: kind, Needs: c.needs, Sized: c.bytes != "", Before: before, nonBlocking: "i" + name, persistent: name + "_init"}
-		all["i"+name] = Shape{
-			Kind: wire.Local, Starts: kind, Needs: c.needs, Sized: c.bytes != "",
-			Before: before, After: "track_collective(thread, request, call, 0);",
+		if c.mark == equal {
+			shape.Sizes = EqualSizes
+		} else if c.mark != "" {
+			shape.Sizes = BalancedSizes
 		}
+		if shape.Sized {
+			shape.Before = "struct comm *on = find_comm($comm); int64_t bytes = " + c.bytes + "; size_collective(thread, on, " + moved + ");" +
+				" begin_collective_on(thread, call, on, $root, " + mark + ");"
+		}
+		started := shape
+		started.Kind, started.Starts, started.After = wire.Local, shape.Kind, "track_collective(thread, request, call, 0);"
+		shape.nonBlocking, shape.persistent = "i"+name, name+"_init"
+		all[name], all["i"+name] = shape, started
 		all[name+"_init"] = Shape{
-			Kind: kind, Starts: kind,
+			Kind: shape.Kind, Starts: shape.Kind,
 			Before: beginCollective, After: "track_collective(thread, request, call, PERSISTENT);",
 		}
 	}
@@ -157,14 +201,16 @@ func addConstructors(all map[string]Shape) {
 	)
 	for name, after := range map[string]string{
 		"duplicate":   duplicate,
-		"constructor": "add_child(thread, call, made);",
+		"constructor": "add_child(thread, call, $comm, made);",
+		"spawn":       "add_spawned(thread, call, made);",
+		"connect":     "add_connected(thread, call, made);",
 		"bridge":      "add_by_members(call, 0, made);",
 		"file_open":   "add_duplicate(thread, call, $comm, file_key(*(word *)made), (const char *)name);",
 	} {
 		all[name] = Shape{Kind: wire.Collective, Before: beginCollective, After: after}
 	}
 	// A split needs each member's colour. A bridge, like a spawn, has all agree on a context.
-	for name, like := range map[string]string{"split": "constructor", "bridge": "bridge"} {
+	for name, like := range map[string]string{"split": "constructor", "bridge": "bridge", "spawn": "spawn", "connect": "connect"} {
 		shape := all[like]
 		shape.Needs = NeedsAll
 		all[name] = shape
@@ -182,7 +228,7 @@ func addConstructors(all map[string]Shape) {
 		After: "add_by_members(call, mix_string(0, (const char *)label), made);",
 	}
 	// A handle must be forgotten even when a callback frees it: it will be reused.
-	const beginFree = "begin_collective_on(thread, call, comm, NONE);"
+	const beginFree = "begin_collective_on(thread, call, comm, NONE, UNSIZED);"
 	all["destructor"] = Shape{
 		Kind: wire.Collective, Before: beginFree + " expect_destructors(thread);",
 		Always: "struct comm *comm = retire_comm(recording && freed ? key_at(freed) : 0);",
@@ -211,7 +257,7 @@ func addMessages(all map[string]Shape) {
 		nonBlocking: "isendrecv",
 	}
 	starts := func(kind wire.Kind, message, flags string) Shape {
-		return Shape{Kind: wire.Local, Starts: kind, Before: begin, After: "track_message(request, call, " + flags + ", " + message + ");"}
+		return Shape{Kind: wire.Local, Starts: kind, Before: begin, After: "track_message(thread, request, call, " + flags + ", " + message + ");"}
 	}
 	all["isend"] = starts(wire.Send, outgoing, "SENDS")
 	all["send_init"] = starts(wire.Send, outgoing, "SENDS | PERSISTENT")
@@ -237,8 +283,8 @@ func addMessages(all map[string]Shape) {
 }
 
 func addRequests(all map[string]Shape) {
-	all["opaque"] = Shape{Kind: wire.Local, Starts: wire.Local, Before: begin, After: "track(request, call, NULL, OTHER);"}
-	all["opaque_init"] = Shape{Kind: wire.Local, Starts: wire.Local, Before: begin, After: "track(request, call, NULL, PERSISTENT);"}
+	all["opaque"] = Shape{Kind: wire.Local, Starts: wire.Local, Before: begin, After: "track(thread, request, call, NULL, OTHER);"}
+	all["opaque_init"] = Shape{Kind: wire.Local, Starts: wire.Local, Before: begin, After: "track(thread, request, call, NULL, PERSISTENT);"}
 	all["start"] = Shape{Kind: wire.Local, Before: begin, After: "start_requests($count, request);"}
 	all["request_free"] = Shape{Kind: wire.Local, Before: begin + " free_request(request);"}
 	all["cancel"] = Shape{Kind: wire.Local, Before: begin + " cancel_request(request);"}

@@ -42,6 +42,8 @@ type Roster struct {
 	Size    int    `json:"size"` // ranks on all nodes; 0 while unknown
 	Command string `json:"command"`
 	Source  Source `json:"source"`
+	// Program is a digest of the path of what the ranks run, once they have started MPI.
+	Program string `json:"program,omitempty"`
 	// Note says why MPI detail is missing, and how to get it.
 	Note string `json:"note,omitempty"`
 	// OutputNote says whose output is not captured, and why.

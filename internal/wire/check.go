@@ -64,7 +64,9 @@ func (r *Roster) check() error {
 		return tooLarge("settings", len(r.Settings), MaxSettings)
 	case r.Source != FromProbe && r.Source != FromStacks && r.Source != FromProcess:
 		return fmt.Errorf("the source %.40q is not probe, stacks or process", r.Source)
-	case !validText(r.Command) || !validText(r.Note) || !validText(r.OutputNote) || !validText(r.Library):
+	case len(r.Program) > MaxNameBytes:
+		return tooLarge("bytes in the program's digest", len(r.Program), MaxNameBytes)
+	case !validText(r.Program) || !validText(r.Command) || !validText(r.Note) || !validText(r.OutputNote) || !validText(r.Library):
 		return errBadText
 	}
 	for name, value := range r.Settings {

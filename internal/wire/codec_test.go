@@ -42,6 +42,8 @@ func fill(t *rapid.T, v reflect.Value) {
 		v.SetString(rapid.SampledFrom([]string{"", "MPI_Bcast", "solver.f90", "größe"}).Draw(t, "text"))
 	case reflect.Bool:
 		v.SetBool(rapid.Bool().Draw(t, "flag"))
+	case reflect.Float64:
+		v.SetFloat(rapid.Float64Range(-1e300, 1e300).Draw(t, "real"))
 	case reflect.Int32, reflect.Int64:
 		v.SetInt(rapid.Int64().Draw(t, "signed"))
 	default:

@@ -59,11 +59,21 @@ var rankColumns = []column[Rank]{
 	number(func(r *Rank) *int64 { return &r.Step }),
 	flag(func(r *Rank) *bool { return &r.HasStep }),
 	duration(func(r *Rank) *time.Duration { return &r.SinceStep }),
+	float(func(r *Rank) *float64 { return &r.Fraction }),
+	text(func(r *Rank) *string { return &r.Unit }),
+	float(func(r *Rank) *float64 { return &r.Total }),
+	float(func(r *Rank) *float64 { return &r.PerSecond }),
+	duration(func(r *Rank) *time.Duration { return &r.LongestStep }),
 }
 
 var stepColumns = []column[Step]{
 	text(func(s *Step) *string { return &s.Call }),
 	number(func(s *Step) *int32 { return &s.Root }),
+	text(func(s *Step) *string { return &s.Site.Function }),
+	text(func(s *Step) *string { return &s.Site.File }),
+	number(func(s *Step) *int32 { return &s.Site.Line }),
+	number(func(s *Step) *int64 { return &s.Bytes }),
+	flag(func(s *Step) *bool { return &s.Sized }),
 }
 
 var commColumns = []column[Comm]{
@@ -76,6 +86,7 @@ var commColumns = []column[Comm]{
 	number(func(c *Comm) *uint64 { return &c.Position }),
 	{nextRecentCount, setRecent},
 	number(func(c *Comm) *uint32 { return &c.Failures }),
+	number(func(c *Comm) *Reach { return &c.Reach }),
 }
 
 // nextRecentCount gives, row by row, the counts that flatten worked out.
@@ -105,6 +116,9 @@ var opColumns = []column[Op]{
 	number(func(o *Op) *int32 { return &o.Peer }),
 	number(func(o *Op) *int32 { return &o.Tag }),
 	number(func(o *Op) *int64 { return &o.Bytes }),
+	text(func(o *Op) *string { return &o.Site.Function }),
+	text(func(o *Op) *string { return &o.Site.File }),
+	number(func(o *Op) *int32 { return &o.Site.Line }),
 }
 
 var threadColumns = []column[Thread]{
@@ -120,6 +134,23 @@ var threadColumns = []column[Thread]{
 	text(func(t *Thread) *string { return &t.Syscall }),
 	text(func(t *Thread) *string { return &t.Target }),
 	text(func(t *Thread) *string { return &t.Wchan }),
+	flag(func(t *Thread) *bool { return &t.Timed }),
+	flag(func(t *Thread) *bool { return &t.Joins }),
+	flag(func(t *Thread) *bool { return &t.Woken }),
+	flag(func(t *Thread) *bool { return &t.Computes }),
+	number(func(t *Thread) *uint8 { return &t.Signal }),
+	flag(func(t *Thread) *bool { return &t.Main }),
+}
+
+var relativeColumns = []column[Relative]{
+	number(func(r *Relative) *Relation { return &r.Relation }),
+	text(func(r *Relative) *string { return &r.Name }),
+	number(func(r *Relative) *int32 { return &r.PID }),
+	number(func(r *Relative) *ProcState { return &r.State }),
+	text(func(r *Relative) *string { return &r.Syscall }),
+	text(func(r *Relative) *string { return &r.Target }),
+	duration(func(r *Relative) *time.Duration { return &r.For }),
+	duration(func(r *Relative) *time.Duration { return &r.Idle }),
 }
 
 var trafficColumns = []column[Traffic]{
@@ -154,6 +185,19 @@ var detailColumns = []column[rankDetail]{
 	flag(func(r *rankDetail) *bool { return &r.TrafficCut }),
 	flag(func(r *rankDetail) *bool { return &r.Recovers }),
 	flag(func(r *rankDetail) *bool { return &r.Revocable }),
+	number(func(r *rankDetail) *Overflow { return &r.Overflow }),
+	flag(func(r *rankDetail) *bool { return &r.ExactTags }),
+}
+
+// extraColumns are more of a detail, for the few ranks that have such lists.
+var extraColumns = []column[rankDetail]{
+	number(func(r *rankDetail) *int { return &r.index }),
+	list("calls of a loop", func(r *rankDetail) *[]Op { return &r.Loop },
+		func(d *decoder) *[]Op { return &d.left.loops }),
+	list("unstarted requests", func(r *rankDetail) *[]Op { return &r.Unstarted },
+		func(d *decoder) *[]Op { return &d.left.unstarted }),
+	list("relatives", func(r *rankDetail) *[]Relative { return &r.Relatives },
+		func(d *decoder) *[]Relative { return &d.left.relatives }),
 }
 
 // chunkRow is a Chunk whose data follows the table.

@@ -28,6 +28,10 @@ type Detail struct {
 	// Recovers is set if an error need not end the rank, so that a call may return
 	// when a peer dies. Revocable is set if another rank could then also make it return.
 	Recovers, Revocable bool
+	// Overflow has the limits that the rank has passed.
+	Overflow Overflow
+	// Loop has the calls that the rank was most often seen to make since its steps paused.
+	Loop []Op
 
 	// The rest is filled only when some thread has stood still since the
 	// previous sample, or the rank is stopped or gone; Full says so.
@@ -40,6 +44,55 @@ type Detail struct {
 	// uncounted, so that no message in flight can be ruled out.
 	Traffic    []Traffic
 	TrafficCut bool
+	// ExactTags is set if the tag of every message received was known, so that the sums add up.
+	ExactTags bool
+	// Unstarted are persistent requests that were never started.
+	Unstarted []Op
+	Relatives []Relative
+}
+
+// Overflow is a set of limits on what is recorded of a rank.
+type Overflow uint8
+
+// The limits.
+const (
+	TooManyThreads Overflow = 1 << iota
+	TooManyComms
+	TooManyRequests
+	TooManyPeers
+	TooMuchForFrame // a list was cut to fit in a batch
+)
+
+// Relative is another process that says what a rank waits for, or has left behind.
+type Relative struct {
+	Relation        Relation
+	Name            string
+	PID             int32
+	State           ProcState
+	Syscall, Target string // as of a Thread
+	// For is the time since the rank ended, and Idle that since this process, or one
+	// below it, computed or used a file. A Child has neither.
+	For, Idle time.Duration
+}
+
+// Relation is what a process is to a rank.
+type Relation uint8
+
+// The relations. A rank has a Launcher only once it has ended.
+const (
+	Child    Relation = iota + 1 // the program at the end of the line that it waits for
+	Launcher                     // which has not ended
+	Holder                       // which it left behind, with a pipe that the launcher reads
+)
+
+// Relative returns the rank's process of that relation, or nil. The detail may be nil.
+func (d *Detail) Relative(relation Relation) *Relative {
+	for i := 0; d != nil && i < len(d.Relatives); i++ {
+		if d.Relatives[i].Relation == relation {
+			return &d.Relatives[i]
+		}
+	}
+	return nil
 }
 
 // Thread is one thread of a rank.
@@ -54,12 +107,24 @@ type Thread struct {
 	OpsCut bool
 
 	State ProcState
-	// SinceCPU is the time since the thread used more than a trace of CPU.
+	// SinceCPU is the time since the thread used more than a trace of CPU. Outside MPI
+	// it is since the thread, or a child that it waits for, last woke.
 	SinceCPU time.Duration
 	Syscall  string // such as "read", while it is blocked in one
 	// Target is what the system call is on: "stdin", a path, "pipe", "socket".
 	Target string
 	Wchan  string
+	Main   bool // the process began with it
+	// Timed is set if it, or a child that it waits for, sleeps with a time limit.
+	Timed bool
+	// Joins is set if it waits for another thread to end.
+	Joins bool
+	// Woken is set if it has been seen to wake since the rank's other threads began to call MPI.
+	Woken bool
+	// Computes is set if it spends most of its time on work between its calls or polls.
+	Computes bool
+	// Signal is the fatal signal whose handler it is in, or 0.
+	Signal uint8
 }
 
 // Op is one operation: a collective, a send, a receive.
@@ -72,6 +137,7 @@ type Op struct {
 	Peer     int32  // rank in Comm (its other group, if it has two), Any or None
 	Tag      int32  // or Any, or None
 	Bytes    int64  // -1 if not known
+	Site     Site   // of Call, if that made a request
 }
 
 // Comm is one rank's view of a communicator. The server joins these views.
@@ -92,12 +158,29 @@ type Comm struct {
 	// Failures counts those that returned an error. Members whose counts differ may
 	// be at one collective under different positions.
 	Failures uint32
+	Reach    Reach
 }
+
+// Reach says whether a communicator has members in other launches.
+type Reach uint8
+
+// The reaches.
+const (
+	Inside  Reach = iota
+	Outside       // it may, and they know it by another id
+	// Spawned is one between a launch and another that it spawned, with one id in both.
+	// Side 0 is the parents'.
+	Spawned
+)
 
 // Step is one collective that a rank has entered.
 type Step struct {
 	Call string
 	Root int32 // or None
+	Site Site
+	// Bytes, if Sized, is what the members' calls must agree on; see calls.Sizes.
+	Bytes int64
+	Sized bool
 }
 
 // Traffic counts the point-to-point messages between a rank and one peer.
@@ -116,4 +199,10 @@ type Traffic struct {
 func TagWeight(tag int32) uint32 {
 	weight := uint32(tag+3) * 0x9e3779b1
 	return weight ^ weight>>15
+}
+
+// TagOf is the reverse of TagWeight.
+func TagOf(weight uint32) int32 {
+	const inverse = 0x0e8b2f51 // of the factor, modulo 2^32
+	return int32((weight^weight>>15^weight>>30)*inverse) - 3
 }

@@ -12,11 +12,16 @@ type detailTables struct {
 	traffic []Traffic
 	details []rankDetail
 
+	loops, unstarted []Op
+	relatives        []Relative
+	extras           []rankDetail
+
 	recentCounts []int64 // by row of comms, for the encoder
 }
 
 func (t *detailTables) rows() int {
-	return len(t.steps) + len(t.comms) + len(t.awaited) + len(t.threads) + len(t.pending) + len(t.traffic) + len(t.details)
+	return len(t.steps) + len(t.comms) + len(t.awaited) + len(t.threads) + len(t.pending) + len(t.traffic) + len(t.details) +
+		len(t.loops) + len(t.unstarted) + len(t.relatives) + len(t.extras)
 }
 
 // packDetails returns nil if no rank has a Detail. It cuts lists until they fit
@@ -42,7 +47,11 @@ func packDetails(ranks []Rank, rows int, spent *budget) ([]byte, error) {
 	out = appendTable(out, e, threadColumns, t.threads, len(t.threads)/n)
 	out = appendTable(out, e, opColumns, t.pending, len(t.pending)/n)
 	out = appendTable(out, e, trafficColumns, t.traffic, len(t.traffic)/n)
-	return e.block(appendTable(out, e, detailColumns, t.details, 1)), nil
+	out = appendTable(out, e, detailColumns, t.details, 1)
+	out = appendTable(out, e, opColumns, t.loops, 1)
+	out = appendTable(out, e, opColumns, t.unstarted, 1)
+	out = appendTable(out, e, relativeColumns, t.relatives, 1)
+	return e.block(appendTable(out, e, extraColumns, t.extras, 1)), nil
 }
 
 func flatten(ranks []Rank, longest int) *detailTables {
@@ -52,6 +61,9 @@ func flatten(ranks []Rank, longest int) *detailTables {
 			continue
 		}
 		d := *ranks[i].Detail
+		if max(len(d.Comms), len(d.Pending), len(d.Traffic)) > longest {
+			d.Overflow |= TooMuchForFrame
+		}
 		cut(&d.Comms, longest, &d.CommsCut)
 		cut(&d.Threads, longest, &d.MultiThreaded) // a thread left out could still call MPI
 		cut(&d.Pending, longest, &d.PendingCut)
@@ -71,8 +83,20 @@ func flatten(ranks []Rank, longest int) *detailTables {
 		t.pending = append(t.pending, d.Pending...)
 		t.traffic = append(t.traffic, d.Traffic...)
 		t.details = append(t.details, rankDetail{i, d})
+		t.addExtras(rankDetail{i, d}, longest)
 	}
 	return t
+}
+
+// addExtras cuts lists with no mark, as nothing is concluded from what they lack.
+func (t *detailTables) addExtras(d rankDetail, longest int) {
+	cut(&d.Loop, longest, new(bool))
+	cut(&d.Unstarted, longest, new(bool))
+	cut(&d.Relatives, longest, new(bool))
+	if len(d.Loop)+len(d.Unstarted)+len(d.Relatives) > 0 {
+		t.loops, t.unstarted = append(t.loops, d.Loop...), append(t.unstarted, d.Unstarted...)
+		t.relatives, t.extras = append(t.relatives, d.Relatives...), append(t.extras, d)
+	}
 }
 
 // addComm shares c's recent collectives with the row a stride before, if they are the same.

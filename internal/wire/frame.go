@@ -72,22 +72,39 @@ type Rank struct {
 	ReadKiB  uint32 // per second, over the last interval
 	WriteKiB uint32
 
-	// Step is the application's own counter (`run --progress`), if HasStep.
-	Step      int64
-	HasStep   bool
-	SinceStep time.Duration
+	Counter
 
 	// Detail is kept only for a node's latest frame, so it is nil in history.
 	// It is also nil for a rank with no probe and nothing to add.
 	Detail *Detail
 }
 
+// Counter is the application's own count of its progress, read from a rank's output.
+type Counter struct {
+	HasStep bool
+	// Step and Fraction are the two parts of its value. Simulated time has a fraction.
+	Step      int64
+	Fraction  float64
+	SinceStep time.Duration
+	// Unit is a word from the collector's own list, such as "cycle", and never the job's
+	// text. It is empty if the job's pattern found the number.
+	Unit      string
+	Total     float64 // the value at which it ends, or 0
+	PerSecond float64 // over the last minute or two, or 0
+	// LongestStep is the longest pause between steps as they arrived. It is 0 unless
+	// they have a rhythm: until several have come, and once the program has moved on.
+	LongestStep time.Duration
+}
+
+// Value is the number that was printed.
+func (c *Counter) Value() float64 { return float64(c.Step) + c.Fraction }
+
 // Activity is the MPI call that a thread is in.
 type Activity struct {
 	Call string // the C name, such as "MPI_Allreduce"; empty outside MPI
 	Kind Kind
-	// Polling is set while Call (a Test or Iprobe) is repeated without success,
-	// whether or not the sample caught the thread inside it.
+	// Polling is set while Call (a Test, an Iprobe, or a read of one place in a window) is
+	// repeated without success, whether or not the sample caught the thread inside it.
 	Polling bool
 	// Comm and Position are those of the collective that the thread is in, or
 	// else of the last one that it entered. Position counts from 1.

@@ -49,9 +49,12 @@ type Job struct {
 	// Age is how long the job is known to have run, at least. It is not a time
 	// of day because node clocks disagree.
 	Age time.Duration `json:"age_ns"`
-	// StallAfter and HungAfter replace the server's thresholds when not zero.
+	// These replace the server's thresholds when not zero.
 	StallAfter time.Duration `json:"stall_after_ns,omitempty"`
 	HungAfter  time.Duration `json:"hung_after_ns,omitempty"`
+	BusyAfter  time.Duration `json:"busy_after_ns,omitempty"`
+	// CountsSteps says that it has given a pattern for its steps.
+	CountsSteps bool `json:"counts_steps,omitempty"`
 	// Ignored says which of the job's own settings could not be read.
 	Ignored string `json:"ignored,omitempty"`
 	// Unwatched says why no ranks will report. It is a clause, with no full stop.

@@ -44,7 +44,8 @@ func (j Job) Check(schedulers []string) error {
 		checkRange("attempt", j.Attempt, maxAttempt),
 		checkRange("age", j.Age, maxJobAge),
 		checkRange("stall_after", j.StallAfter, maxJobAge),
-		checkRange("hung_after", j.HungAfter, maxJobAge))
+		checkRange("hung_after", j.HungAfter, maxJobAge),
+		checkRange("busy_after", j.BusyAfter, maxJobAge))
 }
 
 // Check says what is wrong with a record, if anything.

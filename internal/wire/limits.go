@@ -23,7 +23,7 @@ const (
 	MaxNodeRanks = 4096    // in a frame or a roster
 	// MaxList bounds each list in a Detail, communicators among them.
 	// EncodeBatch cuts a longer one, and marks it as cut.
-	MaxList   = 4096
+	MaxList   = 1 << 16
 	MaxRecent = 64 // of Comm.Recent; the oldest are left out
 
 	MaxNameBytes = 255  // of what names a node, a launch or a job

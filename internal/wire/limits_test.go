@@ -61,7 +61,7 @@ func TestWhatIsRefusedAndWhy(t *testing.T) {
 		{"4097 ranks on a node", true, sealed(frameSection(risingRanks(MaxNodeRanks+1), nil))},
 		{"rows of ranks", true, sealed(slices.Repeat(frameSection(risingRanks(MaxNodeRanks), nil), 200))},
 		{"1025 frames", true, sealed(slices.Repeat(frameSection(risingRanks(1), nil), MaxFrames+1))},
-		{"4097 communicators of one rank", true, sealed(frameSection(risingRanks(1), manyComms))},
+		{"65537 communicators of one rank", true, sealed(frameSection(risingRanks(1), manyComms))},
 		{"ranks must rise", false, sealed(frameSection(plainBlock(2, 1, 0), nil))},
 		{"rank -1 is outside", false, sealed(frameSection(plainBlock(1, 1, 1, columnLinear, 1, 0), nil))},
 		{"cut short", false, sealed(frameSection(plainBlock(9, 1, 1, columnDeltas, 0), nil))},

@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 )
@@ -57,6 +58,23 @@ func duration[Row any](field func(*Row) *time.Duration) column[Row] {
 					return
 				}
 				*field(&rows[i]) = time.Duration(v) * Resolution
+			}
+		},
+	}
+}
+
+// float is a column of the bits of finite numbers.
+func float[Row any](field func(*Row) *float64) column[Row] {
+	return column[Row]{
+		func(row *Row, _ *encoder) int64 { return int64(math.Float64bits(*field(row))) },
+		func(rows []Row, values []int64, d *decoder) {
+			for i, v := range values {
+				number := math.Float64frombits(uint64(v))
+				if math.IsNaN(number) || math.IsInf(number, 0) {
+					d.fail(fmt.Errorf("%v is not a finite number", number))
+					return
+				}
+				*field(&rows[i]) = number
 			}
 		},
 	}

@@ -76,4 +76,25 @@ func (d *decoder) readDetails() {
 		}
 		d.ranks[row.index].Detail = &row.Detail
 	}
+	if len(d.data) > 0 {
+		d.readExtras()
+	}
+}
+
+func (d *decoder) readExtras() {
+	t := &d.tables
+	t.loops = readTable(d, "calls of loops", MaxRows, opColumns, t.loops)
+	t.unstarted = readTable(d, "unstarted requests", MaxRows, opColumns, t.unstarted)
+	t.relatives = readTable(d, "relatives", MaxRows, relativeColumns, t.relatives)
+	d.left = *t
+	t.extras = readTable(d, "extra details", MaxNodeRanks, extraColumns, t.extras)
+	for i := range t.extras {
+		row := &t.extras[i]
+		if row.index < 0 || row.index >= len(d.ranks) || d.ranks[row.index].Detail == nil {
+			d.fail(fmt.Errorf("index %d of extra details points at no rank with a detail", row.index))
+			return
+		}
+		detail := d.ranks[row.index].Detail
+		detail.Loop, detail.Unstarted, detail.Relatives = row.Loop, row.Unstarted, row.Relatives
+	}
 }

@@ -83,7 +83,10 @@ func (h *holdup) diagnose() (d *Diagnosis) {
 	case cycle:
 		d = h.deadlock()
 	case matchingCalls:
-		d = h.matchingCalls(h.nextTo(h.endVertices()))
+		inside := h.nextTo(h.endVertices())
+		if d = h.sizeMismatch(inside); d == nil {
+			d = h.matchingCalls(inside)
+		}
 	case lonelyWait, unseenWaits, noCause:
 		d = h.unseenWaits()
 	default:
@@ -110,7 +113,7 @@ func (r *rank) cause() cause {
 	switch {
 	case !r.visible:
 		return unheard
-	case r.state == wire.ProcStopped:
+	case r.state == wire.ProcStopped || r.crashed:
 		return stopped
 	case r.left:
 		return departed

@@ -30,7 +30,7 @@ func (w *waits) linkCollective(l *link, r *rank) {
 	if c == nil {
 		return
 	}
-	if l.op.Position == 0 {
+	if l.op.Position == 0 || c.elsewhere() {
 		l.to = w.anyMember(r, c.id)
 		return
 	}
@@ -39,8 +39,6 @@ func (w *waits) linkCollective(l *link, r *rank) {
 	switch {
 	case behind > 0:
 		l.to, l.state = a.upTo[behind-1], unanswered
-	case w.elsewhere(c):
-		l.to = w.add(satisfied)
 	case c.whole() && !w.traits(l.op.Call).Outsiders:
 		l.to, l.state = w.allArrived(c), underWay
 	}
@@ -173,7 +171,7 @@ func (w *waits) allArrived(c *comm) vertex {
 
 // disabled reports whether a rank may be unable to finish what it has started.
 func (r *rank) disabled() bool {
-	return !r.visible || r.state == wire.ProcStopped || r.state.Gone() && r.phase != wire.Finalized
+	return !r.visible || r.state == wire.ProcStopped || r.crashed || r.state.Gone() && r.phase != wire.Finalized
 }
 
 func (r *rank) hasPendingCollective(id wire.CommID) bool {

@@ -14,6 +14,7 @@ type comm struct {
 	id      wire.CommID
 	size    int // of both groups, if it has two
 	inter   bool
+	reach   wire.Reach
 	members []member // those known, by rising world rank
 	// histories are the members less each whose last collectives are those of the one before.
 	histories []member
@@ -35,6 +36,12 @@ type member struct {
 
 // whole reports whether every member is known.
 func (c *comm) whole() bool { return len(c.members) == c.size }
+
+// elsewhere reports whether the rest of it is in another launch. Two spawns may share an id, so
+// that a count of its members says nothing.
+func (c *comm) elsewhere() bool {
+	return c.reach == wire.Spawned || c.reach == wire.Outside && !c.whole()
+}
 
 // comm returns a communicator, or nil if no rank knows of it.
 func (s *snapshot) comm(id wire.CommID) *comm {
@@ -82,7 +89,7 @@ func (s *snapshot) addViews(worldRank int32, r *rank, world *comm) {
 		}
 		c := s.comm(view.ID)
 		if c == nil {
-			c = &comm{id: view.ID, size: int(view.Size + view.RemoteSize), inter: view.RemoteSize > 0}
+			c = &comm{id: view.ID, size: int(view.Size + view.RemoteSize), inter: view.RemoteSize > 0, reach: view.Reach}
 			c.members = make([]member, 0, min(c.size, len(s.ranks)-int(worldRank), 1024))
 			s.comms[view.ID] = c
 		}
@@ -125,7 +132,7 @@ func (s *snapshot) peerOf(from *rank, id wire.CommID, peer int32) int32 {
 		return from.Rank.Rank
 	}
 	c := s.comm(id)
-	if c == nil || view == nil {
+	if c == nil || view == nil || c.elsewhere() {
 		return unknownRank
 	}
 	// Most communicators keep the world's order.

@@ -26,6 +26,8 @@ type Omission struct {
 	// Sender's message went on OtherComm, or has OtherTag.
 	Sender, OtherTag int32
 	OtherComm        wire.CommID
+	// Unstarted is Sender's request, which would have been the other half.
+	Unstarted *wire.Op
 }
 
 // OmissionKind sorts omissions.
@@ -39,10 +41,16 @@ const (
 	SentWithOtherTag
 	NoReceive
 	SkippedCollective
+	NeverStarted
 )
 
+// isSpecific reports whether it says more than that the awaited ranks have not done their part.
+func (k OmissionKind) isSpecific() bool {
+	return k == SentOnOtherComm || k == SentWithOtherTag || k == NeverStarted
+}
+
 // omissionPriority says which of a cycle's omissions is likeliest to be the mistake.
-var omissionPriority = [...]int{NeverSent: 3, SentOnOtherComm: 3, SentWithOtherTag: 3, NoReceive: 2, SkippedCollective: 1}
+var omissionPriority = [...]int{NeverStarted: 4, SentOnOtherComm: 4, SentWithOtherTag: 4, NeverSent: 3, NoReceive: 2, SkippedCollective: 1}
 
 func (h *holdup) deadlock() *Diagnosis {
 	vertices, shown := h.cycles()
@@ -112,8 +120,15 @@ func (h *holdup) linkOnLoop(v vertex, next []vertex) link {
 }
 
 func (h *holdup) omission(r *rank, l link) Omission {
+	if l.op == nil {
+		return Omission{}
+	}
+	if owner, op := h.unstarted(r, l); op != nil {
+		return Omission{Kind: NeverStarted, Sender: owner, Unstarted: op}
+	}
 	switch {
-	case l.op == nil:
+	case l.hasStray:
+		return Omission{Kind: SentWithOtherTag, Sender: l.to, OtherTag: l.stray}
 	case l.op.Kind == wire.Receive && l.state == unanswered:
 		if other := h.sentElsewhere(r, l); other != 0 {
 			return Omission{Kind: SentOnOtherComm, Sender: l.to, OtherComm: other}
@@ -130,6 +145,32 @@ func (h *holdup) omission(r *rank, l link) Omission {
 		return Omission{Kind: SkippedCollective}
 	}
 	return Omission{}
+}
+
+// unstarted returns a persistent request that would answer a link, had its owner started it.
+func (h *holdup) unstarted(r *rank, l link) (owner int32, op *wire.Op) {
+	c := h.comm(l.op.Comm)
+	if c == nil || l.state == underWay || l.state == ended || l.op.Position > 0 {
+		return 0, nil
+	}
+	answers := func(op wire.Op) bool {
+		if !l.isMessage() {
+			return op.Comm == c.id && op.Call == l.op.Call
+		}
+		return op.Comm == c.id && op.Kind == wire.Send+wire.Receive-l.op.Kind && (op.Peer == wire.Any || op.Peer == r.address(c.id)) && tagsPair(op.Tag, l.op.Tag)
+	}
+	members := c.members
+	if h.isRank(l.to) {
+		members = []member{{rank: l.to}}
+	}
+	for _, m := range members {
+		if other := &h.ranks[m.rank]; other != r && other.Rank != nil && other.Detail != nil {
+			if i := slices.IndexFunc(other.Detail.Unstarted, answers); i >= 0 {
+				return m.rank, &other.Detail.Unstarted[i]
+			}
+		}
+	}
+	return 0, nil
 }
 
 // sentElsewhere returns another communicator on which the peer of an unanswered

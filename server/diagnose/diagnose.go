@@ -16,7 +16,8 @@ func Diagnose(launch Launch, now time.Time, limits Limits) *Diagnosis {
 }
 
 func (s *snapshot) diagnose() *Diagnosis {
-	d := s.decide()
+	d := s.withOthers(s.decide())
+	d.Progress, d.Serial, d.LongestWait, d.Parts = s.progress(), s.serial, s.longestWait, s.ownParts()
 	d.snapshot, d.Kind, d.Source = s, cmp.Or(d.Kind, api.NoTrouble), cmp.Or(d.Source, s.source())
 	d.States = make([]api.RankState, len(s.ranks))
 	for r := range s.ranges() {
@@ -39,6 +40,9 @@ func (s *snapshot) decide() *Diagnosis {
 	case len(s.Nodes) == 0 || len(s.ranks) == 0:
 		return unknown(NoRanks{})
 	case remaining.Empty():
+		if d := s.stuckLauncher(); d != nil {
+			return d
+		}
 		failed := s.where(func(r *rank) bool { return s.stateOf(r) == api.Failed })
 		return &Diagnosis{Health: api.OK, Evidence: Ended{s.roles(failed)}}
 	case s.Suspended:
@@ -56,10 +60,13 @@ func (s *snapshot) decide() *Diagnosis {
 	if s.overdue > 0 {
 		return unknown(unheard)
 	}
-	for _, suspect := range []func() *Diagnosis{s.suspicion, s.silence} {
+	for _, suspect := range []func() *Diagnosis{s.suspicion, s.silence, s.sideThreads, s.livelock} {
 		if d := suspect(); d != nil {
 			return d
 		}
+	}
+	if s.waitsElsewhere && s.where(func(r *rank) bool { return r.active() && (!r.waits || r.quiet < s.StallAfter) }).Empty() {
+		return unknown(WaitsElsewhere{s.alike(heard)})
 	}
 	return &Diagnosis{Health: api.OK, Evidence: Healthy{heard.Len(), s.someUnheard, s.longestWait >= s.StallAfter}}
 }
@@ -96,61 +103,16 @@ func (s *snapshot) suspicion() *Diagnosis {
 	}
 	w := newWaits(s, suspecting)
 	if m := s.findMismatch(rankset.Of(w.starts...)); m != nil {
-		return s.timed(s.diagnoseMismatch(m))
+		return s.timed(s.diagnoseMismatch(m), forever)
 	}
 	h := w.suspect()
 	if h == nil {
 		return nil
 	}
-	d := s.timed(h.diagnose())
+	d := h.judge()
 	// Stacks alone must never get a job cancelled, however long they stay the same.
-	if s.source() == wire.FromStacks && causes[h.cause].inCalls {
+	if d != nil && s.source() == wire.FromStacks && causes[h.cause].inCalls {
 		d.Health, d.MayBeLooping = api.Stalled, true
-	}
-	return d
-}
-
-// timed gives a suspected hang its health.
-func (s *snapshot) timed(d *Diagnosis) *Diagnosis {
-	d.Health = api.Stalled
-	if d.Held >= s.StallAfter+s.HungAfter {
-		d.Health = api.Hung
-	}
-	return d
-}
-
-// silence finds a launch in which nobody waits in MPI, and nothing happens.
-func (s *snapshot) silence() *Diagnosis {
-	var silent, stopped rankset.Set
-	active := s.someUnheard
-	held := time.Duration(1<<63 - 1)
-	for i := range s.ranks {
-		r := &s.ranks[i]
-		switch {
-		case r.freshness != fresh || r.state.Gone():
-		case !s.lifeless(r) && (r.activity.Kind != wire.Local || !r.inCall() || r.quiet < s.StallAfter):
-			active = true
-		case r.state == wire.ProcStopped && r.node.Source == wire.FromProcess:
-			stopped.Add(int32(i))
-			fallthrough
-		default:
-			silent.Add(int32(i))
-			held = min(held, r.quiet, r.SinceOutput)
-		}
-	}
-	// Without MPI detail, ranks that spin beside a stopped one may be waiting for it.
-	if active {
-		silent = stopped
-	}
-	if silent.Empty() {
-		return nil
-	}
-	d := s.timed(&Diagnosis{Kind: api.Silence, Held: held, Evidence: Silence{silent, s.roles(silent), active}})
-	if silent.Len() < len(s.ranks) {
-		d.Culprits = silent
-	}
-	if active {
-		d.Health = api.Stalled
 	}
 	return d
 }

@@ -5,7 +5,8 @@
 // from which everything that can still run is released (graph.go). What remains
 // is held up, and the culprits are where its waits end (blame.go). The graph is
 // built from certain facts alone for a proof (proof.go), and otherwise from all
-// that is suspected.
+// that is suspected. How long a suspicion must last depends on what the awaited
+// ranks are doing (patience.go).
 //
 // A new kind of verdict is a type in evidence.go, and a check in snapshot.decide
 // that returns it.
@@ -21,13 +22,20 @@ import (
 
 // Diagnosis is the state of one launch. A field means the same as its namesake in api.Verdict.
 type Diagnosis struct {
-	Health   api.Health
-	Proved   bool
-	Kind     api.Kind
-	Culprits rankset.Set
-	Held     time.Duration
-	Source   wire.Source
-	Settling bool
+	Health      api.Health
+	Proved      bool
+	Kind        api.Kind
+	Culprits    rankset.Set
+	Held        time.Duration
+	Source      wire.Source
+	Settling    bool
+	Busy        bool
+	LongestWait time.Duration
+	Progress    *Progress
+	// Serial is set if the launch has no parallel runtime, or only one rank.
+	Serial bool
+	// Parts is empty unless there are spawned ranks.
+	Parts []Part
 
 	Evidence Evidence
 	// Behind are the held ranks that the evidence leaves out. BehindIn is their call, if they share one.
@@ -59,6 +67,7 @@ type Rank struct {
 	Thread *wire.Thread
 	// Ordered is set if Position is that of the call that it is in.
 	Ordered bool
+	Child   *wire.Relative // that it waits for
 }
 
 // Rank looks up a rank that the diagnosis names.
@@ -67,7 +76,7 @@ func (d *Diagnosis) Rank(number int32) Rank {
 	if r.Rank == nil {
 		return Rank{}
 	}
-	return Rank{r.state, r.phase, r.Exit, *r.activity, r.ops(), r.thread, ordered(r.activity)}
+	return Rank{r.state, r.phase, r.Exit, *r.activity, r.ops(), r.thread, ordered(r.activity), r.Detail.Relative(wire.Child)}
 }
 
 // CommName names a communicator as a rank knows it.
@@ -78,11 +87,11 @@ func (d *Diagnosis) CommName(rank int32, id wire.CommID) string {
 // Nodes names the nodes that ranks are on.
 func (d *Diagnosis) Nodes(ranks rankset.Set) []string {
 	names := []string{}
-	seen := map[*Node]bool{nil: true}
+	seen := map[string]bool{}
 	var previous *Node
 	for r := range d.snapshot.rangesAmong(ranks) {
-		if r.node != previous && !seen[r.node] {
-			seen[r.node], previous = true, r.node
+		if r.node != nil && r.node != previous && !seen[r.node.Name] {
+			seen[r.node.Name], previous = true, r.node
 			names = append(names, r.node.Name)
 		}
 	}

@@ -189,7 +189,7 @@ func TestHangsThatLookLikeEscapes(t *testing.T) {
 		{name: "a broadcast that does synchronise", programs: programsByRanks{"0-1": {bcast.sized(4 << 20).taking(forever)}, "2": {recv(1, 0)}},
 			health: api.Hung, kind: api.Deadlock, culprits: "1-2"},
 		{name: "a root alone with much to send", programs: programsByRanks{"0": {bcast.sized(1 << 40).taking(forever)}, "1-2": {}},
-			health: api.Hung, kind: api.MissingRank, culprits: "1-2"},
+			health: api.Hung, kind: api.CollectiveMismatch, culprits: "0"},
 		{name: "errors return, and nobody has died", programs: programsByRanks{"0": {recv(1, 0)}, "1": {}},
 			change: all(func(d *wire.Detail) { d.Recovers = true }), health: api.Hung, kind: api.MissingRank, culprits: "1"},
 		{name: "nobody is left to revoke", programs: programsByRanks{"0": {recv(1, 0)}, "1": {recv(0, 0)}},
@@ -209,8 +209,10 @@ func TestProofNamesOnlyAMessageThatIsMissing(t *testing.T) {
 		programs programsByRanks
 		want     string
 	}{
-		"one of three":      {programsByRanks{"0": receives, "1": {send(0, 0), send(0, 2), barrier()}}, "for a message from rank 1 with tag 1"},
-		"two of three":      {programsByRanks{"0": receives, "1": {send(0, 0), barrier()}}, "for a message from rank 1;"},
+		"one of three": {programsByRanks{"0": receives, "1": {send(0, 0), send(0, 2), barrier()}}, "for a message from rank 1 with tag 1"},
+		"two of three": {programsByRanks{"0": receives, "1": {send(0, 0), barrier()}}, "for a message from rank 1 with tag 1"},
+		"three of five": {programsByRanks{
+			"0": append([]statement{recv(1, 3).nonBlocking(), recv(1, 4).nonBlocking()}, receives...), "1": {send(0, 0), send(0, 3), barrier()}}, "for a message from rank 1;"},
 		"from one who left": {programsByRanks{"0": receives, "1": {send(0, 0), send(0, 1)}}, "to receive a message with tag 2"},
 		"one of two sends": {programsByRanks{
 			"0": {send(1, 0).big().nonBlocking(), send(1, 1).big().nonBlocking(), waitall()}, "1": {recv(0, 0), barrier()}}, "to send to rank 1 with tag 1"},

@@ -15,6 +15,23 @@ type Findings struct {
 	Unreported rankset.Set
 	Unprobed   NoProbe
 	OddNodes   OddNodes
+	Idling     Idling
+	Overflow   Overflow
+}
+
+// Idling is ranks that do nothing, and need not be in trouble for it.
+type Idling struct {
+	Ranks rankset.Set
+	For   time.Duration
+	// Most are in one call, if they wait in MPI. Roles are those of Awaited then, and else their own.
+	Most, Awaited rankset.Set
+	Roles         []Role
+}
+
+// Overflow is ranks that have passed limits on what is recorded.
+type Overflow struct {
+	Ranks  rankset.Set
+	Limits wire.Overflow
 }
 
 // Lost is ranks that are no longer heard.
@@ -39,7 +56,11 @@ type OddNodes struct {
 }
 
 func (s *snapshot) findings() Findings {
-	f := Findings{OddNodes: s.oddNodes()}
+	f := Findings{OddNodes: s.oddNodes(), Idling: s.idling}
+	f.Overflow.Ranks = s.where(func(r *rank) bool {
+		f.Overflow.Limits |= r.overflow
+		return r.overflow != 0
+	})
 	if s.someUnheard {
 		f.Lost = s.lost()
 		if min(s.now.Sub(s.StartedAt), s.now.Sub(s.HeardSince)) >= lostAfter {

@@ -9,6 +9,7 @@ import (
 
 // Launch is the latest that is known of one MPI_COMM_WORLD.
 type Launch struct {
+	ID        int64
 	Size      int // ranks expected; 0 if not known
 	StartedAt time.Time
 	Suspended bool
@@ -23,6 +24,8 @@ type Launch struct {
 	FirstNodePause time.Duration
 	// Differences are what stacks have shown, if any were taken.
 	Differences []stacktree.Difference
+	// Others are the job's other live launches. They matter only if NeedsOthers.
+	Others []Launch
 }
 
 // Node is one node's part of a launch.
@@ -41,4 +44,7 @@ type Node struct {
 type Limits struct {
 	StallAfter time.Duration
 	HungAfter  time.Duration
+	BusyAfter  time.Duration
+	// Own says which the job has set itself, and whether it has given a pattern for its steps.
+	Own struct{ StallAfter, HungAfter, BusyAfter, Steps bool }
 }

@@ -1,7 +1,7 @@
 package diagnose
 
 import (
-	"slices"
+	"iter"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -15,6 +15,17 @@ type messageCache struct {
 	// inbound is, by communicator and world rank, how many messages have been
 	// sent there. It is nil for a communicator where that is not known.
 	inbound map[wire.CommID]map[int32]uint64
+	posts   map[*rank]map[post]bool
+	// wanted is what waiter needs. single serves for a wait that needs one message.
+	waiter *rank
+	wanted map[direction]*tags
+	single tags
+}
+
+// post is an operation that has been started. Its tag is None for "of whichever tag".
+type post struct {
+	direction
+	tag int32
 }
 
 // channel is one peer of a rank.
@@ -112,16 +123,57 @@ func (s *snapshot) countInbound(c *comm) map[int32]uint64 {
 
 // posted reports whether a rank has started, and not finished, an operation of
 // the given kind that pairs with a message to or from peer.
-func (r *rank) posted(kind wire.Kind, id wire.CommID, peer, tag int32) bool {
-	pairs := func(op wire.Op) bool {
-		return op.Kind == kind && (op.Comm == id || op.Comm == 0) && (op.Peer == peer || op.Peer < 0) && tagsPair(op.Tag, tag)
+func (s *snapshot) posted(r *rank, kind wire.Kind, id wire.CommID, peer, tag int32) bool {
+	if len(r.Detail.Pending) <= indexAbove {
+		for op := range r.started() {
+			if op.Kind == kind && (op.Comm == id || op.Comm == 0) && (op.Peer == peer || op.Peer < 0) && tagsPair(op.Tag, tag) {
+				return true
+			}
+		}
+		return false
 	}
-	for i := range r.Detail.Threads {
-		if slices.ContainsFunc(r.Detail.Threads[i].Ops, pairs) {
+	index := s.postsOf(r)
+	if tag < 0 {
+		tag = wire.None
+	}
+	for _, c := range []channel{{id, peer}, {id, wire.Any}, {0, peer}, {0, wire.Any}} {
+		if index[post{direction{kind, c}, tag}] || index[post{direction{kind, c}, wire.Any}] {
 			return true
 		}
 	}
-	return slices.ContainsFunc(r.Detail.Pending, pairs)
+	return false
+}
+
+func (s *snapshot) postsOf(r *rank) map[post]bool {
+	if s.messages.posts == nil {
+		s.messages.posts = map[*rank]map[post]bool{}
+	}
+	if s.messages.posts[r] == nil {
+		index := map[post]bool{}
+		for op := range r.started() {
+			d := direction{op.Kind, channel{op.Comm, max(op.Peer, wire.Any)}}
+			index[post{d, max(op.Tag, wire.Any)}], index[post{d, wire.None}] = true, true
+		}
+		s.messages.posts[r] = index
+	}
+	return s.messages.posts[r]
+}
+
+// started yields what the rank's threads wait for, and its requests. Some are both.
+func (r *rank) started() iter.Seq[*wire.Op] {
+	return func(yield func(*wire.Op) bool) {
+		for i := range len(r.Detail.Threads) + 1 {
+			ops := r.Detail.Pending
+			if i < len(r.Detail.Threads) {
+				ops = r.Detail.Threads[i].Ops
+			}
+			for j := range ops {
+				if !yield(&ops[j]) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // tagsPair reports whether two tags can be those of one message.
@@ -165,68 +217,53 @@ func (w *waits) linkReceive(l *link, r *rank) {
 	if inFlight > 0 && w.traffic(r, op.Comm, wire.Any).Received > 0 && w.nothingInbound(r, op.Comm) {
 		inFlight = 0
 	}
-	wanted := r.alongside(op)
+	wanted := w.alongside(r, op)
 	switch {
 	case inFlight < 0: // some were sent by a call that the probe does not know
-	case inFlight == 0, inFlight < wanted.count() && wanted.shareTag():
+		return
+	case inFlight == 0, inFlight < wanted.count() && wanted.sameTag:
 		l.state, l.certain = unanswered, true
-	case inFlight < wanted.count():
-		// Some of them have been sent. The sums of the tags say which, if only one has not.
-		lacking := wanted.weight() - (out.SentTags - in.ReceivedTags)
-		known := inFlight == wanted.count()-1 && wanted.hasWeight(lacking)
-		if known && wire.TagWeight(op.Tag) != lacking {
-			l.state = underWay
-			return
-		}
+		return
+	case wanted.shortfall == nil:
+		wanted.shortfall = w.shortfall(r, op, wanted, inFlight, out.SentTags-in.ReceivedTags, out.LastTag)
+	}
+	switch short := wanted.shortfall; {
+	case short.certain && (short.lacks == nil || short.lacks(op.Tag)):
 		l.state, l.certain = unanswered, true
-		if !known {
+		l.stray, l.hasStray = short.stray, short.stray >= 0 && !w.posted(r, wire.Receive, op.Comm, op.Peer, short.stray)
+		if short.lacks == nil {
 			l.forgetTag()
 		}
-	case wanted.takes(out.LastTag) || sender.posted(wire.Send, op.Comm, r.address(op.Comm), op.Tag):
+	case short.certain && inFlight < wanted.count():
+		l.state = underWay
+	case short.certain || wanted.takes(out.LastTag) || w.posted(sender, wire.Send, op.Comm, r.address(op.Comm), op.Tag):
 		w.linkUnderWay(l)
 	}
 }
 
-// tags are those of the messages that one wait needs, to or from one peer.
-type tags []int32
-
-// alongside returns the tags of an operation and of those like it that the wait needs too.
-func (r *rank) alongside(op *wire.Op) tags {
-	if len(r.ops()) == 1 || r.activity.Kind == wire.WaitAny {
-		return tags{op.Tag}
+// shortfall compares the receives that a wait needs from one peer with the messages in flight from it.
+func (s *snapshot) shortfall(r *rank, op *wire.Op, wanted *tags, inFlight int64, weight uint32, last int32) *shortfall {
+	switch {
+	case inFlight < wanted.count():
+		return wanted.tooFew(inFlight, weight)
+	case !r.Detail.ExactTags || wanted.wildcard || s.traffic(r, op.Comm, wire.Any).Received > 0, inFlight == wanted.count() && weight == wanted.weight:
+		return &shortfall{}
+	case inFlight == wanted.count():
+		return wanted.otherTags(weight, last)
 	}
-	var all tags
-	for _, other := range r.ops() {
-		if other.Kind == op.Kind && other.Comm == op.Comm && other.Peer == op.Peer {
-			all = append(all, other.Tag)
+	var others tags
+	for _, pending := range r.Detail.Pending {
+		if pending.Kind == wire.Receive && pending.Comm == op.Comm && pending.Peer == op.Peer && !wanted.has(pending.Tag) {
+			others.add(pending.Tag)
 		}
 	}
-	return all
-}
-
-func (t tags) count() int64 { return int64(len(t)) }
-
-func (t tags) shareTag() bool { return slices.Min(t) == slices.Max(t) }
-
-func (t tags) takes(tag int32) bool {
-	return slices.ContainsFunc(t, func(own int32) bool { return tagsPair(own, tag) })
-}
-
-func (t tags) weight() (sum uint32) {
-	for _, tag := range t {
-		sum += wire.TagWeight(tag)
-	}
-	return sum
-}
-
-func (t tags) hasWeight(weight uint32) bool {
-	return slices.ContainsFunc(t, func(tag int32) bool { return wire.TagWeight(tag) == weight })
+	return wanted.surplus(inFlight, weight, last, &others)
 }
 
 // forgetTag is for a link that stands for one of several messages, we cannot say which.
 func (l *link) forgetTag() {
 	untagged := *l.op
-	untagged.Tag = wire.None
+	untagged.Tag, untagged.Site = wire.None, wire.Site{}
 	l.op = &untagged
 }
 
@@ -243,21 +280,21 @@ func (w *waits) linkSend(l *link, r *rank) {
 	case in.Received >= out.Sent:
 		w.linkUnderWay(l)
 		l.state = ended
-	case receiver.posted(wire.Receive, op.Comm, from, op.Tag):
+	case w.posted(receiver, wire.Receive, op.Comm, from, op.Tag):
 		w.linkUnderWay(l)
 	default:
 		l.certain = !receiver.Detail.PendingCut && !receiver.opsCut
 		if len(r.ops()) > 1 {
-			l.sortSend(r.alongside(op), out.Sent-in.Received, out.SentTags-in.ReceivedTags)
+			l.sortSend(w.alongside(r, op), out.Sent-in.Received, out.SentTags-in.ReceivedTags)
 		}
 	}
 }
 
 // sortSend is for one send among a wait's operations. It may have been received,
 // and another be what the counts show as outstanding.
-func (l *link) sortSend(sends tags, outstanding uint64, weight uint32) {
+func (l *link) sortSend(sends *tags, outstanding uint64, weight uint32) {
 	switch {
-	case outstanding == 1 && weight == wire.TagWeight(l.op.Tag), outstanding == uint64(len(sends)) && weight == sends.weight():
+	case outstanding == 1 && weight == wire.TagWeight(l.op.Tag), outstanding == uint64(sends.count()) && weight == sends.weight:
 	case outstanding == 1 && sends.hasWeight(weight):
 		l.state, l.certain = ended, false
 	default:

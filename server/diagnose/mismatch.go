@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
@@ -21,9 +22,8 @@ type mismatch struct {
 
 // Variant is what some of the members called.
 type Variant struct {
-	wire.Step
-	Ranks rankset.Set
-	Site  wire.Site // if those that are still in the call agree on it
+	wire.Step // with a Site only if they agree on it
+	Ranks     rankset.Set
 }
 
 // findMismatch returns a mismatch that holds up one of the given ranks, or nil.
@@ -80,7 +80,7 @@ func (s *snapshot) sound(m *mismatch) bool {
 	for _, v := range m.variants {
 		for i := range v.Ranks.All() {
 			r := &s.ranks[i]
-			if r.visible && r.state != wire.ProcStopped && !r.activity.Polling && !r.Detail.MultiThreaded {
+			if r.visible && r.state != wire.ProcStopped && !r.crashed && !r.activity.Polling && !r.Detail.MultiThreaded {
 				sound++
 				break
 			}
@@ -109,7 +109,7 @@ func (m member) stepAt(position uint64) (wire.Step, bool) {
 
 // mismatch returns the earliest known position at which members disagree, or nil.
 func (c *comm) mismatch() *mismatch {
-	if c == nil {
+	if c == nil || c.elsewhere() {
 		return nil
 	}
 	if !c.compared {
@@ -146,7 +146,7 @@ func (c *comm) compare() *mismatch {
 	if earliest == 0 {
 		return nil
 	}
-	return &mismatch{comm: c, position: earliest, variants: c.variantsAt(earliest)}
+	return &mismatch{comm: c, position: earliest, variants: c.variantsAt(earliest, c.agree)}
 }
 
 // sameHistory need not read the steps of ranks that share them, as decoded frames do.
@@ -159,19 +159,21 @@ func (m member) sameHistory(other member) bool {
 // maxVariants keeps the comparison linear when every rank names itself as root.
 const maxVariants = 16
 
-func (c *comm) variantsAt(position uint64) []Variant {
+func (c *comm) variantsAt(position uint64, agree func(a, b wire.Step) bool) []Variant {
 	var variants []Variant
 	for _, m := range c.members {
 		step, known := m.stepAt(position)
 		if !known {
 			continue
 		}
-		i := slices.IndexFunc(variants, func(v Variant) bool { return c.agree(v.Step, step) })
+		i := slices.IndexFunc(variants, func(v Variant) bool { return agree(v.Step, step) })
 		if i < 0 && len(variants) < maxVariants {
 			i, variants = len(variants), append(variants, Variant{Step: step})
 		}
 		if i >= 0 {
-			variants[i].Ranks.Add(m.rank)
+			if variants[i].Ranks.Add(m.rank); variants[i].Site != step.Site {
+				variants[i].Site = wire.Site{}
+			}
 		}
 	}
 	slices.SortStableFunc(variants, func(a, b Variant) int { return a.Ranks.Len() - b.Ranks.Len() })
@@ -206,7 +208,7 @@ func (s *snapshot) diagnoseMismatch(m *mismatch) *Diagnosis {
 	e := Mismatch{Comm: s.ranks[m.waiters.First()].commName(m.comm.id), Position: m.position, Variants: m.variants}
 	c := api.Communicator{Name: e.Comm, Size: m.comm.size, Position: m.position}
 	for i, v := range e.Variants {
-		e.Variants[i].Site = s.siteAt(m, v.Ranks)
+		e.Variants[i].Site = cmp.Or(v.Site, s.siteAt(m, v.Ranks))
 		c.Call, c.Arrived = v.Call, c.Arrived.Union(v.Ranks)
 	}
 	for _, member := range m.comm.members {

@@ -66,6 +66,7 @@ type modelRank struct {
 	steps    map[wire.CommID][]wire.Step
 	traffic  map[channel]*wire.Traffic
 	phase    wire.Phase
+	lostTags bool // it has received a message of any tag
 	// failures are the collectives that returned an error before they began. The
 	// probe counts them among the positions, and the library does not.
 	failures map[wire.CommID]uint32
@@ -214,6 +215,7 @@ func (m *model) run(rank int32, r *modelRank) bool {
 		if q.Kind == wire.Receive && !q.void {
 			t := r.count(q.Comm, q.source)
 			t.Received, t.ReceivedTags = t.Received+1, t.ReceivedTags+wire.TagWeight(q.Tag)
+			r.lostTags = r.lostTags || q.Tag == wire.Any
 		}
 		r.requests = slices.DeleteFunc(r.requests, func(other *request) bool { return other == q })
 	}
@@ -320,7 +322,7 @@ func (m *model) beat(rank int32) wire.Rank {
 		}
 	}
 	if beat.Detail.Full {
-		beat.Detail.Threads = []wire.Thread{thread}
+		beat.Detail.Threads, beat.Detail.ExactTags = []wire.Thread{thread}, !r.lostTags
 		for _, q := range r.requests {
 			beat.Detail.Pending = append(beat.Detail.Pending, q.Op)
 		}

@@ -27,7 +27,10 @@ const (
 	InFinalizeCallbacks
 	InFinalize
 	InLocalCall
+	InSignalHandler
+	ComputingBetweenPolls
 	InKernel
+	AwaitsChild
 	Computing
 	BlockedOnStdin
 	BlockedOnFile // or a pipe or socket
@@ -44,17 +47,23 @@ func (s *snapshot) doing(r *rank) Doing {
 		return Gone
 	case r.state == wire.ProcStopped:
 		return Stopped
-	case r.phase == wire.Unseen:
+	case r.crashed:
+		return InSignalHandler
+	case r.worksBetweenPolls:
+		return ComputingBetweenPolls
+	case r.phase == wire.Unseen && !s.lifeless(r):
 		return Unprobed
 	case r.left && r.opsCut:
 		return InFinalizeCallbacks
-	case r.left:
+	case r.left && (r.inCall() || s.longestWait >= staysAfter):
 		return InFinalize
 	case r.inCall():
 		return InLocalCall
 	case (r.state == wire.ProcInKernel || t != nil && t.State == wire.ProcInKernel) && r.sinceCPU() >= staysAfter:
 		return InKernel
-	case r.sinceCPU() < s.StallAfter/2 && (t == nil || t.Syscall == "" || r.CPU >= 10):
+	case r.Detail.Relative(wire.Child) != nil && (t == nil || t.Syscall != "" || t.State != wire.ProcRunning):
+		return AwaitsChild
+	case s.computes(r) && (t == nil || t.Syscall == "" || r.CPU >= 10):
 		return Computing
 	case t != nil && t.Target == "stdin":
 		return BlockedOnStdin
@@ -75,6 +84,7 @@ func (s *snapshot) roles(culprits rankset.Set) []Role {
 		syscall   string
 		site      wire.Site
 		opsCut    bool
+		crashed   bool
 	}
 	var roles []Role
 	index := map[sameness]int{}
@@ -82,7 +92,7 @@ func (s *snapshot) roles(culprits rankset.Set) []Role {
 		r := &s.ranks[i]
 		key := sameness{freshness: r.freshness}
 		if r.freshness == fresh {
-			key = sameness{fresh, r.state, r.phase, r.Exit, r.activity.Call, s.sleepsIn(r), wire.Site{}, r.opsCut}
+			key = sameness{fresh, r.state, r.phase, r.Exit, r.activity.Call, s.sleepsIn(r), wire.Site{}, r.opsCut, r.crashed}
 		}
 		if r.left && r.inCall() && !r.state.Gone() {
 			key.site = r.activity.Site

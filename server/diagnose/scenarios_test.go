@@ -33,7 +33,7 @@ type scenario struct {
 type programsByRanks = map[string][]statement
 
 func defaultLimits() diagnose.Limits {
-	return diagnose.Limits{StallAfter: 30 * time.Second, HungAfter: 10 * time.Minute}
+	return diagnose.Limits{StallAfter: 30 * time.Second, BusyAfter: 30 * time.Second, HungAfter: 10 * time.Minute}
 }
 
 func (c scenario) model(t *testing.T) *model {
@@ -119,6 +119,13 @@ func sleepingIn(syscall, target string) func(*wire.Rank) {
 	}
 }
 
+func lastStepHas(bytes int64) func(*wire.Rank) {
+	return func(r *wire.Rank) {
+		steps := r.Detail.Comms[0].Recent
+		steps[len(steps)-1].Bytes, steps[len(steps)-1].Sized = bytes, true
+	}
+}
+
 func nameAll(name string) func(*wire.Rank) {
 	return func(r *wire.Rank) {
 		for i := range r.Detail.Comms {
@@ -197,7 +204,21 @@ func TestDeadlocks(t *testing.T) {
 			programs: programsByRanks{"0,2": {barrier().on(team)}, "1": {barrier().on(teamID(1))}},
 			change:   on("0-2", nameAll("copy")), health: api.Hung, kind: api.Deadlock, culprits: "1", says: "on copy [0065]"},
 		{name: "the wrong tag", programs: programsByRanks{"0": {send(1, 40), barrier()}, "1": {recv(0, 50)}},
+			health: api.Hung, kind: api.Deadlock, culprits: "0-1", says: "has tag 40, not 50"},
+		{name: "the wrong tag, after a receive whose tag is not known", programs: programsByRanks{"0": {send(1, 40), barrier()}, "1": {recv(0, 50)}},
+			change: on("1", func(r *wire.Rank) { r.Detail.ExactTags = false }),
 			health: api.Stalled, kind: api.Deadlock, culprits: "0-1", says: "has tag 40, not 50"},
+		{name: "one of a wait's tags is wrong", programs: programsByRanks{
+			"0": {send(1, 1), send(1, 9), send(1, 3), barrier()}, "1": {recv(0, 1).nonBlocking(), recv(0, 2).nonBlocking(), recv(0, 3).nonBlocking(), waitall()}},
+			health: api.Hung, kind: api.Deadlock, culprits: "0-1", says: "has tag 9, not 2"},
+		{name: "a persistent send is never started", programs: programsByRanks{"0": {barrier()}, "1": {recv(0, 5)}},
+			change: on("0", func(r *wire.Rank) {
+				r.Detail.Unstarted = []wire.Op{{Call: "MPI_Send_init", Kind: wire.Send, Comm: wire.World, Peer: 1, Tag: 5, Site: wire.Site{File: "a.c", Line: 9}}}
+			}), health: api.Hung, kind: api.Deadlock, culprits: "0-1", says: "Rank 0 made a request with MPI_Send_init at a.c:9, and never started it."},
+		{name: "past a limit", programs: programsByRanks{"0-1": {recv(0, 5).nonBlocking(), waitall()}},
+			change: on("0-1", func(r *wire.Rank) {
+				r.Detail.Overflow, r.Detail.Threads[0].Ops, r.Detail.Threads[0].OpsCut = wire.TooManyRequests, nil, true
+			}), health: api.Stalled, kind: api.Deadlock, says: "more open requests than rankwatch's limit", finding: api.PastLimit},
 		{name: "two of three messages", programs: programsByRanks{"0": {send(1, 0), barrier()}, "1": {recv(0, 0).nonBlocking(), recv(0, 0).nonBlocking(), waitall()}},
 			health: api.Hung, kind: api.Deadlock, culprits: "0-1"},
 		{name: "a wildcard lacks one result", programs: programsByRanks{"0": repeat(3, recv(wire.Any, 2)), "1,3": {send(0, 2), barrier()}, "2": {barrier()}},
@@ -232,6 +253,13 @@ func TestMismatches(t *testing.T) {
 			health: api.Stalled, kind: api.CollectiveMismatch, culprits: "0"},
 		{name: "the culprit ran ahead", programs: programsByRanks{"0": {bcast(0), barrier()}, "1-3": {allreduce()}},
 			health: api.Hung, kind: api.CollectiveMismatch, culprits: "0"},
+		{name: "one makes a call too many", programs: programsByRanks{"0,2-3": {allreduce()}, "1": {allreduce(), allreduce()}},
+			health: api.Hung, kind: api.CollectiveMismatch, culprits: "1", says: "Only rank 1 (n1) called MPI_Allreduce #2"},
+		{name: "counts that disagree", programs: programsByRanks{"0-3": {allreduce().taking(forever)}},
+			change: both(on("0-3", lastStepHas(800)), on("2", lastStepHas(80))),
+			health: api.Stalled, kind: api.CollectiveMismatch, culprits: "2", says: "rank 2 (n2) called MPI_Allreduce with 80 bytes"},
+		{name: "counts that agree", programs: programsByRanks{"0-3": {allreduce().taking(forever)}}, change: on("0-3", lastStepHas(800)),
+			health: api.Stalled, kind: api.StuckInCollective, says: "the calls match"},
 		{name: "no majority", programs: programsByRanks{"0": {allreduce()}, "1": {barrier()}}, health: api.Hung, kind: api.CollectiveMismatch, culprits: "0-1"},
 		{name: "blocking against non-blocking", programs: programsByRanks{"0-1": {barrier()}, "2": {barrier().nonBlocking(), waitall()}},
 			health: api.Hung, kind: api.CollectiveMismatch, culprits: "2", says: "MPI_Ibarrier"},
@@ -325,7 +353,7 @@ func TestWhatWeCannotSee(t *testing.T) {
 
 func TestTimeline(t *testing.T) {
 	proved := scenario{programs: programsByRanks{"0": {barrier()}, "1": {}}}.model(t)
-	suspected := scenario{programs: programsByRanks{"0": {barrier()}, "1": {compute(forever)}}}.model(t)
+	suspected := scenario{programs: programsByRanks{"0": {barrier()}, "1": {block("read", "stdin")}}}.model(t)
 	for _, step := range []struct {
 		m      *model
 		at     time.Duration

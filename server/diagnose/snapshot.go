@@ -63,6 +63,11 @@ type status struct {
 	recovers, revocable bool
 	// sideBusy is set if it stands still while another of its threads advances.
 	sideBusy bool
+	// crashed is set if it is in the handler of a fatal signal.
+	crashed           bool
+	worksBetweenPolls bool
+	countsSteps       bool
+	overflow          wire.Overflow
 }
 
 // snapshot is a launch at one moment, arranged by rank.
@@ -82,6 +87,11 @@ type snapshot struct {
 	longestWait time.Duration
 	// certain says, once a proof is tried, through which ranks one may pass.
 	certain []bool
+	// serial is set if it has no parallel runtime, or only one rank.
+	serial bool
+	// waitsElsewhere is set once a rank is found to wait for another launch.
+	waitsElsewhere bool
+	idling         Idling
 
 	comms    map[wire.CommID]*comm // joined when first needed
 	lastComm *comm                 // neighbours mostly ask for the same
@@ -96,6 +106,7 @@ func newSnapshot(launch Launch, now time.Time, limits Limits) *snapshot {
 		s.addNode(&launch.Nodes[i])
 	}
 	s.findRanges()
+	s.serial = len(s.ranks) < 2 || !s.usesMPI()
 	sideThreadsRunOn := false
 	for r := range s.ranges() {
 		if r.freshness != fresh || r.state.Gone() {
@@ -207,14 +218,15 @@ func earlier(a, b wire.Phase) bool {
 func (r *rank) classify() {
 	if r.thread != nil {
 		r.awaits, r.opsCut = &r.thread.Ops, r.thread.OpsCut
+		r.crashed, r.worksBetweenPolls = r.thread.Signal != 0, r.activity.Polling && r.thread.Computes
 	}
 	if r.Detail != nil {
-		r.recovers, r.revocable = r.Detail.Recovers, r.Detail.Revocable
+		r.recovers, r.revocable, r.overflow = r.Detail.Recovers, r.Detail.Revocable, r.Detail.Overflow
 	}
 	gone, stopped := r.state.Gone(), r.state == wire.ProcStopped
 	r.visible = r.freshness == fresh && (r.phase != wire.Unseen || gone || stopped)
 	r.left = r.freshness == fresh && (gone || r.phase == wire.Finalized || r.inCall() && r.activity.Kind == wire.Finalize)
-	r.waits = r.visible && !gone && !stopped && r.inCall() && r.activity.Kind != wire.Local
+	r.waits = r.visible && !gone && !stopped && !r.crashed && r.inCall() && r.activity.Kind != wire.Local
 	r.staysInCall = r.freshness == fresh && !gone && r.inCall() && r.activity.For >= staysAfter
 	r.alone = r.waits && r.thread != nil && r.Detail.Full && !r.Detail.MultiThreaded && r.threadsInMPI() == 1
 
@@ -222,7 +234,8 @@ func (r *rank) classify() {
 	if !gone && r.SinceFileIO < r.quiet && r.worksOnFiles() {
 		r.quiet = r.SinceFileIO
 	}
-	if !gone && r.HasStep {
+	// A thread that is blocked in MPI prints nothing, so only the job's own pattern is trusted then.
+	if r.countsSteps = r.HasStep; !gone && r.HasStep && (r.Unit == "" || r.worksOnFiles()) {
 		r.quiet = min(r.quiet, r.SinceStep)
 	}
 }
@@ -272,6 +285,8 @@ func (s *snapshot) stateOf(r *rank) api.RankState {
 		return api.Stopped
 	case r.inCall() && r.quiet >= s.StallAfter:
 		return heldState(r)
+	case !r.inCall() && s.lifeless(r) && s.mayIdle():
+		return api.Idle
 	case !r.inCall() && s.lifeless(r):
 		return api.Silent
 	case r.phase == wire.Initializing, r.phase == wire.BeforeInit && r.Idle < s.StallAfter:

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -28,6 +29,9 @@ func (r *rank) chooseThread(stallAfter time.Duration) {
 				r.thread = side
 			}
 		}
+	}
+	if i := slices.IndexFunc(r.Detail.Threads, func(t wire.Thread) bool { return t.Signal != 0 }); i >= 0 {
+		r.thread = &r.Detail.Threads[i]
 	}
 	r.activity = &r.thread.Activity
 	// A main thread that only waits for its workers advances as they do.

@@ -29,6 +29,9 @@ type link struct {
 	op       *wire.Op
 	state    opState
 	certain  bool // the operation cannot end unless to moves
+	// stray, if hasStray, is the tag of a message that was sent in place of the one to be received.
+	hasStray bool
+	stray    int32
 }
 
 func (l link) isMessage() bool {
@@ -301,9 +304,12 @@ func (w *waits) transfer() vertex {
 	return w.share(sharedKey{junction: matched}, func(vertex) {})
 }
 
-// elsewhere reports whether the rest of a communicator is in another launch,
-// which is judged by itself.
-func (w *waits) elsewhere(c *comm) bool { return c != nil && c.inter && !c.whole() && !w.someUnheard }
+// elsewhere reports whether a wait on a communicator is for another launch, which is judged by itself.
+func (w *waits) elsewhere(c *comm) bool {
+	other := c != nil && c.elsewhere()
+	w.waitsElsewhere = w.waitsElsewhere || other
+	return other
+}
 
 // anyMember is the wait for any one member of a communicator that r can address.
 func (w *waits) anyMember(r *rank, id wire.CommID) vertex {
@@ -325,7 +331,8 @@ func (w *waits) anyMember(r *rank, id wire.CommID) vertex {
 }
 
 func (w *waits) linkOneSided(l *link, r *rank) {
-	if l.op.Peer >= 0 && !w.traits(l.op.Call).Locks {
+	// Anyone may be meant to write what it polls for.
+	if l.op.Peer >= 0 && !w.traits(l.op.Call).Locks && !r.activity.Polling {
 		if peer := w.peerOf(r, l.op.Comm, l.op.Peer); peer != unknownRank && !w.ranks[peer].waits {
 			l.to = peer
 			return

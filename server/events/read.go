@@ -3,36 +3,12 @@ package events
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
-
-// Filter picks events. An empty field lets all pass.
-type Filter struct {
-	Users      []string `yaml:"users"`
-	Clusters   []string `yaml:"clusters"`
-	Partitions []string `yaml:"partitions"`
-	Severity   Severity `yaml:"severity"` // the least that passes
-}
-
-// Validate refuses a severity that does not exist.
-func (f Filter) Validate() error {
-	if f.Severity != "" && f.Severity.level() < 0 {
-		return fmt.Errorf("severity %q is not one of info, warning and critical", f.Severity)
-	}
-	return nil
-}
-
-// Passes reports whether the filter lets the event through.
-func (f Filter) Passes(e Event) bool {
-	among := func(list []string, value string) bool { return len(list) == 0 || slices.Contains(list, value) }
-	return among(f.Users, e.Job.User) && among(f.Clusters, e.Job.Cluster) && among(f.Partitions, e.Job.Partition) &&
-		e.Severity.level() >= f.Severity.level()
-}
 
 // After returns up to limit events that follow the given id, in order. Ids have
 // no holes, so if the first is not after+1, those between have been pruned.

@@ -10,6 +10,8 @@ import (
 	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
+const startIt = "A persistent request does nothing until MPI_Start, and a wait for it returns at once."
+
 func (w *writer) deadlock(e diagnose.Deadlock) {
 	var clauses []string
 	for _, wait := range e.Waits {
@@ -31,6 +33,8 @@ func (w *writer) deadlock(e diagnose.Deadlock) {
 		w.say("There are %d such cycles.", e.Cycles)
 	}
 	switch {
+	case e.Omission.Kind == diagnose.NeverStarted:
+		w.v.NextStep = startIt
 	case e.Polling:
 		w.v.NextStep = "A polling rank may be computing between polls. If it is not, look for the call that was left out."
 	case e.Omission.Kind == diagnose.NoReceive:
@@ -43,13 +47,15 @@ func (w *writer) deadlock(e diagnose.Deadlock) {
 // waiting is "waits in MPI_Recv at a.c:9 for a message from rank 0 with tag 50".
 func (w *writer) waiting(wait diagnose.Wait, subject rankset.Set) string {
 	verb := pick(w.Rank(wait.Rank).Polling, "poll", "wait") + agree(subject, "s", "")
-	what := "for " + named(wait.Awaited)
+	what := "for " + w.named(wait.Awaited)
 	switch op := wait.Op; {
 	case op == nil:
+	case op.Kind == wire.Collective && len(w.Rank(wait.Rank).Ops) > 1:
+		what += " in its " + op.Call + posted(op)
 	case op.Kind == wire.Send:
-		what = "to send to " + named(wait.Awaited) + w.tag(wait.Rank, op)
+		what = "to send to " + w.named(wait.Awaited) + w.tag(wait.Rank, op)
 	case op.Kind == wire.Receive:
-		what = "for a message from " + pick(op.Peer == wire.Any, "any rank", named(wait.Awaited)) + w.tag(wait.Rank, op)
+		what = "for a message from " + pick(op.Peer == wire.Any, "any rank", w.named(wait.Awaited)) + w.tag(wait.Rank, op)
 	}
 	return verb + " in " + w.call(wait.Rank) + " " + what
 }
@@ -57,15 +63,17 @@ func (w *writer) waiting(wait diagnose.Wait, subject rankset.Set) string {
 func (w *writer) omission(o diagnose.Omission) {
 	switch o.Kind {
 	case diagnose.NeverSent:
-		w.say("%s sent that message.", pick(o.Op.Peer == wire.Any, "No rank has", named(o.Awaited)+" never"))
+		w.say("%s sent that message.", pick(o.Op.Peer == wire.Any, "No rank has", w.named(o.Awaited)+" never"))
 	case diagnose.SentOnOtherComm:
-		w.say("Rank %d sent a message with that tag on %s, not on %s.", o.Sender, w.CommName(o.Rank, o.OtherComm), w.CommName(o.Rank, o.Op.Comm))
+		w.say("%s sent a message with that tag on %s, not on %s.", w.one(o.Sender), w.CommName(o.Rank, o.OtherComm), w.CommName(o.Rank, o.Op.Comm))
 	case diagnose.SentWithOtherTag:
-		w.say("The last message that rank %d sent it has tag %d, not %d.", o.Sender, o.OtherTag, o.Op.Tag)
+		w.say("The message that %s sent it has tag %d, not %d.", w.one(o.Sender), o.OtherTag, o.Op.Tag)
+	case diagnose.NeverStarted:
+		w.say("%s made a request with %s%s, and never started it.", w.one(o.Sender), o.Unstarted.Call, at(o.Unstarted.Site))
 	case diagnose.NoReceive:
-		w.say("%s %s posted no receive for that message.", named(o.Awaited), has(o.Awaited))
+		w.say("%s %s posted no receive for that message.", w.named(o.Awaited), has(o.Awaited))
 	case diagnose.SkippedCollective:
-		w.say("%s left out %s.", named(o.Awaited), w.collective(o.Rank, o.Op))
+		w.say("%s left out %s.", w.named(o.Awaited), w.collective(o.Rank, o.Op))
 	}
 }
 
@@ -77,7 +85,11 @@ func (w *writer) unseenWaits(e diagnose.UnseenWaits) {
 			w.addRole(e.Others, is(e.Others)+" in "+w.call(other), w.Rank(other).Site)
 		}
 	}
-	w.say("%s %s waited %s in %s%s. No rank is left to answer.", named(e.Most), has(e.Most), units.Span(w.Held), w.call(e.Most.First()), others)
+	w.say("%s %s waited %s in %s%s.", w.named(e.Most), has(e.Most), units.Span(w.Held), w.call(e.Most.First()), others)
+	if w.sayOverflow() {
+		return
+	}
+	w.say("No rank is left to answer.")
 	w.sayWhoIsBehind()
 	w.v.NextStep = pick(e.ByLeaders, "Check that each group names the other's leader, and that both give the same tag and peer communicator.",
 		"Compare the ranks' stacks with `rankwatch stacks`.")

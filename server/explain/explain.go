@@ -32,11 +32,12 @@ func Diagnosis(d *diagnose.Diagnosis) api.Verdict {
 	w := writer{d, api.Verdict{
 		Health: d.Health, Proved: d.Proved, Kind: d.Kind, Culprits: d.Culprits, HeldSeconds: d.Held.Seconds(), Source: d.Source,
 		Waiting: d.Waiting, Groups: slices.Clone(d.Groups), Communicators: d.Communicators, Edges: d.Edges, Settling: d.Settling,
+		Busy: d.Busy, LongestWait: d.LongestWait, Progress: progress(d.Progress),
 	}}
 	w.evidence()
 	if l := d.Laggards; l != nil {
 		w.v.Roles = nil
-		w.accuse(l.Ranks, fmt.Sprintf("%s sent rank %d fewer messages than the others (%d, not %d)", has(l.Ranks), l.Receiver, l.Sent, l.Usual))
+		w.accuse(l.Ranks, fmt.Sprintf("%s sent %s fewer messages than the others (%d, not %d)", has(l.Ranks), w.one(l.Receiver), l.Sent, l.Usual))
 	}
 	if d.MayBeLooping {
 		w.say("Seen from stacks alone: without the probe, a fast loop of the same call cannot be ruled out.")
@@ -72,8 +73,25 @@ func (w *writer) evidence() {
 		w.matchingCalls(e)
 	case diagnose.UnseenWaits:
 		w.unseenWaits(e)
+	case diagnose.ExtraCall:
+		w.extraCall(e)
+	case diagnose.Imbalance:
+		w.imbalance(e)
+	case diagnose.Livelock:
+		w.livelock(e)
+	case diagnose.SideThreads:
+		w.sideThreads(e)
+	case diagnose.StuckLauncher:
+		w.stuckLauncher(e)
+	case diagnose.WaitsElsewhere:
+		w.say("%s %s in %s for ranks of another launch, whose waits cannot be followed.", w.named(e.Most), agree(e.Most, "waits", "wait"), w.call(e.Most.First()))
+	case diagnose.Joined:
+		w.joined(e)
 	}
 }
+
+// aside returns a writer whose roles and advice are dropped.
+func (w *writer) aside() *writer { return &writer{Diagnosis: w.Diagnosis} }
 
 // say adds a sentence to the summary.
 func (w *writer) say(format string, args ...any) {
@@ -82,7 +100,7 @@ func (w *writer) say(format string, args ...any) {
 
 func (w *writer) sayWhoIsBehind() {
 	if !w.Behind.Empty() {
-		w.say("%s %s held up as a result%s.", named(w.Behind), is(w.Behind), pick(w.BehindIn == "", "", ", in "+w.BehindIn))
+		w.say("%s %s held up as a result%s.", w.named(w.Behind), is(w.Behind), pick(w.BehindIn == "", "", ", in "+w.BehindIn))
 	}
 }
 
@@ -112,6 +130,8 @@ func groupText(g api.Group, first diagnose.Rank) string {
 		return "no MPI detail"
 	case first.Phase == wire.BeforeInit:
 		return "MPI not started"
+	case first.Phase == wire.Finalized:
+		return "after MPI_Finalize"
 	}
 	return "outside MPI"
 }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -14,17 +16,23 @@ import (
 // Stragglers returns the finding that tells of them.
 func Stragglers(s diagnose.Stragglers) api.Finding {
 	text := fmt.Sprintf("The other ranks keep waiting for %s (%s), and lose about %.0f%% of their time to %s.",
-		named(s.Ranks), listed(s.Nodes), 100*s.Share, agree(s.Ranks, "it", "them"))
+		s.Ranks.Named(rangesShown), listed(s.Nodes), 100*s.Share, agree(s.Ranks, "it", "them"))
 	return api.Finding{Kind: api.Straggler, Ranks: s.Ranks, Nodes: s.Nodes, Share: s.Share, Text: text}
 }
 
 func (w *writer) findings() {
 	add := func(f api.Finding) { w.v.Findings = append(w.v.Findings, f) }
+	if _, joined := w.Evidence.(diagnose.Joined); !joined && !w.Findings.Idling.Ranks.Empty() {
+		add(w.idling(w.Findings.Idling))
+	}
+	if f := w.Findings.Overflow; !f.Ranks.Empty() {
+		add(api.Finding{Kind: api.PastLimit, Ranks: f.Ranks, Text: capital(w.overflow()) + ", so a hang through the rest cannot be proved."})
+	}
 	if lost := w.Findings.Lost; !lost.Ranks.Empty() {
 		add(w.lost(lost))
 	}
 	if ranks := w.Findings.Unreported; !ranks.Empty() {
-		add(api.Finding{Kind: api.Unreported, Ranks: ranks, Text: fmt.Sprintf("%s of %d never reported.", capital(named(ranks)), len(w.States))})
+		add(api.Finding{Kind: api.Unreported, Ranks: ranks, Text: fmt.Sprintf("%s of %d never reported.", capital(w.named(ranks)), len(w.States))})
 	}
 	if f := w.Findings.Unprobed; !f.Ranks.Empty() {
 		text := pick(f.First.Source == wire.FromStacks, "MPI calls are read from stacks, without positions or peers, so nothing can be proved.",
@@ -43,9 +51,45 @@ func (w *writer) findings() {
 	}
 }
 
+func (w *writer) idling(idle diagnose.Idling) api.Finding {
+	f := api.Finding{Kind: api.IdleRanks, Ranks: idle.Ranks, Seconds: idle.For.Seconds()}
+	f.Text = fmt.Sprintf("%s %s been idle for %s", capital(w.named(idle.Ranks)), has(idle.Ranks), units.Span(idle.For))
+	switch {
+	case !idle.Awaited.Empty():
+		f.Text += fmt.Sprintf("%s in %s, while %s.", pick(idle.Most.Equal(idle.Ranks), "", ", mostly"), w.call(idle.Most.First()), w.aside().roles(idle.Roles, idle.Awaited))
+	case w.Serial:
+		f.Text += ". No parallel runtime is seen in this launch, so that alone raises no alarm."
+	default:
+		f.Text += ", and may wake by itself."
+	}
+	return f
+}
+
+// overflow is "rank 3 has more open requests than are recorded".
+func (w *writer) overflow() string {
+	f := w.Findings.Overflow
+	var things []string
+	for i, thing := range []string{"threads that call MPI", "communicators", "open requests", "peers", "requests and communicators on its node"} {
+		if f.Limits&(wire.TooManyThreads<<i) != 0 {
+			things = append(things, thing)
+		}
+	}
+	return fmt.Sprintf("%s %s had more %s than rankwatch's limit", w.named(f.Ranks), has(f.Ranks), english.WordSeries(things, "and"))
+}
+
+// sayOverflow reports whether a limit may be why no more is known, and if so says that.
+func (w *writer) sayOverflow() bool {
+	if w.Findings.Overflow.Ranks.Empty() {
+		return false
+	}
+	w.say("%s, so we cannot see whom the ranks wait for.", w.overflow())
+	w.v.NextStep = "Compare the ranks' stacks with `rankwatch stacks`."
+	return true
+}
+
 func (w *writer) lost(lost diagnose.Lost) api.Finding {
 	f := api.Finding{Kind: api.LostNode, Ranks: lost.Ranks, Nodes: w.Nodes(lost.Ranks)}
-	f.Text = fmt.Sprintf("%s (%s) %s not been heard for %s", listed(f.Nodes), named(f.Ranks), pick(len(f.Nodes) > 1, "have", "has"), units.Span(lost.For))
+	f.Text = fmt.Sprintf("%s (%s) %s not been heard for %s", listed(f.Nodes), w.named(f.Ranks), pick(len(f.Nodes) > 1, "have", "has"), units.Span(lost.For))
 	switch {
 	case lost.OthersAdvance:
 		f.Kind = api.NoCollector

@@ -1,6 +1,10 @@
 package explain
 
 import (
+	"fmt"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
@@ -28,8 +32,49 @@ func (w *writer) suspended(e diagnose.Suspended) {
 	}
 }
 
+func (w *writer) stuckLauncher(e diagnose.StuckLauncher) {
+	w.say("Every rank ended %s ago, but %s has not.", units.Span(w.Held), e.Launcher.Name)
+	if e.Holder == nil {
+		w.say("It is pid %d on %s, and is %s.", e.Launcher.PID, e.Node.Name, relativeDoing(e.Launcher))
+		w.v.NextStep = "The ranks' work is done, so end the launcher. Look for a process that a rank left behind, or a reader of its output that has stopped."
+		return
+	}
+	w.accuse(w.Culprits, fmt.Sprintf("left a process behind that holds %s output open: %s (pid %d), which is %s",
+		agree(w.Culprits, "its", "their"), e.Holder.Name, e.Holder.PID, relativeDoing(e.Holder)))
+	w.v.NextStep = "End that process, and the job goes on. To start one that outlives its rank, redirect its stdin, stdout and stderr."
+}
+
+// joined tells a verdict on several launches as that of one of them.
+func (w *writer) joined(e diagnose.Joined) {
+	whole := Diagnosis(e.Whole)
+	if w.v.Summary = whole.Summary; whole.Health.Alarming() && !w.Health.Alarming() {
+		w.v.Summary = "It is judged with another launch of this job, which has the verdict: " + whole.Summary
+		return
+	}
+	w.v.NextStep = whole.NextStep
+	for _, role := range whole.Roles {
+		if role.Ranks = e.Part.Own(role.Ranks); !role.Ranks.Empty() {
+			w.v.Roles = append(w.v.Roles, role)
+		}
+	}
+	for _, f := range whole.Findings {
+		if f.Ranks = e.Part.Own(f.Ranks); f.Kind == api.IdleRanks && !f.Ranks.Empty() {
+			w.v.Findings = append(w.v.Findings, f)
+		}
+	}
+}
+
 func (w *writer) healthy(e diagnose.Healthy) {
+	idle := w.Findings.Idling
+	if idle.Awaited.Empty() && !idle.Ranks.Empty() {
+		w.v.Idle = true
+		w.say("Idle: %s.", w.aside().roles(idle.Roles, idle.Ranks))
+		return
+	}
 	rest := pick(e.LongWaits, ". Some have waited long, but for ranks that are making progress", ", and none is held up")
+	if !idle.Ranks.Empty() {
+		rest = ". Some are idle, while others work"
+	}
 	switch size := len(w.States); {
 	case e.SomeUnheard:
 		w.say("We hear %d of %d ranks%s.", e.Running, size, rest)

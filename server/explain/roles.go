@@ -13,6 +13,8 @@ import (
 
 const rolesShown = 2
 
+const meantToBeLong = "Run `rankwatch stacks` to see where. If this phase is meant to be long, raise --busy-after on `run`."
+
 func (w *writer) silence(e diagnose.Silence) {
 	w.say("%s, with no progress, output or file I/O for %s.", w.roles(e.Roles, e.Ranks), units.Span(w.Held))
 	if e.OthersBusy {
@@ -31,11 +33,12 @@ func (w *writer) absence(e diagnose.Absence) {
 			break
 		}
 	}
-	w.say("%s; %s %s %s %s for %s in %s%s.", w.roles(e.Roles, e.Absent), named(e.Waiters), has(e.Waiters),
+	w.say("%s; %s %s %s %s for %s in %s%s.", w.roles(e.Roles, e.Absent), w.named(e.Waiters), has(e.Waiters),
 		pick(w.Rank(waiter).Polling, "polled", "waited"), units.Span(e.Waited), agree(e.Absent, "it", "them"), w.call(waiter), message)
+	w.omission(e.Omission)
 	w.sayWhoIsBehind()
-	if !e.Minority.Empty() {
-		w.v.NextStep = fmt.Sprintf("Most ranks never made this call, so check first whether %s should have.", named(e.Minority))
+	if e.Omission.Kind == diagnose.NeverStarted {
+		w.v.NextStep = startIt
 	}
 }
 
@@ -52,7 +55,7 @@ func (w *writer) roles(roles []diagnose.Role, culprits rankset.Set) string {
 		}
 	}
 	if !culprits.Empty() {
-		clauses = append(clauses, named(culprits)+agree(culprits, " holds", " hold")+" the job up too")
+		clauses = append(clauses, w.named(culprits)+agree(culprits, " holds", " hold")+" the job up too")
 	}
 	return strings.Join(clauses, ", and ")
 }
@@ -63,6 +66,15 @@ func (w *writer) doing(role diagnose.Role) (doing, next string) {
 	where := pick(r.Phase == wire.BeforeInit, " before MPI_Init", " outside MPI")
 	site := at(r.Site)
 	since := pick(site == "", "", ", after the MPI call"+site)
+	switch {
+	case r.Phase == wire.Finalized && role.Doing >= diagnose.InKernel:
+		where, since = "", " after MPI_Finalize"+site
+		defer func() {
+			next = "Its part in MPI is over. Look at what it does on its way out, such as closing files or waiting for a thread; `rankwatch stacks` shows where."
+		}()
+	case w.Serial && r.Phase != wire.Active:
+		where = ""
+	}
 	switch role.Doing {
 	case diagnose.NeverReported:
 		return "never reported", "Check that the launcher started every rank, and that each node can reach this server."
@@ -82,10 +94,18 @@ func (w *writer) doing(role diagnose.Role) (doing, next string) {
 			"Look for an early exit, an uncaught error or a rank-dependent branch that skips the call. The job cannot go on."
 	case diagnose.InLocalCall:
 		return be + "inside " + w.call(role.Ranks.First()), "That call needs no other rank. Run `rankwatch stacks` to see where inside it the rank is."
+	case diagnose.InSignalHandler:
+		return "got " + signalName(r.Thread.Signal) + ", and " + be + "stuck in the signal's handler" + pick(r.Call == "", since, " inside "+r.Call+site),
+			"Cancel the job. `rankwatch stacks` shows where the signal came, below the handler. A handler must not allocate memory or take a lock."
+	case diagnose.ComputingBetweenPolls:
+		return be + "computing between polls of " + r.Call + site, meantToBeLong
+	case diagnose.AwaitsChild:
+		return be + "waiting for " + r.Child.Name + pick(r.Child.Name == "sleep", "", ", which is "+relativeDoing(r.Child)) + pick(since == "", "", pick(r.Phase == wire.Finalized, ",", "")+since),
+			"Look at that process on its node. If it is meant to take long, raise --busy-after on `run`."
 	case diagnose.InKernel:
 		return be + asleep(r) + since, "Check the node's file systems and its kernel log."
 	case diagnose.Computing:
-		return be + "computing" + where + since, "Run `rankwatch stacks` to see where. If this phase is meant to be long, raise --stall-after on `run`."
+		return be + "computing" + where + since, meantToBeLong
 	case diagnose.BlockedOnStdin:
 		return be + asleep(r) + since, "Give the job its input, or redirect its standard input from a file."
 	case diagnose.BlockedOnFile:
@@ -113,6 +133,21 @@ func asleep(r diagnose.Rank) string {
 		return "asleep in pause"
 	}
 	return "blocked in " + call
+}
+
+func relativeDoing(p *wire.Relative) string {
+	switch p.State {
+	case wire.ProcRunning:
+		return "computing"
+	case wire.ProcStopped:
+		return "stopped"
+	}
+	return asleep(diagnose.Rank{Thread: &wire.Thread{State: p.State, Syscall: p.Syscall, Target: p.Target}})
+}
+
+// signalName knows the fatal ones, by their numbers on Linux.
+func signalName(signal uint8) string {
+	return cmp.Or(map[uint8]string{4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 11: "SIGSEGV"}[signal], fmt.Sprint("signal ", signal))
 }
 
 func exitText(r diagnose.Rank) string {

@@ -1,9 +1,12 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -35,8 +38,29 @@ func capital(text string) string {
 	return strings.ToUpper(text[:1]) + text[1:]
 }
 
-// named is "rank 2" or "ranks 0-1,3".
-func named(ranks rankset.Set) string { return ranks.Named(rangesShown) }
+// named is "rank 2", "ranks 0-1,3", or "parent rank 0 and spawned rank 1".
+func (w *writer) named(ranks rankset.Set) string {
+	var names []string
+	for n, part := range w.Parts {
+		own := part.Own(ranks)
+		switch name := own.Named(rangesShown); {
+		case own.Empty():
+		case !part.Spawned:
+			names = append(names, "parent "+name)
+		case len(w.Parts) > 2:
+			names = append(names, fmt.Sprintf("%s of spawned launch %d", name, n))
+		default:
+			names = append(names, "spawned "+name)
+		}
+	}
+	return cmp.Or(strings.Join(names, " and "), ranks.Named(rangesShown))
+}
+
+func (w *writer) one(rank int32) string { return w.named(rankset.Of(rank)) }
+
+func bytes(n int64) string {
+	return humanize.Comma(max(n, -n)) + pick(max(n, -n) == 1, " byte", " bytes")
+}
 
 // everyRank is "all 4 ranks".
 func everyRank(size int) string {
@@ -46,9 +70,9 @@ func everyRank(size int) string {
 // placed is "rank 2 (n3)".
 func (w *writer) placed(ranks rankset.Set) string {
 	if nodes := w.Nodes(ranks); len(nodes) > 0 {
-		return fmt.Sprintf("%s (%s)", named(ranks), listed(nodes))
+		return fmt.Sprintf("%s (%s)", w.named(ranks), listed(nodes))
 	}
-	return named(ranks)
+	return w.named(ranks)
 }
 
 func listed(nodes []string) string {
@@ -72,13 +96,18 @@ func at(site wire.Site) string {
 // call is "MPI_Allreduce #1207 on MPI_COMM_WORLD at solver.f90:88".
 func (w *writer) call(rank int32) string {
 	r := w.Rank(rank)
-	text := r.Call
-	if r.Ordered {
-		text += fmt.Sprintf(" #%d on %s", r.Position, w.CommName(rank, r.Comm))
-	} else if len(r.Ops) == 1 && r.Ops[0].Kind == wire.Collective && r.Ops[0].Position > 0 {
-		text += " on its " + w.collective(rank, &r.Ops[0])
+	switch {
+	case r.Ordered:
+		return fmt.Sprintf("%s #%d on %s%s", r.Call, r.Position, w.CommName(rank, r.Comm), at(r.Site))
+	case len(r.Ops) == 1 && r.Ops[0].Kind == wire.Collective && r.Ops[0].Position > 0:
+		return r.Call + at(r.Site) + " on its " + w.collective(rank, &r.Ops[0]) + posted(&r.Ops[0])
 	}
-	return text + at(r.Site)
+	return r.Call + at(r.Site)
+}
+
+// posted is " (posted at a.c:9)", for the operation of a request.
+func posted(op *wire.Op) string {
+	return pick(at(op.Site) == "", "", " (posted"+at(op.Site)+")")
 }
 
 func (w *writer) collective(rank int32, op *wire.Op) string {
@@ -93,5 +122,5 @@ func (w *writer) tag(rank int32, op *wire.Op) (text string) {
 	if op.Comm != wire.World && op.Comm != 0 {
 		text += " on " + w.CommName(rank, op.Comm)
 	}
-	return text
+	return text + posted(op)
 }

@@ -68,9 +68,18 @@ type Launch struct {
 	JobEndedAt *time.Time
 	// NextLaunchAt, of a launch that is not heard, is when its job last started
 	// another on one of its nodes.
-	NextLaunchAt                         *time.Time
-	StallAfter, HungAfter, RecoveredWait time.Duration
+	NextLaunchAt       *time.Time
+	Cluster, Partition string
+	// The job's own settings, or zero.
+	StallAfter, HungAfter, BusyAfter time.Duration
+	CountsSteps                      bool
+	// Recovered is of this job, and Earlier of its user's last runs of the same program.
+	Recovered, Earlier Waits
 }
+
+// Waits are the longest hold-ups that a job has got over by itself: with nobody seen to
+// work, and while ranks worked.
+type Waits struct{ Blocked, Busy time.Duration }
 
 // LaunchColumns is what Launch.Targets reads, of a launch l and its job j.
 const LaunchColumns = `l.id, l.job_id, l.size, l.started_at, greatest(l.resumed_at, j.resumed_at),
@@ -78,12 +87,14 @@ const LaunchColumns = `l.id, l.job_id, l.size, l.started_at, greatest(l.resumed_
 	CASE WHEN l.health = 'unknown' THEN (
 		SELECT max(later.started_at) FROM launches later JOIN launch_nodes n ON n.launch_id = later.id
 		WHERE later.job_id = j.id AND later.id > l.id AND n.node IN (SELECT node FROM launch_nodes WHERE launch_id = l.id)) END,
-	coalesce(j.stall_after, '0'), coalesce(j.hung_after, '0'), coalesce(j.recovered_wait, '0')`
+	j.cluster, j.partition, coalesce(j.stall_after, '0'), coalesce(j.hung_after, '0'), coalesce(j.busy_after, '0'), j.counts_steps,
+	coalesce(j.recovered_wait, '0'), coalesce(j.recovered_work, '0'), coalesce(l.earlier_wait, '0'), coalesce(l.earlier_work, '0')`
 
 // Targets is where to scan LaunchColumns.
 func (l *Launch) Targets() []any {
 	return []any{&l.ID, &l.JobID, &l.Size, &l.StartedAt, &l.ResumedAt, (*string)(&l.Scheduler), (*string)(&l.JobState),
-		&l.Confirmed, &l.JobEndedAt, &l.NextLaunchAt, &l.StallAfter, &l.HungAfter, &l.RecoveredWait}
+		&l.Confirmed, &l.JobEndedAt, &l.NextLaunchAt, &l.Cluster, &l.Partition, &l.StallAfter, &l.HungAfter, &l.BusyAfter, &l.CountsSteps,
+		&l.Recovered.Blocked, &l.Recovered.Busy, &l.Earlier.Blocked, &l.Earlier.Busy}
 }
 
 // ReopenLaunches makes live again the launches that have been heard since their presumed
@@ -143,8 +154,9 @@ func QueueVerdict(batch *pgx.Batch, launchID int64, j Judgement) {
 }
 
 // QueueRecovery notes a hold-up that a job has got over by itself.
-func QueueRecovery(batch *pgx.Batch, jobID int64, wait time.Duration) {
-	batch.Queue(`UPDATE jobs SET recovered_wait = greatest(recovered_wait, $2) WHERE id = $1`, jobID, wait)
+func QueueRecovery(batch *pgx.Batch, jobID int64, waits Waits) {
+	batch.Queue(`UPDATE jobs SET recovered_wait = greatest(recovered_wait, $2), recovered_work = greatest(recovered_work, $3) WHERE id = $1`,
+		jobID, waits.Blocked, waits.Busy)
 }
 
 // QueueHealth lets the least healthy live launch speak for each job, or else the last.

@@ -96,11 +96,29 @@ func StoreRoster(ctx context.Context, q postgres.Querier, jobID int64, n Node, r
 	_, err = q.Exec(ctx, `
 		UPDATE launches SET size = greatest(size, $2), command = CASE command WHEN '' THEN $3 ELSE command END
 		WHERE id = $1 AND (size < $2 OR command = '' AND $3 <> '')`, n.LaunchID, roster.Size, roster.Command)
+	if err == nil && roster.Program != "" {
+		err = learnProgram(ctx, q, jobID, n.LaunchID, roster.Program)
+	}
 	if err != nil {
 		return err
 	}
 	_, err = q.Exec(ctx, `
 		UPDATE jobs SET launch_id = $2, size = $3
 		WHERE id = $1 AND (launch_id IS NULL OR launch_id = $2 AND size < $3)`, jobID, n.LaunchID, roster.Size)
+	return err
+}
+
+// earlierRuns is how many of a program's launches are learnt from.
+const earlierRuns = 50
+
+// learnProgram gives a launch what its user's earlier runs of that program got over by themselves.
+func learnProgram(ctx context.Context, q postgres.Querier, jobID, launchID int64, program string) error {
+	_, err := q.Exec(ctx, `
+		UPDATE launches SET (program, earlier_wait, earlier_work) = (
+			SELECT $3, max(recovered_wait), max(recovered_work) FROM (
+				SELECT j.recovered_wait, j.recovered_work FROM launches l JOIN jobs j ON j.id = l.job_id
+				WHERE l.program = $3 AND j.id <> $1 AND j.owner = (SELECT owner FROM jobs WHERE id = $1)
+				ORDER BY l.id DESC LIMIT $4) earlier)
+		WHERE id = $2 AND program IS NULL`, jobID, launchID, program, earlierRuns)
 	return err
 }

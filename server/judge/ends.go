@@ -17,6 +17,8 @@ const (
 	// lateRanksWithin is how long a launch whose known ranks have all ended waits
 	// for the others to report.
 	lateRanksWithin = 10 * time.Second
+	// launcherWithin is how long a node has to say that a launcher is still there, after its ranks.
+	launcherWithin = 5 * time.Second
 	// silentFor is how long a launch is not heard at all before it counts as killed.
 	silentFor = 45 * time.Second
 	// heldSilentFor takes its place while an incident is open: a network fault
@@ -44,8 +46,17 @@ func replaced(s jobs.Launch, launch diagnose.Launch) bool {
 	return s.NextLaunchAt != nil && s.NextLaunchAt.After(lastHeard(launch))
 }
 
+// isOver reports whether a node has no more to say. A scheduler may kill its collector as
+// soon as the launcher has ended.
+func (t *tracker) isOver(node *diagnose.Node, launch diagnose.Launch, now time.Time) bool {
+	if node.Launcher() == nil {
+		return node.Frame.Final
+	}
+	return t.incident == nil && min(now.Sub(node.SampledAt), now.Sub(launch.HeardSince)) >= launcherWithin+2*node.Frame.Interval
+}
+
 func (t *tracker) endOf(s jobs.Launch, launch diagnose.Launch, states []api.RankState, now time.Time) jobs.LaunchState {
-	final := len(launch.Nodes) > 0 && !slices.ContainsFunc(launch.Nodes, func(n diagnose.Node) bool { return !n.Frame.Final })
+	final := len(launch.Nodes) > 0 && !slices.ContainsFunc(launch.Nodes, func(n diagnose.Node) bool { return !t.isOver(&n, launch, now) })
 	switch {
 	case final && len(states) > 0 && !slices.ContainsFunc(states, func(s api.RankState) bool { return !gone(s) }):
 		return jobs.Ended

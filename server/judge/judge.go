@@ -152,6 +152,7 @@ func (j *Judge) judgeTogether(ctx context.Context, launches []jobs.Launch) error
 		launch := views.Input(s, nodes[s.ID], heardSince)
 		t.restsUntil = time.Now().Add(min(views.BeatInterval(launch)/2, longestRest))
 		launch.Differences = j.differences(ctx, s.ID, t.incident, now)
+		j.views.AddOthers(ctx, &launch, s.JobID)
 		view := t.observe(launch, now, j.views.Limits(s))
 		if len(view.States) >= views.LargeLaunch {
 			large[s.ID] = view.Detached()

@@ -2,13 +2,13 @@ package judge
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
-	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/events"
@@ -59,6 +59,8 @@ type tracker struct {
 	pace                  diagnose.StragglerTracker
 	pacedAt               time.Time
 	straggler             *api.Finding
+	limits                diagnose.Limits
+	waits                 jobs.Waits // that are going on, with no incident
 }
 
 // incident is what a tracker knows of the open incident.
@@ -87,11 +89,12 @@ type update struct {
 	resolution string
 	// lastHeld is the evidence that an incident which ends with its launch keeps.
 	lastHeld *incident
-	// recoveredWait is a hold-up that the job has just got over by itself.
-	recoveredWait time.Duration
+	// recovered is a hold-up that the job has just got over by itself.
+	recovered jobs.Waits
 }
 
 func (t *tracker) observe(launch diagnose.Launch, now time.Time, limits diagnose.Limits) views.View {
+	t.limits = limits
 	v, states := explain.Verdict(launch, now, limits)
 	if t.resumes(v) {
 		launch = views.Resumed(launch, now)
@@ -104,6 +107,16 @@ func (t *tracker) resumes(v api.Verdict) bool { return t.published.Paused && !v.
 
 // decide returns what to write about what was observed, or nil.
 func (t *tracker) decide(s jobs.Launch, seen views.View) *update {
+	ended := t.endedWaits(s, seen.Verdict)
+	u := t.decideVerdict(s, seen)
+	if ended != (jobs.Waits{}) {
+		u = cmp.Or(u, &update{launchID: s.ID, jobID: s.JobID})
+		u.recovered = ended
+	}
+	return u
+}
+
+func (t *tracker) decideVerdict(s jobs.Launch, seen views.View) *update {
 	launch, v, states, now := seen.Launch, seen.Verdict, seen.States, seen.At
 	u := &update{launchID: s.ID, jobID: s.JobID, Judgement: jobs.Judgement{At: now, JudgedAt: now, Resumed: t.resumes(v)}}
 	t.addStraggler(&v, launch, states)
@@ -127,7 +140,7 @@ func (t *tracker) decide(s jobs.Launch, seen views.View) *update {
 		return nil
 	}
 	u.Thumbnail = diagnose.Thumbnail(states, v.Culprits, thumbnailCells)
-	if !u.Resumed && !t.worthWriting(v, u.Thumbnail, now) {
+	if !u.Resumed && !t.worthWriting(v, u.Thumbnail, now) && !t.progressIsStale(v.Progress, now.Sub(s.StartedAt), now) {
 		if v.Health.Alarming() && t.incident != nil {
 			// This is the evidence to keep, should the job be killed before the next write.
 			t.incident.verdict, t.incident.judgedAt = views.WithLastOutput(v, t.incident.verdict), now
@@ -200,7 +213,7 @@ func (t *tracker) dying(launch diagnose.Launch) bool {
 
 // mayHaveRecovered reports whether nothing speaks against a held launch having finished unheard.
 func (t *tracker) mayHaveRecovered(launch diagnose.Launch) bool {
-	return t.incident != nil && !t.incident.verdict.Proved && casualties(launch) == 0
+	return t.incident != nil && !t.incident.verdict.Proved && t.incident.verdict.Kind != api.StuckInLauncher && casualties(launch) == 0
 }
 
 // lasted keeps since when something has been so without a break, and returns for how long.
@@ -253,6 +266,15 @@ func (t *tracker) worthWriting(v api.Verdict, thumbnail []byte, now time.Time) b
 	return v.Summary != was.Summary || t.straggler != nil && now.Sub(t.publishedAt) >= refreshAfter
 }
 
+// progressIsStale lets the stored count of a launch get older as the launch does, since lists show it for thousands.
+func (t *tracker) progressIsStale(p *api.Progress, age time.Duration, now time.Time) bool {
+	was := t.published.Progress
+	if p == nil || was == nil {
+		return p != was
+	}
+	return (p.Step != was.Step || p.PerSecond != was.PerSecond) && now.Sub(t.publishedAt) >= min(max(age/10, 2*time.Second), 3*refreshAfter)
+}
+
 func (t *tracker) publish(u *update, v api.Verdict) {
 	u.Verdict, u.changed = &v, !views.SameAlert(v, t.published)
 	t.published, t.publishedAt, t.thumbnail, t.differsSince = v, u.At, u.Thumbnail, time.Time{}
@@ -270,22 +292,12 @@ func (t *tracker) updateIncident(u *update, v api.Verdict) {
 		t.incident.verdict, t.incident.judgedAt, u.evidence = v, u.At, true
 	case t.incident == nil:
 	case v.Health == api.OK:
-		u.recoveredWait = t.naturalWait()
+		u.recovered = t.incident.naturalWait()
 		t.incident, u.event, u.resolution = nil, events.IncidentResolved, recovered
 	default:
 		u.disarm = t.armed
 	}
 	t.armed = v.Health == api.Hung
-}
-
-// naturalWait is how long the incident held the job up, or 0 if that says nothing
-// about the job because a rank was stopped or not heard.
-func (t *tracker) naturalWait() time.Duration {
-	was := t.incident.verdict
-	if inState(was, api.Stopped, api.Lost, api.Missing) > 0 {
-		return 0
-	}
-	return units.Seconds(was.HeldSeconds)
 }
 
 // close gives a launch its last verdict. One that was held up to the end keeps
@@ -294,12 +306,12 @@ func (t *tracker) close(u *update, s jobs.Launch, v api.Verdict, launch diagnose
 	allHeardOf := !slices.ContainsFunc(states, func(s api.RankState) bool { return !gone(s) && s != api.Missing })
 	over := func(health api.Health, summary string) api.Verdict {
 		return api.Verdict{Health: health, Kind: api.NoTrouble, Waiting: map[string]rankset.Set{}, Source: v.Source,
-			Groups: v.Groups, Findings: v.Findings, Summary: "The launch is over. " + summary}
+			Groups: v.Groups, Findings: slices.DeleteFunc(v.Findings, isIdle), Progress: v.Progress, Summary: "The launch is over. " + summary}
 	}
 	if t.incident != nil {
-		u.event, u.resolution = events.IncidentResolved, recovered
-		if !allHeardOf || casualties(launch) > 0 {
-			u.resolution, u.lastHeld = endedHeld, t.incident
+		u.event, u.resolution, u.recovered = events.IncidentResolved, recovered, t.incident.naturalWait()
+		if !allHeardOf || casualties(launch) > 0 || t.incident.verdict.Kind == api.StuckInLauncher {
+			u.resolution, u.lastHeld, u.recovered = endedHeld, t.incident, jobs.Waits{}
 		}
 	}
 	switch {

@@ -38,6 +38,7 @@ type behaviour int
 const (
 	works behaviour = iota
 	computes
+	isBlocked
 	isStopped
 	finalizes
 	isKilled
@@ -63,6 +64,8 @@ func (s *timeline) sample(rank int32, culprit behaviour) wire.Rank {
 	case rank < 3:
 		world.Position++
 		r.Call, r.Kind, r.Comm, r.Position = "MPI_Barrier", wire.Collective, wire.World, world.Position
+	case culprit == isBlocked:
+		r.State, r.SinceCPU = wire.ProcSleeping, still
 	case culprit == isStopped:
 		r.State, r.SinceCPU = wire.ProcStopped, still
 	case culprit == finalizes:
@@ -70,7 +73,7 @@ func (s *timeline) sample(rank int32, culprit behaviour) wire.Rank {
 	case culprit == isKilled:
 		r.State, r.Exit = wire.ProcKilled, 9
 	}
-	r.Detail = &wire.Detail{Comms: []wire.Comm{world}, Full: true, Threads: []wire.Thread{{Activity: r.Activity}}}
+	r.Detail = &wire.Detail{Comms: []wire.Comm{world}, Full: true, Threads: []wire.Thread{{Activity: r.Activity, SinceCPU: r.SinceCPU}}}
 	return r
 }
 
@@ -116,7 +119,8 @@ func (s *timeline) judge() {
 	if r.evidence || r.disarm {
 		s.armed = r.evidence && r.Verdict.Health == api.Hung
 	}
-	s.ended, s.launch.RecoveredWait = r.State, max(s.launch.RecoveredWait, r.recoveredWait)
+	was := s.launch.Recovered
+	s.ended, s.launch.Recovered = r.State, jobs.Waits{Blocked: max(was.Blocked, r.recovered.Blocked), Busy: max(was.Busy, r.recovered.Busy)}
 }
 
 func (s *timeline) want(health api.Health, alerts ...string) {
@@ -154,7 +158,7 @@ func TestProofIsPublishedAtOnce(t *testing.T) {
 func TestWaitThatJustTouchesTheThresholdRaisesNothing(t *testing.T) {
 	s := newTimeline(t)
 	for range 5 {
-		s.beat(30*time.Second, computes)
+		s.beat(30*time.Second, isBlocked)
 		s.beat(time.Second, works)
 	}
 	s.want(api.OK)
@@ -163,12 +167,33 @@ func TestWaitThatJustTouchesTheThresholdRaisesNothing(t *testing.T) {
 func TestJobLearnsItsOwnThreshold(t *testing.T) {
 	s := newTimeline(t)
 	for range 5 {
-		s.beat(time.Minute, computes)
+		s.beat(time.Minute, isBlocked)
 		s.beat(10*time.Second, works)
 	}
 	s.want(api.OK, "opened stalled", "resolved ok recovered")
-	s.beat(95*time.Second, computes)
+	s.beat(95*time.Second, isBlocked)
 	s.want(api.Stalled, "opened stalled", "resolved ok recovered", "opened stalled")
+}
+
+func TestWaitsThatGrowSlowlyWidenTheThresholdWithNoIncident(t *testing.T) {
+	for culprit, unit := range map[behaviour]time.Duration{isBlocked: time.Second, computes: 20 * time.Second} {
+		s := newTimeline(t)
+		for _, wait := range []time.Duration{25, 33, 45, 60} {
+			s.beat(wait*unit, culprit)
+			s.beat(10*time.Second, works)
+		}
+		s.want(api.OK)
+		s.beat(100*unit, culprit)
+		s.want(api.Stalled, "opened stalled")
+	}
+}
+
+func TestWaitingForWorkDoesNotWidenTheWaitForABlockedRank(t *testing.T) {
+	s := newTimeline(t)
+	s.beat(9*time.Minute, computes)
+	s.beat(10*time.Second, works)
+	s.beat(35*time.Second, isBlocked)
+	s.want(api.Stalled, "opened stalled")
 }
 
 func TestOurOutageIsNotTheJobsSilence(t *testing.T) {
@@ -193,7 +218,7 @@ func TestRestartedCollectorIsNoRecovery(t *testing.T) {
 
 func TestSuspensionPausesTheClocks(t *testing.T) {
 	s := newTimeline(t)
-	s.beat(20*time.Second, computes)
+	s.beat(20*time.Second, isBlocked)
 	s.launch.JobState = wire.Suspended
 	s.silence(time.Hour)
 	s.want(api.Unknown)
@@ -246,7 +271,7 @@ func TestCutInTheMiddleOfAHangIsOneIncident(t *testing.T) {
 		cut     time.Duration
 		health  api.Health
 	}{
-		"unproved":                 {computes, false, time.Minute, api.Stalled},
+		"unproved":                 {isBlocked, false, time.Minute, api.Stalled},
 		"proved":                   {finalizes, false, time.Minute, api.Hung},
 		"for hours, with a poller": {finalizes, true, 3 * time.Hour, api.Hung},
 	} {
@@ -293,7 +318,7 @@ func TestStallThatEndsUnheardDoesNotStay(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newTimeline(t)
 			s.launch.Confirmed = true
-			s.beat(40*time.Second, computes)
+			s.beat(40*time.Second, isBlocked)
 			goOn(s)
 			s.silence(time.Minute)
 			s.want(api.Unknown, "opened stalled", "resolved unknown ended")

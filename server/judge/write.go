@@ -106,8 +106,8 @@ func queueIncident(batch *pgx.Batch, u *update, news *[]events.Change) {
 			return err
 		})
 	}
-	if u.recoveredWait > 0 {
-		jobs.QueueRecovery(batch, u.jobID, u.recoveredWait)
+	if u.recovered != (jobs.Waits{}) {
+		jobs.QueueRecovery(batch, u.jobID, u.recovered)
 	}
 }
 

@@ -92,6 +92,23 @@ func TestOneMessageAnIncidentAndOneWhenItResolves(t *testing.T) {
 	})
 }
 
+func TestOneMessageForAllOfAJobsLaunches(t *testing.T) {
+	t.Parallel()
+	db, c := pgtest.New(t), newChannel(t, "webhook")
+	start(t, db, route("webhook", c))
+	first := eventstest.Open(t, db, eventstest.Incident{Name: "farm"})
+	want(t, c.next(t), `"farm"`, "is hung")
+	second, third := eventstest.Another(t, db, first), eventstest.Another(t, db, first)
+	resolve(t, db, first)
+	resolve(t, db, third)
+	eventstest.Open(t, db, eventstest.Incident{Name: "other"})
+	want(t, c.next(t), `"other"`)
+	resolve(t, db, second)
+	want(t, c.next(t), `"farm"`, "is moving again")
+	eventstest.Another(t, db, first)
+	want(t, c.next(t), `"farm"`, "is hung")
+}
+
 func TestHugeTextAndOutputFitEachService(t *testing.T) {
 	eachService(t, func(t *testing.T, db *pgxpool.Pool, service string) {
 		c := newChannel(t, service)
@@ -192,6 +209,8 @@ func TestABadRouteIsRefusedWithoutItsURL(t *testing.T) {
 		`service "irc"`:  {Name: "a", Service: "irc", URL: good},
 		"whole http":     {Name: "a", Service: "slack", URL: "chat.example" + secretPath},
 		"needs a secret": {Name: "a", Service: "webhook", URL: good},
+		`kind "hang"`:    {Name: "a", Service: "teams", URL: good, Filter: events.Filter{ExcludeKinds: []api.Kind{"hang"}}},
+		"no job has":     {Name: "a", Service: "teams", URL: good, Filter: events.Filter{MinSize: 8, MaxSize: 4}},
 		`"dire"`:         {Name: "a", Service: "teams", URL: good, Filter: events.Filter{Severity: "dire"}},
 	} {
 		if err := r.Validate(); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), secretPath) {

@@ -57,22 +57,28 @@ func (o outbox) fill(ctx context.Context) (more bool, err error) {
 	return more, err
 }
 
-// queue gives an incident one message, the first that passes the filter, and a
-// second when it resolves if it had the first. The primary key sees to "one".
+// jobIsHeld is true while the route has heard of another incident of the job, and not of its end.
+const jobIsHeld = `EXISTS (
+	SELECT FROM chat_outbox o WHERE route = $1 AND job_id = $6 AND incident_id <> $2 AND topic = 'opened'
+	AND NOT EXISTS (SELECT FROM chat_outbox WHERE route = $1 AND incident_id = o.incident_id AND topic = 'resolved'))`
+
+// queue gives a job one message, for the first incident that passes the filter, and a
+// second when the last of those has resolved. The others get rows that count as sent.
 // Word that a job will be cancelled is apart from those, and is never muted.
 func (o outbox) queue(batch *pgx.Batch, e events.Event) {
 	add := func(topic, condition string) {
 		batch.Queue(`
-			INSERT INTO chat_outbox (route, incident_id, topic, event, event_id) SELECT $1, $2, $3, $4, $5 WHERE `+condition+`
-			ON CONFLICT DO NOTHING`, o.route.Name, e.Incident.ID, topic, e, e.ID)
+			INSERT INTO chat_outbox (route, incident_id, topic, event, event_id, done_at)
+			SELECT $1, $2, $3, $4, $5, CASE WHEN NOT $7 AND ($8 OR `+jobIsHeld+`) THEN now() END WHERE `+condition+`
+			ON CONFLICT DO NOTHING`, o.route.Name, e.Incident.ID, topic, e, e.ID, e.Job.ID, e.Type == events.PolicyNotice, e.Incident.Muted)
 	}
 	switch {
 	case e.Type == events.PolicyNotice && o.route.Passes(e):
 		add(fmt.Sprint("notice ", e.ID), "true")
-	case e.Incident == nil || e.Incident.Muted:
+	case e.Incident == nil:
 	case e.Type == events.IncidentResolved:
 		add("resolved", "EXISTS (SELECT FROM chat_outbox WHERE route = $1 AND incident_id = $2)")
-	case o.route.Passes(e):
+	case o.route.Passes(e) && !e.Incident.Muted:
 		add("opened", "true")
 	}
 }

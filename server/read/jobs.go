@@ -20,6 +20,7 @@ const selectJobs = `
 	       j.unwatched_reason, j.ignored_settings, coalesce(l.id, 0) AS launch_id, l.thumbnail,
 	       coalesce(l.verdict->>'kind', 'none') AS kind, (l.verdict->'proved')::boolean IS TRUE AS proved,
 	       l.verdict->>'culprits' AS culprits, coalesce(l.verdict->>'summary', '') AS summary,
+	       l.verdict->'progress' AS progress, (l.verdict->'idle')::boolean IS TRUE AS idle,
 	       coalesce(i.id, 0) AS incident_id, i.held_since, i.acknowledged_at IS NOT NULL AS acknowledged,
 	       (i.muted_until > now()) IS TRUE AS muted,
 	       greatest(j.cores, j.size) * (
@@ -38,7 +39,7 @@ func (r *Reader) Job(ctx context.Context, who auth.Principal, id int64) (api.Job
 	where := visibleTo(who, "id")
 	where.add("id = @id", pgx.NamedArgs{"id": id})
 	found, err := query[api.Job](ctx, r, "a job", fmt.Sprintf(selectJobs, "SELECT * FROM jobs "+where.String()), where.args)
-	return first(found, err, "job %d", id)
+	return first(withTimeToSpare(found), err, "job %d", id)
 }
 
 // Jobs returns a page of the jobs that pass the filter, newest first unless they are ranked.
@@ -51,7 +52,17 @@ func (r *Reader) Jobs(ctx context.Context, who auth.Principal, filter JobFilter,
 	}
 	sql := fmt.Sprintf(selectJobs, "SELECT * FROM jobs j "+where.String()+order+page.sql()) + order
 	// A plan made for no filter in particular would scan all finished jobs.
-	return queryPage[api.Job](ctx, r, "jobs", page, sql, pgx.QueryExecModeCacheDescribe, where.args)
+	jobs, more, err = queryPage[api.Job](ctx, r, "jobs", page, sql, pgx.QueryExecModeCacheDescribe, where.args)
+	return withTimeToSpare(jobs), more, err
+}
+
+func withTimeToSpare(jobs []api.Job) []api.Job {
+	for i, job := range jobs {
+		if spare, known := job.TimeToSpare(job.Progress); known {
+			jobs[i].SecondsToSpare = new(spare.Round(time.Second).Seconds())
+		}
+	}
+	return jobs
 }
 
 // CountLiveJobs counts the jobs that pass the filter and have not ended.

@@ -11,7 +11,7 @@ func heartbeatOf(rank *wire.Rank) api.Heartbeat {
 		CPUPercent: rank.CPU, MemoryMiB: rank.RSSMiB, ReadKiBPerS: rank.ReadKiB, WriteKiBPerS: rank.WriteKiB,
 		SecondsSinceOutput: rank.SinceOutput.Seconds(),
 	}
-	if rank.HasStep {
+	if rank.HasStep && rank.Fraction == 0 && rank.Unit != "time" {
 		beat.Step = new(rank.Step)
 	}
 	return beat

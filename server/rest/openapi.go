@@ -102,7 +102,7 @@ func (kindSchema) Schema(huma.Registry) *huma.Schema {
 
 func (rankStateSchema) Schema(huma.Registry) *huma.Schema {
 	var words []string
-	for state := api.Missing; state <= api.Failed; state++ {
+	for state := api.Missing; state < api.RankStates; state++ {
 		words = append(words, state.String())
 	}
 	return oneOf(words...)

@@ -66,7 +66,7 @@ func addProcesses(ctx context.Context, sel *read.Selection, ranks []api.Rank) er
 type listRanksInput struct {
 	Moment
 	Ranks string `query:"ranks" doc:"Only these ranks, such as 0-63,96."`
-	State string `query:"state" enum:"starting,running,stuck,waiting,silent,stopped,lost,missing,exited,failed"`
+	State string `query:"state" enum:"starting,running,idle,stuck,waiting,silent,stopped,lost,missing,exited,failed"`
 	Host  string `query:"host" doc:"Only those on this host."`
 	Call  string `query:"call" doc:"Only those in this MPI call, such as MPI_Allreduce."`
 	Paging

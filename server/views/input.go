@@ -1,16 +1,19 @@
 package views
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
+	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/jobs"
+	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/stacks"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
@@ -21,7 +24,7 @@ const pollerLag = 20 * time.Second
 // Input is what a diagnosis of a launch starts from.
 func Input(l jobs.Launch, nodes []diagnose.Node, heardSince time.Time) diagnose.Launch {
 	launch := diagnose.Launch{
-		Size: l.Size, StartedAt: l.StartedAt, Suspended: l.JobState == wire.Suspended, HeardSince: heardSince, Nodes: nodes,
+		ID: l.ID, Size: l.Size, StartedAt: l.StartedAt, Suspended: l.JobState == wire.Suspended, HeardSince: heardSince, Nodes: nodes,
 	}
 	if l.ResumedAt != nil {
 		launch = Resumed(launch, *l.ResumedAt)
@@ -68,9 +71,31 @@ func (src *Source) Differences(ctx context.Context, launchID int64) []stacktree.
 	return differences
 }
 
-// Limits returns a launch's limits. A job that has got over a long wait may wait half
-// as long again, though never longer than HungAfter.
-func (t Thresholds) Limits(l jobs.Launch) diagnose.Limits {
-	stall, hung := cmp.Or(l.StallAfter, t.StallAfter, defaultStallAfter), cmp.Or(l.HungAfter, t.HungAfter, defaultHungAfter)
-	return diagnose.Limits{StallAfter: max(stall, min(l.RecoveredWait*3/2, hung)), HungAfter: hung}
+// mostOthers bounds the launches that are read for one that spawns.
+const mostOthers = 64
+
+// AddOthers gives a launch the job's other live ones, if its waits may lead there. Without
+// them it is judged alone.
+func (src *Source) AddOthers(ctx context.Context, launch *diagnose.Launch, jobID int64) {
+	if !launch.NeedsOthers() {
+		return
+	}
+	var ids []int64
+	others, err := postgres.Collect(ctx, src.db, "list a job's other launches", func(row pgx.CollectableRow) (other diagnose.Launch, err error) {
+		err = row.Scan(&other.ID, &other.Size, &other.StartedAt)
+		ids = append(ids, other.ID)
+		return other, err
+	}, `SELECT id, size, started_at FROM launches WHERE job_id = $1 AND id <> $2 AND ended_at IS NULL ORDER BY id LIMIT $3`, jobID, launch.ID, mostOthers)
+	var nodes map[int64][]diagnose.Node
+	if err == nil {
+		nodes, err = frames.Latest(ctx, src.db, ids...)
+	}
+	if err != nil {
+		src.log.Warn("cannot follow a launch's waits across a spawn", "launch", launch.ID, "error", err)
+		return
+	}
+	for i := range others {
+		others[i].Nodes = nodes[others[i].ID]
+	}
+	launch.Others = others
 }

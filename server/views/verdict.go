@@ -49,7 +49,7 @@ func WithLastOutput(fresh, earlier api.Verdict) api.Verdict {
 func reconcile(fresh, published api.Verdict) api.Verdict {
 	if !SameAlert(fresh, published) {
 		if !published.Health.Alarming() {
-			published.Groups, published.Waiting = fresh.Groups, fresh.Waiting
+			published.Groups, published.Waiting, published.Progress = fresh.Groups, fresh.Waiting, fresh.Progress
 		}
 		return published
 	}

@@ -153,6 +153,7 @@ func (src *Source) diagnose(ctx context.Context, s stored) (View, error) {
 	if s.verdict != nil && WantsStacks(*s.verdict) {
 		view.Launch.Differences = src.Differences(ctx, s.ID)
 	}
+	src.AddOthers(ctx, &view.Launch, s.JobID)
 	view.Verdict, view.States = explain.Verdict(view.Launch, now, src.Limits(s.Launch))
 	return view, nil
 }
@@ -187,7 +188,7 @@ func (src *Source) replay(ctx context.Context, s stored, at time.Time) (View, er
 	}
 	limits := src.Limits(s.Launch)
 	if then.Health.Alarming() {
-		s.RecoveredWait = 0
+		s.Recovered = jobs.Waits{}
 		limits = src.Limits(s.Launch)
 	}
 	if then.Proved {
@@ -195,7 +196,7 @@ func (src *Source) replay(ctx context.Context, s stored, at time.Time) (View, er
 	}
 	view.Verdict, view.States = explain.Verdict(view.Launch, at, limits)
 	if v := view.Verdict; then.Health != "" && !SameAlert(v, then) {
-		then.Groups, then.Waiting, then.Findings, then.Source = v.Groups, v.Waiting, v.Findings, v.Source
+		then.Groups, then.Waiting, then.Findings, then.Source, then.Progress = v.Groups, v.Waiting, v.Findings, v.Source, v.Progress
 		view.Verdict = then
 	}
 	return view, nil

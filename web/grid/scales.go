@@ -95,7 +95,7 @@ func callScale(samples []*wire.Rank) scale {
 }
 
 // lag returns how many collectives a rank is behind the leader, on the
-// communicator where it is furthest behind. The application's own step counts
+// communicator where it is furthest behind. The step that the job's pattern finds counts
 // like one more communicator.
 func lag(samples []*wire.Rank) func(*wire.Rank) float64 {
 	leaders := map[wire.CommID]uint64{}
@@ -112,8 +112,8 @@ func lag(samples []*wire.Rank) func(*wire.Rank) float64 {
 }
 
 func positions(r *wire.Rank, visit func(wire.CommID, uint64)) {
-	const ownStep wire.CommID = 0 // no communicator has this id
-	if r.HasStep {
+	const ownStep wire.CommID = 0  // no communicator has this id
+	if r.HasStep && r.Unit == "" { // a counter that was found may be each rank's own
 		visit(ownStep, uint64(max(r.Step, 0)))
 	}
 	switch {

@@ -15,7 +15,7 @@ import (
 // Drawing is SVG path data for each state, so that a thousand cells cost a few elements.
 type Drawing struct {
 	Width, Height int
-	paths         [api.Failed + 1]strings.Builder
+	paths         [api.RankStates]strings.Builder
 }
 
 // Add draws a rectangle in a state's colour.

@@ -106,6 +106,8 @@ func Headline(health api.Health, kind api.Kind) string {
 		api.StuckInCollective:  "Stuck inside a collective",
 		api.StuckInInit:        "Stuck in MPI_Init",
 		api.StuckInFinalize:    "Stuck in MPI_Finalize",
+		api.Livelock:           "Busy, but the steps have stopped",
+		api.StuckInLauncher:    "The ranks have ended, and the launcher has not",
 		api.Silence:            "No sign of life",
 	}[kind], "Held up")
 }

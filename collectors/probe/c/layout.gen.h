@@ -3,12 +3,24 @@
 #pragma once
 
 #define MAGIC 0x3130656761707772ULL
+#define UNSIZED (-4611686018427387904LL)
 
 enum {
 	MAX_THREADS = 64,
 	MAX_COMMS = 256,
 	MAX_REQUESTS = 2048,
 	MAX_TRAFFIC = 2048,
+	LARGE_COMMS = 4096,
+	LARGE_REQUESTS = 65536,
+	LARGE_TRAFFIC = 32768,
+	LARGE_OFFSET = 5242880,
+	LARGE_FITS = 1,
+	LARGE_IN_USE = 2,
+	FULL_COMMS = 16,
+	FULL_REQUESTS = 32,
+	FULL_TRAFFIC = 64,
+	REACH_OUTSIDE = 1,
+	REACH_SPAWNED = 2,
 	RECENT_STEPS = 16,
 	TEXT_OFFSET = 262144,
 	MAX_TEXT = 65536,
@@ -140,7 +152,8 @@ struct comm {
 	int32_t size;
 	int32_t rank;
 	int32_t remote_size;
-	uint16_t side;
+	char side;
+	char reach;
 	uint16_t origin;
 	char name[80];
 };
@@ -173,7 +186,8 @@ struct annex {
 	uint32_t why_unseen;
 	uint32_t escapes;
 	char binary[2];
-	char _[2];
+	char large;
+	char exact_tags;
 };
 _Static_assert(sizeof(struct annex) == 64, "as in Go");
 
@@ -194,4 +208,26 @@ struct page {
 	struct tags tags[2048];
 };
 _Static_assert(sizeof(struct page) == 260144, "as in Go");
+
+struct mark {
+	uint64_t site;
+	int64_t bytes;
+};
+_Static_assert(sizeof(struct mark) == 16, "as in Go");
+
+struct marks {
+	struct mark recent[16];
+};
+_Static_assert(sizeof(struct marks) == 256, "as in Go");
+
+struct large {
+	struct comm comms[4096];
+	uint32_t failures[4096];
+	struct marks marks[4096];
+	struct request requests[65536];
+	uint64_t posts[65536];
+	struct traffic traffic[32768];
+	struct tags tags[32768];
+};
+_Static_assert(sizeof(struct large) == 7094272, "as in Go");
 _Static_assert(sizeof(struct page) <= TEXT_OFFSET, "the texts follow the page");

@@ -109,18 +109,33 @@ static bool write_texts(struct header *header, int fd, char **env)
 	return written;
 }
 
-// reserve makes sure that no store to the page can raise SIGBUS on a full file
-// system, and no write SIGXFSZ under `ulimit -f`.
-static bool reserve(int fd)
+static bool back(int fd, size_t start, size_t end)
 {
-	struct rlimit limit;
-	if (sys(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) < 0 || limit.rlim_cur < RING_OFFSET)
-		return false;
 	long result;
 	do
-		result = sys(fallocate, fd, 0, 0, sizeof(struct page));
+		result = sys(fallocate, fd, 0, start, end - start);
 	while (result == -EINTR);
 	return result == 0;
+}
+
+static bool may_grow_to(size_t size)
+{
+	struct rlimit limit;
+	return sys(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 && limit.rlim_cur >= size;
+}
+
+// reserve makes sure that no store to the page can raise SIGBUS on a full file
+// system, and no write SIGXFSZ under `ulimit -f`. The tables that grow see to that themselves.
+static bool reserve(int fd)
+{
+	return may_grow_to(RING_OFFSET) && back(fd, 0, offsetof(struct page, comms)) &&
+	       back(fd, offsetof(struct page, annex), offsetof(struct page, tags)) && sys(ftruncate, fd, TEXT_OFFSET) == 0;
+}
+
+static bool make_long(int fd)
+{
+	const size_t size = LARGE_OFFSET + sizeof(struct large);
+	return may_grow_to(size) && sys(ftruncate, fd, size) == 0;
 }
 
 static int create_file(const struct claim *claim)
@@ -157,6 +172,7 @@ int create_page(struct claim *claim, uint64_t identity)
 	page->header.claimer = page->header.holder = self;
 	page->header.rank = -1;
 	page->annex.pid_space = space;
+	page->annex.large = make_long(fd) ? LARGE_FITS : 0;
 	claim->page = page;
 	return fd;
 }

@@ -227,16 +227,44 @@ static void churn(void)
 }
 
 /* More communicators and requests than fit, all at once. */
-static void overflow(void)
+static void await_many(int count)
 {
-	static MPI_Request requests[3000];
+	MPI_Request *requests = calloc(count, sizeof *requests);
+	for (int i = 0; i < count; i++)
+		MPI_Irecv(data, 1, MPI_INT, 0, i % 3000, WORLD, &requests[i]);
+	MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+}
+
+static void thousands(void)
+{
 	MPI_Comm comm;
 	for (int i = 0; i < 300; i++)
 		MPI_Comm_dup(WORLD, &comm);
 	MPI_Barrier(comm);
-	for (int i = 0; i < 3000; i++)
-		MPI_Irecv(data, 1, MPI_INT, 0, i, WORLD, &requests[i]);
-	MPI_Waitall(3000, requests, MPI_STATUSES_IGNORE);
+	await_many(3000);
+}
+
+static void overflow(void)
+{
+	await_many(66000);
+}
+
+static void window(void)
+{
+	int *cells, one = 1, got = 0;
+	MPI_Win win;
+	MPI_Win_allocate(2 * sizeof *cells, sizeof *cells, MPI_INFO_NULL, WORLD, &cells, &win);
+	cells[0] = cells[1] = 0;
+	MPI_Win_lock_all(0, win);
+	for (int i = 0; i < 1000; i++) {
+		MPI_Fetch_and_op(&one, &got, MPI_INT, 0, 0, MPI_SUM, win);
+		MPI_Win_flush(0, win);
+	}
+	for (;;) {
+		MPI_Get(&got, 1, MPI_INT, 0, 1, 1, MPI_INT, win);
+		MPI_Win_flush(0, win);
+		usleep(100);
+	}
 }
 
 static void finish(void)
@@ -318,7 +346,9 @@ int main(int argc, char **argv)
 	SCENE(threads);
 	SCENE(lone_thread);
 	SCENE(churn);
+	SCENE(thousands);
 	SCENE(overflow);
+	SCENE(window);
 	SCENE(finish);
 	SCENE(clears_environment);
 	SCENE(aborts);

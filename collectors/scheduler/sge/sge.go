@@ -15,6 +15,9 @@ import (
 // Name is Grid Engine's.
 const Name wire.Scheduler = "sge"
 
+// remoteTask is the name of every task on a remote node.
+const remoteTask = "petask"
+
 // Scheduler is Grid Engine.
 var Scheduler scheduler.Scheduler = gridEngine{}
 
@@ -44,11 +47,17 @@ func (gridEngine) Job(env identity.Env) wire.Job {
 	if restarted, _ := env.Number("RESTARTED"); restarted > 0 {
 		job.Attempt = 1
 	}
-	// Every task on a remote node has this name.
-	if name := env["JOB_NAME"]; name != "petask" {
+	if name := env["JOB_NAME"]; name != remoteTask {
 		job.Name = name
 	}
 	return job
+}
+
+func (gridEngine) Granted(env identity.Env) (user string, cores int) {
+	if slots, _ := env.Number("NSLOTS"); env["JOB_NAME"] != remoteTask {
+		cores = int(slots)
+	}
+	return env["USER"], cores
 }
 
 func (gridEngine) Identify(context.Context, identity.Env) identity.Env { return nil }

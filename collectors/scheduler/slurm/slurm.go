@@ -44,6 +44,16 @@ func (slurm) Job(env identity.Env) wire.Job {
 	}
 }
 
+// Granted adds up a list such as "16(x2),8".
+func (slurm) Granted(env identity.Env) (user string, cores int) {
+	for part := range strings.SplitSeq(env["SLURM_JOB_CPUS_PER_NODE"], ",") {
+		each, nodes := 0, 1
+		_, _ = fmt.Sscanf(part, "%d(x%d)", &each, &nodes) // the second may be left out
+		cores += each * nodes
+	}
+	return env["SLURM_JOB_USER"], cores
+}
+
 // hetLeader is the id of the first part of a heterogeneous job, if this job is
 // one of the parts, and otherwise its own.
 func hetLeader(env identity.Env) string {

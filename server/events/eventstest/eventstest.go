@@ -41,6 +41,21 @@ func Open(t testing.TB, q postgres.Querier, in Incident) events.Change {
 	return Update(t, q, change, `UPDATE jobs j SET launch_id = i.launch_id FROM incidents i WHERE i.id = $1 AND j.id = i.job_id`)
 }
 
+// Another gives an incident's job another launch with the same trouble, and logs that.
+func Another(t testing.TB, q postgres.Querier, first events.Change) events.Change {
+	t.Helper()
+	change := events.Change{Type: events.IncidentOpened, JobID: first.JobID}
+	err := q.QueryRow(t.Context(), `
+		WITH launch AS (INSERT INTO launches (job_id, key, size) VALUES ($1, $2, 4) RETURNING id)
+		INSERT INTO incidents (job_id, launch_id, health, kind, verdict, held_since)
+		SELECT job_id, launch.id, health, kind, verdict, held_since FROM launch, incidents i WHERE i.id = $3 RETURNING id`,
+		first.JobID, rand.Text(), first.IncidentID).Scan(&change.IncidentID)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Update(t, q, change, `SELECT $1::bigint`)
+}
+
 // Update runs SQL with the incident's id, and logs the change.
 func Update(t testing.TB, q postgres.Querier, change events.Change, sql string) events.Change {
 	t.Helper()

@@ -1,4 +1,4 @@
-// The rank panel's charts. The server puts their data in the page.
+// The charts of a launch's progress and of a rank's panel. The server puts their data in the page.
 
 import uPlot from "../vendor/uplot/uPlot.esm.js";
 import { colour } from "./palette.js";
@@ -38,18 +38,18 @@ function options(figure, lines) {
     { stroke: () => colour("--accent"), fill: "#4f8fd622", width: 1.5, points: { show: false } },
     { stroke: () => colour("--warning"), dash: [4, 3], width: 1.5, points: { show: false } },
   ];
-  const compact = new Intl.NumberFormat("en", { notation: "compact" });
+  const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
   return {
     width: 160,
     height: 96,
     padding: [8, 2, 8, 0],
     legend: { show: false },
-    cursor: { y: false, drag: { x: false }, sync: { key: "rank" } },
-    scales: { y: { range: (_, _low, high) => [0, Math.max(figure.dataset.unit === "%" ? 100 : 2, high) * 1.1] } },
+    cursor: { y: false, drag: { x: false }, sync: { key: figure.parentElement?.closest("[id]")?.id ?? "" } },
+    scales: { y: { range: (_, _low, high) => [0, (Math.max(figure.dataset.unit === "%" ? 100 : 0, high) || 2) * 1.1] } },
     series: [{}, ...series.slice(0, lines)],
     axes: [
       { show: false },
-      { ...axis, size: 30, space: 22, grid: { stroke: () => colour("--line"), width: 1 }, values: (_, ticks) => ticks.map(compact.format) },
+      { ...axis, size: 38, space: 22, grid: { stroke: () => colour("--line"), width: 1 }, values: (_, ticks) => ticks.map(compact.format) },
     ],
     hooks: { setCursor: [(plot) => readOut(figure, plot)], setData: [(plot) => readOut(figure, plot)] },
   };
@@ -62,7 +62,7 @@ function options(figure, lines) {
  */
 function readOut(figure, plot) {
   const [times, ...lines] = plot.data;
-  const values = lines.map((line) => line[plot.cursor.idx ?? times.length - 1]?.toLocaleString("en") ?? "–");
+  const values = lines.map((line) => line[plot.cursor.idx ?? times.length - 1]?.toLocaleString("en", { maximumSignificantDigits: 15 }) ?? "–");
   const output = figure.querySelector("output");
   if (output) output.textContent = `${values.join(" / ")}${figure.dataset.unit}`;
 }

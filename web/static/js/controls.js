@@ -4,7 +4,7 @@ import { need, on, recall, remember } from "./dom.js";
 import { holds } from "./ranges.js";
 
 // In the order of api.RankState.
-const states = ["missing", "starting", "running", "stuck", "waiting", "silent", "stopped", "lost", "exited", "failed"];
+const states = ["missing", "starting", "running", "stuck", "waiting", "silent", "stopped", "lost", "exited", "failed", "idle"];
 const zoomStep = 1.6;
 
 /** @import { Grid } from "./grid.js" */

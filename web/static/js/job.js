@@ -60,7 +60,7 @@ document.addEventListener("keydown", ({ key }) => {
   if (key === "Escape" && recall("rank")) closePanel();
 });
 
-// The charts' library is loaded only when a panel needs it.
+// The charts' library is loaded only when there is one to draw.
 document.addEventListener("updated", async () => {
   if (document.querySelector("figure[data-series]")) (await import("./charts.js")).drawCharts();
 });

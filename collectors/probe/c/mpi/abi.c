@@ -16,7 +16,7 @@ static bool is_standard_abi(void)
 		.request_null = 0x180, .type_null = 0x200,
 		.done_mask = UINTPTR_MAX, .request_done = 0x180,
 		.any_source = -1, .thread_multiple = 4096,
-		.status_size = 8,
+		.status_size = 8, .in_place = 1, .replace = 0x3c, .no_op = 0x3d,
 	};
 	return true;
 }
@@ -27,7 +27,7 @@ static bool is_open_mpi(void)
 		.handle_mask = UINTPTR_MAX, .done_mask = UINTPTR_MAX,
 		.world = (word)find_symbol("ompi_mpi_comm_world"),
 		.any_source = -1, .thread_multiple = 3,
-		.status_size = 6, .ends_world_last = true,
+		.status_size = 6, .in_place = 1, .ends_world_last = true,
 	};
 	if (!abi.world)
 		return false;
@@ -36,6 +36,8 @@ static bool is_open_mpi(void)
 	abi.request_null = (word)find_symbol("ompi_request_null");
 	abi.request_done = (word)find_symbol("ompi_request_empty");
 	abi.type_null = (word)find_symbol("ompi_mpi_datatype_null");
+	abi.replace = (word)find_symbol("ompi_mpi_op_replace");
+	abi.no_op = (word)find_symbol("ompi_mpi_op_no_op");
 	return abi.self && abi.comm_null && abi.request_null;
 }
 
@@ -53,6 +55,7 @@ static bool is_mpich(const char *version)
 		.status_ignore = 1, .type_mask = 0x3c000000, .type_kind = 0x0c000000,
 		.any_source = -2, .thread_multiple = 3,
 		.status_size = 5, .status_source = 2,
+		.in_place = -1, .replace = 0x5800000d, .no_op = 0x5800000e,
 	};
 	return true;
 }

@@ -2,7 +2,7 @@
 // The id is a hash of things that all of them know.
 #include "record.h"
 
-enum { SELF_SEED = 2 };
+enum { SELF_SEED = 2, SPAWN_SEED = 3 };
 
 // Translating every rank of a group takes quadratic time in Open MPI 4.
 enum { SAMPLED_MEMBERS = 32 };
@@ -92,6 +92,7 @@ void add_duplicate(struct thread *thread, int call, word parent_key, word key, c
 	comm.rank = parent->rank;
 	comm.remote_size = parent->remote_size;
 	comm.side = parent->side;
+	comm.reach = parent->reach;
 	if (name) {
 		size_t size = length(name); // the end of a path says the most
 		copy_string(comm.name, sizeof comm.name, size < sizeof comm.name ? name : name + size - sizeof comm.name + 1);
@@ -100,15 +101,62 @@ void add_duplicate(struct thread *thread, int call, word parent_key, word key, c
 }
 
 // add_child is for one of the disjoint communicators that a collective has made.
-void add_child(struct thread *thread, int call, word made)
+void add_child(struct thread *thread, int call, word parent_key, word made)
 {
 	word handle = handle_at(made, 0);
 	if (handle == abi.comm_null)
 		return;
 	struct comm comm = child_of(thread, call);
 	uint64_t members = comm.parent ? describe(&comm, handle, 1) : 0;
+	const struct comm *parent = find_comm(parent_key);
+	if (parent->reach && comm.size == parent->size + parent->remote_size) {
+		comm.reach = parent->reach;
+		members = 1; // all of its parent's
+	} else if (parent->reach) {
+		comm.reach = REACH_OUTSIDE;
+		members = members ? members : mix(SELF_SEED, page->header.rank);
+	}
 	comm.id = members ? to_id(mix(mix(comm.parent, comm.parent_position), members)) : 0;
 	add_comm(key_of(handle), &comm);
+}
+
+static bool describe_sides(struct comm *comm, word handle)
+{
+	return handle != abi.comm_null && mpi.Comm_rank(handle, &comm->rank) == 0 && mpi.Comm_size(handle, &comm->size) == 0 &&
+	       mpi.Comm_remote_size(handle, &comm->remote_size) == 0;
+}
+
+// The sizes of its two sides are all that parents and children both know of a spawn.
+static void add_spawn(struct comm comm, word handle)
+{
+	if (!describe_sides(&comm, handle))
+		return;
+	int parents = comm.side ? comm.remote_size : comm.size, children = comm.side ? comm.size : comm.remote_size;
+	comm.id = to_id(mix(mix(SPAWN_SEED, parents), children));
+	comm.reach = REACH_SPAWNED;
+	add_comm(key_of(handle), &comm);
+}
+
+void add_spawned(struct thread *thread, int call, word made)
+{
+	add_spawn(child_of(thread, call), handle_at(made, 0));
+}
+
+void add_parents(void)
+{
+	word parents = 0;
+	function get_parent = find_function("PMPI_Comm_get_parent");
+	if (get_parent && get_parent(&parents) == 0)
+		add_spawn((struct comm){.side = 1, .name = "MPI_COMM_PARENT"}, parents);
+}
+
+void add_connected(struct thread *thread, int call, word made)
+{
+	struct comm comm = child_of(thread, call);
+	comm.id = comm.parent ? to_id(mix(comm.parent, comm.parent_position)) : 0;
+	comm.reach = REACH_OUTSIDE;
+	if (describe_sides(&comm, handle_at(made, 0)))
+		add_comm(key_at(made), &comm);
 }
 
 // occurrence counts how often a recipe has been used. It is 0 with no room to.

@@ -43,6 +43,10 @@ void start_recording(void)
 		header->phase = PHASE_UNSEEN;
 		return;
 	}
+	if (!open_tables(own_claim.page)) {
+		header->phase = PHASE_UNSEEN;
+		return;
+	}
 	page = own_claim.page;
 	header->phase = PHASE_BEFORE_INIT;
 	concurrent = true; // until MPI says otherwise
@@ -77,6 +81,7 @@ void end_init(void)
 	concurrent = uses_sessions || level == abi.thread_multiple;
 	has_world = true;
 	add_world(rank, size);
+	add_parents();
 	post_sentinels();
 	become_active(rank, size);
 }

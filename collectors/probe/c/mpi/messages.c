@@ -50,6 +50,12 @@ INLINE void refresh_handles(void)
 		begin_epoch();
 }
 
+int64_t message_bytes(int64_t count, word type)
+{
+	refresh_handles();
+	return bytes_of(count, type);
+}
+
 // Of a communicator that is not followed, it is not known which arguments count.
 int64_t data_of(const struct comm *comm, int64_t count, word type)
 {
@@ -60,6 +66,11 @@ int64_t data_of(const struct comm *comm, int64_t count, word type)
 INLINE int64_t count_at(word counts, size_t width, int index)
 {
 	return width == sizeof(int) ? ((int *)counts)[index] : ((int64_t *)counts)[index];
+}
+
+int64_t data_of_own(const struct comm *comm, word counts, size_t width, word type)
+{
+	return counts && comm->id ? data_of(comm, count_at(counts, width, comm->rank), type) : -1;
 }
 
 int64_t data_listed(const struct comm *comm, int members, word counts, size_t width, word type)

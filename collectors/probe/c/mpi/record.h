@@ -1,5 +1,5 @@
 // Recording MPI calls in the page. Nothing here sends a message, reads a clock or
-// makes a system call once a thread is under way: the hot path is a few stores.
+// makes a system call, unless a table grows: the hot path is a few stores.
 //
 // There is no mpi.h. Arguments are passed on as machine words, and the few that
 // are looked at are read as the ABI found at MPI_Init says.
@@ -31,7 +31,8 @@ struct abi {
 	word handle_mask; // MPICH's handles are ints, with junk above them
 	word world, self, comm_null, request_null, type_null;
 	word done_mask, request_done; // tell the handle of an operation that completed at once
-	word status_ignore;
+	word status_ignore, in_place;
+	word no_op, replace;
 	word type_mask, type_kind; // tell a handle that may be a datatype
 	bool ends_world_last; // MPI_Finalize deletes the attributes of MPI_COMM_WORLD after it has waited
 	int any_source, thread_multiple; // any other negative rank is MPI_PROC_NULL
@@ -49,9 +50,28 @@ extern struct abi abi;
 extern struct queries mpi;
 bool recognise_mpi(char *version, size_t size);
 
+// tables.c
+
+struct tables {
+	struct comm *comms;
+	uint32_t *failures;
+	struct marks *marks;
+	struct request *requests;
+	uint64_t *posts;
+	struct traffic *traffic;
+	struct tags *tags;
+	uint32_t max_comms, max_requests, max_traffic;
+};
+
+extern struct tables tables;
+void *allocate_sparse(size_t size);
+bool open_tables(struct page *mapped);
+RARE bool has_memory(const void *table, uint32_t slot, size_t size);
+#define HAS_MEMORY(table, slot) has_memory(table, slot, sizeof *(table))
+
 // threads.c
 
-enum { CACHED_TYPES = 8 };
+enum { CACHED_TYPES = 8, FETCHED_PLACES = 64 };
 
 struct sized_type {
 	word handle;
@@ -67,6 +87,8 @@ struct local {
 		uint64_t last_comm;
 		struct sized_type last_type, types[CACHED_TYPES];
 	} known;
+	uint64_t fetch_run; // the thread's poll_run, if that is of polls of a window
+	uint32_t fetched[FETCHED_PLACES];
 };
 
 extern __thread struct local local;
@@ -119,10 +141,10 @@ void post_sentinels(void);
 
 // comms.c. Windows and files are kept as communicators too.
 
-enum { COMM_HINTS = 1024 };
+enum { COMM_HINTS = 4096 };
 
-extern word comm_keys[MAX_COMMS];
-extern uint8_t comm_hints[COMM_HINTS];
+extern word comm_keys[LARGE_COMMS];
+extern uint16_t comm_hints[COMM_HINTS];
 
 RARE struct comm *find_comm_slowly(word key);
 void add_comm(word key, const struct comm *comm);
@@ -135,7 +157,10 @@ RARE int fail_collective(const struct thread *thread, int error);
 void add_world(int rank, int size);
 bool add_self(word key);
 void add_duplicate(struct thread *thread, int call, word parent, word key, const char *name);
-void add_child(struct thread *thread, int call, word made);
+void add_child(struct thread *thread, int call, word parent, word made);
+void add_spawned(struct thread *thread, int call, word made);
+void add_parents(void);
+void add_connected(struct thread *thread, int call, word made);
 void add_by_members(int call, uint64_t seed, word made);
 
 // A key is a handle that is never 0.
@@ -171,7 +196,7 @@ INLINE struct comm *find_comm(word key)
 	size_t slot = comm_hints[spread(key, COMM_HINTS)];
 	if (unlikely(comm_keys[slot] != key))
 		return find_comm_slowly(key);
-	return &page->comms[slot];
+	return &tables.comms[slot];
 }
 
 // messages.c
@@ -189,7 +214,9 @@ void describe_message(struct op *op, word key, int64_t count, word type, int pee
 void describe_polled_probe(struct thread *thread, word key, int peer, int tag);
 void describe_access(struct thread *thread, word key, int peer);
 
-// The bytes of a collective, or -1 if they are not known.
+// The bytes of a message or a collective, or -1 if they are not known.
+int64_t message_bytes(int64_t count, word type);
+int64_t data_of_own(const struct comm *comm, word counts, size_t width, word type);
 int64_t data_of(const struct comm *comm, int64_t count, word type);
 int64_t data_listed(const struct comm *comm, int members, word counts, size_t width, word type);
 int64_t data_of_types(const struct comm *comm, word counts, size_t width, word types);
@@ -209,6 +236,11 @@ INLINE bool is_root(const struct comm *comm, int root)
 	return root == comm->rank && !comm->remote_size;
 }
 
+INLINE int64_t balance(int64_t sent, int64_t expected)
+{
+	return likely((sent | expected) >= 0) ? sent - expected : UNSIZED;
+}
+
 // The program's own reduction may take any time over a few bytes.
 INLINE int64_t reduced(int64_t bytes)
 {
@@ -222,14 +254,25 @@ INLINE int peer_of(int rank)
 	return rank == abi.any_source ? ANY : NONE;
 }
 
-// status_for makes sure that a receive from any source will say which it was.
-INLINE word status_for(struct thread *thread, word status, struct statuses *own)
+INLINE bool is_wildcard(const struct op *op)
 {
-	return thread->ops[RECEIVE].peer == ANY && status == abi.status_ignore ? (word)own : status;
+	return op->peer == ANY || op->tag == ANY;
 }
 
-// traffic.c. The first four need the lock.
+// status_for makes sure that a receive from any source, or of any tag, will say which it was.
+INLINE word status_for(struct thread *thread, word status, struct statuses *own)
+{
+	return is_wildcard(&thread->ops[RECEIVE]) && status == abi.status_ignore ? (word)own : status;
+}
 
+// windows.c
+
+bool fetches_again(const struct thread *thread, word place, int64_t count, word type);
+bool adds_nothing(word op, word buffer, int64_t count, word type, word frame);
+
+// traffic.c. The four after the first need the lock.
+
+bool open_traffic(void);
 void add_sent(const struct op *op, int change);
 void add_received_from(uint64_t comm, int peer, int tag);
 void add_received(const struct op *op, word status);
@@ -239,8 +282,8 @@ void count_receive(const struct op *op, word status);
 
 // requests.c
 
-enum { OTHER = 0, SENDS = 1, RECEIVES = 2, PERSISTENT = 4, NO_STATUS = 8, CANCELLED = 16, AWAITED = 32, FROM_ANY = 64 };
-enum { NEEDS_STATUS = CANCELLED | FROM_ANY };
+enum { OTHER = 0, SENDS = 1, RECEIVES = 2, PERSISTENT = 4, NO_STATUS = 8, CANCELLED = 16, AWAITED = 32, WILDCARD = 64 };
+enum { NEEDS_STATUS = CANCELLED | WILDCARD };
 
 // The requests that one Wait or Test names.
 struct wait {
@@ -248,8 +291,9 @@ struct wait {
 	uint32_t flags; // of them all together; AWAITED if any is active
 };
 
-void track(word request, int call, const struct op *op, int flags);
-void track_message(word request, int call, int flags, word key, int64_t count, word type, int peer, int tag);
+bool open_requests(void);
+void track(const struct thread *thread, word request, int call, const struct op *op, int flags);
+void track_message(const struct thread *thread, word request, int call, int flags, word key, int64_t count, word type, int peer, int tag);
 void track_collective(struct thread *thread, word request, int call, int flags);
 void start_requests(int count, word requests);
 void free_request(word request);

@@ -6,6 +6,7 @@
 struct link {
 	word handle;
 	struct request *request;
+	uint64_t *post;
 	struct link **bucket;
 	struct link *next;	   // in its bucket, or among the free
 	struct link *next_awaited; // in the wait that names it
@@ -16,9 +17,14 @@ struct link {
 // A handle may be in a bucket more than once: libraries give one handle to many
 // operations that completed at once, and reuse one before the thread that
 // completed it has got here. The newest comes first.
-enum { BUCKETS = 1024 };
-static struct link links[MAX_REQUESTS], *buckets[BUCKETS], *first_free;
+enum { BUCKETS = 8192 };
+static struct link *links, *buckets[BUCKETS], *first_free;
 static uint32_t starts;
+
+bool open_requests(void)
+{
+	return (links = allocate_sparse(tables.max_requests * sizeof *links));
+}
 
 INLINE struct link *find(word handle, int unless_flags)
 {
@@ -31,9 +37,10 @@ INLINE struct link *find(word handle, int unless_flags)
 static RARE struct link *new_link(void)
 {
 	uint32_t slot = page->header.requests_used;
-	if (slot >= MAX_REQUESTS)
+	if (slot >= tables.max_requests || !HAS_MEMORY(tables.requests, slot) || !HAS_MEMORY(tables.posts, slot))
 		return NULL;
-	links[slot].request = &page->requests[slot];
+	links[slot].request = &tables.requests[slot];
+	links[slot].post = &tables.posts[slot];
 	links[slot].request->state = REQUEST_FREE;
 	page->header.requests_used++;
 	return &links[slot];
@@ -55,15 +62,37 @@ INLINE struct link *take_link(word handle, int flags)
 	return link;
 }
 
-INLINE void drop(struct link *link)
+INLINE void unlist(struct link *link)
 {
 	struct link **at = link->bucket;
 	while (unlikely(*at != link))
 		at = &(*at)->next;
 	*at = link->next;
+}
+
+INLINE void free_link(struct link *link)
+{
 	link->next = first_free;
 	first_free = link;
 	link->request->state = REQUEST_FREE;
+}
+
+INLINE void drop(struct link *link)
+{
+	unlist(link);
+	free_link(link);
+}
+
+// keep_unstarted leaves a freed request in the page for a while: its peer may wait for it.
+static void keep_unstarted(struct link *link)
+{
+	static struct link *kept[8];
+	static unsigned count;
+	struct link **oldest = &kept[count++ % COUNT(kept)];
+	unlist(link);
+	if (*oldest)
+		free_link(*oldest);
+	*oldest = link;
 }
 
 // is_done tells a request that the library has marked as complete from birth.
@@ -80,7 +109,7 @@ INLINE void activate(struct request *request)
 	request->state = REQUEST_ACTIVE;
 }
 
-INLINE void follow(word handle, int call, struct op op, int flags)
+INLINE void follow(const struct thread *thread, word handle, int call, struct op op, int flags)
 {
 	lock();
 	if ((flags & (SENDS | PERSISTENT)) == SENDS)
@@ -94,32 +123,35 @@ INLINE void follow(word handle, int call, struct op op, int flags)
 		request->op.peer = op.peer;
 		request->op.tag = op.tag;
 		request->call = call;
-		if (flags & PERSISTENT)
+		*link->post = thread->site;
+		if (flags & PERSISTENT) {
+			request->order = 0;
 			request->state = REQUEST_INACTIVE;
-		else
+		} else {
 			activate(request);
+		}
 	} else {
-		cut(flags & (RECEIVES | PERSISTENT) ? CUT_PENDING | CUT_TRAFFIC : CUT_PENDING);
+		cut(FULL_REQUESTS | CUT_PENDING | (flags & (RECEIVES | PERSISTENT) ? CUT_TRAFFIC : 0));
 	}
 	unlock();
 }
 
 // track is for what is no message. It takes NULL for an operation of which nothing is known.
-void track(word pointer, int call, const struct op *op, int flags)
+void track(const struct thread *thread, word pointer, int call, const struct op *op, int flags)
 {
 	static const struct op opaque = {.bytes = -1, .peer = NONE, .tag = NONE};
 	word handle = handle_at(pointer, 0);
 	if (!is_done(handle))
-		follow(handle, call, op ? *op : opaque, flags);
+		follow(thread, handle, call, op ? *op : opaque, flags);
 }
 
-void track_message(word pointer, int call, int flags, word key, int64_t count, word type, int peer, int tag)
+void track_message(const struct thread *thread, word pointer, int call, int flags, word key, int64_t count, word type, int peer, int tag)
 {
 	word handle = handle_at(pointer, 0);
 	struct op op;
 	if (!is_done(handle)) {
 		describe_message(&op, key, count, type, peer, tag);
-		follow(handle, call, op, op.peer == ANY ? flags | FROM_ANY : flags);
+		follow(thread, handle, call, op, is_wildcard(&op) ? flags | WILDCARD : flags);
 		return;
 	}
 	describe_message(&op, key, -1, 0, peer, tag);
@@ -134,7 +166,7 @@ void track_collective(struct thread *thread, word pointer, int call, int flags)
 {
 	uint64_t position = flags & PERSISTENT ? 0 : thread->position;
 	int64_t bytes = position && thread->ops[SEND].position == position ? thread->ops[SEND].bytes : -1;
-	track(pointer, call, &(struct op){thread->comm, position, bytes, thread->root, NONE}, flags);
+	track(thread, pointer, call, &(struct op){thread->comm, position, bytes, thread->root, NONE}, flags);
 }
 
 void start_requests(int count, word handles)
@@ -160,7 +192,9 @@ void free_request(word pointer)
 	struct link *link = pointer ? find(handle_at(pointer, 0), AWAITED) : NULL;
 	if (link && link->request->state >= REQUEST_ACTIVE && (link->flags & (RECEIVES | CANCELLED)))
 		cut(CUT_PENDING | CUT_TRAFFIC);
-	if (link)
+	if (link && link->request->state == REQUEST_INACTIVE && !link->request->order)
+		keep_unstarted(link);
+	else if (link)
 		drop(link);
 	unlock();
 }

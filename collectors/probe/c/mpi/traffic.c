@@ -4,13 +4,18 @@
 
 // Entries are packed at the start of the page's table, so that readers copy
 // little. The index is private.
-enum { BUCKETS = 1024 };
-static struct traffic *buckets[BUCKETS], *chains[MAX_TRAFFIC], *first_free;
+enum { BUCKETS = 4096 };
+static struct traffic *buckets[BUCKETS], **chains, *first_free;
+
+bool open_traffic(void)
+{
+	return (chains = allocate_sparse(tables.max_traffic * sizeof *chains));
+}
 
 // next_of is what follows an entry in its bucket, or among the free.
 INLINE struct traffic **next_of(const struct traffic *entry)
 {
-	return &chains[entry - page->traffic];
+	return &chains[entry - tables.traffic];
 }
 
 INLINE struct traffic **bucket_of(uint64_t comm, int peer)
@@ -25,7 +30,7 @@ INLINE void add_tag(const struct traffic *entry, bool sent, int tag, int change)
 {
 	if (unlikely(entry == &uncounted))
 		return;
-	struct tags *tags = &page->tags[entry - page->traffic];
+	struct tags *tags = &tables.tags[entry - tables.traffic];
 	uint32_t weight = (tag + 3U) * 0x9e3779b1;
 	*(sent ? &tags->sent : &tags->received) += change * (weight ^ weight >> 15);
 }
@@ -33,7 +38,7 @@ INLINE void add_tag(const struct traffic *entry, bool sent, int tag, int change)
 static bool is_in_page(uint64_t comm)
 {
 	for (uint32_t slot = 0; comm && slot < page->header.comms_used; slot++)
-		if (page->comms[slot].id == comm)
+		if (tables.comms[slot].id == comm)
 			return true;
 	return false;
 }
@@ -49,14 +54,14 @@ static RARE struct traffic *add_entry(uint64_t comm, int peer)
 	uint32_t used = page->header.traffic_used;
 	if (entry) {
 		first_free = *next_of(entry);
-	} else if (used < MAX_TRAFFIC) {
-		entry = &page->traffic[used++];
+	} else if (used < tables.max_traffic && HAS_MEMORY(tables.traffic, used) && HAS_MEMORY(tables.tags, used)) {
+		entry = &tables.traffic[used++];
 	} else {
-		cut(CUT_TRAFFIC);
+		cut(CUT_TRAFFIC | FULL_TRAFFIC);
 		return &uncounted;
 	}
 	*entry = (struct traffic){.comm = comm, .peer = peer, .last_tag = NONE};
-	page->tags[entry - page->traffic] = (struct tags){0};
+	tables.tags[entry - tables.traffic] = (struct tags){0};
 	STORE(page->header.traffic_used, used);
 	*next_of(entry) = *bucket_of(comm, peer);
 	return *bucket_of(comm, peer) = entry;
@@ -97,6 +102,8 @@ void add_received(const struct op *op, word status)
 		peer = peer_of(((int *)status)[abi.status_source]);
 	if (tag == ANY && status != abi.status_ignore)
 		tag = ((int *)status)[abi.status_source + 1];
+	if (unlikely(tag == ANY) && peer != NONE)
+		page->annex.exact_tags = 0;
 	add_received_from(op->comm, peer, tag);
 }
 
@@ -117,7 +124,7 @@ void count_receive(const struct op *op, word status)
 void forget_traffic(uint64_t comm)
 {
 	for (uint32_t slot = 0; slot < page->header.traffic_used; slot++) {
-		struct traffic *entry = &page->traffic[slot];
+		struct traffic *entry = &tables.traffic[slot];
 		if (entry->comm != comm)
 			continue;
 		struct traffic **at = bucket_of(comm, entry->peer);

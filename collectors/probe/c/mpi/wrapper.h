@@ -30,10 +30,12 @@ INLINE void leave(struct thread *thread, bool polls)
 		thread->changes++;
 }
 
-INLINE void begin_collective_on(struct thread *thread, int call, struct comm *comm, int root)
+INLINE void begin_collective_on(struct thread *thread, int call, struct comm *comm, int root, int64_t bytes)
 {
 	uint64_t position = comm->position + 1;
 	comm->recent[position % RECENT_STEPS] = (struct step){call, root};
+	if (likely(comm->id))
+		tables.marks[comm - tables.comms].recent[position % RECENT_STEPS] = (struct mark){thread->site, bytes};
 	IN_ORDER();
 	comm->position = position;
 	thread->comm = comm->id;
@@ -51,7 +53,7 @@ INLINE void size_collective(struct thread *thread, const struct comm *comm, int6
 
 INLINE void begin_collective(struct thread *thread, int call, word key, int root)
 {
-	begin_collective_on(thread, call, find_comm(key), root);
+	begin_collective_on(thread, call, find_comm(key), root, UNSIZED);
 }
 
 // begin_unordered is for a call that is collective over no existing communicator.
@@ -79,6 +81,25 @@ INLINE void end_poll(struct thread *thread, int call, bool succeeded)
 		thread->poll_call = call;
 		thread->poll_run = thread->changes + 1;
 	}
+}
+
+INLINE void begin_access(struct thread *thread, int call, bool polls)
+{
+	if (polls)
+		begin_poll(thread, call);
+	else
+		begin(thread, call);
+}
+
+INLINE void end_fetch(struct thread *thread, int call)
+{
+	end_poll(thread, call, false);
+	local.fetch_run = thread->poll_run;
+}
+
+INLINE bool is_between_fetches(const struct thread *thread)
+{
+	return local.fetch_run == thread->changes + 1;
 }
 
 // A test of null or inactive requests succeeds, but is neither progress nor a wait.

@@ -146,8 +146,9 @@ INLINE int MPI_Bcast(function real, word site, word frame, bool public, word a0,
 	if (unlikely(!thread))
 		return real(a0, count, type, root, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : data_of(on, (int)count, type));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : data_of(on, (int)count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, count, type, root, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -164,8 +165,9 @@ INLINE int MPI_Bcast_c(function real, word site, word frame, bool public, word a
 	if (unlikely(!thread))
 		return real(a0, count, type, root, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : data_of(on, count, type));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : data_of(on, count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, count, type, root, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -182,8 +184,9 @@ INLINE int MPI_Ibcast(function real, word site, word frame, bool public, word a0
 	if (unlikely(!thread))
 		return real(a0, count, type, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : data_of(on, (int)count, type));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : data_of(on, (int)count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, count, type, root, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -201,8 +204,9 @@ INLINE int MPI_Ibcast_c(function real, word site, word frame, bool public, word 
 	if (unlikely(!thread))
 		return real(a0, count, type, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : data_of(on, count, type));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : data_of(on, count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, count, type, root, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -254,8 +258,9 @@ INLINE int MPI_Gather(function real, word site, word frame, bool public, word a0
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, (int)count2, type2) : data_of_each(on, (int)count, type));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, (int)count2, type2) : data_of_each(on, (int)count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, count, type, a3, count2, type2, root, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -272,8 +277,9 @@ INLINE int MPI_Gather_c(function real, word site, word frame, bool public, word 
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, count2, type2) : data_of_each(on, count, type));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, count2, type2) : data_of_each(on, count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, count, type, a3, count2, type2, root, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -290,8 +296,9 @@ INLINE int MPI_Igather(function real, word site, word frame, bool public, word a
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, (int)count2, type2) : data_of_each(on, (int)count, type));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, (int)count2, type2) : data_of_each(on, (int)count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, count, type, a3, count2, type2, root, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -309,8 +316,9 @@ INLINE int MPI_Igather_c(function real, word site, word frame, bool public, word
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, count2, type2) : data_of_each(on, count, type));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, count2, type2) : data_of_each(on, count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, count, type, a3, count2, type2, root, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -362,8 +370,9 @@ INLINE int MPI_Gatherv(function real, word site, word frame, bool public, word a
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, counts, a5, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int), type2) : data_of(on, (int)count, type));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int), type2) : data_of(on, (int)count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, (int)root < 0 ? 0 : is_root(on, (int)root) ? balance(data_of_own(on, counts, sizeof(int), type2), bytes) : balance(bytes, 0));
 	int error = real(a0, count, type, a3, counts, a5, type2, root, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -380,8 +389,9 @@ INLINE int MPI_Gatherv_c(function real, word site, word frame, bool public, word
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, counts, a5, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int64_t), type2) : data_of(on, count, type));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int64_t), type2) : data_of(on, count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, (int)root < 0 ? 0 : is_root(on, (int)root) ? balance(data_of_own(on, counts, sizeof(int64_t), type2), bytes) : balance(bytes, 0));
 	int error = real(a0, count, type, a3, counts, a5, type2, root, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -398,8 +408,9 @@ INLINE int MPI_Igatherv(function real, word site, word frame, bool public, word 
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, counts, a5, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int), type2) : data_of(on, (int)count, type));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int), type2) : data_of(on, (int)count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, (int)root < 0 ? 0 : is_root(on, (int)root) ? balance(data_of_own(on, counts, sizeof(int), type2), bytes) : balance(bytes, 0));
 	int error = real(a0, count, type, a3, counts, a5, type2, root, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -417,8 +428,9 @@ INLINE int MPI_Igatherv_c(function real, word site, word frame, bool public, wor
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, counts, a5, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int64_t), type2) : data_of(on, count, type));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int64_t), type2) : data_of(on, count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, (int)root < 0 ? 0 : is_root(on, (int)root) ? balance(data_of_own(on, counts, sizeof(int64_t), type2), bytes) : balance(bytes, 0));
 	int error = real(a0, count, type, a3, counts, a5, type2, root, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -470,8 +482,9 @@ INLINE int MPI_Scatter(function real, word site, word frame, bool public, word a
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, (int)count, type) : data_of_each(on, (int)count2, type2));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, (int)count, type) : data_of_each(on, (int)count2, type2);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, count, type, a3, count2, type2, root, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -488,8 +501,9 @@ INLINE int MPI_Scatter_c(function real, word site, word frame, bool public, word
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, count, type) : data_of_each(on, count2, type2));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, count, type) : data_of_each(on, count2, type2);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, count, type, a3, count2, type2, root, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -506,8 +520,9 @@ INLINE int MPI_Iscatter(function real, word site, word frame, bool public, word 
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, (int)count, type) : data_of_each(on, (int)count2, type2));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, (int)count, type) : data_of_each(on, (int)count2, type2);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, count, type, a3, count2, type2, root, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -525,8 +540,9 @@ INLINE int MPI_Iscatter_c(function real, word site, word frame, bool public, wor
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, count, type) : data_of_each(on, count2, type2));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_of_each(on, count, type) : data_of_each(on, count2, type2);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, count, type, a3, count2, type2, root, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -578,8 +594,9 @@ INLINE int MPI_Scatterv(function real, word site, word frame, bool public, word 
 	if (unlikely(!thread))
 		return real(a0, counts, a2, type, a4, count2, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int), type) : data_of(on, (int)count2, type2));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int), type) : data_of(on, (int)count2, type2);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, (int)root < 0 ? 0 : is_root(on, (int)root) ? balance(bytes, data_of_own(on, counts, sizeof(int), type)) : balance(0, bytes));
 	int error = real(a0, counts, a2, type, a4, count2, type2, root, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -596,8 +613,9 @@ INLINE int MPI_Scatterv_c(function real, word site, word frame, bool public, wor
 	if (unlikely(!thread))
 		return real(a0, counts, a2, type, a4, count2, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int64_t), type) : data_of(on, count2, type2));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int64_t), type) : data_of(on, count2, type2);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, (int)root < 0 ? 0 : is_root(on, (int)root) ? balance(bytes, data_of_own(on, counts, sizeof(int64_t), type)) : balance(0, bytes));
 	int error = real(a0, counts, a2, type, a4, count2, type2, root, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -614,8 +632,9 @@ INLINE int MPI_Iscatterv(function real, word site, word frame, bool public, word
 	if (unlikely(!thread))
 		return real(a0, counts, a2, type, a4, count2, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int), type) : data_of(on, (int)count2, type2));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int), type) : data_of(on, (int)count2, type2);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, (int)root < 0 ? 0 : is_root(on, (int)root) ? balance(bytes, data_of_own(on, counts, sizeof(int), type)) : balance(0, bytes));
 	int error = real(a0, counts, a2, type, a4, count2, type2, root, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -633,8 +652,9 @@ INLINE int MPI_Iscatterv_c(function real, word site, word frame, bool public, wo
 	if (unlikely(!thread))
 		return real(a0, counts, a2, type, a4, count2, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int64_t), type) : data_of(on, count2, type2));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : is_root(on, (int)root) ? data_listed(on, peers_of(on), counts, sizeof(int64_t), type) : data_of(on, count2, type2);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, (int)root, (int)root < 0 ? 0 : is_root(on, (int)root) ? balance(bytes, data_of_own(on, counts, sizeof(int64_t), type)) : balance(0, bytes));
 	int error = real(a0, counts, a2, type, a4, count2, type2, root, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -686,8 +706,9 @@ INLINE int MPI_Allgather(function real, word site, word frame, bool public, word
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_of_each(on, (int)count, type));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_each(on, (int)count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, a2, a3, count, type, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -704,8 +725,9 @@ INLINE int MPI_Allgather_c(function real, word site, word frame, bool public, wo
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_of_each(on, count, type));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_each(on, count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, a2, a3, count, type, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -722,8 +744,9 @@ INLINE int MPI_Iallgather(function real, word site, word frame, bool public, wor
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_of_each(on, (int)count, type));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_each(on, (int)count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, a2, a3, count, type, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -741,8 +764,9 @@ INLINE int MPI_Iallgather_c(function real, word site, word frame, bool public, w
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_of_each(on, count, type));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_each(on, count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, a2, a3, count, type, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -794,8 +818,9 @@ INLINE int MPI_Allgatherv(function real, word site, word frame, bool public, wor
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, counts, a5, type, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_listed(on, peers_of(on), counts, sizeof(int), type));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_listed(on, peers_of(on), counts, sizeof(int), type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, a2, a3, counts, a5, type, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -812,8 +837,9 @@ INLINE int MPI_Allgatherv_c(function real, word site, word frame, bool public, w
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, counts, a5, type, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_listed(on, peers_of(on), counts, sizeof(int64_t), type));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_listed(on, peers_of(on), counts, sizeof(int64_t), type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, a2, a3, counts, a5, type, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -830,8 +856,9 @@ INLINE int MPI_Iallgatherv(function real, word site, word frame, bool public, wo
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, counts, a5, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_listed(on, peers_of(on), counts, sizeof(int), type));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_listed(on, peers_of(on), counts, sizeof(int), type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, a2, a3, counts, a5, type, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -849,8 +876,9 @@ INLINE int MPI_Iallgatherv_c(function real, word site, word frame, bool public, 
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, counts, a5, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_listed(on, peers_of(on), counts, sizeof(int64_t), type));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_listed(on, peers_of(on), counts, sizeof(int64_t), type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, a2, a3, counts, a5, type, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -902,8 +930,9 @@ INLINE int MPI_Alltoall(function real, word site, word frame, bool public, word 
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_of_each(on, (int)count, type));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_each(on, (int)count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, a2, a3, count, type, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -920,8 +949,9 @@ INLINE int MPI_Alltoall_c(function real, word site, word frame, bool public, wor
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_of_each(on, count, type));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_each(on, count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, a2, a3, count, type, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -938,8 +968,9 @@ INLINE int MPI_Ialltoall(function real, word site, word frame, bool public, word
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_of_each(on, (int)count, type));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_each(on, (int)count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, a2, a3, count, type, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -957,8 +988,9 @@ INLINE int MPI_Ialltoall_c(function real, word site, word frame, bool public, wo
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_of_each(on, count, type));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_each(on, count, type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, a2, a3, count, type, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1003,113 +1035,117 @@ INLINE int MPI_Alltoall_init_c(function real, word site, word frame, bool public
 EXPORT_AS(MPI_Alltoall_init_c, true, MPI_Alltoall_init_c, flatten, (word a0, word a1, word a2, word a3, word count, word type, word comm, word a7, word request), a0, a1, a2, a3, count, type, comm, a7, request)
 EXPORT_AS(PMPI_Alltoall_init_c, false, MPI_Alltoall_init_c, flatten, (word a0, word a1, word a2, word a3, word count, word type, word comm, word a7, word request), a0, a1, a2, a3, count, type, comm, a7, request)
 
-INLINE int MPI_Alltoallv(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm)
+INLINE int MPI_Alltoallv(function real, word site, word frame, bool public, word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm)
 {
 	enum { call = 33 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, a4, counts, a6, type, comm);
+		return real(buffer, counts2, a2, type2, a4, counts, a6, type, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_listed(on, peers_of(on), counts, sizeof(int), type));
-	begin_collective_on(thread, call, on, NONE);
-	int error = real(a0, a1, a2, a3, a4, counts, a6, type, comm);
+	int64_t bytes = data_listed(on, peers_of(on), counts, sizeof(int), type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(buffer == abi.in_place ? -1 : data_listed(on, peers_of(on), counts2, sizeof(int), type2), bytes));
+	int error = real(buffer, counts2, a2, type2, a4, counts, a6, type, comm);
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
 	return 0;
 }
-EXPORT_AS(MPI_Alltoallv, true, MPI_Alltoallv, cold, (word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm), a0, a1, a2, a3, a4, counts, a6, type, comm)
-EXPORT_AS(PMPI_Alltoallv, false, MPI_Alltoallv, cold, (word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm), a0, a1, a2, a3, a4, counts, a6, type, comm)
+EXPORT_AS(MPI_Alltoallv, true, MPI_Alltoallv, cold, (word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm), buffer, counts2, a2, type2, a4, counts, a6, type, comm)
+EXPORT_AS(PMPI_Alltoallv, false, MPI_Alltoallv, cold, (word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm), buffer, counts2, a2, type2, a4, counts, a6, type, comm)
 
-INLINE int MPI_Alltoallv_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm)
+INLINE int MPI_Alltoallv_c(function real, word site, word frame, bool public, word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm)
 {
 	enum { call = 33 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, a4, counts, a6, type, comm);
+		return real(buffer, counts2, a2, type2, a4, counts, a6, type, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_listed(on, peers_of(on), counts, sizeof(int64_t), type));
-	begin_collective_on(thread, call, on, NONE);
-	int error = real(a0, a1, a2, a3, a4, counts, a6, type, comm);
+	int64_t bytes = data_listed(on, peers_of(on), counts, sizeof(int64_t), type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(buffer == abi.in_place ? -1 : data_listed(on, peers_of(on), counts2, sizeof(int64_t), type2), bytes));
+	int error = real(buffer, counts2, a2, type2, a4, counts, a6, type, comm);
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
 	return 0;
 }
-EXPORT_AS(MPI_Alltoallv_c, true, MPI_Alltoallv_c, cold, (word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm), a0, a1, a2, a3, a4, counts, a6, type, comm)
-EXPORT_AS(PMPI_Alltoallv_c, false, MPI_Alltoallv_c, cold, (word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm), a0, a1, a2, a3, a4, counts, a6, type, comm)
+EXPORT_AS(MPI_Alltoallv_c, true, MPI_Alltoallv_c, cold, (word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm), buffer, counts2, a2, type2, a4, counts, a6, type, comm)
+EXPORT_AS(PMPI_Alltoallv_c, false, MPI_Alltoallv_c, cold, (word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm), buffer, counts2, a2, type2, a4, counts, a6, type, comm)
 
-INLINE int MPI_Ialltoallv(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm, word request)
+INLINE int MPI_Ialltoallv(function real, word site, word frame, bool public, word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word request)
 {
 	enum { call = 34 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, a4, counts, a6, type, comm, request);
+		return real(buffer, counts2, a2, type2, a4, counts, a6, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_listed(on, peers_of(on), counts, sizeof(int), type));
-	begin_collective_on(thread, call, on, NONE);
-	int error = real(a0, a1, a2, a3, a4, counts, a6, type, comm, request);
+	int64_t bytes = data_listed(on, peers_of(on), counts, sizeof(int), type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(buffer == abi.in_place ? -1 : data_listed(on, peers_of(on), counts2, sizeof(int), type2), bytes));
+	int error = real(buffer, counts2, a2, type2, a4, counts, a6, type, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ialltoallv, true, MPI_Ialltoallv, cold, (word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm, word request), a0, a1, a2, a3, a4, counts, a6, type, comm, request)
-EXPORT_AS(PMPI_Ialltoallv, false, MPI_Ialltoallv, cold, (word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm, word request), a0, a1, a2, a3, a4, counts, a6, type, comm, request)
+EXPORT_AS(MPI_Ialltoallv, true, MPI_Ialltoallv, cold, (word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word request), buffer, counts2, a2, type2, a4, counts, a6, type, comm, request)
+EXPORT_AS(PMPI_Ialltoallv, false, MPI_Ialltoallv, cold, (word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word request), buffer, counts2, a2, type2, a4, counts, a6, type, comm, request)
 
-INLINE int MPI_Ialltoallv_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm, word request)
+INLINE int MPI_Ialltoallv_c(function real, word site, word frame, bool public, word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word request)
 {
 	enum { call = 34 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, a4, counts, a6, type, comm, request);
+		return real(buffer, counts2, a2, type2, a4, counts, a6, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_listed(on, peers_of(on), counts, sizeof(int64_t), type));
-	begin_collective_on(thread, call, on, NONE);
-	int error = real(a0, a1, a2, a3, a4, counts, a6, type, comm, request);
+	int64_t bytes = data_listed(on, peers_of(on), counts, sizeof(int64_t), type);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, balance(buffer == abi.in_place ? -1 : data_listed(on, peers_of(on), counts2, sizeof(int64_t), type2), bytes));
+	int error = real(buffer, counts2, a2, type2, a4, counts, a6, type, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
 	track_collective(thread, request, call, 0);
 	return 0;
 }
-EXPORT_AS(MPI_Ialltoallv_c, true, MPI_Ialltoallv_c, cold, (word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm, word request), a0, a1, a2, a3, a4, counts, a6, type, comm, request)
-EXPORT_AS(PMPI_Ialltoallv_c, false, MPI_Ialltoallv_c, cold, (word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm, word request), a0, a1, a2, a3, a4, counts, a6, type, comm, request)
+EXPORT_AS(MPI_Ialltoallv_c, true, MPI_Ialltoallv_c, cold, (word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word request), buffer, counts2, a2, type2, a4, counts, a6, type, comm, request)
+EXPORT_AS(PMPI_Ialltoallv_c, false, MPI_Ialltoallv_c, cold, (word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word request), buffer, counts2, a2, type2, a4, counts, a6, type, comm, request)
 
-INLINE int MPI_Alltoallv_init(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm, word a9, word request)
+INLINE int MPI_Alltoallv_init(function real, word site, word frame, bool public, word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word a9, word request)
 {
 	enum { call = 35 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, a4, counts, a6, type, comm, a9, request);
+		return real(buffer, counts2, a2, type2, a4, counts, a6, type, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), NONE);
-	int error = real(a0, a1, a2, a3, a4, counts, a6, type, comm, a9, request);
+	int error = real(buffer, counts2, a2, type2, a4, counts, a6, type, comm, a9, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Alltoallv_init, true, MPI_Alltoallv_init, cold, (word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm, word a9, word request), a0, a1, a2, a3, a4, counts, a6, type, comm, a9, request)
-EXPORT_AS(PMPI_Alltoallv_init, false, MPI_Alltoallv_init, cold, (word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm, word a9, word request), a0, a1, a2, a3, a4, counts, a6, type, comm, a9, request)
+EXPORT_AS(MPI_Alltoallv_init, true, MPI_Alltoallv_init, cold, (word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word a9, word request), buffer, counts2, a2, type2, a4, counts, a6, type, comm, a9, request)
+EXPORT_AS(PMPI_Alltoallv_init, false, MPI_Alltoallv_init, cold, (word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word a9, word request), buffer, counts2, a2, type2, a4, counts, a6, type, comm, a9, request)
 
-INLINE int MPI_Alltoallv_init_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm, word a9, word request)
+INLINE int MPI_Alltoallv_init_c(function real, word site, word frame, bool public, word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word a9, word request)
 {
 	enum { call = 35 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, a4, counts, a6, type, comm, a9, request);
+		return real(buffer, counts2, a2, type2, a4, counts, a6, type, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), NONE);
-	int error = real(a0, a1, a2, a3, a4, counts, a6, type, comm, a9, request);
+	int error = real(buffer, counts2, a2, type2, a4, counts, a6, type, comm, a9, request);
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
 	track_collective(thread, request, call, PERSISTENT);
 	return 0;
 }
-EXPORT_AS(MPI_Alltoallv_init_c, true, MPI_Alltoallv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm, word a9, word request), a0, a1, a2, a3, a4, counts, a6, type, comm, a9, request)
-EXPORT_AS(PMPI_Alltoallv_init_c, false, MPI_Alltoallv_init_c, cold, (word a0, word a1, word a2, word a3, word a4, word counts, word a6, word type, word comm, word a9, word request), a0, a1, a2, a3, a4, counts, a6, type, comm, a9, request)
+EXPORT_AS(MPI_Alltoallv_init_c, true, MPI_Alltoallv_init_c, cold, (word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word a9, word request), buffer, counts2, a2, type2, a4, counts, a6, type, comm, a9, request)
+EXPORT_AS(PMPI_Alltoallv_init_c, false, MPI_Alltoallv_init_c, cold, (word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word a9, word request), buffer, counts2, a2, type2, a4, counts, a6, type, comm, a9, request)
 
 INLINE int MPI_Alltoallw(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word types, word comm)
 {
@@ -1118,8 +1154,9 @@ INLINE int MPI_Alltoallw(function real, word site, word frame, bool public, word
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, counts, a6, types, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_of_types(on, counts, sizeof(int), types));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_types(on, counts, sizeof(int), types);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, UNSIZED);
 	int error = real(a0, a1, a2, a3, a4, counts, a6, types, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1136,8 +1173,9 @@ INLINE int MPI_Alltoallw_c(function real, word site, word frame, bool public, wo
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, counts, a6, types, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_of_types(on, counts, sizeof(int64_t), types));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_types(on, counts, sizeof(int64_t), types);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, UNSIZED);
 	int error = real(a0, a1, a2, a3, a4, counts, a6, types, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1154,8 +1192,9 @@ INLINE int MPI_Ialltoallw(function real, word site, word frame, bool public, wor
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, counts, a6, types, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_of_types(on, counts, sizeof(int), types));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_types(on, counts, sizeof(int), types);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, UNSIZED);
 	int error = real(a0, a1, a2, a3, a4, counts, a6, types, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1173,8 +1212,9 @@ INLINE int MPI_Ialltoallw_c(function real, word site, word frame, bool public, w
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, counts, a6, types, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, data_of_types(on, counts, sizeof(int64_t), types));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_types(on, counts, sizeof(int64_t), types);
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, UNSIZED);
 	int error = real(a0, a1, a2, a3, a4, counts, a6, types, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1226,8 +1266,9 @@ INLINE int MPI_Reduce(function real, word site, word frame, bool public, word a0
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, root, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : reduced(data_of(on, (int)count, type)));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : data_of(on, (int)count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, root, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1244,8 +1285,9 @@ INLINE int MPI_Reduce_c(function real, word site, word frame, bool public, word 
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, root, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : reduced(data_of(on, count, type)));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : data_of(on, count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, root, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1262,8 +1304,9 @@ INLINE int MPI_Ireduce(function real, word site, word frame, bool public, word a
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : reduced(data_of(on, (int)count, type)));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : data_of(on, (int)count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, root, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1281,8 +1324,9 @@ INLINE int MPI_Ireduce_c(function real, word site, word frame, bool public, word
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)root < 0 ? 0 : reduced(data_of(on, count, type)));
-	begin_collective_on(thread, call, on, (int)root);
+	int64_t bytes = (int)root < 0 ? 0 : data_of(on, count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, (int)root, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, root, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1334,8 +1378,9 @@ INLINE int MPI_Allreduce(function real, word site, word frame, bool public, word
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of(on, (int)count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of(on, (int)count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1352,8 +1397,9 @@ INLINE int MPI_Allreduce_c(function real, word site, word frame, bool public, wo
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of(on, count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of(on, count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1370,8 +1416,9 @@ INLINE int MPI_Iallreduce(function real, word site, word frame, bool public, wor
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of(on, (int)count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of(on, (int)count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1389,8 +1436,9 @@ INLINE int MPI_Iallreduce_c(function real, word site, word frame, bool public, w
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of(on, count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of(on, count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1442,8 +1490,9 @@ INLINE int MPI_Reduce_scatter(function real, word site, word frame, bool public,
 	if (unlikely(!thread))
 		return real(a0, a1, counts, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_listed(on, on->size, counts, sizeof(int), type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_listed(on, on->size, counts, sizeof(int), type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, counts, type, a4, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1460,8 +1509,9 @@ INLINE int MPI_Reduce_scatter_c(function real, word site, word frame, bool publi
 	if (unlikely(!thread))
 		return real(a0, a1, counts, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_listed(on, on->size, counts, sizeof(int64_t), type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_listed(on, on->size, counts, sizeof(int64_t), type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, counts, type, a4, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1478,8 +1528,9 @@ INLINE int MPI_Ireduce_scatter(function real, word site, word frame, bool public
 	if (unlikely(!thread))
 		return real(a0, a1, counts, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_listed(on, on->size, counts, sizeof(int), type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_listed(on, on->size, counts, sizeof(int), type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, counts, type, a4, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1497,8 +1548,9 @@ INLINE int MPI_Ireduce_scatter_c(function real, word site, word frame, bool publ
 	if (unlikely(!thread))
 		return real(a0, a1, counts, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_listed(on, on->size, counts, sizeof(int64_t), type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_listed(on, on->size, counts, sizeof(int64_t), type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, counts, type, a4, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1550,8 +1602,9 @@ INLINE int MPI_Reduce_scatter_block(function real, word site, word frame, bool p
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of_each(on, (int)count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_each(on, (int)count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1568,8 +1621,9 @@ INLINE int MPI_Reduce_scatter_block_c(function real, word site, word frame, bool
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of_each(on, count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_each(on, count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1586,8 +1640,9 @@ INLINE int MPI_Ireduce_scatter_block(function real, word site, word frame, bool 
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of_each(on, (int)count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_each(on, (int)count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1605,8 +1660,9 @@ INLINE int MPI_Ireduce_scatter_block_c(function real, word site, word frame, boo
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of_each(on, count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of_each(on, count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1658,8 +1714,9 @@ INLINE int MPI_Scan(function real, word site, word frame, bool public, word a0, 
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of(on, (int)count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of(on, (int)count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1676,8 +1733,9 @@ INLINE int MPI_Scan_c(function real, word site, word frame, bool public, word a0
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of(on, count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of(on, count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1694,8 +1752,9 @@ INLINE int MPI_Iscan(function real, word site, word frame, bool public, word a0,
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of(on, (int)count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of(on, (int)count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1713,8 +1772,9 @@ INLINE int MPI_Iscan_c(function real, word site, word frame, bool public, word a
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of(on, count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of(on, count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1766,8 +1826,9 @@ INLINE int MPI_Exscan(function real, word site, word frame, bool public, word a0
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of(on, (int)count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of(on, (int)count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1784,8 +1845,9 @@ INLINE int MPI_Exscan_c(function real, word site, word frame, bool public, word 
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of(on, count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of(on, count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1802,8 +1864,9 @@ INLINE int MPI_Iexscan(function real, word site, word frame, bool public, word a
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of(on, (int)count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of(on, (int)count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -1821,8 +1884,9 @@ INLINE int MPI_Iexscan_c(function real, word site, word frame, bool public, word
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, reduced(data_of(on, count, type)));
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = data_of(on, count, type);
+	size_collective(thread, on, reduced(bytes));
+	begin_collective_on(thread, call, on, NONE, balance(bytes, 0));
 	int error = real(a0, a1, count, type, a4, comm, request);
 	leave(thread, false);
 	if (unlikely(error))
@@ -2414,7 +2478,7 @@ INLINE int MPI_Isend(function real, word site, word frame, bool public, word a0,
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS, key_of(comm), (int)count, type, dest, tag);
+	track_message(thread, request, call, SENDS, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Isend, true, MPI_Isend, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2431,7 +2495,7 @@ INLINE int MPI_Isend_c(function real, word site, word frame, bool public, word a
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS, key_of(comm), count, type, dest, tag);
+	track_message(thread, request, call, SENDS, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Isend_c, true, MPI_Isend_c, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2448,7 +2512,7 @@ INLINE int MPI_Send_init(function real, word site, word frame, bool public, word
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS | PERSISTENT, key_of(comm), (int)count, type, dest, tag);
+	track_message(thread, request, call, SENDS | PERSISTENT, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Send_init, true, MPI_Send_init, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2465,7 +2529,7 @@ INLINE int MPI_Send_init_c(function real, word site, word frame, bool public, wo
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS | PERSISTENT, key_of(comm), count, type, dest, tag);
+	track_message(thread, request, call, SENDS | PERSISTENT, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Send_init_c, true, MPI_Send_init_c, flatten, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2518,7 +2582,7 @@ INLINE int MPI_Issend(function real, word site, word frame, bool public, word a0
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS, key_of(comm), (int)count, type, dest, tag);
+	track_message(thread, request, call, SENDS, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Issend, true, MPI_Issend, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2535,7 +2599,7 @@ INLINE int MPI_Issend_c(function real, word site, word frame, bool public, word 
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS, key_of(comm), count, type, dest, tag);
+	track_message(thread, request, call, SENDS, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Issend_c, true, MPI_Issend_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2552,7 +2616,7 @@ INLINE int MPI_Ssend_init(function real, word site, word frame, bool public, wor
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS | PERSISTENT, key_of(comm), (int)count, type, dest, tag);
+	track_message(thread, request, call, SENDS | PERSISTENT, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Ssend_init, true, MPI_Ssend_init, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2569,7 +2633,7 @@ INLINE int MPI_Ssend_init_c(function real, word site, word frame, bool public, w
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS | PERSISTENT, key_of(comm), count, type, dest, tag);
+	track_message(thread, request, call, SENDS | PERSISTENT, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Ssend_init_c, true, MPI_Ssend_init_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2622,7 +2686,7 @@ INLINE int MPI_Irsend(function real, word site, word frame, bool public, word a0
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS, key_of(comm), (int)count, type, dest, tag);
+	track_message(thread, request, call, SENDS, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Irsend, true, MPI_Irsend, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2639,7 +2703,7 @@ INLINE int MPI_Irsend_c(function real, word site, word frame, bool public, word 
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS, key_of(comm), count, type, dest, tag);
+	track_message(thread, request, call, SENDS, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Irsend_c, true, MPI_Irsend_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2656,7 +2720,7 @@ INLINE int MPI_Rsend_init(function real, word site, word frame, bool public, wor
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS | PERSISTENT, key_of(comm), (int)count, type, dest, tag);
+	track_message(thread, request, call, SENDS | PERSISTENT, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Rsend_init, true, MPI_Rsend_init, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2673,7 +2737,7 @@ INLINE int MPI_Rsend_init_c(function real, word site, word frame, bool public, w
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS | PERSISTENT, key_of(comm), count, type, dest, tag);
+	track_message(thread, request, call, SENDS | PERSISTENT, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Rsend_init_c, true, MPI_Rsend_init_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2726,7 +2790,7 @@ INLINE int MPI_Ibsend(function real, word site, word frame, bool public, word a0
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS, key_of(comm), (int)count, type, dest, tag);
+	track_message(thread, request, call, SENDS, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Ibsend, true, MPI_Ibsend, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2743,7 +2807,7 @@ INLINE int MPI_Ibsend_c(function real, word site, word frame, bool public, word 
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS, key_of(comm), count, type, dest, tag);
+	track_message(thread, request, call, SENDS, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Ibsend_c, true, MPI_Ibsend_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2760,7 +2824,7 @@ INLINE int MPI_Bsend_init(function real, word site, word frame, bool public, wor
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS | PERSISTENT, key_of(comm), (int)count, type, dest, tag);
+	track_message(thread, request, call, SENDS | PERSISTENT, key_of(comm), (int)count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Bsend_init, true, MPI_Bsend_init, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2777,7 +2841,7 @@ INLINE int MPI_Bsend_init_c(function real, word site, word frame, bool public, w
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track_message(request, call, SENDS | PERSISTENT, key_of(comm), count, type, dest, tag);
+	track_message(thread, request, call, SENDS | PERSISTENT, key_of(comm), count, type, dest, tag);
 	return 0;
 }
 EXPORT_AS(MPI_Bsend_init_c, true, MPI_Bsend_init_c, cold, (word a0, word count, word type, word dest, word tag, word comm, word request), a0, count, type, dest, tag, comm, request)
@@ -2834,7 +2898,7 @@ INLINE int MPI_Irecv(function real, word site, word frame, bool public, word a0,
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track_message(request, call, RECEIVES, key_of(comm), (int)count, type, source, (int)tag);
+	track_message(thread, request, call, RECEIVES, key_of(comm), (int)count, type, source, (int)tag);
 	return 0;
 }
 EXPORT_AS(MPI_Irecv, true, MPI_Irecv, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
@@ -2851,7 +2915,7 @@ INLINE int MPI_Irecv_c(function real, word site, word frame, bool public, word a
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track_message(request, call, RECEIVES, key_of(comm), count, type, source, (int)tag);
+	track_message(thread, request, call, RECEIVES, key_of(comm), count, type, source, (int)tag);
 	return 0;
 }
 EXPORT_AS(MPI_Irecv_c, true, MPI_Irecv_c, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
@@ -2868,7 +2932,7 @@ INLINE int MPI_Recv_init(function real, word site, word frame, bool public, word
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track_message(request, call, RECEIVES | PERSISTENT, key_of(comm), (int)count, type, source, (int)tag);
+	track_message(thread, request, call, RECEIVES | PERSISTENT, key_of(comm), (int)count, type, source, (int)tag);
 	return 0;
 }
 EXPORT_AS(MPI_Recv_init, true, MPI_Recv_init, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
@@ -2885,7 +2949,7 @@ INLINE int MPI_Recv_init_c(function real, word site, word frame, bool public, wo
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track_message(request, call, RECEIVES | PERSISTENT, key_of(comm), count, type, source, (int)tag);
+	track_message(thread, request, call, RECEIVES | PERSISTENT, key_of(comm), count, type, source, (int)tag);
 	return 0;
 }
 EXPORT_AS(MPI_Recv_init_c, true, MPI_Recv_init_c, flatten, (word a0, word count, word type, word source, word tag, word comm, word request), a0, count, type, source, tag, comm, request)
@@ -2948,7 +3012,7 @@ INLINE int MPI_Isendrecv(function real, word site, word frame, bool public, word
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track_message(request, call, RECEIVES | NO_STATUS, key_of(comm), (int)count2, type2, source, (int)tag2);
+	track_message(thread, request, call, RECEIVES | NO_STATUS, key_of(comm), (int)count2, type2, source, (int)tag2);
 	return 0;
 }
 EXPORT_AS(MPI_Isendrecv, true, MPI_Isendrecv, flatten, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request)
@@ -2967,7 +3031,7 @@ INLINE int MPI_Isendrecv_c(function real, word site, word frame, bool public, wo
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track_message(request, call, RECEIVES | NO_STATUS, key_of(comm), count2, type2, source, (int)tag2);
+	track_message(thread, request, call, RECEIVES | NO_STATUS, key_of(comm), count2, type2, source, (int)tag2);
 	return 0;
 }
 EXPORT_AS(MPI_Isendrecv_c, true, MPI_Isendrecv_c, flatten, (word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request), a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request)
@@ -3030,7 +3094,7 @@ INLINE int MPI_Isendrecv_replace(function real, word site, word frame, bool publ
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track_message(request, call, RECEIVES | NO_STATUS, key_of(comm), (int)count, type, source, (int)tag2);
+	track_message(thread, request, call, RECEIVES | NO_STATUS, key_of(comm), (int)count, type, source, (int)tag2);
 	return 0;
 }
 EXPORT_AS(MPI_Isendrecv_replace, true, MPI_Isendrecv_replace, cold, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request), a0, count, type, dest, tag, source, tag2, comm, request)
@@ -3049,7 +3113,7 @@ INLINE int MPI_Isendrecv_replace_c(function real, word site, word frame, bool pu
 	leave(thread, false);
 	if (unlikely(error))
 		return lose_track(error);
-	track_message(request, call, RECEIVES | NO_STATUS, key_of(comm), count, type, source, (int)tag2);
+	track_message(thread, request, call, RECEIVES | NO_STATUS, key_of(comm), count, type, source, (int)tag2);
 	return 0;
 }
 EXPORT_AS(MPI_Isendrecv_replace_c, true, MPI_Isendrecv_replace_c, cold, (word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request), a0, count, type, dest, tag, source, tag2, comm, request)
@@ -3174,7 +3238,7 @@ INLINE int MPI_Imrecv(function real, word site, word frame, bool public, word a0
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Imrecv, true, MPI_Imrecv, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
@@ -3191,7 +3255,7 @@ INLINE int MPI_Imrecv_c(function real, word site, word frame, bool public, word 
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Imrecv_c, true, MPI_Imrecv_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
@@ -3352,7 +3416,7 @@ INLINE int MPI_Buffer_iflush(function real, word site, word frame, bool public, 
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Buffer_iflush, true, MPI_Buffer_iflush, cold, (word request), request)
@@ -3369,7 +3433,7 @@ INLINE int MPI_Comm_iflush_buffer(function real, word site, word frame, bool pub
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Comm_iflush_buffer, true, MPI_Comm_iflush_buffer, cold, (word a0, word request), a0, request)
@@ -3386,7 +3450,7 @@ INLINE int MPI_Session_iflush_buffer(function real, word site, word frame, bool 
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Session_iflush_buffer, true, MPI_Session_iflush_buffer, cold, (word a0, word request), a0, request)
@@ -3403,7 +3467,7 @@ INLINE int MPI_Psend_init(function real, word site, word frame, bool public, wor
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, PERSISTENT);
+	track(thread, request, call, NULL, PERSISTENT);
 	return 0;
 }
 EXPORT_AS(MPI_Psend_init, true, MPI_Psend_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request), a0, a1, a2, a3, a4, a5, a6, a7, request)
@@ -3420,7 +3484,7 @@ INLINE int MPI_Precv_init(function real, word site, word frame, bool public, wor
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, PERSISTENT);
+	track(thread, request, call, NULL, PERSISTENT);
 	return 0;
 }
 EXPORT_AS(MPI_Precv_init, true, MPI_Precv_init, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request), a0, a1, a2, a3, a4, a5, a6, a7, request)
@@ -3455,7 +3519,7 @@ INLINE int MPI_Grequest_start(function real, word site, word frame, bool public,
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Grequest_start, true, MPI_Grequest_start, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
@@ -3855,7 +3919,7 @@ INLINE int MPI_Comm_create(function real, word site, word frame, bool public, wo
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
-	add_child(thread, call, made);
+	add_child(thread, call, key_of(comm), made);
 	return 0;
 }
 EXPORT_AS(MPI_Comm_create, true, MPI_Comm_create, cold, (word comm, word a1, word made), comm, a1, made)
@@ -3872,7 +3936,7 @@ INLINE int MPI_Comm_split(function real, word site, word frame, bool public, wor
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
-	add_child(thread, call, made);
+	add_child(thread, call, key_of(comm), made);
 	return 0;
 }
 EXPORT_AS(MPI_Comm_split, true, MPI_Comm_split, cold, (word comm, word a1, word a2, word made), comm, a1, a2, made)
@@ -3889,7 +3953,7 @@ INLINE int MPI_Comm_split_type(function real, word site, word frame, bool public
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
-	add_child(thread, call, made);
+	add_child(thread, call, key_of(comm), made);
 	return 0;
 }
 EXPORT_AS(MPI_Comm_split_type, true, MPI_Comm_split_type, cold, (word comm, word a1, word a2, word a3, word made), comm, a1, a2, a3, made)
@@ -3906,7 +3970,7 @@ INLINE int MPI_Cart_create(function real, word site, word frame, bool public, wo
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
-	add_child(thread, call, made);
+	add_child(thread, call, key_of(comm), made);
 	return 0;
 }
 EXPORT_AS(MPI_Cart_create, true, MPI_Cart_create, cold, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
@@ -3923,7 +3987,7 @@ INLINE int MPI_Cart_sub(function real, word site, word frame, bool public, word 
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
-	add_child(thread, call, made);
+	add_child(thread, call, key_of(comm), made);
 	return 0;
 }
 EXPORT_AS(MPI_Cart_sub, true, MPI_Cart_sub, cold, (word comm, word a1, word made), comm, a1, made)
@@ -3940,7 +4004,7 @@ INLINE int MPI_Graph_create(function real, word site, word frame, bool public, w
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
-	add_child(thread, call, made);
+	add_child(thread, call, key_of(comm), made);
 	return 0;
 }
 EXPORT_AS(MPI_Graph_create, true, MPI_Graph_create, cold, (word comm, word a1, word a2, word a3, word a4, word made), comm, a1, a2, a3, a4, made)
@@ -3957,7 +4021,7 @@ INLINE int MPI_Dist_graph_create(function real, word site, word frame, bool publ
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
-	add_child(thread, call, made);
+	add_child(thread, call, key_of(comm), made);
 	return 0;
 }
 EXPORT_AS(MPI_Dist_graph_create, true, MPI_Dist_graph_create, cold, (word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word made), comm, a1, a2, a3, a4, a5, a6, a7, made)
@@ -3974,7 +4038,7 @@ INLINE int MPI_Dist_graph_create_adjacent(function real, word site, word frame, 
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
-	add_child(thread, call, made);
+	add_child(thread, call, key_of(comm), made);
 	return 0;
 }
 EXPORT_AS(MPI_Dist_graph_create_adjacent, true, MPI_Dist_graph_create_adjacent, cold, (word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word a8, word made), comm, a1, a2, a3, a4, a5, a6, a7, a8, made)
@@ -3991,7 +4055,7 @@ INLINE int MPI_Intercomm_merge(function real, word site, word frame, bool public
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
-	add_child(thread, call, made);
+	add_child(thread, call, key_of(comm), made);
 	return 0;
 }
 EXPORT_AS(MPI_Intercomm_merge, true, MPI_Intercomm_merge, cold, (word comm, word a1, word made), comm, a1, made)
@@ -4065,69 +4129,73 @@ INLINE int MPI_Intercomm_create_from_groups(function real, word site, word frame
 EXPORT_AS(MPI_Intercomm_create_from_groups, true, MPI_Intercomm_create_from_groups, cold, (word a0, word a1, word a2, word a3, word label, word a5, word a6, word made), a0, a1, a2, a3, label, a5, a6, made)
 EXPORT_AS(PMPI_Intercomm_create_from_groups, false, MPI_Intercomm_create_from_groups, cold, (word a0, word a1, word a2, word a3, word label, word a5, word a6, word made), a0, a1, a2, a3, label, a5, a6, made)
 
-INLINE int MPI_Comm_spawn(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word root, word comm, word a6, word a7)
+INLINE int MPI_Comm_spawn(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word root, word comm, word made, word a7)
 {
 	enum { call = 144 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, root, comm, a6, a7);
+		return real(a0, a1, a2, a3, root, comm, made, a7);
 	begin_collective(thread, call, key_of(comm), (int)root);
-	int error = real(a0, a1, a2, a3, root, comm, a6, a7);
+	int error = real(a0, a1, a2, a3, root, comm, made, a7);
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
+	add_spawned(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_spawn, true, MPI_Comm_spawn, cold, (word a0, word a1, word a2, word a3, word root, word comm, word a6, word a7), a0, a1, a2, a3, root, comm, a6, a7)
-EXPORT_AS(PMPI_Comm_spawn, false, MPI_Comm_spawn, cold, (word a0, word a1, word a2, word a3, word root, word comm, word a6, word a7), a0, a1, a2, a3, root, comm, a6, a7)
+EXPORT_AS(MPI_Comm_spawn, true, MPI_Comm_spawn, cold, (word a0, word a1, word a2, word a3, word root, word comm, word made, word a7), a0, a1, a2, a3, root, comm, made, a7)
+EXPORT_AS(PMPI_Comm_spawn, false, MPI_Comm_spawn, cold, (word a0, word a1, word a2, word a3, word root, word comm, word made, word a7), a0, a1, a2, a3, root, comm, made, a7)
 
-INLINE int MPI_Comm_spawn_multiple(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word a8)
+INLINE int MPI_Comm_spawn_multiple(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word root, word comm, word made, word a8)
 {
 	enum { call = 145 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, a4, root, comm, a7, a8);
+		return real(a0, a1, a2, a3, a4, root, comm, made, a8);
 	begin_collective(thread, call, key_of(comm), (int)root);
-	int error = real(a0, a1, a2, a3, a4, root, comm, a7, a8);
+	int error = real(a0, a1, a2, a3, a4, root, comm, made, a8);
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
+	add_spawned(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_spawn_multiple, true, MPI_Comm_spawn_multiple, cold, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word a8), a0, a1, a2, a3, a4, root, comm, a7, a8)
-EXPORT_AS(PMPI_Comm_spawn_multiple, false, MPI_Comm_spawn_multiple, cold, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word a7, word a8), a0, a1, a2, a3, a4, root, comm, a7, a8)
+EXPORT_AS(MPI_Comm_spawn_multiple, true, MPI_Comm_spawn_multiple, cold, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word made, word a8), a0, a1, a2, a3, a4, root, comm, made, a8)
+EXPORT_AS(PMPI_Comm_spawn_multiple, false, MPI_Comm_spawn_multiple, cold, (word a0, word a1, word a2, word a3, word a4, word root, word comm, word made, word a8), a0, a1, a2, a3, a4, root, comm, made, a8)
 
-INLINE int MPI_Comm_accept(function real, word site, word frame, bool public, word a0, word a1, word root, word comm, word a4)
+INLINE int MPI_Comm_accept(function real, word site, word frame, bool public, word a0, word a1, word root, word comm, word made)
 {
 	enum { call = 146 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, root, comm, a4);
+		return real(a0, a1, root, comm, made);
 	begin_collective(thread, call, key_of(comm), (int)root);
-	int error = real(a0, a1, root, comm, a4);
+	int error = real(a0, a1, root, comm, made);
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
+	add_connected(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_accept, true, MPI_Comm_accept, cold, (word a0, word a1, word root, word comm, word a4), a0, a1, root, comm, a4)
-EXPORT_AS(PMPI_Comm_accept, false, MPI_Comm_accept, cold, (word a0, word a1, word root, word comm, word a4), a0, a1, root, comm, a4)
+EXPORT_AS(MPI_Comm_accept, true, MPI_Comm_accept, cold, (word a0, word a1, word root, word comm, word made), a0, a1, root, comm, made)
+EXPORT_AS(PMPI_Comm_accept, false, MPI_Comm_accept, cold, (word a0, word a1, word root, word comm, word made), a0, a1, root, comm, made)
 
-INLINE int MPI_Comm_connect(function real, word site, word frame, bool public, word a0, word a1, word root, word comm, word a4)
+INLINE int MPI_Comm_connect(function real, word site, word frame, bool public, word a0, word a1, word root, word comm, word made)
 {
 	enum { call = 147 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, root, comm, a4);
+		return real(a0, a1, root, comm, made);
 	begin_collective(thread, call, key_of(comm), (int)root);
-	int error = real(a0, a1, root, comm, a4);
+	int error = real(a0, a1, root, comm, made);
 	leave(thread, false);
 	if (unlikely(error))
 		return fail_collective(thread, error);
+	add_connected(thread, call, made);
 	return 0;
 }
-EXPORT_AS(MPI_Comm_connect, true, MPI_Comm_connect, cold, (word a0, word a1, word root, word comm, word a4), a0, a1, root, comm, a4)
-EXPORT_AS(PMPI_Comm_connect, false, MPI_Comm_connect, cold, (word a0, word a1, word root, word comm, word a4), a0, a1, root, comm, a4)
+EXPORT_AS(MPI_Comm_connect, true, MPI_Comm_connect, cold, (word a0, word a1, word root, word comm, word made), a0, a1, root, comm, made)
+EXPORT_AS(PMPI_Comm_connect, false, MPI_Comm_connect, cold, (word a0, word a1, word root, word comm, word made), a0, a1, root, comm, made)
 
 INLINE int MPI_Comm_join(function real, word site, word frame, bool public, word a0, word a1)
 {
@@ -4185,7 +4253,7 @@ INLINE int MPI_Comm_free(function real, word site, word frame, bool public, word
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
 		return real(freed);
-	begin_collective_on(thread, call, comm, NONE);
+	begin_collective_on(thread, call, comm, NONE, UNSIZED);
 	expect_destructors(thread);
 	int error = real(freed);
 	leave(thread, false);
@@ -4203,7 +4271,7 @@ INLINE int MPI_Comm_disconnect(function real, word site, word frame, bool public
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
 		return real(freed);
-	begin_collective_on(thread, call, comm, NONE);
+	begin_collective_on(thread, call, comm, NONE, UNSIZED);
 	expect_destructors(thread);
 	int error = real(freed);
 	leave(thread, false);
@@ -4373,7 +4441,7 @@ INLINE int MPI_Win_free(function real, word site, word frame, bool public, word 
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
 		return real(freed);
-	begin_collective_on(thread, call, comm, NONE);
+	begin_collective_on(thread, call, comm, NONE, UNSIZED);
 	expect_destructors(thread);
 	int error = real(freed);
 	leave(thread, false);
@@ -4391,8 +4459,9 @@ INLINE int MPI_Win_fence(function real, word site, word frame, bool public, word
 	if (unlikely(!thread))
 		return real(assertions, comm);
 	struct comm *on = find_comm(key_of(comm));
-	size_collective(thread, on, (int)assertions ? 0 : -1);
-	begin_collective_on(thread, call, on, NONE);
+	int64_t bytes = (int)assertions ? 0 : -1;
+	size_collective(thread, on, bytes);
+	begin_collective_on(thread, call, on, NONE, UNSIZED);
 	int error = real(assertions, comm);
 	leave(thread, false);
 	if (unlikely(error))
@@ -4495,11 +4564,13 @@ INLINE int MPI_Win_lock(function real, word site, word frame, bool public, word 
 	if (unlikely(!thread))
 		return real(a0, target, a2, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
+	bool polls = is_between_fetches(thread);
+	begin_access(thread, call, polls);
 	int error = real(a0, target, a2, comm);
-	leave(thread, false);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
 EXPORT_AS(MPI_Win_lock, true, MPI_Win_lock, cold, (word a0, word target, word a2, word comm), a0, target, a2, comm)
@@ -4512,11 +4583,13 @@ INLINE int MPI_Win_unlock(function real, word site, word frame, bool public, wor
 	if (unlikely(!thread))
 		return real(target, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
+	bool polls = is_between_fetches(thread);
+	begin_access(thread, call, polls);
 	int error = real(target, comm);
-	leave(thread, false);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
 EXPORT_AS(MPI_Win_unlock, true, MPI_Win_unlock, cold, (word target, word comm), target, comm)
@@ -4529,11 +4602,13 @@ INLINE int MPI_Win_lock_all(function real, word site, word frame, bool public, w
 	if (unlikely(!thread))
 		return real(a0, comm);
 	describe_access(thread, key_of(comm), NONE);
-	begin(thread, call);
+	bool polls = is_between_fetches(thread);
+	begin_access(thread, call, polls);
 	int error = real(a0, comm);
-	leave(thread, false);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
 EXPORT_AS(MPI_Win_lock_all, true, MPI_Win_lock_all, cold, (word a0, word comm), a0, comm)
@@ -4546,11 +4621,13 @@ INLINE int MPI_Win_unlock_all(function real, word site, word frame, bool public,
 	if (unlikely(!thread))
 		return real(comm);
 	describe_access(thread, key_of(comm), NONE);
-	begin(thread, call);
+	bool polls = is_between_fetches(thread);
+	begin_access(thread, call, polls);
 	int error = real(comm);
-	leave(thread, false);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
 EXPORT_AS(MPI_Win_unlock_all, true, MPI_Win_unlock_all, cold, (word comm), comm)
@@ -4563,11 +4640,13 @@ INLINE int MPI_Win_flush(function real, word site, word frame, bool public, word
 	if (unlikely(!thread))
 		return real(target, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
+	bool polls = is_between_fetches(thread);
+	begin_access(thread, call, polls);
 	int error = real(target, comm);
-	leave(thread, false);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
 EXPORT_AS(MPI_Win_flush, true, MPI_Win_flush, cold, (word target, word comm), target, comm)
@@ -4580,11 +4659,13 @@ INLINE int MPI_Win_flush_local(function real, word site, word frame, bool public
 	if (unlikely(!thread))
 		return real(target, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
+	bool polls = is_between_fetches(thread);
+	begin_access(thread, call, polls);
 	int error = real(target, comm);
-	leave(thread, false);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
 EXPORT_AS(MPI_Win_flush_local, true, MPI_Win_flush_local, cold, (word target, word comm), target, comm)
@@ -4597,11 +4678,13 @@ INLINE int MPI_Win_flush_all(function real, word site, word frame, bool public, 
 	if (unlikely(!thread))
 		return real(comm);
 	describe_access(thread, key_of(comm), NONE);
-	begin(thread, call);
+	bool polls = is_between_fetches(thread);
+	begin_access(thread, call, polls);
 	int error = real(comm);
-	leave(thread, false);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
 EXPORT_AS(MPI_Win_flush_all, true, MPI_Win_flush_all, cold, (word comm), comm)
@@ -4614,11 +4697,13 @@ INLINE int MPI_Win_flush_local_all(function real, word site, word frame, bool pu
 	if (unlikely(!thread))
 		return real(comm);
 	describe_access(thread, key_of(comm), NONE);
-	begin(thread, call);
+	bool polls = is_between_fetches(thread);
+	begin_access(thread, call, polls);
 	int error = real(comm);
-	leave(thread, false);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
 EXPORT_AS(MPI_Win_flush_local_all, true, MPI_Win_flush_local_all, cold, (word comm), comm)
@@ -4658,39 +4743,43 @@ INLINE int MPI_Put_c(function real, word site, word frame, bool public, word a0,
 EXPORT_AS(MPI_Put_c, true, MPI_Put_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
 EXPORT_AS(PMPI_Put_c, false, MPI_Put_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
 
-INLINE int MPI_Get(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm)
+INLINE int MPI_Get(function real, word site, word frame, bool public, word a0, word count, word type, word target, word place, word a5, word a6, word comm)
 {
 	enum { call = 175 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, target, a4, a5, a6, comm);
+		return real(a0, count, type, target, place, a5, a6, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
-	int error = real(a0, a1, a2, target, a4, a5, a6, comm);
-	leave(thread, false);
+	bool polls = fetches_again(thread, place, (int)count, type);
+	begin_access(thread, call, polls);
+	int error = real(a0, count, type, target, place, a5, a6, comm);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
-EXPORT_AS(MPI_Get, true, MPI_Get, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
-EXPORT_AS(PMPI_Get, false, MPI_Get, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
+EXPORT_AS(MPI_Get, true, MPI_Get, cold, (word a0, word count, word type, word target, word place, word a5, word a6, word comm), a0, count, type, target, place, a5, a6, comm)
+EXPORT_AS(PMPI_Get, false, MPI_Get, cold, (word a0, word count, word type, word target, word place, word a5, word a6, word comm), a0, count, type, target, place, a5, a6, comm)
 
-INLINE int MPI_Get_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm)
+INLINE int MPI_Get_c(function real, word site, word frame, bool public, word a0, word count, word type, word target, word place, word a5, word a6, word comm)
 {
 	enum { call = 175 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, target, a4, a5, a6, comm);
+		return real(a0, count, type, target, place, a5, a6, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
-	int error = real(a0, a1, a2, target, a4, a5, a6, comm);
-	leave(thread, false);
+	bool polls = fetches_again(thread, place, count, type);
+	begin_access(thread, call, polls);
+	int error = real(a0, count, type, target, place, a5, a6, comm);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
-EXPORT_AS(MPI_Get_c, true, MPI_Get_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
-EXPORT_AS(PMPI_Get_c, false, MPI_Get_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm), a0, a1, a2, target, a4, a5, a6, comm)
+EXPORT_AS(MPI_Get_c, true, MPI_Get_c, cold, (word a0, word count, word type, word target, word place, word a5, word a6, word comm), a0, count, type, target, place, a5, a6, comm)
+EXPORT_AS(PMPI_Get_c, false, MPI_Get_c, cold, (word a0, word count, word type, word target, word place, word a5, word a6, word comm), a0, count, type, target, place, a5, a6, comm)
 
 INLINE int MPI_Accumulate(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm)
 {
@@ -4726,73 +4815,81 @@ INLINE int MPI_Accumulate_c(function real, word site, word frame, bool public, w
 EXPORT_AS(MPI_Accumulate_c, true, MPI_Accumulate_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, target, a4, a5, a6, a7, comm)
 EXPORT_AS(PMPI_Accumulate_c, false, MPI_Accumulate_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm), a0, a1, a2, target, a4, a5, a6, a7, comm)
 
-INLINE int MPI_Get_accumulate(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm)
+INLINE int MPI_Get_accumulate(function real, word site, word frame, bool public, word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm)
 {
 	enum { call = 177 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm);
+		return real(buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
-	int error = real(a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm);
-	leave(thread, false);
+	bool polls = adds_nothing(op, buffer, (int)count2, type2, frame) && fetches_again(thread, place, (int)count, type);
+	begin_access(thread, call, polls);
+	int error = real(buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
-EXPORT_AS(MPI_Get_accumulate, true, MPI_Get_accumulate, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm)
-EXPORT_AS(PMPI_Get_accumulate, false, MPI_Get_accumulate, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm)
+EXPORT_AS(MPI_Get_accumulate, true, MPI_Get_accumulate, cold, (word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm), buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm)
+EXPORT_AS(PMPI_Get_accumulate, false, MPI_Get_accumulate, cold, (word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm), buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm)
 
-INLINE int MPI_Get_accumulate_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm)
+INLINE int MPI_Get_accumulate_c(function real, word site, word frame, bool public, word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm)
 {
 	enum { call = 177 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm);
+		return real(buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
-	int error = real(a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm);
-	leave(thread, false);
+	bool polls = adds_nothing(op, buffer, count2, type2, frame) && fetches_again(thread, place, count, type);
+	begin_access(thread, call, polls);
+	int error = real(buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
-EXPORT_AS(MPI_Get_accumulate_c, true, MPI_Get_accumulate_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm)
-EXPORT_AS(PMPI_Get_accumulate_c, false, MPI_Get_accumulate_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm)
+EXPORT_AS(MPI_Get_accumulate_c, true, MPI_Get_accumulate_c, cold, (word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm), buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm)
+EXPORT_AS(PMPI_Get_accumulate_c, false, MPI_Get_accumulate_c, cold, (word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm), buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm)
 
-INLINE int MPI_Fetch_and_op(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word comm)
+INLINE int MPI_Fetch_and_op(function real, word site, word frame, bool public, word buffer, word a1, word type, word target, word place, word op, word comm)
 {
 	enum { call = 178 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, target, a4, a5, comm);
+		return real(buffer, a1, type, target, place, op, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
-	int error = real(a0, a1, a2, target, a4, a5, comm);
-	leave(thread, false);
+	bool polls = adds_nothing(op, buffer, 1, type, frame) && fetches_again(thread, place, 1, type);
+	begin_access(thread, call, polls);
+	int error = real(buffer, a1, type, target, place, op, comm);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
-EXPORT_AS(MPI_Fetch_and_op, true, MPI_Fetch_and_op, cold, (word a0, word a1, word a2, word target, word a4, word a5, word comm), a0, a1, a2, target, a4, a5, comm)
-EXPORT_AS(PMPI_Fetch_and_op, false, MPI_Fetch_and_op, cold, (word a0, word a1, word a2, word target, word a4, word a5, word comm), a0, a1, a2, target, a4, a5, comm)
+EXPORT_AS(MPI_Fetch_and_op, true, MPI_Fetch_and_op, cold, (word buffer, word a1, word type, word target, word place, word op, word comm), buffer, a1, type, target, place, op, comm)
+EXPORT_AS(PMPI_Fetch_and_op, false, MPI_Fetch_and_op, cold, (word buffer, word a1, word type, word target, word place, word op, word comm), buffer, a1, type, target, place, op, comm)
 
-INLINE int MPI_Compare_and_swap(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word target, word a5, word comm)
+INLINE int MPI_Compare_and_swap(function real, word site, word frame, bool public, word a0, word a1, word a2, word type, word target, word place, word comm)
 {
 	enum { call = 179 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, target, a5, comm);
+		return real(a0, a1, a2, type, target, place, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
-	int error = real(a0, a1, a2, a3, target, a5, comm);
-	leave(thread, false);
+	bool polls = fetches_again(thread, place, 1, type);
+	begin_access(thread, call, polls);
+	int error = real(a0, a1, a2, type, target, place, comm);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
 	return 0;
 }
-EXPORT_AS(MPI_Compare_and_swap, true, MPI_Compare_and_swap, cold, (word a0, word a1, word a2, word a3, word target, word a5, word comm), a0, a1, a2, a3, target, a5, comm)
-EXPORT_AS(PMPI_Compare_and_swap, false, MPI_Compare_and_swap, cold, (word a0, word a1, word a2, word a3, word target, word a5, word comm), a0, a1, a2, a3, target, a5, comm)
+EXPORT_AS(MPI_Compare_and_swap, true, MPI_Compare_and_swap, cold, (word a0, word a1, word a2, word type, word target, word place, word comm), a0, a1, a2, type, target, place, comm)
+EXPORT_AS(PMPI_Compare_and_swap, false, MPI_Compare_and_swap, cold, (word a0, word a1, word a2, word type, word target, word place, word comm), a0, a1, a2, type, target, place, comm)
 
 INLINE int MPI_Rput(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
 {
@@ -4806,7 +4903,7 @@ INLINE int MPI_Rput(function real, word site, word frame, bool public, word a0, 
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], OTHER);
+	track(thread, request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Rput, true, MPI_Rput, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
@@ -4824,7 +4921,7 @@ INLINE int MPI_Rput_c(function real, word site, word frame, bool public, word a0
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], OTHER);
+	track(thread, request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Rput_c, true, MPI_Rput_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
@@ -4842,7 +4939,7 @@ INLINE int MPI_Rget(function real, word site, word frame, bool public, word a0, 
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], OTHER);
+	track(thread, request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Rget, true, MPI_Rget, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
@@ -4860,7 +4957,7 @@ INLINE int MPI_Rget_c(function real, word site, word frame, bool public, word a0
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], OTHER);
+	track(thread, request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Rget_c, true, MPI_Rget_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
@@ -4878,7 +4975,7 @@ INLINE int MPI_Raccumulate(function real, word site, word frame, bool public, wo
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], OTHER);
+	track(thread, request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Raccumulate, true, MPI_Raccumulate, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, target, a4, a5, a6, a7, comm, request)
@@ -4896,7 +4993,7 @@ INLINE int MPI_Raccumulate_c(function real, word site, word frame, bool public, 
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], OTHER);
+	track(thread, request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Raccumulate_c, true, MPI_Raccumulate_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, target, a4, a5, a6, a7, comm, request)
@@ -4914,7 +5011,7 @@ INLINE int MPI_Rget_accumulate(function real, word site, word frame, bool public
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], OTHER);
+	track(thread, request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Rget_accumulate, true, MPI_Rget_accumulate, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
@@ -4932,7 +5029,7 @@ INLINE int MPI_Rget_accumulate_c(function real, word site, word frame, bool publ
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, &thread->ops[SEND], OTHER);
+	track(thread, request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_Rget_accumulate_c, true, MPI_Rget_accumulate_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
@@ -4962,7 +5059,7 @@ INLINE int MPI_File_close(function real, word site, word frame, bool public, wor
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
 		return real(freed);
-	begin_collective_on(thread, call, comm, NONE);
+	begin_collective_on(thread, call, comm, NONE, UNSIZED);
 	int error = real(freed);
 	leave(thread, false);
 	if (unlikely(error))
@@ -5919,7 +6016,7 @@ INLINE int MPI_File_iread(function real, word site, word frame, bool public, wor
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_File_iread, true, MPI_File_iread, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
@@ -5936,7 +6033,7 @@ INLINE int MPI_File_iread_c(function real, word site, word frame, bool public, w
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_File_iread_c, true, MPI_File_iread_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
@@ -5953,7 +6050,7 @@ INLINE int MPI_File_iwrite(function real, word site, word frame, bool public, wo
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_File_iwrite, true, MPI_File_iwrite, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
@@ -5970,7 +6067,7 @@ INLINE int MPI_File_iwrite_c(function real, word site, word frame, bool public, 
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_File_iwrite_c, true, MPI_File_iwrite_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
@@ -5987,7 +6084,7 @@ INLINE int MPI_File_iread_at(function real, word site, word frame, bool public, 
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_File_iread_at, true, MPI_File_iread_at, cold, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
@@ -6004,7 +6101,7 @@ INLINE int MPI_File_iread_at_c(function real, word site, word frame, bool public
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_File_iread_at_c, true, MPI_File_iread_at_c, cold, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
@@ -6021,7 +6118,7 @@ INLINE int MPI_File_iwrite_at(function real, word site, word frame, bool public,
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_File_iwrite_at, true, MPI_File_iwrite_at, cold, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
@@ -6038,7 +6135,7 @@ INLINE int MPI_File_iwrite_at_c(function real, word site, word frame, bool publi
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_File_iwrite_at_c, true, MPI_File_iwrite_at_c, cold, (word a0, word a1, word a2, word a3, word a4, word request), a0, a1, a2, a3, a4, request)
@@ -6055,7 +6152,7 @@ INLINE int MPI_File_iread_shared(function real, word site, word frame, bool publ
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_File_iread_shared, true, MPI_File_iread_shared, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
@@ -6072,7 +6169,7 @@ INLINE int MPI_File_iread_shared_c(function real, word site, word frame, bool pu
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_File_iread_shared_c, true, MPI_File_iread_shared_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
@@ -6089,7 +6186,7 @@ INLINE int MPI_File_iwrite_shared(function real, word site, word frame, bool pub
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_File_iwrite_shared, true, MPI_File_iwrite_shared, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
@@ -6106,7 +6203,7 @@ INLINE int MPI_File_iwrite_shared_c(function real, word site, word frame, bool p
 	leave(thread, false);
 	if (unlikely(error))
 		return error;
-	track(request, call, NULL, OTHER);
+	track(thread, request, call, NULL, OTHER);
 	return 0;
 }
 EXPORT_AS(MPI_File_iwrite_shared_c, true, MPI_File_iwrite_shared_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)

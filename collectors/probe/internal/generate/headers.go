@@ -16,13 +16,17 @@ import (
 func layoutHeader() string {
 	var out strings.Builder
 	out.WriteString("// internal/layout/layout.go says what the fields mean.\n#pragma once\n\n")
-	fmt.Fprintf(&out, "#define MAGIC %#xULL\n\nenum {\n", layout.Magic)
+	fmt.Fprintf(&out, "#define MAGIC %#xULL\n#define UNSIZED (%dLL)\n\nenum {\n", layout.Magic, int64(layout.Unsized))
 	for _, constant := range []struct {
 		name  string
 		value int
 	}{
 		{"MAX_THREADS", layout.MaxThreads}, {"MAX_COMMS", layout.MaxComms},
 		{"MAX_REQUESTS", layout.MaxRequests}, {"MAX_TRAFFIC", layout.MaxTraffic},
+		{"LARGE_COMMS", layout.LargeComms}, {"LARGE_REQUESTS", layout.LargeRequests}, {"LARGE_TRAFFIC", layout.LargeTraffic},
+		{"LARGE_OFFSET", layout.LargeOffset}, {"LARGE_FITS", layout.LargeFits}, {"LARGE_IN_USE", layout.LargeInUse},
+		{"FULL_COMMS", layout.FullComms}, {"FULL_REQUESTS", layout.FullRequests}, {"FULL_TRAFFIC", layout.FullTraffic},
+		{"REACH_OUTSIDE", int(wire.Outside)}, {"REACH_SPAWNED", int(wire.Spawned)},
 		{"RECENT_STEPS", layout.RecentSteps},
 		{"TEXT_OFFSET", layout.TextOffset}, {"MAX_TEXT", layout.MaxText},
 		{"RING_OFFSET", layout.RingOffset}, {"RING_SIZE", layout.RingSize},
@@ -47,7 +51,9 @@ func layoutHeader() string {
 		fmt.Fprintf(&out, "\t%s = %d,\n", constant.name, constant.value)
 	}
 	out.WriteString("};\n")
-	writeStruct(&out, reflect.TypeFor[layout.Page](), map[reflect.Type]bool{})
+	written := map[reflect.Type]bool{}
+	writeStruct(&out, reflect.TypeFor[layout.Page](), written)
+	writeStruct(&out, reflect.TypeFor[layout.Large](), written)
 	out.WriteString("_Static_assert(sizeof(struct page) <= TEXT_OFFSET, \"the texts follow the page\");\n")
 	return out.String()
 }

@@ -25,7 +25,7 @@ INLINE int {{.Symbol}}(function real, word site, word frame, bool public{{range 
 		return real({{.List}});
 	{{.Before}}
 	int error = real({{.List}});
-	leave(thread, {{.Polls}});
+	leave(thread, {{if .MayPoll}}polls{{else}}{{.Polls}}{{end}});
 	if (unlikely(error))
 		return {{if .MovesMessages}}lose_track(error){{else if .Ordered}}fail_collective(thread, error){{else}}error{{end}};
 {{- with .After}}

@@ -8,7 +8,7 @@ import "unsafe"
 // added at the end of Page, where a page that lacks the field has zeros.
 const Magic = 0x3130656761707772
 
-// The sizes of the tables.
+// The sizes of the tables in Page.
 const (
 	MaxThreads        = 64
 	MaxLibraryThreads = 32
@@ -18,13 +18,22 @@ const (
 	RecentSteps       = 16
 )
 
-// A page's file holds the Page, then its texts, then the two rings. All after
-// the Page is sparse.
+// The sizes of those in Large.
+const (
+	LargeComms    = 4096
+	LargeRequests = 65536
+	LargeTraffic  = 32768
+)
+
+// A page's file holds the Page, its texts, the two rings, and Large. It is sparse: an
+// entry of a table gets its memory when it is first used.
 const (
 	TextOffset = 256 << 10
 	MaxText    = 64 << 10 // each of the three
 	RingOffset = 512 << 10
 	RingSize   = 2 << 20
+
+	LargeOffset = 5 << 20
 )
 
 // Bits of Header.Cuts: what has gone unrecorded. They are never cleared.
@@ -33,7 +42,20 @@ const (
 	CutPending = 2
 	CutTraffic = 4
 	CutThreads = 8
+	// These say that a table was full.
+	FullComms    = 16
+	FullRequests = 32
+	FullTraffic  = 64
 )
+
+// Values of Annex.Large.
+const (
+	LargeFits  = 1 // the file is long enough
+	LargeInUse = 2
+)
+
+// Unsized is the Mark.Bytes that is not known.
+const Unsized = -1 << 62
 
 // Values of Header.Exit: one of these plus the status or signal.
 const (
@@ -100,16 +122,51 @@ type Page struct {
 	Tags     [MaxTraffic]Tags // by slot of Traffic
 }
 
-// Where the tables start.
+// Large takes the place of Page's tables, unless `ulimit -f` leaves no room for it.
+type Large struct {
+	Comms    [LargeComms]Comm
+	Failures [LargeComms]uint32
+	Marks    [LargeComms]Marks // by slot of Comms
+	Requests [LargeRequests]Request
+	Posts    [LargeRequests]uint64 // by slot of Requests: the site of the call that made it
+	Traffic  [LargeTraffic]Traffic
+	Tags     [LargeTraffic]Tags
+}
+
+// Where these start, and the size of Large.
 const (
-	ThreadsOffset  = int64(unsafe.Offsetof(Page{}.Threads))
-	CommsOffset    = int64(unsafe.Offsetof(Page{}.Comms))
-	RequestsOffset = int64(unsafe.Offsetof(Page{}.Requests))
-	TrafficOffset  = int64(unsafe.Offsetof(Page{}.Traffic))
-	AnnexOffset    = int64(unsafe.Offsetof(Page{}.Annex))
-	FailuresOffset = int64(unsafe.Offsetof(Page{}.Failures))
-	TagsOffset     = int64(unsafe.Offsetof(Page{}.Tags))
+	ThreadsOffset = int64(unsafe.Offsetof(Page{}.Threads))
+	AnnexOffset   = int64(unsafe.Offsetof(Page{}.Annex))
+	LargeSize     = int64(unsafe.Sizeof(Large{}))
 )
+
+// Tables says where in the file each table starts, or 0 if there is none, and their sizes.
+type Tables struct {
+	Comms, Failures, Marks, Requests, Posts, Traffic, Tags uintptr
+	MaxComms, MaxRequests, MaxTraffic                      uint32
+}
+
+// Tables returns those that are in use.
+func (a *Annex) Tables() Tables {
+	var (
+		small *Page
+		large *Large
+	)
+	if a.Large != LargeInUse {
+		return Tables{
+			Comms: unsafe.Offsetof(small.Comms), Failures: unsafe.Offsetof(small.Failures), Requests: unsafe.Offsetof(small.Requests),
+			Traffic: unsafe.Offsetof(small.Traffic), Tags: unsafe.Offsetof(small.Tags),
+			MaxComms: MaxComms, MaxRequests: MaxRequests, MaxTraffic: MaxTraffic,
+		}
+	}
+	const at = LargeOffset
+	return Tables{
+		Comms: at + unsafe.Offsetof(large.Comms), Failures: at + unsafe.Offsetof(large.Failures), Marks: at + unsafe.Offsetof(large.Marks),
+		Requests: at + unsafe.Offsetof(large.Requests), Posts: at + unsafe.Offsetof(large.Posts),
+		Traffic: at + unsafe.Offsetof(large.Traffic), Tags: at + unsafe.Offsetof(large.Tags),
+		MaxComms: LargeComms, MaxRequests: LargeRequests, MaxTraffic: LargeTraffic,
+	}
+}
 
 // Header says who holds the rank, and how much of each table is in use.
 type Header struct {
@@ -158,7 +215,8 @@ type Annex struct {
 	WhyUnseen uint32
 	Escapes   uint32
 	Binary    [2]uint8 // set for a stream that is found not to be text, here or by the collector
-	_         [2]byte
+	Large     uint8
+	ExactTags uint8 // set while the tag of every message received is known
 }
 
 // Process names a process for good: ids are reused, but not with the same start.
@@ -218,7 +276,8 @@ type Comm struct {
 	Size           int32
 	Rank           int32
 	RemoteSize     int32
-	Side           uint16
+	Side           uint8
+	Reach          uint8  // a wire.Reach
 	Origin         uint16 // the call that made it
 	Name           [80]byte
 }
@@ -229,6 +288,17 @@ type Step struct {
 	Root int32
 }
 
+// Marks has more of each of a Comm's Recent steps.
+type Marks struct {
+	Recent [RecentSteps]Mark
+}
+
+// Mark is where a collective was called, and the bytes that calls.Sizes speaks of.
+type Mark struct {
+	Site  uint64
+	Bytes int64
+}
+
 // Request is an operation behind an MPI_Request.
 type Request struct {
 	Op Op
@@ -236,7 +306,7 @@ type Request struct {
 	Waiter uint64
 	Call   uint16
 	State  uint16
-	Order  uint32 // rises with each start
+	Order  uint32 // rises with each start; 0 if it was never started
 }
 
 // Traffic counts messages with one peer. Its slot is free while Comm is 0.
