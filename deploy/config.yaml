@@ -12,7 +12,11 @@ server:
   # Compute nodes must reach this address. Beyond the loopback, the server speaks HTTPS.
   listen: 127.0.0.1:8080
   stall_after: 30s
+  busy_after: 10m
   hung_after: 10m
+  # thresholds:
+  #   - partitions: [long]
+  #     busy_after: 2h
   # public_url: https://rankwatch.example.org:8080
   # tls_cert: /etc/rankwatch/cert.pem
   # tls_key: /etc/rankwatch/key.pem

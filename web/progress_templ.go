@@ -63,11 +63,7 @@ func progressCard(s *jobPage, history []frames.Sample) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = parts.Fact("Reached", p.String()).Render(ctx, templ_7745c5c3_Buffer)
-			if templ_7745c5c3_Err != nil {
-				return templ_7745c5c3_Err
-			}
-			templ_7745c5c3_Err = parts.Fact("At", parts.Clock(p.At)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = parts.Fact("Reached", p.String()+", at "+parts.Clock(p.At)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -25,7 +25,7 @@ type hang struct {
 }
 
 func TestHungJob(t *testing.T) {
-	server := rig.Serve(t, "--stall-after", "3s")
+	server := rig.Serve(t, "--stall-after", "3s", "--busy-after", "3s")
 	tab := signedIn(t, server)
 	tab.Sees("#jobs", "No jobs yet", "rankwatch run -- mpirun")
 	h := &hang{server: server, name: "solver " + markup}
@@ -70,6 +70,9 @@ func (h *hang) turnsStuck(t *testing.T, tab *chromium.Tab) {
 	tab.Click("main nav a", "Ranks")
 	tab.Sees("#legend", "running 4")
 	awaitCell(tab, 0, "s-running")
+	tab.Sees("#heading", "step ", " a second")
+	tab.Sees("#progress", "From the output of rank 0", "Reached")
+	tab.Await(`document.querySelector("#chart-steps canvas") && /^[1-9]/.test(document.querySelector("#chart-steps output").textContent)`)
 	tab.Await(`window.neverReloaded = true`)
 
 	h.hang(t)

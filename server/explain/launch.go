@@ -73,7 +73,7 @@ func (w *writer) healthy(e diagnose.Healthy) {
 	}
 	rest := pick(e.LongWaits, ". Some have waited long, but for ranks that are making progress", ", and none is held up")
 	if !idle.Ranks.Empty() {
-		rest = ". Some are idle, while others work"
+		rest = ". Some are idle, and wait for others that may be at work"
 	}
 	switch size := len(w.States); {
 	case e.SomeUnheard:

@@ -167,6 +167,9 @@ func (i *incident) unheard(states []api.RankState) bool {
 }
 
 func (t *tracker) addStraggler(v *api.Verdict, launch diagnose.Launch, states []api.RankState) {
+	if slices.ContainsFunc(v.Findings, isIdle) { // one long phase is not a slow rank
+		return
+	}
 	// Only a new heartbeat is a new sample.
 	if v.Health == api.OK && len(launch.Nodes) > 0 && launch.Nodes[0].SampledAt.After(t.pacedAt) {
 		t.pacedAt, t.straggler = launch.Nodes[0].SampledAt, nil

@@ -191,6 +191,9 @@ func TestWaitsThatGrowSlowlyWidenTheThresholdWithNoIncident(t *testing.T) {
 func TestWaitingForWorkDoesNotWidenTheWaitForABlockedRank(t *testing.T) {
 	s := newTimeline(t)
 	s.beat(9*time.Minute, computes)
+	if findings := s.tracker.published.Findings; len(findings) != 1 || findings[0].Kind != api.IdleRanks {
+		t.Errorf("the findings are %+v", findings)
+	}
 	s.beat(10*time.Second, works)
 	s.beat(35*time.Second, isBlocked)
 	s.want(api.Stalled, "opened stalled")
