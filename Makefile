@@ -28,6 +28,7 @@ lint: ## the linters, and a check that generated files match their sources
 generate: ## the generated files, all of which are committed
 	go tool templ generate -path web
 	go generate ./...
+	collectors/probe/build.sh
 
 bench: ## the figures of docs/performance.md
 	@scripts/install-deps bench

@@ -19,7 +19,7 @@ func TestProgressInWords(t *testing.T) {
 	now := time.Now()
 	p := &Progress{ExpectedEnd: new(now.Add(2 * time.Hour))}
 	for want, job := range map[string]Job{
-		"ends in about 2 h 0 min":                            {StartedAt: &now},
+		"ends in about 2 h 0 min":                                  {StartedAt: &now},
 		"ends in about 2 h 0 min, 1 h 0 min after its time limit":  {StartedAt: &now, TimeLimitS: 3600},
 		"ends in about 2 h 0 min, 1 h 0 min before its time limit": {StartedAt: &now, TimeLimitS: 3 * 3600},
 		"": {StartedAt: &now, EndedAt: &now},

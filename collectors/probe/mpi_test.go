@@ -231,7 +231,7 @@ func TestMPIPollingAWindowIsNoProgressButCountingIs(t *testing.T) {
 		j := m.play(t, 1, "window")
 		first := j.await(1, func(s probe.Snapshot) bool { return s.Threads[0].Polls > 100 })[0].Threads[0]
 		later := j.await(1, func(s probe.Snapshot) bool { return s.Threads[0].Polls > first.Polls+100 })[0].Threads[0]
-		same(t, "call and polling", [2]any{later.Call, later.Polling}, [2]any{"MPI_Get", true})
+		same(t, "call and polling", [2]any{later.Call, later.Polling}, [2]any{"MPI_Rget", true})
 		same(t, "changes", later.Changes, first.Changes)
 		if later.Changes < 2*1000 {
 			t.Errorf("taking 1,000 numbers from a counter made %d changes", later.Changes)

@@ -123,6 +123,12 @@ func addFetches(all map[string]Shape) {
 			After:  "if (polls) end_fetch(thread, call);",
 		}
 	}
+	for _, name := range []string{"fetch", "fetch_op"} {
+		shape := all[name]
+		shape.Starts = wire.OneSided
+		shape.After += " local.fetch_request = handle_at(request, 0); " + all["ione_sided"].After
+		all["i"+name] = shape
+	}
 }
 
 // addCollectives has the bytes that pass through a rank as C expressions. They
@@ -305,6 +311,13 @@ func addRequests(all map[string]Shape) {
 			Before: beginPoll + mark, After: "end_test(thread, call, wait, " + wait.finished + ");",
 		}
 	}
+	// To complete the request of a poll of a window is part of that poll.
+	const awaitsFetch = "bool polls = awaits_fetch(thread, $count, request); "
+	wait, test := all["wait_all"], all["test_all"]
+	wait.MayPoll, wait.Before = true, awaitsFetch+strings.Replace(wait.Before, begin, "begin_access(thread, call, polls);", 1)
+	test.Before, test.After = awaitsFetch+test.Before, strings.TrimSuffix(test.After, ");")+" && !polls);"
+	all["wait_all"], all["test_all"] = wait, test
+
 	// A peek is a test that completes nothing.
 	peek := func(kind wire.Kind, handles, succeeded string) Shape {
 		return Shape{

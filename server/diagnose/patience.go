@@ -49,10 +49,6 @@ func (s *snapshot) blockedFor(r *rank) time.Duration {
 	return min(r.sinceCPU(), r.thread.SinceCPU)
 }
 
-// works reports whether a rank may be getting on with something: it computes, sleeps for
-// a set time, or has lately woken.
-func (s *snapshot) works(r *rank) bool { return s.blockedFor(r) < s.StallAfter }
-
 func (s *snapshot) mostCompute() bool {
 	computing, live := 0, 0
 	for r := range s.ranges() {

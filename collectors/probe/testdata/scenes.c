@@ -263,6 +263,12 @@ static void window(void)
 	for (;;) {
 		MPI_Get(&got, 1, MPI_INT, 0, 1, 1, MPI_INT, win);
 		MPI_Win_flush(0, win);
+		MPI_Request request;
+		MPI_Rget(&got, 1, MPI_INT, 0, 1, 1, MPI_INT, win, &request);
+		MPI_Wait(&request, MPI_STATUS_IGNORE);
+		MPI_Rget(&got, 1, MPI_INT, 0, 1, 1, MPI_INT, win, &request);
+		for (int done = 0; !done;)
+			MPI_Test(&request, &done, MPI_STATUS_IGNORE);
 		usleep(100);
 	}
 }

@@ -88,6 +88,7 @@ struct local {
 		struct sized_type last_type, types[CACHED_TYPES];
 	} known;
 	uint64_t fetch_run; // the thread's poll_run, if that is of polls of a window
+	word fetch_request; // of the last of those that made one
 	uint32_t fetched[FETCHED_PLACES];
 };
 

@@ -102,6 +102,11 @@ INLINE bool is_between_fetches(const struct thread *thread)
 	return local.fetch_run == thread->changes + 1;
 }
 
+INLINE bool awaits_fetch(const struct thread *thread, int count, word requests)
+{
+	return unlikely(is_between_fetches(thread)) && count == 1 && requests && handle_at(requests, 0) == local.fetch_request;
+}
+
 // A test of null or inactive requests succeeds, but is neither progress nor a wait.
 INLINE void end_test(struct thread *thread, int call, struct wait wait, bool succeeded)
 {

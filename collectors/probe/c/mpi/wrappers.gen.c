@@ -3565,12 +3565,13 @@ INLINE int MPI_Wait(function real, word site, word frame, bool public, word requ
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
 		return real(request, status);
-	begin(thread, call);
+	bool polls = awaits_fetch(thread, 1, request);
+	begin_access(thread, call, polls);
 	struct wait wait = mark_requests(thread, 1, request);
 	struct statuses own;
 	status = statuses_for(wait, status, 1, &own);
 	int error = real(request, status);
-	leave(thread, false);
+	leave(thread, polls);
 	if (unlikely(error))
 		return lose_track(error);
 	finish_all(wait, status, 1);
@@ -3585,12 +3586,13 @@ INLINE int MPI_Waitall(function real, word site, word frame, bool public, word c
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
 		return real(count, request, status);
-	begin(thread, call);
+	bool polls = awaits_fetch(thread, (int)count, request);
+	begin_access(thread, call, polls);
 	struct wait wait = mark_requests(thread, (int)count, request);
 	struct statuses own;
 	status = statuses_for(wait, status, (int)count, &own);
 	int error = real(count, request, status);
-	leave(thread, false);
+	leave(thread, polls);
 	if (unlikely(error))
 		return lose_track(error);
 	finish_all(wait, status, 1);
@@ -3645,6 +3647,7 @@ INLINE int MPI_Test(function real, word site, word frame, bool public, word requ
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
 		return real(request, flag, status);
+	bool polls = awaits_fetch(thread, 1, request);
 	begin_poll(thread, call);
 	struct wait wait = mark_requests(thread, 1, request);
 	struct statuses own;
@@ -3653,7 +3656,7 @@ INLINE int MPI_Test(function real, word site, word frame, bool public, word requ
 	leave(thread, true);
 	if (unlikely(error))
 		return lose_track(error);
-	end_test(thread, call, wait, finish_all(wait, status, (*(int *)flag != 0)));
+	end_test(thread, call, wait, finish_all(wait, status, (*(int *)flag != 0)) && !polls);
 	return 0;
 }
 EXPORT_AS(MPI_Test, true, MPI_Test, flatten, (word request, word flag, word status), request, flag, status)
@@ -3665,6 +3668,7 @@ INLINE int MPI_Testall(function real, word site, word frame, bool public, word c
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
 		return real(count, request, flag, status);
+	bool polls = awaits_fetch(thread, (int)count, request);
 	begin_poll(thread, call);
 	struct wait wait = mark_requests(thread, (int)count, request);
 	struct statuses own;
@@ -3673,7 +3677,7 @@ INLINE int MPI_Testall(function real, word site, word frame, bool public, word c
 	leave(thread, true);
 	if (unlikely(error))
 		return lose_track(error);
-	end_test(thread, call, wait, finish_all(wait, status, (*(int *)flag != 0)));
+	end_test(thread, call, wait, finish_all(wait, status, (*(int *)flag != 0)) && !polls);
 	return 0;
 }
 EXPORT_AS(MPI_Testall, true, MPI_Testall, flatten, (word count, word request, word flag, word status), count, request, flag, status)
@@ -4927,41 +4931,47 @@ INLINE int MPI_Rput_c(function real, word site, word frame, bool public, word a0
 EXPORT_AS(MPI_Rput_c, true, MPI_Rput_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
 EXPORT_AS(PMPI_Rput_c, false, MPI_Rput_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
 
-INLINE int MPI_Rget(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
+INLINE int MPI_Rget(function real, word site, word frame, bool public, word a0, word count, word type, word target, word place, word a5, word a6, word comm, word request)
 {
 	enum { call = 181 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, target, a4, a5, a6, comm, request);
+		return real(a0, count, type, target, place, a5, a6, comm, request);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
-	int error = real(a0, a1, a2, target, a4, a5, a6, comm, request);
-	leave(thread, false);
+	bool polls = fetches_again(thread, place, (int)count, type);
+	begin_access(thread, call, polls);
+	int error = real(a0, count, type, target, place, a5, a6, comm, request);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
+	local.fetch_request = handle_at(request, 0);
 	track(thread, request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Rget, true, MPI_Rget, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
-EXPORT_AS(PMPI_Rget, false, MPI_Rget, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
+EXPORT_AS(MPI_Rget, true, MPI_Rget, cold, (word a0, word count, word type, word target, word place, word a5, word a6, word comm, word request), a0, count, type, target, place, a5, a6, comm, request)
+EXPORT_AS(PMPI_Rget, false, MPI_Rget, cold, (word a0, word count, word type, word target, word place, word a5, word a6, word comm, word request), a0, count, type, target, place, a5, a6, comm, request)
 
-INLINE int MPI_Rget_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
+INLINE int MPI_Rget_c(function real, word site, word frame, bool public, word a0, word count, word type, word target, word place, word a5, word a6, word comm, word request)
 {
 	enum { call = 181 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, target, a4, a5, a6, comm, request);
+		return real(a0, count, type, target, place, a5, a6, comm, request);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
-	int error = real(a0, a1, a2, target, a4, a5, a6, comm, request);
-	leave(thread, false);
+	bool polls = fetches_again(thread, place, count, type);
+	begin_access(thread, call, polls);
+	int error = real(a0, count, type, target, place, a5, a6, comm, request);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
+	local.fetch_request = handle_at(request, 0);
 	track(thread, request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Rget_c, true, MPI_Rget_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
-EXPORT_AS(PMPI_Rget_c, false, MPI_Rget_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request), a0, a1, a2, target, a4, a5, a6, comm, request)
+EXPORT_AS(MPI_Rget_c, true, MPI_Rget_c, cold, (word a0, word count, word type, word target, word place, word a5, word a6, word comm, word request), a0, count, type, target, place, a5, a6, comm, request)
+EXPORT_AS(PMPI_Rget_c, false, MPI_Rget_c, cold, (word a0, word count, word type, word target, word place, word a5, word a6, word comm, word request), a0, count, type, target, place, a5, a6, comm, request)
 
 INLINE int MPI_Raccumulate(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request)
 {
@@ -4999,41 +5009,47 @@ INLINE int MPI_Raccumulate_c(function real, word site, word frame, bool public, 
 EXPORT_AS(MPI_Raccumulate_c, true, MPI_Raccumulate_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, target, a4, a5, a6, a7, comm, request)
 EXPORT_AS(PMPI_Raccumulate_c, false, MPI_Raccumulate_c, cold, (word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request), a0, a1, a2, target, a4, a5, a6, a7, comm, request)
 
-INLINE int MPI_Rget_accumulate(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request)
+INLINE int MPI_Rget_accumulate(function real, word site, word frame, bool public, word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm, word request)
 {
 	enum { call = 183 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request);
+		return real(buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm, request);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
-	int error = real(a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request);
-	leave(thread, false);
+	bool polls = adds_nothing(op, buffer, (int)count2, type2, frame) && fetches_again(thread, place, (int)count, type);
+	begin_access(thread, call, polls);
+	int error = real(buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm, request);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
+	local.fetch_request = handle_at(request, 0);
 	track(thread, request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Rget_accumulate, true, MPI_Rget_accumulate, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
-EXPORT_AS(PMPI_Rget_accumulate, false, MPI_Rget_accumulate, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
+EXPORT_AS(MPI_Rget_accumulate, true, MPI_Rget_accumulate, cold, (word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm, word request), buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm, request)
+EXPORT_AS(PMPI_Rget_accumulate, false, MPI_Rget_accumulate, cold, (word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm, word request), buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm, request)
 
-INLINE int MPI_Rget_accumulate_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request)
+INLINE int MPI_Rget_accumulate_c(function real, word site, word frame, bool public, word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm, word request)
 {
 	enum { call = 183 };
 	struct thread *thread = enter(site, frame, public);
 	if (unlikely(!thread))
-		return real(a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request);
+		return real(buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm, request);
 	describe_access(thread, key_of(comm), peer_of(target));
-	begin(thread, call);
-	int error = real(a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request);
-	leave(thread, false);
+	bool polls = adds_nothing(op, buffer, count2, type2, frame) && fetches_again(thread, place, count, type);
+	begin_access(thread, call, polls);
+	int error = real(buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm, request);
+	leave(thread, polls);
 	if (unlikely(error))
 		return error;
+	if (polls) end_fetch(thread, call);
+	local.fetch_request = handle_at(request, 0);
 	track(thread, request, call, &thread->ops[SEND], OTHER);
 	return 0;
 }
-EXPORT_AS(MPI_Rget_accumulate_c, true, MPI_Rget_accumulate_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
-EXPORT_AS(PMPI_Rget_accumulate_c, false, MPI_Rget_accumulate_c, cold, (word a0, word a1, word a2, word a3, word a4, word a5, word target, word a7, word a8, word a9, word a10, word comm, word request), a0, a1, a2, a3, a4, a5, target, a7, a8, a9, a10, comm, request)
+EXPORT_AS(MPI_Rget_accumulate_c, true, MPI_Rget_accumulate_c, cold, (word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm, word request), buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm, request)
+EXPORT_AS(PMPI_Rget_accumulate_c, false, MPI_Rget_accumulate_c, cold, (word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm, word request), buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm, request)
 
 INLINE int MPI_File_open(function real, word site, word frame, bool public, word comm, word name, word a2, word a3, word made)
 {
