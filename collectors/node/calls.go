@@ -148,7 +148,9 @@ func (t *thread) timed(seen probe.Thread, now time.Duration) wire.Thread {
 func (t *thread) inspect(thread *wire.Thread, process *wire.Rank, pid int, inside, beside bool, now time.Duration) {
 	last, busy := t.lastRead, process.SinceCPU == 0
 	waited, runs := last.at-t.since, last.thread.State == wire.ProcRunning
-	if thread.Polling || thread.Call == "" && !runs {
+	// One that had just woken is taken to go on waking, until it is asked again.
+	wakes := thread.Call == "" && !runs && last.thread.Timed && last.thread.SinceCPU == 0
+	if thread.Polling || thread.Call == "" && !runs && !wakes {
 		waited = min(waited, last.thread.SinceCPU)
 	}
 	if waited < readEvery || now-last.at >= min(waited, longestUnread) || last.state != process.State || last.busy != busy {
@@ -161,7 +163,7 @@ func (t *thread) inspect(thread *wire.Thread, process *wire.Rank, pid int, insid
 	} else {
 		activity, ops, cut := thread.Activity, thread.Ops, thread.OpsCut
 		*thread = last.thread
-		if thread.Activity, thread.Ops, thread.OpsCut = activity, ops, cut; !busy || activity.Call == "" && !runs {
+		if thread.Activity, thread.Ops, thread.OpsCut = activity, ops, cut; !wakes && (!busy || activity.Call == "" && !runs) {
 			thread.SinceCPU += now - last.at
 		}
 	}
