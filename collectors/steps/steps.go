@@ -26,7 +26,7 @@ type Finder struct {
 	pattern *regexp.Regexp // nil to find the counter unaided
 	started time.Duration
 
-	// unfinished is the start of a line, by stream. The first is of what is not yet flushed.
+	// unfinished is the start of a line, by stream. The first is of stderr's text within stdout.
 	unfinished [3][]byte
 	// ahead has been read from stdio's buffer, and is still to come on stdout.
 	ahead []byte

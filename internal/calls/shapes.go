@@ -44,7 +44,7 @@ type Shape struct {
 	Needs Needs
 	Sized bool
 	Sizes Sizes
-	// MayPoll is set for a call on a window that Before may find to be a poll, and then sets polls.
+	// MayPoll is set for a call that Before may find to be part of polling a window, and then sets polls.
 	MayPoll bool
 	// Registers is set for a call that gives the library a function of the program's.
 	Registers bool
@@ -305,19 +305,16 @@ func addRequests(all map[string]Shape) {
 	} {
 		mark := " struct wait wait = mark_requests(thread, $count, request); struct statuses own;" +
 			" status = statuses_for(wait, status, " + wait.statuses + ", &own);"
-		all["wait_"+name] = Shape{Kind: wait.kind, Before: begin + mark, After: wait.finished + ";"}
-		all["test_"+name] = Shape{
-			Kind: wait.kind, Polls: true,
-			Before: beginPoll + mark, After: "end_test(thread, call, wait, " + wait.finished + ");",
+		waits := Shape{Kind: wait.kind, Before: begin + mark, After: wait.finished + ";"}
+		tests, succeeded := beginPoll+mark, wait.finished
+		if name == "all" { // to complete the request of a poll of a window is part of that poll
+			const awaitsFetch = "bool polls = awaits_fetch(thread, $count, request); "
+			waits.MayPoll, waits.Before = true, awaitsFetch+"begin_access(thread, call, polls);"+mark
+			tests, succeeded = awaitsFetch+tests, succeeded+" && !polls"
 		}
+		all["wait_"+name] = waits
+		all["test_"+name] = Shape{Kind: wait.kind, Polls: true, Before: tests, After: "end_test(thread, call, wait, " + succeeded + ");"}
 	}
-	// To complete the request of a poll of a window is part of that poll.
-	const awaitsFetch = "bool polls = awaits_fetch(thread, $count, request); "
-	wait, test := all["wait_all"], all["test_all"]
-	wait.MayPoll, wait.Before = true, awaitsFetch+strings.Replace(wait.Before, begin, "begin_access(thread, call, polls);", 1)
-	test.Before, test.After = awaitsFetch+test.Before, strings.TrimSuffix(test.After, ");")+" && !polls);"
-	all["wait_all"], all["test_all"] = wait, test
-
 	// A peek is a test that completes nothing.
 	peek := func(kind wire.Kind, handles, succeeded string) Shape {
 		return Shape{

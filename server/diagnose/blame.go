@@ -113,7 +113,7 @@ func (r *rank) cause() cause {
 	switch {
 	case !r.visible:
 		return unheard
-	case r.state == wire.ProcStopped || r.crashed:
+	case r.halted():
 		return stopped
 	case r.left:
 		return departed

@@ -171,7 +171,7 @@ func (w *waits) allArrived(c *comm) vertex {
 
 // disabled reports whether a rank may be unable to finish what it has started.
 func (r *rank) disabled() bool {
-	return !r.visible || r.state == wire.ProcStopped || r.crashed || r.state.Gone() && r.phase != wire.Finalized
+	return !r.visible || r.halted() || r.state.Gone() && r.phase != wire.Finalized
 }
 
 func (r *rank) hasPendingCollective(id wire.CommID) bool {

@@ -80,7 +80,7 @@ func (s *snapshot) sound(m *mismatch) bool {
 	for _, v := range m.variants {
 		for i := range v.Ranks.All() {
 			r := &s.ranks[i]
-			if r.visible && r.state != wire.ProcStopped && !r.crashed && !r.activity.Polling && !r.Detail.MultiThreaded {
+			if r.visible && !r.halted() && !r.activity.Polling && !r.Detail.MultiThreaded {
 				sound++
 				break
 			}

@@ -15,9 +15,12 @@ const forever time.Duration = math.MaxInt64
 // severalCores is the percent of a core that shows threads at work beside one that spins in MPI.
 const severalCores = 150
 
+// halted reports whether a rank is stopped, or in the handler of a fatal signal.
+func (r *rank) halted() bool { return r.state == wire.ProcStopped || r.crashed }
+
 // active reports whether a rank is heard, and could be doing something.
 func (r *rank) active() bool {
-	return r.freshness == fresh && !r.state.Gone() && r.state != wire.ProcStopped && !r.crashed
+	return r.freshness == fresh && !r.state.Gone() && !r.halted()
 }
 
 // computes reports whether a rank, or a child of it, uses the CPU for work of its own.

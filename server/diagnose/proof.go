@@ -52,7 +52,7 @@ func (s *snapshot) findCertain() (found bool) {
 }
 
 func (s *snapshot) provable(r *rank) bool {
-	if !r.visible || r.node.Source != wire.FromProbe || r.state == wire.ProcStopped || r.crashed {
+	if !r.visible || r.node.Source != wire.FromProbe || r.halted() {
 		return false
 	}
 	later := r.node.SampledAt.Sub(s.sampled)

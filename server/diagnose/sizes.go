@@ -23,16 +23,20 @@ func (h *holdup) awaitedCollective(v vertex) *wire.Op {
 // many wrong counts pass, so sizes are compared only then, and prove nothing.
 func (h *holdup) sizeMismatch(inside rankset.Set) *Diagnosis {
 	op := h.awaitedCollective(inside.First())
-	if op == nil || h.comm(op.Comm).inter || !h.comm(op.Comm).whole() {
+	if op == nil {
+		return nil
+	}
+	c := h.comm(op.Comm)
+	if c.inter || !c.whole() {
 		return nil
 	}
 	// What an earlier call left over, or skipped, shows in a later one.
 	for position := op.Position; position > 0; position-- {
-		steps, known := h.comm(op.Comm).stepsAt(position)
+		steps, known := c.stepsAt(position)
 		if !known {
 			return nil
 		}
-		m := &mismatch{comm: h.comm(op.Comm), position: position, waiters: inside}
+		m := &mismatch{comm: c, position: position, waiters: inside}
 		if slices.ContainsFunc(steps, func(s wire.Step) bool { return !s.Sized }) {
 			continue
 		}

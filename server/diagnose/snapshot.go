@@ -226,7 +226,7 @@ func (r *rank) classify() {
 	gone, stopped := r.state.Gone(), r.state == wire.ProcStopped
 	r.visible = r.freshness == fresh && (r.phase != wire.Unseen || gone || stopped)
 	r.left = r.freshness == fresh && (gone || r.phase == wire.Finalized || r.inCall() && r.activity.Kind == wire.Finalize)
-	r.waits = r.visible && !gone && !stopped && !r.crashed && r.inCall() && r.activity.Kind != wire.Local
+	r.waits = r.visible && !gone && !r.halted() && r.inCall() && r.activity.Kind != wire.Local
 	r.staysInCall = r.freshness == fresh && !gone && r.inCall() && r.activity.For >= staysAfter
 	r.alone = r.waits && r.thread != nil && r.Detail.Full && !r.Detail.MultiThreaded && r.threadsInMPI() == 1
 

@@ -65,7 +65,7 @@ func (w *writer) idling(idle diagnose.Idling) api.Finding {
 	return f
 }
 
-// overflow is "rank 3 has more open requests than are recorded".
+// overflow is "rank 3 has had more open requests than rankwatch's limit".
 func (w *writer) overflow() string {
 	f := w.Findings.Overflow
 	var things []string

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -95,7 +97,7 @@ func (w *writer) doing(role diagnose.Role) (doing, next string) {
 	case diagnose.InLocalCall:
 		return be + "inside " + w.call(role.Ranks.First()), "That call needs no other rank. Run `rankwatch stacks` to see where inside it the rank is."
 	case diagnose.InSignalHandler:
-		return "got " + signalName(r.Thread.Signal) + ", and " + be + "stuck in the signal's handler" + pick(r.Call == "", since, " inside "+r.Call+site),
+		return "got " + unix.SignalName(unix.Signal(r.Thread.Signal)) + ", and " + be + "stuck in the signal's handler" + pick(r.Call == "", since, " inside "+r.Call+site),
 			"Cancel the job. `rankwatch stacks` shows where the signal came, below the handler. A handler must not allocate memory or take a lock."
 	case diagnose.ComputingBetweenPolls:
 		return be + "computing between polls of " + r.Call + site, meantToBeLong
@@ -143,11 +145,6 @@ func relativeDoing(p *wire.Relative) string {
 		return "stopped"
 	}
 	return asleep(diagnose.Rank{Thread: &wire.Thread{State: p.State, Syscall: p.Syscall, Target: p.Target}})
-}
-
-// signalName knows the fatal ones, by their numbers on Linux.
-func signalName(signal uint8) string {
-	return cmp.Or(map[uint8]string{4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 11: "SIGSEGV"}[signal], fmt.Sprint("signal ", signal))
 }
 
 func exitText(r diagnose.Rank) string {
