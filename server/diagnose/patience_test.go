@@ -59,8 +59,11 @@ func TestHowLongEachKindOfWaitIsBorne(t *testing.T) {
 			[3]api.Health{stalled, hung, hung}, "waiting for gzip, which is blocked in read on stdin"},
 		"most ranks compute": {programsByRanks{"0-2": {compute(forever)}, "3": {barrier()}}, nil, nil, [3]api.Health{ok, ok, ok}, "Rank 3 has been idle"},
 
-		"no parallel runtime":            {asleep, on("0-3", withoutMPI), nil, [3]api.Health{ok, ok, ok}, "Idle: ranks 0-3 (n1, n2) are blocked in read on stdin"},
-		"none, and its own threshold":    {asleep, on("0-3", withoutMPI), ownThreshold, [3]api.Health{stalled, hung, hung}, "blocked in read"},
+		"no parallel runtime":         {asleep, on("0-3", withoutMPI), nil, [3]api.Health{ok, ok, ok}, "Idle: ranks 0-3 (n1, n2) are blocked in read on stdin"},
+		"none, and its own threshold": {asleep, on("0-3", withoutMPI), ownThreshold, [3]api.Health{stalled, hung, hung}, "blocked in read"},
+		"one rank, with MPI":          {programsByRanks{"0": {block("read", "stdin")}}, nil, nil, [3]api.Health{ok, ok, ok}, "has only one rank"},
+		"none, asleep, and its own steps": {asleep, both(on("0-3", withoutMPI), on("0-3", sleepsForATime)), func(l *diagnose.Limits) { l.Own.Steps = true },
+			[3]api.Health{ok, stalled, stalled}, "may wake by itself"},
 		"all blocked after MPI_Init":     {asleep, nil, nil, [3]api.Health{stalled, hung, hung}, "blocked in read"},
 		"all asleep for a set time":      {asleep, on("0-3", sleepsForATime), nil, [3]api.Health{ok, stalled, stalled}, "may wake by itself"},
 		"messages, and never a step":     {exchanging, nil, nil, [3]api.Health{ok, ok, ok}, "running"},

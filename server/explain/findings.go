@@ -57,10 +57,12 @@ func (w *writer) idling(idle diagnose.Idling) api.Finding {
 	switch {
 	case !idle.Awaited.Empty():
 		f.Text += fmt.Sprintf("%s in %s, while %s.", pick(idle.Most.Equal(idle.Ranks), "", ", mostly"), w.call(idle.Most.First()), w.aside().roles(idle.Roles, idle.Awaited))
-	case w.Serial:
-		f.Text += ". No parallel runtime is seen in this launch, so that alone raises no alarm."
-	default:
+	case w.States[idle.Ranks.First()] != api.Idle:
 		f.Text += ", and may wake by itself."
+	case len(w.States) == 1:
+		f.Text += ". This launch has only one rank, so that alone raises no alarm."
+	default:
+		f.Text += ". No parallel runtime is seen in this launch, so that alone raises no alarm."
 	}
 	return f
 }
