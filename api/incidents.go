@@ -68,4 +68,5 @@ type ActionPage struct {
 // ChatTest names the route to try.
 type ChatTest struct {
 	Route string `json:"route" doc:"Its name in the config file."`
+	To    string `json:"to,omitempty" doc:"For an email route: a user's name, or an address."`
 }

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/internal/rankset"
@@ -23,6 +25,9 @@ type Job struct {
 	TimeLimitS  int64          `json:"time_limit_s,omitempty"`
 	State       wire.JobState  `json:"state"`
 	ExitCode    *int           `json:"exit_code,omitempty"`
+	EndReason   wire.EndReason `json:"end_reason,omitempty" enum:"time_limit,out_of_memory,node_failure,preempted"`
+	CancelledBy string         `json:"cancelled_by,omitempty"`
+	Outcome     string         `json:"outcome" db:"-" doc:"Its state, or how it ended, in words."`
 	Health      Health         `json:"health"`
 	Size        int            `json:"size"`
 	Watched     bool           `json:"watched"`
@@ -45,6 +50,9 @@ type Job struct {
 	SecondsToSpare *float64 `json:"seconds_to_spare,omitempty" db:"-" doc:"From the expected end to the time limit, if both are known."`
 	Idle           bool     `json:"idle,omitempty" doc:"It is ok, and none of its ranks does anything."`
 	Thumbnail      []byte   `json:"-"` // RankState values
+	// LastVerdict and LaunchEndedAt are what Outcome needs of that launch.
+	LastVerdict   Verdict    `json:"-"`
+	LaunchEndedAt *time.Time `json:"-"`
 
 	// IncidentID and HeldSince are those of that launch's open incident, if any.
 	IncidentID   int64      `json:"incident_id,omitempty"`
@@ -53,6 +61,11 @@ type Job struct {
 	Muted        bool       `json:"muted,omitempty"`
 	// WastedCoreHours adds up the time for which the job has been held up.
 	WastedCoreHours float64 `json:"wasted_core_hours"`
+}
+
+// JobURL is the address of a job's page on the server that people reach at base.
+func JobURL(base string, id int64) string {
+	return fmt.Sprintf("%s/jobs/%d", strings.TrimSuffix(base, "/"), id)
 }
 
 // Notices are what the job's owner should know beside any verdict on a launch.

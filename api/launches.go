@@ -17,7 +17,7 @@ type Launch struct {
 	StartedAt time.Time  `json:"started_at"`
 	EndedAt   *time.Time `json:"ended_at,omitempty"`
 	Health    Health     `json:"health"`
-	// Trouble is the summary of the judge's last verdict, if that is alarming.
+	// Trouble is the summary of the judge's last verdict, if that is alarming or a crash.
 	Trouble string `json:"-"`
 }
 
@@ -54,6 +54,8 @@ type Seen struct {
 type Diagnosis struct {
 	Seen
 	Verdict
+	Outcome string `json:"outcome,omitempty" doc:"How the launch ended, in words."`
+	URL     string `json:"url" doc:"The job's page."`
 }
 
 // Grid is the state of every rank of a launch.

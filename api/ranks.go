@@ -90,12 +90,13 @@ const (
 	Exited
 	Failed
 	Idle
+	Ended
 
 	// RankStates is how many there are.
 	RankStates
 )
 
-var stateNames = [...]string{"missing", "starting", "running", "stuck", "waiting", "silent", "stopped", "lost", "exited", "failed", "idle"}
+var stateNames = [...]string{"missing", "starting", "running", "stuck", "waiting", "silent", "stopped", "lost", "exited", "failed", "idle", "ended"}
 
 func (s RankState) String() string {
 	if int(s) >= len(stateNames) {

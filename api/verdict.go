@@ -14,12 +14,13 @@ type Health string
 const (
 	OK      Health = "ok"
 	Unknown Health = "unknown"
+	Crashed Health = "crashed"
 	Stalled Health = "stalled"
 	Hung    Health = "hung"
 )
 
 // AllHealths lists the healths, the best first.
-func AllHealths() []Health { return []Health{OK, Unknown, Stalled, Hung} }
+func AllHealths() []Health { return []Health{OK, Unknown, Crashed, Stalled, Hung} }
 
 // Alarming reports whether the job is held up.
 func (h Health) Alarming() bool { return h == Stalled || h == Hung }
@@ -39,6 +40,7 @@ const (
 	Silence            Kind = "silent"
 	Livelock           Kind = "livelock"
 	StuckInLauncher    Kind = "stuck_in_launcher"
+	Crash              Kind = "crash"
 )
 
 // Troubles lists the kinds that an incident can have.
@@ -62,6 +64,10 @@ type Verdict struct {
 	Idle        bool        `json:"idle,omitempty" doc:"It is ok, and none of its ranks does anything."`
 	Progress    *Progress   `json:"progress,omitempty"`
 
+	Crash     *PostMortem `json:"crash,omitempty"`
+	Ending    Ending      `json:"ending,omitempty" enum:"finished,failed,cut_short" doc:"Of a launch that is over, and neither crashed nor held up."`
+	WhenEnded string      `json:"when_ended,omitempty" doc:"How a launch stood when it was cut short, as in: while still advancing, at step 9."`
+
 	Roles         []Role         `json:"roles,omitempty"`
 	Groups        []Group        `json:"groups,omitempty"`
 	Communicators []Communicator `json:"communicators,omitempty"`
@@ -74,6 +80,8 @@ type Verdict struct {
 	// to show, after a resumption or a collector's restart. An OK is then no
 	// sign of recovery.
 	Settling bool `json:"-"`
+	// Dying is set if ranks have died, and it is too soon for a post-mortem.
+	Dying bool `json:"-"`
 	// LongestWait is the longest that a rank has now stood in a call.
 	LongestWait time.Duration `json:"-"`
 }

@@ -64,16 +64,19 @@ func printEvent(w io.Writer, event client.Event, asJSON bool) (err error) {
 }
 
 func alertsTestCommand() *cobra.Command {
-	return &cobra.Command{
+	var to string
+	cmd := &cobra.Command{
 		Use:   "test ROUTE",
-		Short: "Have the server send a test message to a chat route",
+		Short: "Have the server send a test message to a chat or email route",
 		Args:  cobra.ExactArgs(1),
 		RunE: connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			if err := c.Do(cmd.Context(), http.MethodPost, "/chat/test", api.ChatTest{Route: args[0]}, nil); err != nil {
+			if err := c.Do(cmd.Context(), http.MethodPost, "/chat/test", api.ChatTest{Route: args[0], To: to}, nil); err != nil {
 				return err
 			}
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "The route %s took the test message.\n", terminal.Line(args[0]))
 			return err
 		}),
 	}
+	cmd.Flags().StringVar(&to, "to", "", "for an email route: the `user` or address that gets it")
+	return cmd
 }

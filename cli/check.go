@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/cli/status"
 	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 )
@@ -26,6 +27,7 @@ func checkCommand() *cobra.Command {
   2  unknown: there is no fresh data
   3  stalled
   4  hung
+  5  crashed
 
 A job that has ended is judged by its last moment. In a script, write JOB as
 slurm:1234 or sge:1234, so that it is never taken for rankwatch's own id.`,
@@ -43,7 +45,7 @@ slurm:1234 or sge:1234, so that it is never taken for rankwatch's own id.`,
 			case asJSON:
 				err = terminal.JSON(cmd.OutOrStdout(), diagnosis)
 			default:
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), terminal.Line(fmt.Sprintf("%s: %s", diagnosis.Health, diagnosis.Summary)))
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), terminal.Line(fmt.Sprintf("%s: %s%s", diagnosis.Health, diagnosis.Summary, status.Outcome(diagnosis))))
 			}
 			return cmp.Or[error](err, checkStatus(diagnosis.Health))
 		}),
@@ -54,10 +56,10 @@ slurm:1234 or sge:1234, so that it is never taken for rankwatch's own id.`,
 	return cmd
 }
 
-// checkStatus rises with the trouble; 1 is any command's failure.
+// checkStatus leaves 1 for any command's failure.
 func checkStatus(health api.Health) exitStatus {
-	if status, known := map[api.Health]exitStatus{api.OK: 0, api.Stalled: 3, api.Hung: 4}[health]; known {
-		return status
+	if code, known := map[api.Health]exitStatus{api.OK: 0, api.Stalled: 3, api.Hung: 4, api.Crashed: 5}[health]; known {
+		return code
 	}
 	return 2
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"maps"
+	"os"
 	"os/signal"
 	"runtime"
 	"runtime/debug"
@@ -20,7 +21,8 @@ import (
 )
 
 func collectCommand() *cobra.Command {
-	return &cobra.Command{
+	var afterFailure bool
+	cmd := &cobra.Command{
 		Use:    "collect",
 		Short:  "Report on one job's ranks on this node; the ranks start it themselves",
 		Hidden: true,
@@ -38,10 +40,17 @@ func collectCommand() *cobra.Command {
 
 			launch.RecallHome(ctx)
 			env := variables(ctx)
+			if afterFailure {
+				launch.CollectAfterFailure(ctx, env)
+				return nil
+			}
 			config, err := node.Configure(env)
 			if err != nil {
 				return err
 			}
+			woken := make(chan os.Signal, 1)
+			signal.Notify(woken, syscall.SIGWINCH)
+			config.Woken = woken
 			// That is the setting of the rank that started us. Each rank's own is read from it.
 			delete(env, endpoint.OutputVariable)
 			var link *uplink.Link // nil if there is no server to report to
@@ -51,6 +60,8 @@ func collectCommand() *cobra.Command {
 			return node.New(config, link).Run(ctx)
 		},
 	}
+	cmd.Flags().BoolVar(&afterFailure, "after-failure", false, "fetch what a failed launch has left on the job's nodes")
+	return cmd
 }
 
 // collectorLink returns nil outside a job.

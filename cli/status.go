@@ -54,7 +54,7 @@ slurm:1234 or sge:1234 to say which.`,
 	flags.BoolVarP(&view.watch, "watch", "w", false, "draw it again each second, until the job ends or Ctrl-C")
 	flags.Int64Var(&view.launch, "launch", 0, "show the launch with this `id`, not the least healthy")
 	flags.StringVarP(&view.user, "user", "u", "", "list only this `user`'s jobs")
-	flags.StringVar(&view.health, "health", "", "list only jobs of this `health`: ok, stalled, hung or unknown")
+	flags.StringVar(&view.health, "health", "", "list only jobs of this `health`: ok, stalled, hung, crashed or unknown")
 	flags.IntVar(&view.limit, "limit", 30, "list at most this `many` jobs")
 	return cmd
 }
@@ -166,7 +166,7 @@ func (v *statusView) drawJob(ctx context.Context, screen terminal.Screen) (text 
 		text, err = jsonText(jobStatus{diagnosis, job, grid.Size, grid.States})
 		return text, job.State.Over(), err
 	}
-	return status.Job(screen, job, diagnosis.Verdict, grid.Size, grid.States, time.Now()), job.State.Over(), err
+	return status.Job(screen, job, diagnosis, grid.Size, grid.States, time.Now()), job.State.Over(), err
 }
 
 func jsonText(value any) (string, error) {

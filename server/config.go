@@ -25,6 +25,9 @@ type Config struct {
 	TLSKey         string `yaml:"tls_key" path:"true"`
 	MaxConnections int    `yaml:"max_connections"`
 
+	// HangNotice, unless it is false, has a proved hang told in the job's own stderr.
+	HangNotice *bool `yaml:"hang_notice"`
+
 	views.Thresholds `yaml:",inline"`
 
 	Auth      auth.Config      `yaml:"auth"`

@@ -19,6 +19,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/ingest"
 	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/metrics"
+	"github.com/rankwatch/rankwatch/server/notice"
 	"github.com/rankwatch/rankwatch/server/notify"
 	"github.com/rankwatch/rankwatch/server/policy"
 	"github.com/rankwatch/rankwatch/server/postgres"
@@ -109,12 +110,16 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	stackService.Mount(router)
 	eventFeed.Mount(router)
 	pages.Mount(router)
-	rest.New(guard, reader, actor, notifier, log).Mount(router)
+	rest.New(guard, reader, actor, notifier, linkBase, log).Mount(router)
 
 	workers := []func(context.Context) error{
 		listener.Run, intake.Run, judge.New(db, source, log).Run, notifier.Run, hangs.Run, stackService.Run,
 		retention.New(db, config.Retention, log).Run,
 		func(ctx context.Context) error { return guard.Run(ctx, listener) },
+	}
+	if config.HangNotice == nil || *config.HangNotice {
+		board := notice.New(db, linkBase, log)
+		intake.Notices, workers = board.Of, append(workers, board.Run)
 	}
 	for _, scheduler := range config.Poll {
 		workers = append(workers, poll.New(scheduler, actor.Poller("serve"), log).Run)

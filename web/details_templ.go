@@ -198,7 +198,7 @@ func launchList(s *jobPage) templ.Component {
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					if launch.EndedAt == nil {
+					if launch.EndedAt == nil || launch.Health == api.Crashed {
 						templ_7745c5c3_Err = parts.Health(launch.Health).Render(ctx, templ_7745c5c3_Buffer)
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err

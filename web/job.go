@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/a-h/templ"
+	"github.com/go-chi/chi/v5"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
@@ -36,6 +40,16 @@ func (p *Pages) onJob(h func(http.ResponseWriter, *http.Request, *jobPage) error
 	}
 }
 
+// jobID reads the id in the path: ours, or one such as slurm:1234, in the query's cluster if it has one.
+func (p *Pages) jobID(ctx context.Context) (int64, error) {
+	ref, _ := url.PathUnescape(chi.URLParamFromCtx(ctx, "id")) // then it names no job
+	if !strings.Contains(ref, ":") {
+		return pathID(ctx), nil
+	}
+	job, err := p.read.FindJob(ctx, auth.From(ctx), ref, read.JobFilter{Cluster: param(ctx, "cluster")})
+	return job.ID, err
+}
+
 func (p *Pages) findJob(ctx context.Context, at string) (*jobPage, error) {
 	launchID, err1 := number(ctx, "launch")
 	incidentID, err2 := number(ctx, "incident")
@@ -43,7 +57,11 @@ func (p *Pages) findJob(ctx context.Context, at string) (*jobPage, error) {
 	if err := cmp.Or(err1, err2, err3); err != nil {
 		return nil, err
 	}
-	sel, err := p.read.Select(ctx, auth.From(ctx), read.Query{JobID: pathID(ctx), LaunchID: launchID, IncidentID: incidentID})
+	id, err := p.jobID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sel, err := p.read.Select(ctx, auth.From(ctx), read.Query{JobID: id, LaunchID: launchID, IncidentID: incidentID})
 	if err != nil {
 		return nil, err
 	}
@@ -68,6 +86,16 @@ func (s *jobPage) look(ctx context.Context) (err error) {
 	s.view, err = s.View(ctx)
 	s.view.At = cmp.Or(s.view.At, time.Now())
 	return err
+}
+
+// otherCrash is the last of the job's other launches that crashed, or nil.
+func (s *jobPage) otherCrash() *api.Launch {
+	for _, launch := range slices.Backward(s.launches) {
+		if launch.Health == api.Crashed && launch.ID != s.Launch.ID {
+			return &launch
+		}
+	}
+	return nil
 }
 
 func (s *jobPage) name() string { return jobName(s.Job.Name, s.Job.ID) }

@@ -3,7 +3,6 @@ package web
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -155,14 +154,6 @@ func runTime(job api.Job) string {
 // lasted is the time from a start to its end, or until now.
 func lasted(start time.Time, end *time.Time) string {
 	return units.Span(cmp.Or(end, new(time.Now())).Sub(start))
-}
-
-// outcome is a job's state, with its exit status if that says more.
-func outcome(job api.Job) string {
-	if job.ExitCode != nil && *job.ExitCode != 0 {
-		return fmt.Sprintf("%s (status %d)", job.State, *job.ExitCode)
-	}
-	return string(job.State)
 }
 
 func ago(t time.Time) string { return lasted(t, nil) + " ago" }

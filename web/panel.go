@@ -152,7 +152,7 @@ func activity(r wire.Rank) string {
 
 // callSite is where a rank made its call or, outside MPI, its last one.
 func callSite(r wire.Rank) string {
-	place := terminal.Line(parts.Place(r.Site))
+	place := terminal.Line(r.Site.String())
 	if place != "" && r.Call == "" {
 		return "last call in " + place
 	}

@@ -39,7 +39,7 @@ func readReport(ctx context.Context, s *jobPage) (content report.Report, err err
 		return content, err
 	}
 	content = report.Report{
-		Name: s.name(), Facts: jobFacts(s), At: s.view.At,
+		Name: s.name(), Facts: jobFacts(s), At: s.view.At, Outcome: s.Outcome(s.view.Verdict),
 		Verdict: s.view.Verdict, WastedCoreHours: s.Job.WastedCoreHours, States: s.view.States,
 	}
 	out, err := s.Output(ctx, nil, "")
@@ -67,7 +67,7 @@ func jobFacts(s *jobPage) []report.Fact {
 		{Label: "Account", Value: job.Account},
 		{Label: "Cluster", Value: job.Cluster},
 		{Label: "Partition", Value: job.Partition},
-		{Label: "State", Value: outcome(job)},
+		{Label: "State", Value: job.Outcome},
 		{Label: "Requeues", Value: idText(int64(job.Attempt))},
 		{Label: "Ranks", Value: idText(int64(s.Launch.Size))},
 		{Label: "Cores", Value: idText(int64(job.Cores))},

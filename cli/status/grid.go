@@ -39,6 +39,7 @@ func markOf(state string, ranks rankset.Set) mark {
 		"lost":     {glyph: "L", colour: terminal.Red},
 		"missing":  {glyph: "_", colour: terminal.Red},
 		"exited":   {glyph: "-", colour: terminal.Faint},
+		"ended":    {glyph: "x", colour: terminal.Faint},
 		"failed":   {glyph: "!", colour: terminal.Red},
 	}
 	m := looks[state]

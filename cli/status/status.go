@@ -24,7 +24,7 @@ const (
 )
 
 func healthColour(health string) terminal.Colour {
-	colours := map[api.Health]terminal.Colour{api.OK: terminal.Green, api.Stalled: terminal.Yellow, api.Hung: terminal.Red}
+	colours := map[api.Health]terminal.Colour{api.OK: terminal.Green, api.Stalled: terminal.Yellow, api.Hung: terminal.Red, api.Crashed: terminal.Magenta}
 	return cmp.Or(colours[api.Health(health)], terminal.Faint)
 }
 
@@ -44,6 +44,8 @@ func Jobs(s terminal.Screen, jobs []api.Job, now time.Time) string {
 	for i, job := range jobs {
 		summary := terminal.Line(job.Summary)
 		switch {
+		case job.Interruption() != "" && job.Health != api.Crashed:
+			summary = terminal.Line(job.Outcome)
 		case job.Health != api.OK, job.Idle:
 		case job.Progress != nil:
 			summary = terminal.Line(job.Progress.Pace())
@@ -81,27 +83,42 @@ func runTime(job api.Job, now time.Time) string {
 	return units.Terse(cmp.Or(job.EndedAt, &now).Sub(*job.StartedAt))
 }
 
-// Job draws a job's verdict, a grid of its ranks, and what they are doing.
-func Job(s terminal.Screen, job api.Job, verdict api.Verdict, size int, states map[string]rankset.Set, now time.Time) string {
-	parts := []string{title(s, job, now), headline(s, verdict)}
-	if p := verdict.Progress; p != nil {
+// account is the paragraphs with which every view of one job begins.
+func account(s terminal.Screen, job api.Job, d api.Diagnosis, now time.Time) []string {
+	parts := []string{title(s, job, now), headline(s, d)}
+	if p := d.Progress; p != nil && d.Outcome == "" {
 		parts = append(parts, s.Paragraph(strings.TrimSuffix("Progress: "+p.Pace()+"; "+job.Outlook(p, now), "; ")+"."))
 	}
 	for _, notice := range job.Notices() {
 		parts = append(parts, s.Paragraph("Note: "+notice))
 	}
+	return parts
+}
+
+// Outcome is a sentence to follow the summary, where that does not say how the launch ended.
+func Outcome(d api.Diagnosis) string {
+	if d.Outcome == "" || d.Ending != api.CutShort && !d.Health.Alarming() {
+		return ""
+	}
+	return " Outcome: " + d.Outcome + "."
+}
+
+// Job draws a job's verdict, a grid of its ranks, and what they are doing.
+func Job(s terminal.Screen, job api.Job, d api.Diagnosis, size int, states map[string]rankset.Set, now time.Time) string {
+	parts, verdict := account(s, job, d, now), d.Verdict
 	if size > 0 {
 		parts = append(parts, grid(s, size, states, verdict.Culprits))
 	}
 	if len(verdict.Groups) > 0 {
 		parts = append(parts, groups(verdict.Groups))
 	}
+	parts = append(parts, stack(verdict)...)
 	for _, role := range verdict.Roles[:min(len(verdict.Roles), maxRoles)] {
 		if len(role.LastOutput) > 0 {
 			parts = append(parts, lastOutput(role))
 		}
 	}
-	return strings.Join(parts, "\n")
+	return strings.Join(append(parts, terminal.Line(d.URL)+"\n"), "\n")
 }
 
 func title(s terminal.Screen, job api.Job, now time.Time) string {
@@ -115,12 +132,13 @@ func title(s terminal.Screen, job api.Job, now time.Time) string {
 	case job.State == wire.Running:
 		facts = append(facts, "running for "+runTime(job, now))
 	default:
-		facts = append(facts, fmt.Sprintf("%s after %s", job.State, runTime(job, now)))
+		facts = append(facts, fmt.Sprintf("%s after %s", cmp.Or(job.Interruption(), string(job.State)), runTime(job, now)))
 	}
 	return s.Paint(terminal.Bold, terminal.Line(fmt.Sprintf("Job %d %s", job.ID, job.Name))) + "  " + terminal.Line(strings.Join(facts, ", ")) + "\n"
 }
 
-func headline(s terminal.Screen, v api.Verdict) string {
+func headline(s terminal.Screen, d api.Diagnosis) string {
+	v := d.Verdict
 	text := s.Paint(healthColour(string(v.Health)), terminal.Line(strings.ToUpper(string(v.Health))))
 	if v.Proved {
 		text += ", proved"
@@ -128,7 +146,13 @@ func headline(s terminal.Screen, v api.Verdict) string {
 	if v.Health.Alarming() {
 		text += terminal.Line(fmt.Sprintf(": %s, for %s", strings.ReplaceAll(string(v.Kind), "_", " "), units.Terse(units.Seconds(v.HeldSeconds))))
 	}
+	if v.Ending != "" && d.Outcome != "" { // "OK" would say too much of a launch that failed
+		text = s.Paint(terminal.Bold, terminal.Line(strings.ToUpper(d.Outcome[:1])+d.Outcome[1:]))
+	}
 	text += "\n" + s.Paragraph(v.Summary)
+	if v.Health.Alarming() && d.Outcome != "" {
+		text += s.Paragraph(strings.TrimSpace(Outcome(d)))
+	}
 	if v.NextStep != "" {
 		text += s.Paragraph("Next: " + v.NextStep)
 	}

@@ -23,6 +23,8 @@ const (
 	VarBusyAfter  = "RANKWATCH_BUSY_AFTER"
 	VarProgress   = "RANKWATCH_PROGRESS"
 	VarLaunch     = "RANKWATCH_LAUNCH" // set by the probe in mpirun, anew for each launch
+	VarNotice     = "RANKWATCH_NOTICE"
+	VarMail       = "RANKWATCH_MAIL"
 	VarDisable    = "RANKWATCH_DISABLE"
 )
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,11 @@ import (
 func (e Env) OptedOut() bool {
 	value := e[e.OptOutVariable()]
 	return value != "" && value != "0"
+}
+
+// TurnedOff reports whether a variable that is on by default has been given any other value.
+func (e Env) TurnedOff(name string) bool {
+	return !slices.Contains([]string{"", "on", "1", "true", "yes"}, strings.ToLower(e[name]))
 }
 
 // OptOutVariable names the variable that OptedOut goes by.
@@ -54,7 +60,7 @@ func (e Env) WithOptions(job wire.Job) wire.Job {
 	job.HungAfter, _ = e.threshold(VarHungAfter)
 	job.BusyAfter, _ = e.threshold(VarBusyAfter)
 	pattern, _ := ParseProgress(e[VarProgress])
-	job.CountsSteps = pattern != nil
+	job.CountsSteps, job.NoMail = pattern != nil, e.TurnedOff(VarMail)
 	return job
 }
 

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/node"
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
@@ -18,22 +19,25 @@ import (
 const (
 	// collectorLate is when `run` suspects that the collector has been killed.
 	collectorLate = 500 * time.Millisecond
-	// lastOutput is how long a collector needs to send what a crashed rank wrote last.
-	lastOutput = 300 * time.Millisecond
 	// stepTimeout bounds the step that collects what a failed one left.
 	stepTimeout = 10 * time.Second
 )
 
-// collectAfterFailure runs a collector on each of the job's nodes, if the scheduler can.
-// When ranks crash as they start, it kills their collector with them, and their
-// pages still hold their last output.
-func (w *watch) collectAfterFailure(ctx context.Context) {
+// CollectAfterFailure is run by a launcher of a scheduler's job as it fails. The collectors
+// may have been killed with their step, and what they had yet to send is still on the nodes.
+func CollectAfterFailure(ctx context.Context, env identity.Env) {
+	w := &watch{env: env}
+	w.job, _ = all.Job(env)
+	node.AwaitReports(env[probe.EnvDir], exitTimeout)
+	w.collectOnEachNode(ctx)
+	w.awaitCollector()
+}
+
+func (w *watch) collectOnEachNode(ctx context.Context) {
 	s, ok := all.Of(w.env)
 	if !ok {
 		return
 	}
-	// A collector that has removed its folder cannot be waited for.
-	time.Sleep(lastOutput)
 	args := s.OnEachNode(w.env)
 	if args == nil {
 		return

@@ -32,9 +32,6 @@ func (w *watch) follow(ctx context.Context, child *child) Outcome {
 		}
 	})
 	outcome := child.wait()
-	if outcome.Status != 0 && !child.signalled.Load() {
-		w.collectAfterFailure(ctx)
-	}
 	w.awaitCollector()
 	stop()
 	background.Wait()

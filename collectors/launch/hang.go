@@ -64,6 +64,7 @@ type verdict struct {
 	Culprits string     `json:"culprits"`
 	Summary  string     `json:"summary"`
 	NextStep string     `json:"next_step"`
+	URL      string     `json:"url"`
 }
 
 func (v verdict) severity() int {
@@ -108,8 +109,10 @@ func (w *watch) print(v, printed verdict) verdict {
 	switch {
 	case v.Health.Alarming() && v.key() != printed.key():
 		fmt.Fprintf(w.options.Stderr, "rankwatch: %s: %s\n", v.Health, terminal.Line(v.Summary))
-		if v.NextStep != "" {
-			fmt.Fprintf(w.options.Stderr, "rankwatch: %s\n", terminal.Line(v.NextStep))
+		for _, line := range []string{v.NextStep, v.URL} {
+			if line != "" {
+				fmt.Fprintf(w.options.Stderr, "rankwatch: %s\n", terminal.Line(line))
+			}
 		}
 	case v.Health == api.OK && printed.Health.Alarming():
 		fmt.Fprintln(w.options.Stderr, "rankwatch: the job is moving again")

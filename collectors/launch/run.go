@@ -130,6 +130,9 @@ func (w *watch) prepare(ctx context.Context) (identity.Env, error) {
 	if w.job.Scheduler == wire.NoScheduler && all.Submits(w.options.Command[0]) {
 		return exports, nil
 	}
+	if w.options.OnHang != DoNothing { // this process then tells
+		exports[identity.VarNotice] = endpoint.Off
+	}
 	w.job.Unwatched = probe.LackOfRoom(ctx, paths.Library)
 	w.link = Connect(server, w.job, w.options.Version)
 	if w.job.Unwatched == "" {

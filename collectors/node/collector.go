@@ -128,6 +128,7 @@ func (c *Collector) collect(ctx context.Context) bool {
 	for {
 		select {
 		case <-timer.C:
+		case <-c.config.Woken:
 		case <-ending:
 			ending, giveUp = nil, c.clock.read()+shutdownTimeout
 			c.quickUntil = giveUp
@@ -158,14 +159,18 @@ func (c *Collector) pass(now time.Duration) {
 	for _, l := range c.launches {
 		// A roster may have been in a batch that was discarded.
 		l.rosterStale = l.rosterStale || status.Discarded != c.discarded
-		if l.watchRings(now) {
+		if l.watchRings(now, c.symbols) {
 			c.tickQuickly(now)
 		}
 		if !l.final && now >= l.due {
 			c.sendFrame(l, now, interval)
 		}
+		if status.Failing {
+			l.giveUpReports()
+		}
 	}
 	c.followLaunchers(now, interval)
+	c.postNotices(status.Notices)
 	c.discarded = status.Discarded
 	if !status.Full {
 		c.sendOutput(now)

@@ -27,6 +27,8 @@ type Config struct {
 	KilledWithRanks bool
 	// OutputOff keeps all output on the node, whatever the ranks' variables say.
 	OutputOff bool
+	// Woken has a value when a forwarder has news that cannot wait.
+	Woken <-chan os.Signal
 }
 
 // Configure reads a collector's settings from the environment of the rank that started it.

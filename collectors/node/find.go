@@ -90,7 +90,7 @@ func (c *Collector) takePage(page *page, now time.Duration) {
 	}
 	// One process after another may claim a rank, under a script that has no probe.
 	old := c.rankAt(place)
-	if !placed || old != nil && old.page != nil && !old.drained() {
+	if !placed || info.Fate.IsCopy && !page.Finished() || old != nil && old.page != nil && !old.drained() {
 		c.folder.pending = true
 		page.close()
 		return

@@ -12,6 +12,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/redact"
 	"github.com/rankwatch/rankwatch/collectors/spool"
 	"github.com/rankwatch/rankwatch/collectors/steps"
+	"github.com/rankwatch/rankwatch/collectors/symbols"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -35,12 +36,14 @@ type launch struct {
 	progress  *regexp.Regexp
 	program   string
 	launchers launchers
+	noticed   bool // the server's notice has been dealt with
 	spawns    bool // it was spawned, or has spawned another
 
 	ranks       []*rank // in rising order
 	joined      time.Duration
 	due         time.Duration
-	roster      wire.Roster // as last sent
+	sampledAt   time.Duration // on the node's clock
+	roster      wire.Roster   // as last sent
 	rosterStale bool
 
 	final   bool
@@ -78,26 +81,28 @@ func (l *launch) add(r *rank, now time.Duration) {
 }
 
 // watchRings reads the state of the rings. It brings the next frame forward
-// when all ranks have ended, and reports whether that has just happened.
-func (l *launch) watchRings(now time.Duration) bool {
-	ended, changed := true, false
+// when all ranks have ended or one has died, and reports whether that has just happened.
+func (l *launch) watchRings(now time.Duration, table *symbols.Table) bool {
+	ended, changed, died := true, false, false
 	for _, r := range l.ranks {
 		r.readRings()
+		died = r.noticeDeath(now, table) || died
 		r.takePeek(now)
 		r.noteLoop()
 		changed = r.noticeEnd() || changed
 		ended = ended && r.ended
 	}
-	if ended && changed {
+	if died || ended && changed {
 		l.due = now
+		return true
 	}
-	return ended && changed
+	return false
 }
 
 func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
-	at := spool.Now()
+	l.sampledAt = spool.Now()
 	for _, r := range l.ranks {
-		r.sample(now, l.size, c.sites)
+		r.sample(now, l.sampledAt, l.size, c.sites)
 		r.askPeek(c.symbols)
 		l.learnFrom(r)
 	}
@@ -125,8 +130,7 @@ func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 	} else if l.final {
 		l.launchers.close()
 	}
-	frame := c.frameOf(l, interval)
-	frame.At = at
+	frame := c.frameOf(l, l.sampledAt, interval)
 
 	part := wire.Batch{Frames: []wire.Frame{frame}}
 	if roster := l.makeRoster(); l.rosterStale || !sameRoster(roster, l.roster) {
@@ -134,7 +138,11 @@ func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 	}
 	if len(l.ranks) > 0 || frame.Seq > 1 {
 		l.unsafe.Add(1)
-		c.spool.Add(part, func() { l.unsafe.Add(-1) })
+		report := l.reportDeaths(now)
+		c.spool.Add(part, func() {
+			report()
+			l.unsafe.Add(-1)
+		})
 	}
 }
 
@@ -172,8 +180,8 @@ func (l *launch) assignNumbers() {
 // schedule decides when the next frame is due, or that there is none.
 func (l *launch) schedule(now, interval time.Duration) {
 	l.due = now + interval
-	moreToCome := len(l.ranks) > 0 && len(l.ranks) < l.localSize && now < l.joined+lateRankTimeout
-	if !moreToCome && l.all(func(r *rank) bool { return r.beat.State.Gone() && r.outputEnded() }) {
+	moreToCome := len(l.ranks) > 0 && len(l.ranks) < l.localSize && now < l.joined+lateRankTimeout && !l.ranks[0].info.Fate.IsCopy
+	if !moreToCome && l.all(func(r *rank) bool { return r.beat.State.Gone() && r.outputEnded() && r.settled(now) }) {
 		l.final, l.finalAt = true, now
 	}
 }
@@ -184,7 +192,7 @@ func (l *launch) releaseEarlyRanks() {
 		return
 	}
 	for _, r := range l.ranks {
-		if r.info.Lingering && !r.finished {
+		if r.info.Lingering && !r.finished && !r.owesReport() {
 			_ = r.page.Release() // it does not wait for long
 		}
 	}

@@ -175,7 +175,7 @@ func (c *Collector) followLaunchers(now, interval time.Duration) {
 		if gone || now >= max(l.due, l.finalAt+launcherLate) {
 			l.describeLaunchers(!gone, now)
 			l.due = now + interval
-			frame := c.frameOf(l, interval)
+			frame := c.frameOf(l, spool.Now(), interval)
 			frame.Final = gone
 			c.spool.Add(wire.Batch{Frames: []wire.Frame{frame}}, nil)
 		}
@@ -194,11 +194,18 @@ func (a *launchers) close() {
 	}
 }
 
-func (c *Collector) frameOf(l *launch, interval time.Duration) wire.Frame {
+// frameOf makes a frame of the last heartbeats, at a time on the node's clock.
+func (c *Collector) frameOf(l *launch, at, interval time.Duration) wire.Frame {
 	c.sequences[l.key]++
-	frame := wire.Frame{Launch: l.key, Seq: c.sequences[l.key], At: spool.Now(), Interval: interval, Final: l.final}
+	frame := wire.Frame{Launch: l.key, Seq: c.sequences[l.key], At: at, Interval: interval, Final: l.final}
 	for _, r := range l.ranks {
-		frame.Ranks = append(frame.Ranks, r.beat)
+		beat := r.beat
+		if beat.Detail != nil && beat.Detail.Death != nil {
+			detail, death := *beat.Detail, *beat.Detail.Death
+			death.Ago += at - l.sampledAt
+			beat.Detail, detail.Death = &detail, &death
+		}
+		frame.Ranks = append(frame.Ranks, beat)
 	}
 	return frame
 }

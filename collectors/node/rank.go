@@ -29,6 +29,7 @@ type rank struct {
 	streams [2]stream
 	beat    wire.Rank // the latest
 	saveAt  time.Duration
+	death   death
 
 	steps *steps.Finder
 	peek  peek
@@ -87,8 +88,9 @@ func (r *rank) noticeEnd() bool {
 	return r.ended
 }
 
-// sample makes the rank's next heartbeat. size is the launcher's count of ranks.
-func (r *rank) sample(now time.Duration, size int, sites *symbols.Sites) {
+// sample makes the rank's next heartbeat. at is now on the node's clock, and size the
+// launcher's count of ranks.
+func (r *rank) sample(now, at time.Duration, size int, sites *symbols.Sites) {
 	snapshot, seen := r.snapshot(now, size, sites)
 	hints := r.calls.observe(snapshot, now)
 	hints.OutsideMPI = hints.OutsideMPI && seen
@@ -121,6 +123,7 @@ func (r *rank) sample(now time.Duration, size int, sites *symbols.Sites) {
 	if beat.Counter = r.counter(now); beat.Detail != nil {
 		beat.Detail.Loop = r.describeLoop(sites)
 	}
+	r.describeDeath(&beat, snapshot.Threads, at)
 	r.beat = beat
 	r.saveWait(now)
 }

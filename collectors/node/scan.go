@@ -201,3 +201,23 @@ func IsLauncher(pid int) bool {
 	stat, err := proc.ReadStat(pid)
 	return err == nil && identity.IsLauncher(stat.Name)
 }
+
+// AwaitReports waits until no forwarder on this node has a dead rank of the job that is yet
+// to be reported. A collector that has removed its folder cannot be waited for otherwise.
+func AwaitReports(dir string, timeout time.Duration) {
+	deadline := time.Now().Add(timeout)
+	pids, _ := proc.PIDs() // with no /proc there is nothing to find
+	for _, pid := range pids {
+		if !strings.Contains(proc.DescriptorTarget(pid, forwarderPage), "/"+filepath.Base(dir)+"/") {
+			continue
+		}
+		page, err := probe.Open(fmt.Sprintf("/proc/%d/fd/%d", pid, forwarderPage))
+		if err != nil {
+			continue
+		}
+		for page.AwaitsReport() && time.Now().Before(deadline) {
+			time.Sleep(quickTick)
+		}
+		_ = page.Close() // nothing was written
+	}
+}

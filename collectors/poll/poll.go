@@ -99,7 +99,7 @@ func (p *Poller) Once(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	finished, unread := p.scheduler.Finished() // without them, jobs still end
+	finished, unread := p.scheduler.Finished(ctx) // without them, jobs still end
 	receipt, err := p.report(ctx, p.tracker.observe(listed, finished, time.Now()))
 	if err != nil {
 		return err
@@ -109,6 +109,15 @@ func (p *Poller) Once(ctx context.Context) (err error) {
 	troubles := []error{unread}
 	for _, reason := range receipt.Refused {
 		troubles = append(troubles, errors.New(reason))
+	}
+	for _, id := range receipt.AddressesWanted {
+		if job, listed := p.tracker.latest(id); listed {
+			to, err := p.scheduler.MailTo(ctx, id)
+			job.MailTo, troubles = &to, append(troubles, err)
+			if err == nil {
+				p.tracker.sendAgain(job)
+			}
+		}
 	}
 	for _, order := range receipt.Actions {
 		troubles = append(troubles, p.obey(ctx, order))

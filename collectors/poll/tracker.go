@@ -56,3 +56,16 @@ func (t *tracker) observe(listed, finished []wire.Record, now time.Time) []wire.
 
 // delivered says that the server has all that observe returned.
 func (t *tracker) delivered() { t.unsent = nil }
+
+// latest returns the last listing's record of a job.
+func (t *tracker) latest(id string) (wire.Record, bool) {
+	for key, job := range t.last {
+		if key.id == id {
+			return job, true
+		}
+	}
+	return wire.Record{}, false
+}
+
+// sendAgain puts a record before the next listing's.
+func (t *tracker) sendAgain(job wire.Record) { t.unsent = append(t.unsent, job) }

@@ -27,7 +27,7 @@ func (t *tables) thread(raw *layout.Thread, full bool) Thread {
 		// One name for the whole run, even if it takes turns between several calls.
 		call, polling = callAt(raw.PollCall), raw.PollCall != 0
 	}
-	thread.TID, thread.OnFiles = raw.TID, call.OnFiles
+	thread.TID, thread.OnFiles, thread.LastCall = raw.TID, call.OnFiles, callAt(raw.LastCall).Name
 	thread.Call, thread.Kind, thread.Polling = call.Name, call.Kind, polling
 	if raw.Comm != 0 {
 		thread.Comm, thread.Position = wire.CommID(raw.Comm), raw.Position

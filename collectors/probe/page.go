@@ -89,6 +89,10 @@ type Info struct {
 	// Released says that a collector has reported all there is to say of the rank.
 	Released bool
 
+	Fate Fate
+	// Noticed says that a collector has told of a hang in the rank's stderr.
+	Noticed bool
+
 	// ForwarderPID and RelayPID are 0 if there is none.
 	ForwarderPID, RelayPID int
 }
@@ -175,6 +179,7 @@ func (p *Page) write(offset int64, data ...byte) error {
 type header struct {
 	layout.Header
 	layout.Annex
+	Fate layout.Fate
 }
 
 func (h *header) writers() []layout.Process {
@@ -187,7 +192,9 @@ func (p *Page) header() (*header, error) {
 }
 
 func (p *Page) readHeader(header *header) error {
-	if err := cmp.Or(read(p.file, 0, unsafe.Slice(&header.Header, 1)), read(p.file, layout.AnnexOffset, unsafe.Slice(&header.Annex, 1))); err != nil {
+	err := cmp.Or(read(p.file, 0, unsafe.Slice(&header.Header, 1)), read(p.file, layout.AnnexOffset, unsafe.Slice(&header.Annex, 1)),
+		read(p.file, layout.FateOffset, unsafe.Slice(&header.Fate, 1)))
+	if err != nil {
 		return err
 	}
 	if header.Magic != layout.Magic || header.Phase > uint32(wire.Unseen) {
@@ -221,6 +228,8 @@ func infoOf(header *header) Info {
 		Lingering:    header.Lingering != 0,
 		Released:     header.Released != 0,
 		ForwarderPID: int(header.Forwarder.PID),
+		Fate:         fateOf(&header.Fate),
+		Noticed:      header.Fate.Noticed != 0,
 	}
 	if header.Rank >= 0 && header.Rank < header.Size {
 		info.Rank, info.Size = int(header.Rank), int(header.Size)

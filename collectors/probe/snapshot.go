@@ -32,6 +32,8 @@ type Thread struct {
 	wire.Thread
 	// ReturnAddress is the call site of Call, or else of the last call.
 	ReturnAddress uint64
+	// LastCall is the call that was made there.
+	LastCall string
 	// Changes rises when the thread enters or leaves a blocking call, starts an
 	// operation or polls with success. While it is equal, the thread stands still.
 	Changes uint64

@@ -45,7 +45,9 @@ type Client interface {
 	Cluster(context.Context) (string, error)
 	// Jobs lists all jobs. Finished adds ends that Jobs never shows, each once.
 	Jobs(context.Context) ([]wire.Record, error)
-	Finished() ([]wire.Record, error)
+	Finished(context.Context) ([]wire.Record, error)
+	// MailTo returns the addresses that a job has given, with commas between.
+	MailTo(ctx context.Context, id string) (string, error)
 	Act(context.Context, wire.Action, wire.Record) error
 }
 

@@ -118,7 +118,9 @@ func (s *Spool) attempt(ctx context.Context, link *uplink.Link, p *parcel, encod
 	ack, err := send(ctx, link, encoded)
 	switch {
 	case err == nil:
-		s.remove(p, func(status *Status) { status.Reached, status.Failing, status.Interval = true, false, ack.Interval })
+		s.remove(p, func(status *Status) {
+			status.Reached, status.Failing, status.Interval, status.Notices = true, false, ack.Interval, ack.Notices
+		})
 	case hopeless(err):
 		s.remove(p, func(status *Status) { status.Discarded++ })
 	default:

@@ -74,6 +74,7 @@ type Status struct {
 	Discarded int
 	// Interval is the server's latest wish; see wire.Ack.
 	Interval time.Duration
+	Notices  []wire.Notice // of its latest answer
 }
 
 // Now reads the collector's clock. It counts from the node's boot, so a batch

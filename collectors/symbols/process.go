@@ -45,6 +45,9 @@ func (t *Table) Process(pid int) (*Process, error) {
 	return &Process{table: t, pid: pid, code: parseMaps(text)}, nil
 }
 
+// Remembered is a process that has gone, by the executable lines of its mappings.
+func (t *Table) Remembered(maps []byte) *Process { return &Process{table: t, code: parseMaps(maps)} }
+
 func parseMaps(text []byte) []mapping {
 	var code []mapping
 	var head []byte // the addresses of the latest mapping of a file's start

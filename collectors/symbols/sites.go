@@ -73,7 +73,7 @@ func (s *Sites) Lookup(pid int, returnAddress uint64) wire.Site {
 func (s *Sites) resolve(at place) wire.Site {
 	var site wire.Site
 	if process, err := s.table.Process(at.pid); err == nil {
-		site = process.callSite(at.address)
+		site = process.CallSite(at.address)
 	}
 	s.table.Trim()
 
@@ -94,14 +94,20 @@ func (s *Sites) Forget(pid int) {
 	maps.DeleteFunc(s.known, func(at place, _ wire.Site) bool { return at.pid == pid })
 }
 
-func (p *Process) callSite(returnAddress uint64) wire.Site {
-	module, bias := p.Find(returnAddress - 1)
+// CallSite names the call that returns to an address.
+func (p *Process) CallSite(returnAddress uint64) wire.Site {
+	return p.site(returnAddress-1, returnAddress)
+}
+
+// site names code that has no symbol by the offset of the second address.
+func (p *Process) site(address, shown uint64) wire.Site {
+	module, bias := p.Find(address)
 	if module == nil {
 		return wire.Site{}
 	}
-	site := module.Site(returnAddress - 1 - bias)
+	site := module.Site(address - bias)
 	if site.Function == "" {
-		site.Function = fmt.Sprintf("%s+%#x", module.Name(), returnAddress-bias)
+		site.Function = fmt.Sprintf("%s+%#x", module.Name(), shown-bias)
 	}
 	return site
 }

@@ -81,6 +81,9 @@ func openMapped(pid int, m *mapping) *os.File {
 	if !strings.HasPrefix(m.file.path, "/") {
 		return nil
 	}
+	if pid == 0 {
+		return openSame(m)
+	}
 	if !m.deleted() {
 		// Through its root, since the process may be in a container.
 		if file := openRegular(fmt.Sprintf("/proc/%d/root%s", pid, m.file.path)); file != nil {
@@ -92,6 +95,15 @@ func openMapped(pid int, m *mapping) *os.File {
 		return openRegular(exe)
 	}
 	return openRegular(fmt.Sprintf("/proc/%d/map_files/%x-%x", pid, m.start, m.end))
+}
+
+// openSame is for a process that has gone. Its path may name another file here, or by now.
+func openSame(m *mapping) *os.File {
+	var info syscall.Stat_t
+	if syscall.Stat(m.path(), &info) != nil || info.Ino != m.file.inode {
+		return nil
+	}
+	return openRegular(m.path())
 }
 
 // openRegular opens nothing but a regular file: a device or a pipe could block or act.

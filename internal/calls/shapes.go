@@ -96,7 +96,7 @@ func shapes() map[string]Shape {
 		},
 		"finalize":  {Kind: wire.Finalize, Before: "begin_finalize(thread, call);", After: "end_finalize();"},
 		"type_free": {Always: "forget_handles();"},
-		"abort":     {Always: "pass_on_last_words();"},
+		"abort":     {Always: "begin_abort(site, $code);"},
 		// resolve notes the first use of these, whether from C or from Fortran.
 		"new_callback": {Registers: true},
 		"new_handler":  {Registers: true, Always: "handler = watched_handler(handler);"},

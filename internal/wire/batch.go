@@ -21,6 +21,16 @@ type Batch struct {
 type Ack struct {
 	// Interval, when not zero, asks the collector to beat no faster than this.
 	Interval time.Duration `json:"interval_ns,omitempty"`
+	// Notices are repeated for as long as they hold.
+	Notices []Notice `json:"notices,omitempty"`
+}
+
+// Notice is what the owner of a launch that is proved to hang is to read in its stderr.
+type Notice struct {
+	Launch string `json:"launch"`
+	// Rank picks the one node that writes it.
+	Rank  int32    `json:"rank"`
+	Lines []string `json:"lines"`
 }
 
 // Source says where a launch's MPI detail comes from.

@@ -200,6 +200,41 @@ var extraColumns = []column[rankDetail]{
 		func(d *decoder) *[]Relative { return &d.left.relatives }),
 }
 
+var siteColumns = []column[Site]{
+	text(func(s *Site) *string { return &s.Function }),
+	text(func(s *Site) *string { return &s.File }),
+	number(func(s *Site) *int32 { return &s.Line }),
+}
+
+type rankDeath struct {
+	index  int
+	micros int64 // of Ago
+	Death
+}
+
+var deathColumns = []column[rankDeath]{
+	number(func(r *rankDeath) *int { return &r.index }),
+	number(func(r *rankDeath) *int64 { return &r.micros }),
+	number(func(r *rankDeath) *Cause { return &r.Cause }),
+	number(func(r *rankDeath) *EndedBy { return &r.EndedBy }),
+	number(func(r *rankDeath) *int32 { return &r.Code }),
+	number(func(r *rankDeath) *uint8 { return &r.Signal }),
+	flag(func(r *rankDeath) *bool { return &r.LinksMPI }),
+	number(func(r *rankDeath) *uint32 { return &r.MemoryMiB }),
+	number(func(r *rankDeath) *uint32 { return &r.LimitMiB }),
+	text(func(r *rankDeath) *string { return &r.LastCall }),
+	text(func(r *rankDeath) *string { return &r.LastSite.Function }),
+	text(func(r *rankDeath) *string { return &r.LastSite.File }),
+	number(func(r *rankDeath) *int32 { return &r.LastSite.Line }),
+	flag(func(r *rankDeath) *bool { return &r.Inside }),
+	text(func(r *rankDeath) *string { return &r.Site.Function }),
+	text(func(r *rankDeath) *string { return &r.Site.File }),
+	number(func(r *rankDeath) *int32 { return &r.Site.Line }),
+	text(func(r *rankDeath) *string { return &r.Exception }),
+	list("frames of a backtrace", func(r *rankDeath) *[]Site { return &r.Stack },
+		func(d *decoder) *[]Site { return &d.left.frames }),
+}
+
 // chunkRow is a Chunk whose data follows the table.
 type chunkRow struct {
 	Chunk

@@ -49,6 +49,9 @@ type Detail struct {
 	// Unstarted are persistent requests that were never started.
 	Unstarted []Op
 	Relatives []Relative
+
+	// Death is there whether or not Full is set.
+	Death *Death
 }
 
 // Overflow is a set of limits on what is recorded of a rank.

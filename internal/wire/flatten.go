@@ -16,12 +16,15 @@ type detailTables struct {
 	relatives        []Relative
 	extras           []rankDetail
 
+	frames []Site
+	deaths []rankDeath
+
 	recentCounts []int64 // by row of comms, for the encoder
 }
 
 func (t *detailTables) rows() int {
 	return len(t.steps) + len(t.comms) + len(t.awaited) + len(t.threads) + len(t.pending) + len(t.traffic) + len(t.details) +
-		len(t.loops) + len(t.unstarted) + len(t.relatives) + len(t.extras)
+		len(t.loops) + len(t.unstarted) + len(t.relatives) + len(t.extras) + len(t.frames) + len(t.deaths)
 }
 
 // packDetails returns nil if no rank has a Detail. It cuts lists until they fit
@@ -51,7 +54,12 @@ func packDetails(ranks []Rank, rows int, spent *budget) ([]byte, error) {
 	out = appendTable(out, e, opColumns, t.loops, 1)
 	out = appendTable(out, e, opColumns, t.unstarted, 1)
 	out = appendTable(out, e, relativeColumns, t.relatives, 1)
-	return e.block(appendTable(out, e, extraColumns, t.extras, 1)), nil
+	out = appendTable(out, e, extraColumns, t.extras, 1)
+	if len(t.deaths) > 0 {
+		out = appendTable(out, e, siteColumns, t.frames, 1)
+		out = appendTable(out, e, deathColumns, t.deaths, 1)
+	}
+	return e.block(out), nil
 }
 
 func flatten(ranks []Rank, longest int) *detailTables {
@@ -93,6 +101,11 @@ func (t *detailTables) addExtras(d rankDetail, longest int) {
 	cut(&d.Loop, longest, new(bool))
 	cut(&d.Unstarted, longest, new(bool))
 	cut(&d.Relatives, longest, new(bool))
+	if d.Death != nil {
+		row := rankDeath{d.index, d.Death.Ago.Microseconds(), *d.Death}
+		cut(&row.Stack, min(longest, MaxDeathFrames), new(bool))
+		t.frames, t.deaths = append(t.frames, row.Stack...), append(t.deaths, row)
+	}
 	if len(d.Loop)+len(d.Unstarted)+len(d.Relatives) > 0 {
 		t.loops, t.unstarted = append(t.loops, d.Loop...), append(t.unstarted, d.Unstarted...)
 		t.relatives, t.extras = append(t.relatives, d.Relatives...), append(t.extras, d)

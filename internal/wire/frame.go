@@ -1,6 +1,10 @@
 package wire
 
-import "time"
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
 
 // Frame is one sample of one launch's ranks on one node. It stands alone: the
 // collector does all remembering, and reports how long things have lasted.
@@ -139,4 +143,16 @@ type Site struct {
 	Function string `json:"function,omitempty"` // or "module+0x1f2e" with no symbols
 	File     string `json:"file,omitempty"`
 	Line     int32  `json:"line,omitempty"`
+}
+
+// String is "solve at solver.f90:88", or as much of that as is known.
+func (s Site) String() string {
+	source := s.File
+	if s.Line != 0 {
+		source = fmt.Sprintf("%s:%d", s.File, s.Line)
+	}
+	if s.File == "" || s.Function == "" {
+		return cmp.Or(s.Function, source)
+	}
+	return s.Function + " at " + source
 }

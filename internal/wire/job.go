@@ -26,6 +26,17 @@ const (
 // Over reports whether the state is final.
 func (s JobState) Over() bool { return s != Pending && s != Running && s != Suspended }
 
+// EndReason is why a scheduler ended a job, where the state does not say.
+type EndReason string
+
+// The reasons.
+const (
+	TimeLimit   EndReason = "time_limit"
+	MemoryLimit EndReason = "out_of_memory"
+	NodeFailure EndReason = "node_failure"
+	Preempted   EndReason = "preempted"
+)
+
 // Job is what a process inside a job can tell about that job.
 type Job struct {
 	Cluster   string    `json:"cluster"`
@@ -55,6 +66,8 @@ type Job struct {
 	BusyAfter  time.Duration `json:"busy_after_ns,omitempty"`
 	// CountsSteps says that it has given a pattern for its steps.
 	CountsSteps bool `json:"counts_steps,omitempty"`
+	// NoMail says that its owner wants no mail about it.
+	NoMail bool `json:"no_mail,omitempty"`
 	// Ignored says which of the job's own settings could not be read.
 	Ignored string `json:"ignored,omitempty"`
 	// Unwatched says why no ranks will report. It is a clause, with no full stop.
@@ -98,4 +111,7 @@ type Record struct {
 	StartedAt   time.Time `json:"started_at,omitzero"`
 	EndedAt     time.Time `json:"ended_at,omitzero"`
 	ExitCode    *int      `json:"exit_code,omitempty"`
+	EndReason   EndReason `json:"end_reason,omitempty" enum:"time_limit,out_of_memory,node_failure,preempted"`
+	CancelledBy string    `json:"cancelled_by,omitempty" doc:"The user who cancelled it."`
+	MailTo      *string   `json:"mail_to,omitempty" doc:"The addresses that the job has given, with commas between; empty if none."`
 }

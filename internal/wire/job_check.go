@@ -55,6 +55,8 @@ func (r Record) Check(schedulers []string) error {
 		return err
 	case !r.State.Known():
 		return fmt.Errorf("state %.40q is not a job's state", r.State)
+	case !slices.Contains([]EndReason{"", TimeLimit, MemoryLimit, NodeFailure, Preempted}, r.EndReason):
+		return fmt.Errorf("end_reason %.40q is not time_limit, out_of_memory, node_failure or preempted", r.EndReason)
 	case !r.EndedAt.IsZero() && r.EndedAt.Before(r.StartedAt):
 		return errors.New("ended_at is before started_at")
 	}

@@ -13,8 +13,9 @@ type Listing struct {
 // Receipt answers a Listing.
 type Receipt struct {
 	// Refused says why some jobs were left out; the rest were stored.
-	Refused []string      `json:"refused,omitempty"`
-	Actions []ActionOrder `json:"actions,omitempty"`
+	Refused         []string      `json:"refused,omitempty"`
+	Actions         []ActionOrder `json:"actions,omitempty"`
+	AddressesWanted []string      `json:"addresses_wanted,omitempty" doc:"The jobs whose mail_to the next listing should have."`
 }
 
 // Action is what the policy does to a hung job.

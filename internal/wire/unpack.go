@@ -1,6 +1,9 @@
 package wire
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // UnpackRanks opens the two blocks of a PackedFrame. With no details, each
 // rank's Detail is nil. It also returns how many rows they held, as MaxRows counts them.
@@ -79,6 +82,9 @@ func (d *decoder) readDetails() {
 	if len(d.data) > 0 {
 		d.readExtras()
 	}
+	if len(d.data) > 0 {
+		d.readDeaths()
+	}
 }
 
 func (d *decoder) readExtras() {
@@ -90,11 +96,28 @@ func (d *decoder) readExtras() {
 	t.extras = readTable(d, "extra details", MaxNodeRanks, extraColumns, t.extras)
 	for i := range t.extras {
 		row := &t.extras[i]
-		if row.index < 0 || row.index >= len(d.ranks) || d.ranks[row.index].Detail == nil {
-			d.fail(fmt.Errorf("index %d of extra details points at no rank with a detail", row.index))
-			return
-		}
-		detail := d.ranks[row.index].Detail
+		detail := d.detailAt(row.index, "extra details")
 		detail.Loop, detail.Unstarted, detail.Relatives = row.Loop, row.Unstarted, row.Relatives
 	}
+}
+
+func (d *decoder) readDeaths() {
+	t := &d.tables
+	t.frames = readTable(d, "frames of backtraces", MaxRows, siteColumns, t.frames)
+	d.left.frames = t.frames
+	t.deaths = readTable(d, "deaths", MaxNodeRanks, deathColumns, t.deaths)
+	for i := range t.deaths {
+		row := &t.deaths[i]
+		row.Ago, row.Stack = time.Duration(row.micros)*time.Microsecond, row.Stack[:min(len(row.Stack), MaxDeathFrames)]
+		d.detailAt(row.index, "deaths").Death = &row.Death
+	}
+}
+
+// detailAt returns one that belongs to no rank if it fails.
+func (d *decoder) detailAt(index int, table string) *Detail {
+	if index < 0 || index >= len(d.ranks) || d.ranks[index].Detail == nil {
+		d.fail(fmt.Errorf("index %d of %s points at no rank with a detail", index, table))
+		return &Detail{}
+	}
+	return d.ranks[index].Detail
 }

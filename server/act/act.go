@@ -96,6 +96,9 @@ func (p Poller) Report(ctx context.Context, listing wire.Listing) (receipt wire.
 	if receipt.Refused, err = jobs.Reconcile(ctx, p.actor.db, listing); err != nil {
 		return receipt, jobs.Blame(err, http.StatusUnprocessableEntity)
 	}
+	if receipt.AddressesWanted, err = jobs.AddressesWanted(ctx, p.actor.db, listing); err != nil {
+		return receipt, err
+	}
 	if receipt.Actions, err = p.actor.policy.TakeOrders(ctx, p.name, listing); err != nil {
 		return receipt, fmt.Errorf("take the orders for %s: %w", listing.Cluster, err)
 	}

@@ -27,7 +27,12 @@ func (s *snapshot) diagnose() *Diagnosis {
 		s.markHeld(d.States)
 	}
 	s.markSilent(d.States, d.Culprits)
+	markEnds(d)
 	d.Waiting, d.Groups, d.Findings, d.Settling = s.waiting(), s.groups(d.States, d.Culprits), s.findings(), s.settling()
+	if s.End != nil && (!s.End.Presumed || d.Health == api.Crashed) {
+		s.forgetWaits(d)
+	}
+	d.Dying = d.Health != api.Crashed && !s.where(func(r *rank) bool { return r.died && r.manner() != done }).Empty()
 	return d
 }
 
@@ -39,18 +44,19 @@ func (s *snapshot) decide() *Diagnosis {
 	switch {
 	case len(s.Nodes) == 0 || len(s.ranks) == 0:
 		return unknown(NoRanks{})
+	case s.End != nil:
+		return s.postMortem()
 	case remaining.Empty():
 		if d := s.stuckLauncher(); d != nil {
 			return d
 		}
-		failed := s.where(func(r *rank) bool { return s.stateOf(r) == api.Failed })
-		return &Diagnosis{Health: api.OK, Evidence: Ended{s.roles(failed)}}
+		return s.postMortem()
 	case s.Suspended:
 		return unknown(Suspended{})
 	case heard.Empty():
 		return unknown(unheard)
 	}
-	if d := s.looksSuspended(); d != nil {
+	if d := cmp.Or(s.dying(), s.looksSuspended()); d != nil {
 		return d
 	}
 	if d := s.proof(); d != nil {

@@ -6,7 +6,7 @@
 // is held up, and the culprits are where its waits end (blame.go). The graph is
 // built from certain facts alone for a proof (proof.go), and otherwise from all
 // that is suspected. How long a suspicion must last depends on what the awaited
-// ranks are doing (patience.go).
+// ranks are doing (patience.go). A launch that has ended gets a post-mortem (postmortem.go).
 //
 // A new kind of verdict is a type in evidence.go, and a check in snapshot.decide
 // that returns it.
@@ -53,6 +53,10 @@ type Diagnosis struct {
 	Edges         []api.Edge
 	Findings      Findings
 
+	// Dying is set if ranks have died, and it is too soon for a post-mortem.
+	Dying bool
+
+	ended    rankset.Set // the ranks whose state is api.Ended
 	snapshot *snapshot
 }
 

@@ -7,11 +7,14 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// Evidence is what a diagnosis rests on: one of the types below.
+// Evidence is what a diagnosis rests on: one of the types below, or in postmortem.go.
 type Evidence interface{ evidence() }
 
 func (NoRanks) evidence()        {}
 func (Ended) evidence()          {}
+func (Crash) evidence()          {}
+func (Dying) evidence()          {}
+func (Starved) evidence()        {}
 func (Suspended) evidence()      {}
 func (Unheard) evidence()        {}
 func (Healthy) evidence()        {}
@@ -31,9 +34,6 @@ func (Joined) evidence()         {}
 
 // NoRanks is a launch of which no rank has reported.
 type NoRanks struct{}
-
-// Ended is a launch whose ranks have all gone.
-type Ended struct{ Failed []Role }
 
 // Suspended is a job that its scheduler says is suspended, unless a field says why it looks so.
 type Suspended struct {

@@ -53,8 +53,10 @@ func (r *rank) groupKey(state api.RankState) groupKey {
 	key := groupKey{state: state}
 	switch {
 	case state == api.Missing || state == api.Lost:
-	case r.state.Gone():
-		key.exit = r.Exit
+	case state == api.Ended:
+	case r.state.Gone() || state == api.Failed:
+		death := r.death()
+		key.exit, key.call, key.site = r.Exit, string(death.How), death.Site
 	case r.inCall():
 		key.call, key.site = r.activity.Call, r.activity.Site
 		// Ranks that are just passing through are all at different positions.
@@ -87,11 +89,14 @@ func (s *snapshot) groups(states []api.RankState, culprits rankset.Set) []api.Gr
 			if n, known = index[key]; !known {
 				n, index[key] = len(groups), len(groups)
 				g := api.Group{State: key.state, Call: key.call, Comm: r.commName(key.comm), Position: key.position, Site: key.site}
+				if key.state == api.Failed || key.state == api.Exited {
+					g.Call = ""
+				}
 				groups, keys = append(groups, g), append(keys, key)
 			}
 		}
 		groups[n].Ranks.AddRange(r.first, r.last)
-		if r.Rank != nil {
+		if r.Rank != nil && key.state != api.Ended {
 			groups[n].Seconds = max(groups[n].Seconds, r.still.Seconds())
 		}
 	}

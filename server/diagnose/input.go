@@ -26,6 +26,22 @@ type Launch struct {
 	Differences []stacktree.Difference
 	// Others are the job's other live launches. They matter only if NeedsOthers.
 	Others []Launch
+	// Scheduled is set if a scheduler will say how its job ends.
+	Scheduled bool
+	// End is nil unless the launch is over, whatever its frames say.
+	End *End
+}
+
+// End is how a launch's job stood when the launch was over.
+type End struct {
+	Presumed bool // from silence alone
+	State    wire.JobState
+	Reason   wire.EndReason
+}
+
+// interrupted reports whether the job was ended from outside. The end may be nil.
+func (e *End) interrupted() bool {
+	return e != nil && (e.State == wire.Cancelled || e.Reason != "" && e.Reason != wire.MemoryLimit)
 }
 
 // Node is one node's part of a launch.

@@ -35,7 +35,7 @@ func (s *snapshot) findRanges() {
 	for i := len(s.ranks) - 1; i >= 0; i-- {
 		r := &s.ranks[i]
 		r.rangeEnd = int32(i)
-		if next != nil && r.waits && !r.sideBusy && r.activity == next.activity && r.awaits == next.awaits && r.status == next.status {
+		if next != nil && r.waits && !r.sideBusy && !r.died && r.activity == next.activity && r.awaits == next.awaits && r.status == next.status {
 			r.rangeEnd = next.rangeEnd
 		}
 		next = r

@@ -67,6 +67,7 @@ type status struct {
 	crashed           bool
 	worksBetweenPolls bool
 	countsSteps       bool
+	died              bool // it has a wire.Death, though it may not have gone yet
 	overflow          wire.Overflow
 }
 
@@ -222,6 +223,7 @@ func (r *rank) classify() {
 	}
 	if r.Detail != nil {
 		r.recovers, r.revocable, r.overflow = r.Detail.Recovers, r.Detail.Revocable, r.Detail.Overflow
+		r.died = r.Detail.Death != nil
 	}
 	gone, stopped := r.state.Gone(), r.state == wire.ProcStopped
 	r.visible = r.freshness == fresh && (r.phase != wire.Unseen || gone || stopped)

@@ -9,7 +9,7 @@ import (
 
 // displayPriority orders the states by how much each is worth showing in a cell that
 // stands for many ranks.
-var displayPriority = [...]uint8{api.Exited: 0, api.Idle: 0, api.Running: 1, api.Starting: 2, api.Waiting: 3, api.Stuck: 4, api.Missing: 5, api.Lost: 6, api.Silent: 7, api.Stopped: 8, api.Failed: 9}
+var displayPriority = [...]uint8{api.Exited: 0, api.Idle: 0, api.Ended: 0, api.Running: 1, api.Starting: 2, api.Waiting: 3, api.Stuck: 4, api.Missing: 5, api.Lost: 6, api.Silent: 7, api.Stopped: 8, api.Failed: 9}
 
 // Thumbnail shrinks the states to at most the given number of cells. Each shows
 // a culprit if it has one, and otherwise the state of its ranks with the highest priority.

@@ -14,6 +14,7 @@ type Change struct {
 	Type       Type
 	JobID      int64
 	IncidentID int64 // 0 for a job's start and end
+	LaunchID   int64 // of a LaunchCrashed
 	// Note is the text of a PolicyNotice. It follows the job's title.
 	Note string
 }
@@ -47,11 +48,17 @@ func describe(ctx context.Context, tx postgres.Querier, change Change) (Event, e
 	e := Event{Type: change.Type, Severity: Info}
 	j := &e.Job
 	err := tx.QueryRow(ctx, `
-		SELECT clock_timestamp(), id, name, owner, cluster, scheduler, scheduler_id, partition, state, health, size
+		SELECT clock_timestamp(), id, name, owner, cluster, scheduler, scheduler_id, partition, state, end_reason, health, size
 		FROM jobs WHERE id = $1`, change.JobID).
-		Scan(&e.At, &j.ID, &j.Name, &j.User, &j.Cluster, &j.Scheduler, &j.SchedulerID, &j.Partition, &j.State, &j.Health, &j.Size)
+		Scan(&e.At, &j.ID, &j.Name, &j.User, &j.Cluster, &j.Scheduler, &j.SchedulerID, &j.Partition, &j.State, &j.EndReason, &j.Health, &j.Size)
 	if err == nil && change.IncidentID != 0 {
 		err = describeIncident(ctx, tx, change.IncidentID, &e)
+	}
+	if err == nil && change.LaunchID != 0 {
+		e.Crash = &Crash{LaunchID: change.LaunchID}
+		err = tx.QueryRow(ctx, `
+			SELECT verdict#>>'{crash,cause}', verdict->>'culprits', verdict->>'summary', coalesce(verdict->>'next_step', '')
+			FROM launches WHERE id = $1`, change.LaunchID).Scan(&e.Crash.Cause, &e.Crash.Culprits, &e.Crash.Summary, &e.Crash.NextStep)
 	}
 	e.At = e.At.UTC().Truncate(time.Millisecond)
 	e.Text = text(e, change.Note)

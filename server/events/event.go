@@ -5,7 +5,6 @@ package events
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -18,8 +17,11 @@ type Type string
 
 // The types of event.
 const (
-	JobStarted       Type = "job.started"
-	JobEnded         Type = "job.ended"
+	JobStarted Type = "job.started"
+	JobEnded   Type = "job.ended"
+	// JobOutcome follows JobEnded if the scheduler's reason came later.
+	JobOutcome       Type = "job.outcome"
+	LaunchCrashed    Type = "launch.crashed"
 	IncidentOpened   Type = "incident.opened"
 	IncidentChanged  Type = "incident.changed"
 	IncidentResolved Type = "incident.resolved"
@@ -36,7 +38,7 @@ type Severity string
 
 // The severities, from the least.
 const (
-	Info     Severity = "info"     // a job started or ended
+	Info     Severity = "info"     // a job started, ended or crashed
 	Warning  Severity = "warning"  // stalled
 	Critical Severity = "critical" // hung
 )
@@ -51,6 +53,7 @@ type Event struct {
 	Severity Severity  `json:"severity"`
 	Job      Job       `json:"job"`
 	Incident *Incident `json:"incident,omitempty"`
+	Crash    *Crash    `json:"crash,omitempty"`
 	// Text is ready for chat: it pings nobody and holds none of the job's output.
 	Text string `json:"text"`
 	// URL is the job's page. It is filled in on the way out, not stored.
@@ -67,8 +70,29 @@ type Job struct {
 	SchedulerID string         `json:"scheduler_id"`
 	Partition   string         `json:"partition"`
 	State       wire.JobState  `json:"state"`
+	EndReason   wire.EndReason `json:"end_reason,omitempty"`
 	Health      api.Health     `json:"health"`
 	Size        int            `json:"size"`
+}
+
+// Crash is the gist of a launch's post-mortem.
+type Crash struct {
+	LaunchID int64       `json:"launch_id"`
+	Cause    api.Cause   `json:"cause"`
+	Culprits rankset.Set `json:"culprits"`
+	Summary  string      `json:"summary"`
+	NextStep string      `json:"next_step,omitempty"`
+}
+
+// NextStep is that of the event's incident or crash, if any.
+func (e Event) NextStep() string {
+	switch {
+	case e.Crash != nil:
+		return e.Crash.NextStep
+	case e.Incident != nil && e.Type != IncidentResolved:
+		return e.Incident.NextStep
+	}
+	return ""
 }
 
 // Incident is an incident as it stood at the event.
@@ -89,7 +113,10 @@ type Incident struct {
 // Linked returns the event with the URL of its job's page on the server at base.
 func (e Event) Linked(base string) Event {
 	if e.Job.ID != 0 {
-		e.URL = fmt.Sprintf("%s/jobs/%d", strings.TrimSuffix(base, "/"), e.Job.ID)
+		e.URL = api.JobURL(base, e.Job.ID)
+	}
+	if e.Crash != nil { // the job may have gone on to another
+		e.URL += fmt.Sprint("?launch=", e.Crash.LaunchID)
 	}
 	return e
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/rankwatch/rankwatch/api"
 )
 
 // maxName keeps a job's name from crowding out the verdict.
@@ -15,8 +17,10 @@ func text(e Event, note string) string {
 	switch e.Type {
 	case JobStarted:
 		return job + " started."
-	case JobEnded:
-		return fmt.Sprintf("%s is over: %s.", job, e.Job.State)
+	case JobEnded, JobOutcome:
+		return fmt.Sprintf("%s is over: %s.", job, api.Job{State: e.Job.State, EndReason: e.Job.EndReason}.OutcomeWith(nil, api.Verdict{}))
+	case LaunchCrashed:
+		return job + " crashed. " + Defuse(e.Crash.Summary)
 	case PolicyNotice:
 		return job + " " + Defuse(note+" "+e.Incident.Summary)
 	case IncidentResolved:

@@ -32,7 +32,7 @@ func Diagnosis(d *diagnose.Diagnosis) api.Verdict {
 	w := writer{d, api.Verdict{
 		Health: d.Health, Proved: d.Proved, Kind: d.Kind, Culprits: d.Culprits, HeldSeconds: d.Held.Seconds(), Source: d.Source,
 		Waiting: d.Waiting, Groups: slices.Clone(d.Groups), Communicators: d.Communicators, Edges: d.Edges, Settling: d.Settling,
-		Busy: d.Busy, LongestWait: d.LongestWait, Progress: progress(d.Progress),
+		Busy: d.Busy, Dying: d.Dying, LongestWait: d.LongestWait, Progress: progress(d.Progress),
 	}}
 	w.evidence()
 	if l := d.Laggards; l != nil {
@@ -43,7 +43,7 @@ func Diagnosis(d *diagnose.Diagnosis) api.Verdict {
 		w.say("Seen from stacks alone: without the probe, a fast loop of the same call cannot be ruled out.")
 	}
 	for i, g := range d.Groups {
-		w.v.Groups[i].Text = groupText(g, d.Rank(g.Ranks.First())) + at(g.Site)
+		w.v.Groups[i].Text = w.groupText(g)
 	}
 	w.findings()
 	return w.v
@@ -57,6 +57,12 @@ func (w *writer) evidence() {
 		w.say("There is no fresh data from %s, so nothing is claimed.", w.placed(e.Ranks))
 	case diagnose.Ended:
 		w.ended(e)
+	case diagnose.Crash:
+		w.crash(e)
+	case diagnose.Dying:
+		w.dying(e)
+	case diagnose.Starved:
+		w.starved(e)
 	case diagnose.Suspended:
 		w.suspended(e)
 	case diagnose.Healthy:
@@ -114,14 +120,25 @@ func (w *writer) accuse(ranks rankset.Set, doing string) {
 	w.say("%s %s.", w.placed(ranks), doing)
 }
 
-func groupText(g api.Group, first diagnose.Rank) string {
+func (w *writer) groupText(g api.Group) string {
+	first := w.Rank(g.Ranks.First())
+	switch {
+	case g.State == api.Ended && w.v.Crash != nil && !g.Ranks.Intersect(w.v.Crash.Victims).Empty():
+		return "a victim: ended as a result"
+	case g.State == api.Ended:
+		return "ended from outside, or unseen"
+	case g.State == api.Failed || g.State == api.Exited:
+		return died(w.Death(g.Ranks.First()), g.Ranks)
+	}
+	return activityText(g, first) + at(g.Site)
+}
+
+func activityText(g api.Group, first diagnose.Rank) string {
 	switch {
 	case g.State == api.Missing:
 		return "never reported"
 	case g.State == api.Lost:
 		return "not heard"
-	case first.State.Gone():
-		return exitText(first)
 	case g.Position > 0:
 		return fmt.Sprintf("%s #%d", g.Call, g.Position)
 	case g.Call != "":

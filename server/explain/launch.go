@@ -9,14 +9,43 @@ import (
 )
 
 func (w *writer) ended(e diagnose.Ended) {
+	w.v.Ending = api.Finished
 	switch {
+	case !e.Stopped.Empty() || !e.Unseen.Empty():
+		w.cutShort(e)
 	case len(e.Failed) > 0:
-		doing, _ := w.doing(e.Failed[0])
-		w.say("Every rank has ended; %s %s.", w.placed(e.Failed[0].Ranks), doing)
+		w.v.Ending = api.Unfinished
+		role := e.Failed[0]
+		doing, _ := w.doing(role)
+		w.addRole(role.Ranks, doing, role.Site)
+		w.say("Every rank has ended; %s %s.", w.placed(role.Ranks), doing)
 	case len(w.States) > 1:
 		w.say("%s have finished.", everyRank(len(w.States)))
 	default:
 		w.say("The rank has finished.")
+	}
+}
+
+func (w *writer) cutShort(e diagnose.Ended) {
+	w.v.Ending = api.CutShort
+	switch p := w.v.Progress; {
+	case e.Advancing && p != nil:
+		w.v.WhenEnded = "while still advancing, at " + p.String()
+	case e.Advancing:
+		w.v.WhenEnded = "while still advancing"
+	case p != nil:
+		w.v.WhenEnded = "while its steps had paused, at " + p.String()
+	case e.Idle:
+		w.v.WhenEnded = "while idle"
+	}
+	switch {
+	case w.Health == api.Unknown:
+		w.say("How %s ended was not seen, and the job failed.", w.named(e.Unseen))
+		w.v.NextStep = "Read the launcher's and the scheduler's messages at the end of the job's output."
+	case e.Stopped.Empty():
+		w.say("The launch is over. Not every rank was seen to end; none was held up when last heard.")
+	default:
+		w.say("The launch was ended from outside, and no rank was held up.")
 	}
 }
 

@@ -2,10 +2,7 @@ package explain
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/units"
@@ -83,7 +80,7 @@ func (w *writer) doing(role diagnose.Role) (doing, next string) {
 	case diagnose.NotHeard:
 		return be + "on a node that we cannot hear", "Check whether the node is up and on the network."
 	case diagnose.Gone:
-		return exitText(r), "Read its last output for the reason, then cancel the job."
+		return died(w.Death(role.Ranks.First()), role.Ranks), "Read its last output for the reason, then cancel the job."
 	case diagnose.Stopped:
 		return be + "stopped by a signal or a debugger" + pick(r.Call != "", " inside "+r.Call, ""),
 			"Find out what stopped it. `kill -CONT` on its node lets the job go on."
@@ -97,7 +94,7 @@ func (w *writer) doing(role diagnose.Role) (doing, next string) {
 	case diagnose.InLocalCall:
 		return be + "inside " + w.call(role.Ranks.First()), "That call needs no other rank. Run `rankwatch stacks` to see where inside it the rank is."
 	case diagnose.InSignalHandler:
-		return "got " + unix.SignalName(unix.Signal(r.Thread.Signal)) + ", and " + be + "stuck in the signal's handler" + pick(r.Call == "", since, " inside "+r.Call+site),
+		return "got " + signalName(r.Thread.Signal) + ", and " + be + "stuck in the signal's handler" + pick(r.Call == "", since, " inside "+r.Call+site),
 			"Cancel the job. `rankwatch stacks` shows where the signal came, below the handler. A handler must not allocate memory or take a lock."
 	case diagnose.ComputingBetweenPolls:
 		return be + "computing between polls of " + r.Call + site, meantToBeLong
@@ -145,21 +142,4 @@ func relativeDoing(p *wire.Relative) string {
 		return "stopped"
 	}
 	return asleep(diagnose.Rank{Thread: &wire.Thread{State: p.State, Syscall: p.Syscall, Target: p.Target}})
-}
-
-func exitText(r diagnose.Rank) string {
-	unfinished := ""
-	switch r.Phase {
-	case wire.BeforeInit:
-		unfinished = " before MPI_Init"
-	case wire.Initializing, wire.Active:
-		unfinished = " without MPI_Finalize"
-	}
-	switch r.State {
-	case wire.ProcExited:
-		return fmt.Sprintf("exited with status %d%s", r.Exit, unfinished)
-	case wire.ProcKilled:
-		return fmt.Sprintf("died of signal %d", r.Exit)
-	}
-	return "ended" + unfinished
 }

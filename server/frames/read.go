@@ -44,6 +44,9 @@ func Latest(ctx context.Context, q postgres.Querier, launchIDs ...int64) (map[in
 		nodes[s.launchID] = append(nodes[s.launchID], node)
 		return err
 	})
+	if err == nil {
+		err = addEarlier(ctx, q, nodes)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read the latest frames: %w", err)
 	}

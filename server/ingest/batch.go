@@ -49,7 +49,8 @@ func (in *Ingest) batch(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
+	// A collector that is killed with its step cannot send this again.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), answerTimeout)
 	defer cancel()
 	received := time.Now()
 	batch, err := in.check(body)
@@ -64,7 +65,15 @@ func (in *Ingest) batch(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err := in.store(ctx, d, received); err != nil {
 		return nil, err
 	}
-	return wire.Ack{Interval: in.interval()}, nil
+	ack := wire.Ack{Interval: in.interval()}
+	if in.Notices != nil {
+		for _, notice := range in.Notices(d.jobID) {
+			if _, here := d.nodes[notice.Launch]; here {
+				ack.Notices = append(ack.Notices, notice)
+			}
+		}
+	}
+	return ack, nil
 }
 
 // bodySize is the most that a request's body can hold.
@@ -116,16 +125,16 @@ func (in *Ingest) store(ctx context.Context, d *delivery, received time.Time) er
 	}
 	in.throttle.observe(waited)
 	in.metrics.wait.Observe(waited.Seconds())
-	if err = cmp.Or(err, noRoom); err != nil && ourFault(ctx, err) {
+	if err = cmp.Or(err, noRoom); err != nil && ourFault(err) {
 		in.throttle.fail()
 	}
 	return err
 }
 
 // ourFault keeps one job's bad requests from casting doubt on every job's silence.
-func ourFault(ctx context.Context, err error) bool {
+func ourFault(err error) bool {
 	_, refused := errors.AsType[*api.Problem](err)
-	return !refused && !hasCode(err, foreignKeyViolation) && !errors.Is(ctx.Err(), context.Canceled)
+	return !refused && !hasCode(err, foreignKeyViolation)
 }
 
 func (in *Ingest) storeFrames(ctx context.Context, d *delivery) error {

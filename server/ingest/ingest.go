@@ -73,6 +73,9 @@ func (c Config) Validate() error {
 
 // Ingest serves the routes that collectors report to.
 type Ingest struct {
+	// Notices, if it is set before Run, gives those that go with the answers to a job's batches.
+	Notices func(jobID int64) []wire.Notice
+
 	db     *pgxpool.Pool
 	auth   *auth.Authenticator
 	config Config

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/events"
 )
 
 // Announce merges what the scheduler knows about one job, and returns the job's
@@ -114,7 +115,13 @@ func (c *change) merge(ctx context.Context, r jobRow, record wire.Record, state 
 		ended = record.EndedAt
 	}
 	if !record.State.Over() {
-		record.ExitCode = nil
+		record.ExitCode, record.EndReason, record.CancelledBy = nil, "", ""
+	}
+	if from.Over() && !r.explained && record.EndReason != "" {
+		c.news = append(c.news, events.Change{Type: events.JobOutcome, JobID: r.id})
+	}
+	if record.MailTo != nil {
+		record.MailTo = new(wire.CutText(*record.MailTo, wire.MaxTextBytes))
 	}
 	_, err := c.tx.Exec(ctx, `
 		UPDATE jobs SET
@@ -128,11 +135,13 @@ func (c *change) merge(ctx context.Context, r jobRow, record wire.Record, state 
 			nodes = coalesce(nullif($9::text[], '{}'), nodes),
 			cores = coalesce(nullif($10, 0), cores),
 			time_limit = coalesce($11, time_limit),
-			exit_code = coalesce(exit_code, $12)
+			exit_code = coalesce(exit_code, $12),
+			end_reason = coalesce(nullif($13, ''), end_reason), cancelled_by = coalesce(nullif($14, ''), cancelled_by),
+			mail_to = coalesce($15, mail_to)
 		WHERE id = $1`,
 		r.id, state, orNull(ended), record.State.Over(), orNull(record.StartedAt),
 		label(record.Name), label(record.Account), label(record.Partition), shortHosts(record.Nodes), record.Cores,
-		orNull(time.Duration(record.TimeLimitS)*time.Second), record.ExitCode)
+		orNull(time.Duration(record.TimeLimitS)*time.Second), record.ExitCode, record.EndReason, label(record.CancelledBy), record.MailTo)
 	return err
 }
 

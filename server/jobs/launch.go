@@ -62,6 +62,7 @@ type Launch struct {
 	ResumedAt *time.Time
 	Scheduler wire.Scheduler
 	JobState  wire.JobState
+	EndReason wire.EndReason
 	// Confirmed is set if a scheduler has vouched for the job, and so will report on it.
 	Confirmed bool
 	// JobEndedAt is nil for a job whose end is only presumed.
@@ -83,7 +84,7 @@ type Waits struct{ Blocked, Busy time.Duration }
 
 // LaunchColumns is what Launch.Targets reads, of a launch l and its job j.
 const LaunchColumns = `l.id, l.job_id, l.size, l.started_at, greatest(l.resumed_at, j.resumed_at),
-	j.scheduler, j.state, j.confirmed_at IS NOT NULL, CASE WHEN NOT ` + presumedEnded + ` THEN j.ended_at END,
+	j.scheduler, j.state, j.end_reason, j.confirmed_at IS NOT NULL, CASE WHEN NOT ` + presumedEnded + ` THEN j.ended_at END,
 	CASE WHEN l.health = 'unknown' THEN (
 		SELECT max(later.started_at) FROM launches later JOIN launch_nodes n ON n.launch_id = later.id
 		WHERE later.job_id = j.id AND later.id > l.id AND n.node IN (SELECT node FROM launch_nodes WHERE launch_id = l.id)) END,
@@ -92,7 +93,7 @@ const LaunchColumns = `l.id, l.job_id, l.size, l.started_at, greatest(l.resumed_
 
 // Targets is where to scan LaunchColumns.
 func (l *Launch) Targets() []any {
-	return []any{&l.ID, &l.JobID, &l.Size, &l.StartedAt, &l.ResumedAt, (*string)(&l.Scheduler), (*string)(&l.JobState),
+	return []any{&l.ID, &l.JobID, &l.Size, &l.StartedAt, &l.ResumedAt, (*string)(&l.Scheduler), (*string)(&l.JobState), (*string)(&l.EndReason),
 		&l.Confirmed, &l.JobEndedAt, &l.NextLaunchAt, &l.Cluster, &l.Partition, &l.StallAfter, &l.HungAfter, &l.BusyAfter, &l.CountsSteps,
 		&l.Recovered.Blocked, &l.Recovered.Busy, &l.Earlier.Blocked, &l.Earlier.Busy}
 }

@@ -26,6 +26,7 @@ type jobRow struct {
 	started, ended, greeted time.Time
 	confirmed               bool
 	endCertain              bool
+	explained               bool // it has a reason for its end
 }
 
 func (r jobRow) live() bool { return !r.state.Over() }

@@ -93,10 +93,10 @@ func (c *change) greet(ctx context.Context, r jobRow, job wire.Job) error {
 			hung_after = coalesce($10, hung_after),
 			unwatched_reason = coalesce(nullif($11, ''), unwatched_reason),
 			ignored_settings = coalesce(nullif($12, ''), ignored_settings),
-			busy_after = coalesce($13, busy_after), counts_steps = counts_steps OR $14
+			busy_after = coalesce($13, busy_after), counts_steps = counts_steps OR $14, no_mail = no_mail OR $15
 		WHERE id = $1`,
 		r.id, state, started, state.Over(), label(job.Name), job.Named, label(job.Account), label(job.Partition),
-		orNull(job.StallAfter), orNull(job.HungAfter), label(job.Unwatched), label(job.Ignored), orNull(job.BusyAfter), job.CountsSteps)
+		orNull(job.StallAfter), orNull(job.HungAfter), label(job.Unwatched), label(job.Ignored), orNull(job.BusyAfter), job.CountsSteps, job.NoMail)
 	return err
 }
 

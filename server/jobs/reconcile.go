@@ -12,6 +12,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 const (
@@ -73,7 +74,7 @@ func liveRows(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (map[
 	rows, _ := db.Query(ctx, `
 		SELECT id, named, coalesce(confirmed_at, created_at) < now() - $3::interval,
 		       scheduler_id, attempt, owner, name, account, partition, state, nodes, cores,
-		       coalesce(extract(epoch FROM time_limit), 0)::bigint, started_at
+		       coalesce(extract(epoch FROM time_limit), 0)::bigint, started_at, mail_to
 		FROM jobs
 		WHERE cluster = $1 AND scheduler = $2 AND run_key = '' AND ended_at IS NULL AND NOT `+MereClaim,
 		listing.Cluster, listing.Scheduler, absenceGrace)
@@ -82,7 +83,7 @@ func liveRows(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (map[
 	r := &row.record
 	_, err := pgx.ForEachRow(rows, []any{
 		&row.id, &row.named, &row.settled, &r.SchedulerID, &r.Attempt, &r.User, &r.Name, &r.Account, &r.Partition,
-		&r.State, &r.Nodes, &r.Cores, &r.TimeLimitS, orZero(&r.StartedAt),
+		&r.State, &r.Nodes, &r.Cores, &r.TimeLimitS, orZero(&r.StartedAt), &r.MailTo,
 	}, func() error {
 		live[keyOf(*r)] = row
 		return nil
@@ -97,10 +98,23 @@ func (s listedRow) agrees(news wire.Record) bool {
 		(s.named || keeps(old.Name, label(news.Name))) &&
 		keeps(old.Account, label(news.Account)) && keeps(old.Partition, label(news.Partition)) &&
 		keeps(old.Cores, news.Cores) && keeps(old.TimeLimitS, news.TimeLimitS) &&
+		(news.MailTo == nil || old.MailTo != nil && *old.MailTo == *news.MailTo) &&
 		(len(news.Nodes) == 0 || slices.Equal(old.Nodes, shortHosts(news.Nodes)))
 }
 
 func keeps[T comparable](old, news T) bool {
 	var unsaid T
 	return news == old || news == unsaid
+}
+
+// maxAddressesWanted bounds a poller's extra questions to its scheduler in one poll.
+const maxAddressesWanted = 20
+
+// AddressesWanted lists the cluster's jobs that mail is waiting about, if the scheduler has
+// not been asked where it goes. The tasks of an array share an address.
+func AddressesWanted(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) ([]string, error) {
+	return postgres.Collect(ctx, db, "list the jobs that need an address", pgx.RowTo[string], `
+		SELECT (array_agg(j.scheduler_id ORDER BY j.id DESC))[1] FROM chat_outbox o JOIN jobs j ON j.id = o.job_id
+		WHERE o.done_at IS NULL AND o.owner IS NOT NULL AND j.cluster = $1 AND j.scheduler = $2 AND j.confirmed_at IS NOT NULL
+		GROUP BY coalesce(o.array_id, j.id::text) HAVING count(j.mail_to) = 0 LIMIT $3`, listing.Cluster, listing.Scheduler, maxAddressesWanted)
 }

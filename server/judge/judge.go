@@ -159,6 +159,7 @@ func (j *Judge) judgeTogether(ctx context.Context, launches []jobs.Launch) error
 		}
 		if u := t.decide(s, view); u != nil {
 			j.addLastOutput(ctx, u)
+			j.addMemory(ctx, u, s.StartedAt)
 			updates = append(updates, u)
 		}
 	}

@@ -13,7 +13,7 @@ func isIdle(f api.Finding) bool { return f.Kind == api.IdleRanks }
 
 // disturbed reports whether a wait says nothing about the job, as a rank was stopped or not heard.
 func disturbed(v api.Verdict) bool {
-	return inState(v, api.Stopped, api.Lost, api.Missing, api.Failed) > 0
+	return inState(v, api.Stopped, api.Lost, api.Missing, api.Failed, api.Ended) > 0
 }
 
 // endedWaits returns the waits that have just ended with no incident, if they came

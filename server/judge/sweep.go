@@ -44,7 +44,7 @@ func reopen(ctx context.Context, tx pgx.Tx) error {
 		UPDATE incidents i SET resolved_at = NULL, resolution = NULL, hung_at = NULL, proved_at = NULL
 		FROM unnest($1::bigint[], $2::timestamptz[]) l (id, ended_at)
 		WHERE i.launch_id = l.id AND i.resolution = 'ended' AND i.resolved_at = l.ended_at
-		RETURNING $3::text, i.job_id, i.id, ''`, ids, endedAt, events.IncidentChanged)
+		RETURNING $3::text, i.job_id, i.id, 0, ''`, ids, endedAt, events.IncidentChanged)
 	news, err := pgx.CollectRows(rows, pgx.RowToStructByPos[events.Change])
 	if err != nil {
 		return err

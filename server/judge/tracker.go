@@ -85,6 +85,8 @@ type update struct {
 	// disarm stops a policy from acting on the incident.
 	disarm bool
 	event  events.Type
+	// crashed is set for the last verdict of a launch that crashed.
+	crashed bool
 	// resolution, if not empty, closes the incident.
 	resolution string
 	// lastHeld is the evidence that an incident which ends with its launch keeps.
@@ -121,8 +123,8 @@ func (t *tracker) decideVerdict(s jobs.Launch, seen views.View) *update {
 	u := &update{launchID: s.ID, jobID: s.JobID, Judgement: jobs.Judgement{At: now, JudgedAt: now, Resumed: t.resumes(v)}}
 	t.addStraggler(&v, launch, states)
 
-	if u.State = t.endOf(s, launch, states, now); u.State != jobs.Live {
-		t.close(u, s, v, launch, states)
+	if u.State = t.endOf(s, seen); u.State != jobs.Live {
+		t.close(u, s, v, seen)
 		return u
 	}
 	switch {
@@ -197,6 +199,8 @@ func (t *tracker) hasLasted(v api.Verdict, launch diagnose.Launch, now time.Time
 	switch was := t.incident.verdict; {
 	case v.Health == api.OK:
 		return okFor >= clearAfter
+	case v.Health == api.Crashed:
+		return false // close decides between the two
 	case v.Health == api.Unknown, views.SameAlert(v, was), v.Proved && !was.Proved:
 		return true
 	case v.Health == api.Hung && was.Health == api.Stalled:
@@ -209,7 +213,7 @@ func (t *tracker) hasLasted(v api.Verdict, launch diagnose.Launch, now time.Time
 func (t *tracker) dying(launch diagnose.Launch) bool {
 	known := 0
 	if t.incident != nil {
-		known = inState(t.incident.verdict, api.Failed, api.Exited)
+		known = inState(t.incident.verdict, api.Failed, api.Exited, api.Ended)
 	}
 	return casualties(launch) > known
 }
@@ -301,32 +305,4 @@ func (t *tracker) updateIncident(u *update, v api.Verdict) {
 		u.disarm = t.armed
 	}
 	t.armed = v.Health == api.Hung
-}
-
-// close gives a launch its last verdict. One that was held up to the end keeps
-// the verdict that says why, unless its job is known to have gone on.
-func (t *tracker) close(u *update, s jobs.Launch, v api.Verdict, launch diagnose.Launch, states []api.RankState) {
-	allHeardOf := !slices.ContainsFunc(states, func(s api.RankState) bool { return !gone(s) && s != api.Missing })
-	over := func(health api.Health, summary string) api.Verdict {
-		return api.Verdict{Health: health, Kind: api.NoTrouble, Waiting: map[string]rankset.Set{}, Source: v.Source,
-			Groups: v.Groups, Findings: slices.DeleteFunc(v.Findings, isIdle), Progress: v.Progress, Summary: "The launch is over. " + summary}
-	}
-	if t.incident != nil {
-		u.event, u.resolution, u.recovered = events.IncidentResolved, recovered, t.incident.naturalWait()
-		if !allHeardOf || casualties(launch) > 0 || t.incident.verdict.Kind == api.StuckInLauncher {
-			u.resolution, u.lastHeld, u.recovered = endedHeld, t.incident, jobs.Waits{}
-		}
-	}
-	switch {
-	case u.lastHeld != nil && t.mayHaveRecovered(launch) && (s.JobState == wire.Completed || replaced(s, launch)):
-		v = over(api.Unknown, "It was held up when last heard, and its job went on; how it ended was not seen.")
-	case u.lastHeld != nil:
-		v, u.JudgedAt = t.incident.verdict, t.incident.judgedAt
-		states = views.StatesOf(v, len(states))
-	case len(launch.Nodes) > 0 && (!allHeardOf || v.Health != api.OK):
-		v = over(api.OK, "Not every rank was seen to end; none was held up when last heard.")
-	}
-	u.Thumbnail = diagnose.Thumbnail(states, v.Culprits, thumbnailCells)
-	t.publish(u, v)
-	t.incident = nil
 }

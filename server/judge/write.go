@@ -43,6 +43,9 @@ func (j *Judge) write(ctx context.Context, updates []*update) error {
 				queueMarks(&batch, u)
 			}
 			queueIncident(&batch, u, &news)
+			if u.crashed {
+				news = append(news, events.Change{Type: events.LaunchCrashed, JobID: u.jobID, LaunchID: u.launchID})
+			}
 		}
 		jobs.QueueHealth(&batch, ours)
 		if err := tx.SendBatch(ctx, &batch).Close(); err != nil {

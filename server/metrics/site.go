@@ -46,7 +46,8 @@ func newSite(db *pgxpool.Pool) site {
 		{"rankwatch_open_incidents", "Incidents that have not resolved.", "kind", `SELECT v, count(id) ` + byKind},
 		{"rankwatch_chat_oldest_waiting_seconds", "Age of the oldest message that a chat route has not taken.", "route", `
 			SELECT name, coalesce(extract(epoch FROM now() - min(queued_at)), 0)
-			FROM chat_routes LEFT JOIN chat_outbox ON route = name AND done_at IS NULL GROUP BY name`},
+			FROM chat_routes LEFT JOIN chat_outbox ON route = name AND done_at IS NULL
+			     AND (owner IS NULL OR failures > 0) GROUP BY name`},
 		{"rankwatch_database_bytes", "Size of the database.", "", `SELECT '', pg_database_size(current_database())`},
 	}}
 }

@@ -31,9 +31,7 @@ type message struct {
 
 func single(e events.Event, output []string) message {
 	m := message{id: fmt.Sprint("event-", e.ID), kind: string(e.Type), text: clip(e.Text, maxText), link: e.URL, events: []events.Event{e}}
-	if e.Type != events.IncidentResolved {
-		m.detail = clip(events.Defuse(e.Incident.NextStep), maxText)
-	}
+	m.detail = clip(events.Defuse(e.NextStep()), maxText)
 	lines := make([]string, len(output))
 	for i, line := range output {
 		lines[i] = clip(events.Defuse(line), maxOutput/len(output))
@@ -52,6 +50,11 @@ func digest(all []events.Event, linkBase string) message {
 		count[events.IncidentOpened]+count[events.IncidentChanged], count[events.IncidentResolved])
 	if notices := count[events.PolicyNotice]; notices > 0 {
 		text += fmt.Sprintf(" Notices from the hang policy: %d.", notices)
+	}
+	if crashes := count[events.LaunchCrashed]; crashes == len(all) {
+		text = fmt.Sprintf("Many crashes at once: %d.", crashes)
+	} else if crashes > 0 {
+		text += fmt.Sprintf(" Crashes: %d.", crashes)
 	}
 	weight := func(e events.Event) int {
 		if e.Type == events.IncidentResolved {

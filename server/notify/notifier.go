@@ -87,12 +87,12 @@ func (n *Notifier) step(ctx context.Context, box outbox) (time.Duration, error) 
 	if more, err := box.fill(ctx); err != nil || more {
 		return 0, err
 	}
-	due, failures, err := box.claim(ctx)
-	if err == nil && len(due) > 0 {
+	taken, failures, err := box.claim(ctx)
+	if taken {
 		// A shutdown waits for the send, so that the next start does not repeat it.
 		sending, cancel := context.WithTimeout(context.WithoutCancel(ctx), claimFor)
 		defer cancel()
-		err = n.deliver(sending, box, due, failures)
+		err = n.deliver(sending, box, failures)
 	}
 	if err != nil {
 		return 0, err
@@ -100,7 +100,14 @@ func (n *Notifier) step(ctx context.Context, box outbox) (time.Duration, error) 
 	return box.untilDue(ctx, poll)
 }
 
-func (n *Notifier) deliver(ctx context.Context, box outbox, due []events.Event, failures int) error {
+func (n *Notifier) deliver(ctx context.Context, box outbox, failures int) error {
+	if box.route.Service == email {
+		return n.deliverMail(ctx, box, failures)
+	}
+	due, err := box.waiting(ctx)
+	if err != nil || len(due) == 0 {
+		return err
+	}
 	for i := range due {
 		due[i] = due[i].Linked(n.linkBase)
 	}
@@ -111,10 +118,14 @@ func (n *Notifier) deliver(ctx context.Context, box outbox, due []events.Event, 
 	}
 	failed := post(ctx, box.route, m)
 	if failed != nil {
-		pause = max(min(time.Second<<min(failures, 20), maxBackoff), failed.retryAfter)
+		pause = backoff(failures, failed)
 		n.log.Warn("send to chat", "route", box.route.Name, "error", failed, "dropped", failed.hopeless, "next_try", pause)
 	}
 	return box.settle(ctx, m.events, failed, pause)
+}
+
+func backoff(failures int, failed *failure) time.Duration {
+	return max(min(time.Second<<min(failures, 20), maxBackoff), failed.retryAfter)
 }
 
 func (n *Notifier) lastOutput(ctx context.Context, route Route, e events.Event) []string {
@@ -123,12 +134,16 @@ func (n *Notifier) lastOutput(ctx context.Context, route Route, e events.Event) 
 	}
 	var lines []string
 	// The alert matters more than its trimmings.
-	_ = n.db.QueryRow(ctx, `SELECT verdict#>'{roles,0,last_output}' FROM incidents WHERE id = $1`, e.Incident.ID).Scan(&lines)
+	if e.Crash != nil {
+		_ = n.db.QueryRow(ctx, `SELECT verdict#>'{roles,0,last_output}' FROM launches WHERE id = $1`, e.Crash.LaunchID).Scan(&lines)
+	} else {
+		_ = n.db.QueryRow(ctx, `SELECT verdict#>'{roles,0,last_output}' FROM incidents WHERE id = $1`, e.Incident.ID).Scan(&lines)
+	}
 	return lines[max(0, len(lines)-outputLines):]
 }
 
-// Test sends a message to a route at once, past the outbox.
-func (n *Notifier) Test(ctx context.Context, name string) error {
+// Test sends a message to a route at once, past the outbox. Mail goes to a user or an address.
+func (n *Notifier) Test(ctx context.Context, name, to string) error {
 	var names []string
 	for _, route := range n.routes {
 		names = append(names, route.Name)
@@ -141,7 +156,16 @@ func (n *Notifier) Test(ctx context.Context, name string) error {
 		id: "test-" + rand.Text(), kind: "test", link: n.linkBase,
 		text: fmt.Sprintf("This is a test from rankwatch. Alerts for the route %s will arrive here.", events.Defuse(name)),
 	}
-	if failed := post(ctx, n.routes[i], m); failed != nil {
+	var failed *failure
+	switch route := n.routes[i]; {
+	case route.Service != email:
+		failed = post(ctx, route, m)
+	case len(route.recipients(to, "")) == 0:
+		return api.Refuse(http.StatusBadRequest, "the route %s sends mail, so say to whom: a user or an address, with --to", name)
+	default:
+		failed = sendMail(ctx, route, route.recipients(to, ""), letter{Subject: "A test", Items: []item{{Heading: "A test", Summary: m.text, Link: m.link}}})
+	}
+	if failed != nil {
 		return api.Refuse(http.StatusBadGateway, "send to route %s: %v", name, failed)
 	}
 	return nil

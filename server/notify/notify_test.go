@@ -144,7 +144,7 @@ func TestAMessageSurvivesRefusalsAndARestart(t *testing.T) {
 	t.Parallel()
 	db, c := pgtest.New(t), newChannel(t, "webhook", http.StatusNotFound, http.StatusTooManyRequests)
 	n, stop := start(t, db, route("webhook", c))
-	if err := n.Test(t.Context(), "ops"); err == nil || !strings.Contains(err.Error(), "404") || strings.Contains(err.Error(), secretPath) {
+	if err := n.Test(t.Context(), "ops", ""); err == nil || !strings.Contains(err.Error(), "404") || strings.Contains(err.Error(), secretPath) {
 		t.Errorf("the test message gave %v", err)
 	}
 	eventstest.Open(t, db, eventstest.Incident{})

@@ -48,7 +48,11 @@ func (o outbox) fill(ctx context.Context) (more bool, err error) {
 		}
 		batch := &pgx.Batch{}
 		for _, e := range found {
-			o.queue(batch, e)
+			if o.route.Service == email {
+				o.queueMail(batch, e)
+			} else {
+				o.queue(batch, e)
+			}
 		}
 		batch.Queue(`UPDATE chat_routes SET last_event_id = $2 WHERE name = $1`, o.route.Name, found[len(found)-1].ID)
 		more = len(found) == eventPage
@@ -73,15 +77,21 @@ func (o outbox) queue(batch *pgx.Batch, e events.Event) {
 			ON CONFLICT DO NOTHING`, o.route.Name, e.Incident.ID, topic, e, e.ID, e.Job.ID, e.Type == events.PolicyNotice, e.Incident.Muted)
 	}
 	switch {
-	case e.Type == events.PolicyNotice && o.route.Passes(e):
+	case e.Crash != nil && o.route.wants(e):
+		batch.Queue(`INSERT INTO chat_outbox (route, incident_id, topic, event, event_id) VALUES ($1, 0, $2, $3, $4) ON CONFLICT DO NOTHING`,
+			o.route.Name, crashTopic(e), e, e.ID)
+	case e.Type == events.PolicyNotice && o.route.wants(e):
 		add(fmt.Sprint("notice ", e.ID), "true")
 	case e.Incident == nil:
 	case e.Type == events.IncidentResolved:
 		add("resolved", "EXISTS (SELECT FROM chat_outbox WHERE route = $1 AND incident_id = $2)")
-	case o.route.Passes(e) && !e.Incident.Muted:
+	case o.route.wants(e) && !e.Incident.Muted:
 		add("opened", "true")
 	}
 }
+
+// crashTopic is the same for all of a job's launches, of which a script may crash thousands.
+func crashTopic(e events.Event) string { return fmt.Sprint("crash ", e.Job.ID) }
 
 // untilDue says how long it is until something may be sent; idle if nothing waits.
 func (o outbox) untilDue(ctx context.Context, idle time.Duration) (wait time.Duration, err error) {
@@ -92,31 +102,41 @@ func (o outbox) untilDue(ctx context.Context, idle time.Duration) (wait time.Dur
 	return wait, err
 }
 
-// claim takes the turn to send, if it is due, and returns what waits and how
-// many tries have failed in a row. With nothing returned, the turn was not taken.
-func (o outbox) claim(ctx context.Context) (due []events.Event, failures int, err error) {
+// claim takes the turn to send, if it is due and something waits, and returns how many
+// tries have failed in a row.
+func (o outbox) claim(ctx context.Context) (taken bool, failures int, err error) {
 	err = o.db.QueryRow(ctx, `
 		UPDATE chat_routes SET next_send_at = now() + $2::interval
 		WHERE name = $1 AND next_send_at <= now() AND EXISTS (SELECT FROM chat_outbox WHERE route = name AND done_at IS NULL)
 		RETURNING failures`, o.route.Name, claimFor).Scan(&failures)
 	if errors.Is(err, pgx.ErrNoRows) {
-		return nil, 0, nil
+		return false, 0, nil
 	}
-	if err != nil {
-		return nil, 0, err
-	}
+	return err == nil, failures, err
+}
+
+func (o outbox) waiting(ctx context.Context) ([]events.Event, error) {
 	rows, _ := o.db.Query(ctx, `
 		SELECT event FROM chat_outbox WHERE route = $1 AND done_at IS NULL ORDER BY event_id LIMIT $2`, o.route.Name, eventPage)
-	due, err = pgx.CollectRows(rows, pgx.RowTo[events.Event])
-	return due, failures, err
+	return pgx.CollectRows(rows, pgx.RowTo[events.Event])
+}
+
+// pass gives the turn up with nothing sent.
+func (o outbox) pass(ctx context.Context, pause time.Duration) error {
+	_, err := o.db.Exec(ctx, `UPDATE chat_routes SET next_send_at = now() + $2::interval WHERE name = $1`, o.route.Name, pause)
+	return err
+}
+
+func idsOf(all []events.Event) []int64 {
+	ids := make([]int64, len(all))
+	for i, e := range all {
+		ids[i] = e.ID
+	}
+	return ids
 }
 
 // settle records how a send went, and gives the turn up for the pause.
 func (o outbox) settle(ctx context.Context, sent []events.Event, failed *failure, pause time.Duration) error {
-	ids := make([]int64, len(sent))
-	for i, e := range sent {
-		ids[i] = e.ID
-	}
 	reason, done := "", true
 	if failed != nil {
 		reason, done = failed.reason, failed.hopeless
@@ -129,7 +149,7 @@ func (o outbox) settle(ctx context.Context, sent []events.Event, failed *failure
 	batch.Queue(`
 		UPDATE chat_outbox SET done_at = now(), refusal = nullif($3, '')
 		WHERE route = $1 AND done_at IS NULL AND event_id = ANY ($2) AND ($4 OR queued_at < now() - $5::interval)`,
-		o.route.Name, ids, reason, done, giveUpAfter)
+		o.route.Name, idsOf(sent), reason, done, giveUpAfter)
 	return o.db.SendBatch(ctx, batch).Close()
 }
 

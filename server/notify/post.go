@@ -29,6 +29,7 @@ const (
 type failure struct {
 	reason     string
 	hopeless   bool // this message will never be taken, though others may
+	personal   bool // it is about a mail's recipient, and not the route
 	retryAfter time.Duration
 }
 

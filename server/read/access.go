@@ -25,6 +25,10 @@ func quotable(who auth.Principal, v api.Verdict) api.Verdict {
 		for i := range v.Roles {
 			v.Roles[i].LastOutput = nil
 		}
+		if v.Crash != nil {
+			v.Crash = new(*v.Crash)
+			v.Crash.Stack = nil
+		}
 	}
 	return v
 }

@@ -29,7 +29,8 @@ func bySchedulerID(where *conditions) string {
 // FindJobs returns the job that each of the filter's SchedulerIDs means.
 func (r *Reader) FindJobs(ctx context.Context, who auth.Principal, filter JobFilter) ([]api.Job, error) {
 	where := filter.conditions(who)
-	return query[api.Job](ctx, r, "jobs", fmt.Sprintf(selectJobs, bySchedulerID(where)), where.args)
+	found, err := query[api.Job](ctx, r, "jobs", fmt.Sprintf(selectJobs, bySchedulerID(where)), where.args)
+	return completed(found), err
 }
 
 // FindJob returns the job that a person means by ref, among those that pass the
@@ -48,5 +49,5 @@ func (r *Reader) FindJob(ctx context.Context, who auth.Principal, ref string, fi
 	inner := `SELECT * FROM ((` + bySchedulerID(theirs) + `) UNION ALL SELECT * FROM jobs ` + own.String() + `) found
 		ORDER BY ended_at IS NULL DESC, scheduler_id = @ref DESC, confirmed_at IS NOT NULL DESC, id DESC LIMIT 1`
 	found, err := query[api.Job](ctx, r, "a job", fmt.Sprintf(selectJobs, inner), theirs.args)
-	return first(found, err, "job %q", ref)
+	return first(completed(found), err, "job %q", ref)
 }

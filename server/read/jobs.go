@@ -16,6 +16,10 @@ import (
 const selectJobs = `
 	SELECT j.id, j.name, j.owner AS user, j.cluster, j.scheduler, j.scheduler_id, j.attempt, j.account, j.partition,
 	       j.nodes, j.cores, coalesce(extract(epoch FROM j.time_limit), 0)::bigint AS time_limit_s, j.state, j.exit_code,
+	       j.end_reason, CASE WHEN j.state = 'cancelled' AND EXISTS (SELECT FROM actions WHERE job_id = j.id AND action = 'cancel' AND state = 'done')
+	                          THEN 'the hang policy' ELSE j.cancelled_by END AS cancelled_by,
+	       l.ended_at AS launch_ended_at, jsonb_build_object('health', l.health, 'held_seconds', l.verdict->'held_seconds',
+	           'ending', l.verdict->'ending', 'when_ended', l.verdict->'when_ended') AS last_verdict,
 	       j.health, j.size, j.watched, j.confirmed_at IS NOT NULL AS confirmed, j.created_at, j.started_at, j.ended_at,
 	       j.unwatched_reason, j.ignored_settings, coalesce(l.id, 0) AS launch_id, l.thumbnail,
 	       coalesce(l.verdict->>'kind', 'none') AS kind, (l.verdict->'proved')::boolean IS TRUE AS proved,
@@ -32,14 +36,14 @@ const selectJobs = `
 
 // attention ranks jobs for every list that is not by age.
 const attention = `CASE WHEN j.ended_at IS NOT NULL THEN 5 WHEN j.health = 'hung' THEN 0 WHEN j.health = 'stalled' THEN 1
-	WHEN j.state <> 'running' OR NOT j.watched THEN 4 WHEN j.health = 'unknown' THEN 2 ELSE 3 END`
+	WHEN j.state <> 'running' OR NOT j.watched THEN 4 WHEN j.health IN ('unknown', 'crashed') THEN 2 ELSE 3 END`
 
 // Job returns the job with rankwatch's own id.
 func (r *Reader) Job(ctx context.Context, who auth.Principal, id int64) (api.Job, error) {
 	where := visibleTo(who, "id")
 	where.add("id = @id", pgx.NamedArgs{"id": id})
 	found, err := query[api.Job](ctx, r, "a job", fmt.Sprintf(selectJobs, "SELECT * FROM jobs "+where.String()), where.args)
-	return first(withTimeToSpare(found), err, "job %d", id)
+	return first(completed(found), err, "job %d", id)
 }
 
 // Jobs returns a page of the jobs that pass the filter, newest first unless they are ranked.
@@ -53,11 +57,13 @@ func (r *Reader) Jobs(ctx context.Context, who auth.Principal, filter JobFilter,
 	sql := fmt.Sprintf(selectJobs, "SELECT * FROM jobs j "+where.String()+order+page.sql()) + order
 	// A plan made for no filter in particular would scan all finished jobs.
 	jobs, more, err = queryPage[api.Job](ctx, r, "jobs", page, sql, pgx.QueryExecModeCacheDescribe, where.args)
-	return withTimeToSpare(jobs), more, err
+	return completed(jobs), more, err
 }
 
-func withTimeToSpare(jobs []api.Job) []api.Job {
+// completed fills in what follows from the columns.
+func completed(jobs []api.Job) []api.Job {
 	for i, job := range jobs {
+		jobs[i].Outcome = job.OutcomeWith(job.LaunchEndedAt, job.LastVerdict)
 		if spare, known := job.TimeToSpare(job.Progress); known {
 			jobs[i].SecondsToSpare = new(spare.Round(time.Second).Seconds())
 		}

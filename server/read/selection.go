@@ -45,7 +45,7 @@ func (r *Reader) Select(ctx context.Context, who auth.Principal, q Query) (s *Se
 	if q.IncidentID != 0 {
 		return s, s.chooseIncident(ctx, q.IncidentID)
 	}
-	if err := s.chooseLaunch(ctx, q.LaunchID); err != nil || s.Launch.EndedAt == nil {
+	if err := s.chooseLaunch(ctx, q.LaunchID); err != nil || s.Launch.EndedAt == nil || s.Launch.Health == api.Crashed {
 		return s, err
 	}
 	last, _, err := r.Incidents(ctx, who, IncidentFilter{LaunchID: s.Launch.ID}, Page{Limit: 1})
@@ -57,7 +57,7 @@ func (r *Reader) Select(ctx context.Context, who auth.Principal, q Query) (s *Se
 
 const selectLaunches = `
 	SELECT id, job_id, key, command, size, started_at, ended_at, health,
-	       CASE WHEN health IN ('stalled', 'hung') THEN coalesce(verdict->>'summary', '') ELSE '' END AS trouble
+	       CASE WHEN health IN ('stalled', 'hung', 'crashed') THEN coalesce(verdict->>'summary', '') ELSE '' END AS trouble
 	FROM launches WHERE job_id = $1 `
 
 func (s *Selection) chooseLaunch(ctx context.Context, asked int64) error {
@@ -84,10 +84,11 @@ func (s *Selection) chooseIncident(ctx context.Context, id int64) error {
 		s.Past = &incident
 	}
 	// The latest view of a launch that ended in an incident is already from just before.
-	if incident.Resolution == "recovered" {
+	err = s.chooseLaunch(ctx, incident.LaunchID)
+	if incident.Resolution == "recovered" || s.Past != nil && s.Launch.Health == api.Crashed {
 		s.At = incident.HeldSince.Add(units.Seconds(incident.Verdict.HeldSeconds))
 	}
-	return s.chooseLaunch(ctx, incident.LaunchID)
+	return err
 }
 
 // Replay returns the same launch at another moment. The zero time changes nothing.

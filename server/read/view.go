@@ -26,6 +26,14 @@ func (s *Selection) View(ctx context.Context) (View, error) {
 	return view, err
 }
 
+// Outcome says how the launch ended, given its view's verdict. It is empty for any moment before.
+func (s *Selection) Outcome(v api.Verdict) string {
+	if !s.Launched() || !s.At.IsZero() {
+		return ""
+	}
+	return s.Job.LaunchOutcome(s.Launch.EndedAt, v)
+}
+
 // Fresh is View, but for the latest moment it diagnoses the frames anew, whatever has been published.
 func (s *Selection) Fresh(ctx context.Context) (View, error) {
 	if !s.Launched() || !s.At.IsZero() {

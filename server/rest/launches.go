@@ -13,7 +13,7 @@ import (
 func (s *API) mountLaunches() {
 	const tag = "Diagnosis"
 	answer(s, auth.ReadJob, get(tag, "get-diagnosis", "/jobs/{id}/diagnosis", "Get the verdict and its evidence",
-		"Every listed job has one. With nothing to judge by, its health is unknown."), onLaunch(s, getDiagnosis))
+		"Every listed job has one. With nothing to judge by, its health is unknown."), onLaunch(s, s.getDiagnosis))
 	answer(s, auth.ReadJob, get(tag, "get-grid", "/jobs/{id}/grid", "Get the state of every rank",
 		"As one set of ranks for each state, so that it is small at any size."), onLaunch(s, getGrid))
 	answer(s, auth.ReadJob, get(tag, "list-launches", "/jobs/{id}/launches", "List a job's launches",
@@ -86,7 +86,7 @@ type DiagnosisRequest struct {
 	Fresh bool `query:"fresh" doc:"Judge the latest frames now, without the delay that keeps alerts steady. Ask this before you act on a verdict."`
 }
 
-func getDiagnosis(ctx context.Context, sel *read.Selection, in DiagnosisRequest) (api.Diagnosis, error) {
+func (s *API) getDiagnosis(ctx context.Context, sel *read.Selection, in DiagnosisRequest) (api.Diagnosis, error) {
 	look := sel.Replay(in.At).View
 	if in.Fresh {
 		look = sel.Replay(in.At).Fresh
@@ -95,7 +95,8 @@ func getDiagnosis(ctx context.Context, sel *read.Selection, in DiagnosisRequest)
 	if view.Verdict.Waiting == nil {
 		view.Verdict.Waiting = map[string]rankset.Set{}
 	}
-	return api.Diagnosis{Seen: seen(sel, view), Verdict: view.Verdict}, err
+	outcome := sel.Replay(in.At).Outcome(view.Verdict)
+	return api.Diagnosis{Seen: seen(sel, view), Verdict: view.Verdict, Outcome: outcome, URL: api.JobURL(s.linkBase, sel.Job.ID)}, err
 }
 
 func getGrid(ctx context.Context, sel *read.Selection, in Moment) (api.Grid, error) {

@@ -97,7 +97,7 @@ func (healthSchema) Schema(huma.Registry) *huma.Schema {
 }
 
 func (kindSchema) Schema(huma.Registry) *huma.Schema {
-	return oneOf(append([]api.Kind{api.NoTrouble}, api.Troubles()...)...)
+	return oneOf(append([]api.Kind{api.NoTrouble, api.Crash}, api.Troubles()...)...)
 }
 
 func (rankStateSchema) Schema(huma.Registry) *huma.Schema {

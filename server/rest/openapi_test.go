@@ -18,7 +18,7 @@ const committed = "../../docs/openapi.json"
 var update = flag.Bool("update", false, "rewrite "+committed)
 
 func mounted() *API {
-	s := New(&auth.Authenticator{}, nil, nil, nil, nil)
+	s := New(&auth.Authenticator{}, nil, nil, nil, "", nil)
 	s.Mount(chi.NewRouter())
 	return s
 }

@@ -27,6 +27,7 @@ type API struct {
 	read     *read.Reader
 	act      *act.Actor
 	notifier *notify.Notifier
+	linkBase string
 	log      *slog.Logger
 
 	router chi.Router
@@ -34,8 +35,8 @@ type API struct {
 }
 
 // New returns an API that is ready to be mounted.
-func New(guard *auth.Authenticator, reader *read.Reader, actor *act.Actor, notifier *notify.Notifier, log *slog.Logger) *API {
-	return &API{auth: guard, read: reader, act: actor, notifier: notifier, log: log}
+func New(guard *auth.Authenticator, reader *read.Reader, actor *act.Actor, notifier *notify.Notifier, linkBase string, log *slog.Logger) *API {
+	return &API{auth: guard, read: reader, act: actor, notifier: notifier, linkBase: linkBase, log: log}
 }
 
 // Mount adds the operations, their description and its page to the server's router.

@@ -48,10 +48,13 @@ func WithLastOutput(fresh, earlier api.Verdict) api.Verdict {
 // they disagree the published one stands, so that pages, API and alerts say the same.
 func reconcile(fresh, published api.Verdict) api.Verdict {
 	if !SameAlert(fresh, published) {
-		if !published.Health.Alarming() {
+		if published.Health == api.OK || published.Health == api.Unknown {
 			published.Groups, published.Waiting, published.Progress = fresh.Groups, fresh.Waiting, fresh.Progress
 		}
 		return published
+	}
+	if published.Health == api.Crashed {
+		return published // which has the memory's history too
 	}
 	fresh = WithLastOutput(fresh, published)
 	if i := slices.IndexFunc(published.Findings, func(f api.Finding) bool { return f.Kind == api.Straggler }); i >= 0 {

@@ -107,7 +107,7 @@ func stateKeys() []Key {
 func ByUrgency() []api.RankState {
 	return []api.RankState{
 		api.Failed, api.Stopped, api.Silent, api.Lost, api.Missing,
-		api.Waiting, api.Stuck, api.Starting, api.Running, api.Idle, api.Exited,
+		api.Waiting, api.Stuck, api.Starting, api.Running, api.Idle, api.Ended, api.Exited,
 	}
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
-	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const rangesShown = 6
@@ -72,30 +71,13 @@ func Capital[S ~string](word S) string {
 	return strings.ToUpper(string(word[:1])) + string(word[1:])
 }
 
-// Place is a call site: "solve at solver.f90:88".
-func Place(site wire.Site) string {
-	switch {
-	case site.File == "":
-		return site.Function
-	case site.Function == "":
-		return source(site)
-	default:
-		return site.Function + " at " + source(site)
-	}
-}
-
-func source(site wire.Site) string {
-	if site.Line == 0 {
-		return site.File
-	}
-	return fmt.Sprintf("%s:%d", site.File, site.Line)
-}
-
 // Headline says in a few words what sort of trouble a job is in.
 func Headline(health api.Health, kind api.Kind) string {
 	switch {
 	case health == api.OK:
 		return "Nothing is holding this job up"
+	case health == api.Crashed:
+		return "This launch crashed"
 	case !health.Alarming():
 		return "Cannot tell how this job is doing"
 	}

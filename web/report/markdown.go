@@ -49,6 +49,9 @@ func (r Report) markdown() string {
 	d := &document{}
 	d.line("# rankwatch report: %s", r.Name)
 	d.verdict(r)
+	if r.Verdict.Crash != nil {
+		d.postMortem(r.Verdict.Crash)
+	}
 	d.line("\n## Job\n")
 	for _, fact := range append([]Fact{{"As of", parts.Moment(r.At)}}, r.Facts...) {
 		if fact.Value != "" {
@@ -72,10 +75,13 @@ func (d *document) verdict(r Report) {
 		health += ", proved"
 	}
 	d.line("\n**%s. %s.** %s", health, parts.Headline(v.Health, v.Kind), v.Summary)
+	if r.Outcome != "" && v.Crash == nil {
+		d.line("\nThis launch is over: %s.", r.Outcome)
+	}
 	if v.NextStep != "" {
 		d.line("\n**What to do:** %s", strings.ReplaceAll(v.NextStep, "`", `"`))
 	}
-	if v.Health.Alarming() || len(v.Findings) > 0 {
+	if len(v.Roles) > 0 || v.Health.Alarming() || len(v.Findings) > 0 {
 		d.line("")
 	}
 	for _, role := range head(v.Roles) {
@@ -89,6 +95,22 @@ func (d *document) verdict(r Report) {
 	}
 	for _, finding := range head(v.Findings) {
 		d.line("- Note: %s", finding.Text)
+	}
+}
+
+func (d *document) postMortem(crash *api.PostMortem) {
+	d.line("\n## Post-mortem\n")
+	for _, fact := range append(parts.CrashFacts(crash), [2]string{"Victims", parts.Ranges(crash.Victims)}) {
+		if fact[1] != "" {
+			d.line("- %s: %s", fact[0], fact[1])
+		}
+	}
+	var frames []string
+	for _, frame := range crash.Stack {
+		frames = append(frames, terminal.Line(frame.String()))
+	}
+	if len(frames) > 0 {
+		d.code(strings.Join(frames, "\n"))
 	}
 }
 

@@ -27,6 +27,7 @@ type Report struct {
 	At    time.Time
 
 	Verdict         api.Verdict
+	Outcome         string // of a launch that has ended
 	WastedCoreHours float64
 	States          []api.RankState  // by rank
 	Nodes           []api.LaunchNode // for their MPI and settings

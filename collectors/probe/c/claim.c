@@ -72,7 +72,7 @@ static void let_go(struct claim *claim)
 
 static bool open_page_of(struct claim *claim, struct process maker)
 {
-	claim->path = page_path(claim, maker);
+	claim->path = page_path(&claim->folder, maker);
 	return (claim->page = open_page(claim->path.chars, 0));
 }
 
@@ -182,10 +182,13 @@ static void become_launcher(struct claim *claim, const char *program)
 		touch(claim->path.chars);
 	}
 	let_go(claim);
-	if (is_named(program, MPIRUNS))
+	struct launcher *self = &claim->launcher;
+	*self = (struct launcher){.pid = sys(getpid), .started = now_ms(), .is_mpirun = is_named(program, MPIRUNS)};
+	if (self->is_mpirun)
 		name_launch(claim);
 	// An srun that starts mpirun's daemons carries none of the ranks' output.
-	if (is_named(program, MPIRUNS) || (is_named(program, OUTPUT_PRINTERS) && !is_named(status_of(sys(getppid)).name, MPIRUNS)))
+	self->is_top = self->is_mpirun || (is_named(program, OUTPUT_PRINTERS) && !is_named(status_of(sys(getppid)).name, MPIRUNS));
+	if (self->is_top)
 		tell_fates(claim, true);
 	// Its ranks may not load the probe; the collector then finds them in /proc.
 	if (is_named(program, MPIRUNS DAEMONS) && has_room(claim, true))
@@ -263,6 +266,7 @@ static bool take_over(struct claim *claim)
 	page->annex.why_unseen = page->annex.escapes = 0;
 	if (!is_self(header->holder)) {
 		header->holder = identify(sys(getpid));
+		page->fate = (struct fate){.launcher = page->fate.launcher};
 		STORE(header->exit, 0);
 		poke(header->forwarder);
 		touch(claim->path.chars);
@@ -327,14 +331,19 @@ void end_claim(struct claim *claim, int status)
 	bool holder = is_same(header->holder, self), claimer = is_same(header->claimer, self);
 	if (!holder && !claimer)
 		return;
+	uint64_t at = now_ns();
 	bool lingers = claimer && claim->lingers && !header->disowned && can_start_collector(claim);
 	for (int i = 0; lingers && i < STREAMS; i++)
 		sys(close, 1 + i); // so that the rings are closed by the time it lingers
 	drain(claim->page, 0);
 	if (claimer)
 		end_reading_back(claim->page);
-	if (holder)
+	if (holder && ((status & 0xff) || is_in_mpi(claim->page)))
+		note_own_end(claim, at, CAUSE_EXIT, 0, 0);
+	if (holder) {
 		STORE(header->exit, EXIT_STATUS | (status & 0xff));
+		await_report(claim);
+	}
 	if (lingers)
 		linger(claim);
 }

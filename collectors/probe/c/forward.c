@@ -14,7 +14,7 @@
 // It is not named after rankwatch, so that `pkill rankwatch` leaves one of the two.
 #define RELAY_NAME "output-relay"
 
-enum { TICK_MS = 1000, FOLLOW_MS = 200 };
+enum { TICK_MS = 1000, FOLLOW_MS = 200, REPORT_POLL_MS = 10 };
 
 // What the forwarder sleeps on.
 enum { SIGNALS, HOLDER, CLAIMER, EVENTS };
@@ -29,6 +29,7 @@ struct forwarder {
 	bool holder_gone, claimer_gone;
 	struct keeper keeper;
 	struct follower follower;
+	struct witness witness;
 	struct relay relay;
 	long relay_pid;
 	int relay_io, relay_stops;
@@ -76,6 +77,7 @@ static void check_processes(struct forwarder *self)
 			return; // the event was the previous holder's
 		uint32_t end = how_it_ended(self->holder, self->events[HOLDER].fd);
 		if (!LOAD(header->exit) && header->holder.pid == self->holder.pid) {
+			witness_death(&self->witness, self->page, end);
 			make_room(self);
 			STORE(header->exit, end);
 		}
@@ -170,9 +172,10 @@ static void tick(struct forwarder *self)
 		uint64_t *trimmed = &self->relay.transit->trimmed[stream];
 		if (!is_relayed(self->page, stream))
 			ring_trim(&header->rings[stream], stream, trimmed);
-		else if (LOAD(header->rings[stream].committed) >= *trimmed + TRIM_UNIT)
+		else if (LOAD(header->rings[stream].committed) >= *trimmed + TRIM_UNIT + KEPT_OUTPUT)
 			poke(self->page->annex.relay);
 	}
+	count_memory_kills(&self->witness);
 	wake_if_stopped(&self->relay_stops, self->relay_pid);
 	// A rank that has been let go needs no collector, and its step may be killed at any moment.
 	if (!header->disowned && !LOAD(header->released))
@@ -185,9 +188,11 @@ static void await_events(struct forwarder *self, int64_t until)
 	struct timespec timeout = time_until(until);
 	if (sys(ppoll, events, EVENTS, &timeout, NULL, 8) <= 0)
 		return;
-	struct signalfd_siginfo signals[2];
-	if (events[SIGNALS].revents)
-		sys(read, events[SIGNALS].fd, signals, sizeof signals);
+	struct signalfd_siginfo signals[8];
+	long size = events[SIGNALS].revents ? sys(read, events[SIGNALS].fd, signals, sizeof signals) : 0;
+	for (long i = 0; i < size / (long)sizeof *signals; i++)
+		if (signals[i].ssi_signo != SIGURG && signals[i].ssi_signo != SIGCHLD)
+			STORE(self->page->fate.signalled_at, now_ns());
 	// At once, because the status is there only until the launcher has waited.
 	check_processes(self);
 }
@@ -200,7 +205,8 @@ static bool rank_has_gone(const struct forwarder *self)
 static bool set_up(struct forwarder *self, char **env)
 {
 	self->relay = (struct relay){.page = self->page, .transit = allocate_shared(sizeof(struct transit))};
-	uint64_t signals = 1ULL << (SIGURG - 1) | 1ULL << (SIGCHLD - 1);
+	// The last three reach this process only when all of a job's get them.
+	uint64_t signals = 1ULL << (SIGURG - 1) | 1ULL << (SIGCHLD - 1) | 1ULL << (SIGTERM - 1) | 1ULL << (SIGINT - 1) | 1ULL << (SIGHUP - 1);
 	self->relay.signals = move_up(sys(signalfd4, -1, &signals, sizeof signals, SFD_NONBLOCK));
 	if (!self->relay.transit || self->relay.signals < 0)
 		return false;
@@ -209,6 +215,7 @@ static bool set_up(struct forwarder *self, char **env)
 		self->events[event] = (struct pollfd){.fd = -1, .events = POLLIN};
 	self->events[SIGNALS].fd = self->relay.signals;
 	self->events[CLAIMER].fd = move_up(sys(pidfd_open, self->page->header.claimer.pid));
+	begin_witnessing(&self->witness, env);
 	check_processes(self);
 	open_sieves(&self->relay);
 	begin_following(&self->follower, &self->relay, variable(env, "RANKWATCH_DIR"));
@@ -233,7 +240,8 @@ void forward(char **env, const char *path, char *title)
 	for (int64_t next_tick = 0;;) {
 		keep_relay(&self);
 		bool following = follow_files(&self.follower, &self.relay, rank_has_gone(&self) || LOAD(self.page->annex.ending));
-		if (!following && self.relay_pid <= 0 && !has_relayed(self.page) && rank_has_gone(&self))
+		bool reporting = see_to_report(&self.witness, self.page, &self.keeper);
+		if (!reporting && !following && self.relay_pid <= 0 && !has_relayed(self.page) && rank_has_gone(&self))
 			break;
 		int64_t now = now_ms();
 		if (now >= next_tick) {
@@ -241,7 +249,7 @@ void forward(char **env, const char *path, char *title)
 			next_tick = now + TICK_MS;
 		}
 		bool relaying = self.relay_pid <= 0 && has_relayed(self.page);
-		await_events(&self, relaying ? now : following ? now + FOLLOW_MS : next_tick);
+		await_events(&self, relaying ? now : reporting ? now + REPORT_POLL_MS : following ? now + FOLLOW_MS : next_tick);
 	}
 	// A page that is still there needs a collector to deliver and remove it.
 	if (sys(faccessat, AT_FDCWD, self.path.chars, 0) == 0)

@@ -59,4 +59,21 @@ struct follower {
 void begin_following(struct follower *follower, struct relay *relay, const char *folder);
 bool follow_files(struct follower *follower, struct relay *relay, bool last);
 
+// witness.c
+
+struct witness {
+	struct text folder;
+	bool is_scheduled, step_is_killed;
+	uint64_t kills[2]; // of the cgroup's out-of-memory killer, at the last two looks
+	int64_t recount_at;
+	uint64_t woke_for; // the fate that the collector was woken for
+	int copy_fd;
+	uint64_t copied; // how the rings stood then
+};
+
+void begin_witnessing(struct witness *witness, char **env);
+void count_memory_kills(struct witness *witness);
+void witness_death(struct witness *witness, struct page *page, uint32_t end);
+bool see_to_report(struct witness *witness, const struct page *page, struct keeper *keeper);
+
 #pragma GCC visibility pop

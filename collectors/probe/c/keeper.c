@@ -26,12 +26,6 @@ static long collector_pid(struct keeper *keeper)
 	return lock.l_pid;
 }
 
-static bool has_name(int fd)
-{
-	struct stat info;
-	return sys(fstat, fd, &info) == 0 && info.st_nlink > 0;
-}
-
 // open_lock follows the file, which a collector removes as it leaves. It makes the
 // file again only if a collector may be started now, since nothing else would remove it.
 //
@@ -106,6 +100,14 @@ void keep_collector(struct keeper *keeper, bool last_chance)
 	if (keeper->backoff > MAX_BACKOFF_MS)
 		keeper->backoff = MAX_BACKOFF_MS;
 	keeper->not_before = now + keeper->backoff;
+}
+
+// SIGWINCH harms no other process that might have come by the pid.
+void wake_collector(struct keeper *keeper)
+{
+	long pid = collector_pid(keeper);
+	if (pid > 0)
+		sys(kill, pid, SIGWINCH);
 }
 
 // start_collector_once is for a launcher's daemon, which has no forwarder. If a

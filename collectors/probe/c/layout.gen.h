@@ -26,6 +26,13 @@ enum {
 	MAX_TEXT = 65536,
 	RING_OFFSET = 524288,
 	RING_SIZE = 2097152,
+	CODE_OFFSET = 458752,
+	KEPT_OUTPUT = 16384,
+	CAUSE_EXIT = 1,
+	CAUSE_ABORT = 2,
+	CAUSE_ERROR = 3,
+	CAUSE_DEATH = 4,
+	CAUSE_MEMORY = 5,
 	RING_OFF = 0,
 	RING_OPEN = 1,
 	RING_CLOSED = 2,
@@ -132,7 +139,8 @@ struct thread {
 	uint16_t call;
 	uint16_t poll_call;
 	int32_t root;
-	char _[52];
+	uint16_t last_call;
+	char _[50];
 	struct op ops[2];
 };
 _Static_assert(sizeof(struct thread) == 192, "as in Go");
@@ -197,6 +205,25 @@ struct tags {
 };
 _Static_assert(sizeof(struct tags) == 8, "as in Go");
 
+struct fate {
+	struct process launcher;
+	uint64_t at;
+	uint64_t doomed_at;
+	uint64_t signalled_at;
+	uint64_t abort_site;
+	uint64_t memory_limit;
+	uint32_t cause;
+	int32_t abort_code;
+	uint32_t code_size;
+	char reported;
+	char orphaned;
+	char links_mpi;
+	char noticed;
+	char is_copy;
+	char _[7];
+};
+_Static_assert(sizeof(struct fate) == 80, "as in Go");
+
 struct page {
 	struct header header;
 	struct thread threads[64];
@@ -206,8 +233,9 @@ struct page {
 	struct annex annex;
 	uint32_t failures[256];
 	struct tags tags[2048];
+	struct fate fate;
 };
-_Static_assert(sizeof(struct page) == 260144, "as in Go");
+_Static_assert(sizeof(struct page) == 260224, "as in Go");
 
 struct mark {
 	uint64_t site;

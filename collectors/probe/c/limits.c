@@ -119,6 +119,22 @@ struct text lack_of_room(char **env)
 	return task_shortage();
 }
 
+// run_helper waits for a program. The exec makes a child's end raise SIGCHLD, so it is a grandchild.
+void run_helper(const char **argv, char **env)
+{
+	if (!fork_orphanage())
+		return;
+	sys(rt_sigaction, SIGCHLD, (uint64_t[4]){0}, NULL, 8); // or the process's own handler would run here
+	long helper = sys(clone, SIGCHLD);
+	if (helper == 0) {
+		detach_streams(3);
+		set_signal_mask(0);
+		sys(execve, argv[0], argv, with_variable(env, "LD_PRELOAD", NULL));
+	}
+	wait_for(helper);
+	quit(0);
+}
+
 // say_unwatched has the site's hook tell the server, and with no hook tells the
 // user. It waits, so that the hook's processes have gone before the job needs their room.
 void say_unwatched(char **env, const char *reason)
@@ -133,14 +149,5 @@ void say_unwatched(char **env, const char *reason)
 			sys(write, 2, line.chars, line.size);
 		return;
 	}
-	// The exec makes a child's end raise SIGCHLD, so the hook is a grandchild.
-	if (fork_orphanage()) {
-		long hook = sys(clone, SIGCHLD);
-		if (hook == 0) {
-			detach_streams(3);
-			sys(execve, argv[0], argv, with_variable(env, "LD_PRELOAD", NULL));
-		}
-		wait_for(hook);
-		quit(0);
-	}
+	run_helper(argv, env);
 }

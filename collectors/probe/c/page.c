@@ -15,9 +15,15 @@ bool make_folder(const char *folder)
 	return S_ISDIR(info.st_mode) && info.st_uid == sys(geteuid) && !(info.st_mode & 022);
 }
 
-struct text page_path(const struct claim *claim, struct process maker)
+bool has_name(int fd)
 {
-	struct text path = claim->folder;
+	struct stat info;
+	return sys(fstat, fd, &info) == 0 && info.st_nlink > 0;
+}
+
+struct text page_path(const struct text *folder, struct process maker)
+{
+	struct text path = *folder;
 	append(&path, "/");
 	append_number(&path, maker.pid);
 	append(&path, "-");
@@ -50,20 +56,39 @@ static bool is_own_page(const char *path)
 	       info.st_uid == sys(geteuid) && info.st_size >= (off_t)sizeof(struct page);
 }
 
-// open_page maps a page that this user has finished making. A collector that
-// expects to be killed removes the names early; the forwarder still has it open.
-struct page *open_page(const char *path, long forwarder)
+// A collector that expects to be killed removes the names early; the forwarder still has the page open.
+int open_page_file(const char *path, long forwarder)
 {
 	struct text held = fd_path(forwarder, FD_PAGE);
 	int fd = is_own_page(path) ? open_file(path, O_RDWR) : -1;
-	if (fd < 0 && is_own_page(held.chars))
-		fd = open_file(held.chars, O_RDWR);
+	return fd < 0 && is_own_page(held.chars) ? open_file(held.chars, O_RDWR) : fd;
+}
 
+// open_page maps a page that this user has finished making.
+struct page *open_page(const char *path, long forwarder)
+{
+	int fd = open_page_file(path, forwarder);
 	uint64_t magic = 0;
 	sys(pread64, fd, &magic, sizeof magic, 0);
 	struct page *page = magic == MAGIC ? map_page(fd) : NULL;
 	sys(close, fd);
 	return page;
+}
+
+// visit_neighbours visits the pages of the job's ranks on this node, which may have no names.
+void visit_neighbours(const struct claim *claim, void (*visit)(struct page *, int64_t), int64_t argument)
+{
+	struct listing processes;
+	open_listing(&processes, "/proc");
+	for (long pid; (pid = next_number(&processes));) {
+		struct text held = fd_path(pid, FD_PAGE), name = link_at(held.chars);
+		struct page *page = is_in_folder(claim, name.chars) ? open_page(held.chars, 0) : NULL;
+		if (page && page->header.forwarder.pid == pid)
+			visit(page, argument);
+		if (page)
+			release(page, sizeof *page);
+	}
+	sys(close, processes.fd);
 }
 
 // touch wakes a collector that watches the folder.
@@ -129,7 +154,8 @@ static bool may_grow_to(size_t size)
 static bool reserve(int fd)
 {
 	return may_grow_to(RING_OFFSET) && back(fd, 0, offsetof(struct page, comms)) &&
-	       back(fd, offsetof(struct page, annex), offsetof(struct page, tags)) && sys(ftruncate, fd, TEXT_OFFSET) == 0;
+	       back(fd, offsetof(struct page, annex), offsetof(struct page, tags)) &&
+	       back(fd, offsetof(struct page, fate), sizeof(struct page)) && sys(ftruncate, fd, TEXT_OFFSET) == 0;
 }
 
 static bool make_long(int fd)
@@ -153,7 +179,7 @@ static int create_file(const struct claim *claim)
 int create_page(struct claim *claim, uint64_t identity)
 {
 	struct process self = identify(sys(getpid));
-	claim->path = page_path(claim, self);
+	claim->path = page_path(&claim->folder, self);
 	// Process 1 adopts every helper, and would wait for them.
 	uint64_t space = self.pid == 1 ? 0 : pid_space();
 	int fd = space && self.start && !claim->path.cut ? create_file(claim) : -1;
@@ -172,6 +198,8 @@ int create_page(struct claim *claim, uint64_t identity)
 	page->header.claimer = page->header.holder = self;
 	page->header.rank = -1;
 	page->annex.pid_space = space;
+	if (is_named(status_of(sys(getppid)).name, MPIRUNS DAEMONS))
+		page->fate.launcher = identify(sys(getppid));
 	page->annex.large = make_long(fd) ? LARGE_FITS : 0;
 	claim->page = page;
 	return fd;

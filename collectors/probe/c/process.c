@@ -70,6 +70,8 @@ struct status status_of(long pid)
 			status.state = *value;
 		else if (field == 4)
 			status.parent = parse_number(value);
+		else if (field == 9)
+			status.exiting = parse_number(value) & 4 /* PF_EXITING */;
 		else if (field == 20)
 			status.threads = parse_number(value);
 		else if (field == 22)

@@ -13,6 +13,7 @@
 struct status {
 	char state; // as in /proc, or 0 if there is no such process
 	char name[16];
+	bool exiting; // or gone
 	long parent;
 	long threads;
 	uint64_t start;
@@ -44,12 +45,20 @@ struct claim {
 	struct text binary; // that collects
 	bool lingers;
 	bool carried; // into a container
+	struct launcher {
+		long pid; // 0 unless this process, or the one that forked it, is a launcher
+		int64_t started;
+		bool is_mpirun, is_top;
+	} launcher;
 };
 
 bool make_folder(const char *folder);
-struct text page_path(const struct claim *claim, struct process maker);
+bool has_name(int fd);
+struct text page_path(const struct text *folder, struct process maker);
 bool is_in_folder(const struct claim *claim, const char *path);
 struct page *map_page(int fd);
+int open_page_file(const char *path, long forwarder);
+void visit_neighbours(const struct claim *claim, void (*visit)(struct page *, int64_t), int64_t argument);
 struct page *open_page(const char *path, long forwarder);
 int create_page(struct claim *claim, uint64_t identity);
 void touch(const char *path);
@@ -76,6 +85,7 @@ void tell_fates(struct claim *claim, bool anew);
 
 struct text task_shortage(void);
 struct text lack_of_room(char **env);
+void run_helper(const char **argv, char **env);
 void say_unwatched(char **env, const char *reason);
 
 // preload.c
@@ -123,7 +133,18 @@ void drain_neighbours(const struct claim *claim);
 extern bool listens_for_abort;
 void listen_for_abort(void);
 void notice_abort(int fd, const char *data, size_t size);
-void pass_on_last_words(void);
+void note_abort(uint32_t cause, int code, uint64_t site);
+
+// fate.c
+
+bool is_in_mpi(const struct page *page);
+bool begin_fate(struct page *page, uint64_t at);
+void remember_code(const struct claim *claim);
+void note_own_end(const struct claim *claim, uint64_t at, uint32_t cause, int status, uint64_t site);
+void await_report(const struct claim *claim);
+bool awaits_report(const struct page *page);
+void notice_kill(const struct claim *claim, long target, int signal);
+void collect_after_failure(const struct claim *claim, char **env, int status);
 
 // forward.c
 
@@ -133,6 +154,8 @@ _Noreturn void forward(char **env, const char *path, char *title);
 
 enum { TRIM_UNIT = 64 << 10 }; // a whole number of pages everywhere
 
+long ring_place(int stream, uint64_t offset);
+size_t before_wrap(uint64_t offset, size_t size);
 void ring_skip(struct ring *ring, uint64_t size);
 size_t ring_append(struct page *page, int stream, const char *data, size_t size);
 void ring_trim(struct ring *ring, int stream, uint64_t *trimmed);
@@ -151,6 +174,7 @@ struct keeper {
 bool can_start_collector(const struct claim *claim);
 void begin_keeping(struct keeper *keeper, char **env);
 void keep_collector(struct keeper *keeper, bool last_chance);
+void wake_collector(struct keeper *keeper);
 void start_collector_once(struct claim *claim);
 
 // start.c

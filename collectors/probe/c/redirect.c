@@ -232,21 +232,14 @@ bool drain(struct page *page, int64_t until)
 	return false;
 }
 
-// drain_neighbours drains the job's other ranks on this node, whose pages may
-// have no names. It gives up in time, as they may be another launch's, with a
-// reader that has stopped.
+static void drain_until(struct page *page, int64_t until)
+{
+	if (now_ms() < until)
+		drain(page, until);
+}
+
+// drain_neighbours gives up in time, as they may be another launch's, with a reader that has stopped.
 void drain_neighbours(const struct claim *claim)
 {
-	int64_t until = now_ms() + 1000;
-	struct listing processes;
-	open_listing(&processes, "/proc");
-	for (long pid; (pid = next_number(&processes)) && now_ms() < until;) {
-		struct text held = fd_path(pid, FD_PAGE), name = link_at(held.chars);
-		struct page *page = is_in_folder(claim, name.chars) ? open_page(held.chars, 0) : NULL;
-		if (page && page->header.forwarder.pid == pid)
-			drain(page, until);
-		if (page)
-			release(page, sizeof *page);
-	}
-	sys(close, processes.fd);
+	visit_neighbours(claim, drain_until, now_ms() + 1000);
 }

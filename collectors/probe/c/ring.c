@@ -4,13 +4,13 @@
 
 #include <linux/falloc.h>
 
-static long place(int stream, uint64_t offset)
+long ring_place(int stream, uint64_t offset)
 {
 	return RING_OFFSET + stream * RING_SIZE + offset % RING_SIZE;
 }
 
 // before_wrap is how much of size fits between offset and the ring's end.
-static size_t before_wrap(uint64_t offset, size_t size)
+size_t before_wrap(uint64_t offset, size_t size)
 {
 	size_t room = RING_SIZE - offset % RING_SIZE;
 	return size < room ? size : room;
@@ -47,7 +47,7 @@ size_t ring_append(struct page *page, int stream, const char *data, size_t size)
 	if (end > RING_SIZE)
 		raise_floor(ring, end - RING_SIZE);
 	while (head < end) {
-		long written = sys(pwrite64, FD_PAGE, data, before_wrap(head, end - head), place(stream, head));
+		long written = sys(pwrite64, FD_PAGE, data, before_wrap(head, end - head), ring_place(stream, head));
 		if (written <= 0) {
 			raise_floor(ring, end);
 			break;
@@ -64,7 +64,8 @@ size_t ring_append(struct page *page, int stream, const char *data, size_t size)
 void ring_trim(struct ring *ring, int stream, uint64_t *trimmed)
 {
 	uint64_t head = ring->head, committed = LOAD(ring->committed);
-	uint64_t end = (committed < head ? committed : head) / TRIM_UNIT * TRIM_UNIT;
+	uint64_t sent = committed < head ? committed : head;
+	uint64_t end = sent < KEPT_OUTPUT ? 0 : (sent - KEPT_OUTPUT) / TRIM_UNIT * TRIM_UNIT;
 	if (end <= *trimmed)
 		return;
 	raise_floor(ring, end);
@@ -72,7 +73,7 @@ void ring_trim(struct ring *ring, int stream, uint64_t *trimmed)
 	uint64_t start = head > RING_SIZE && head - RING_SIZE > *trimmed ? head - RING_SIZE : *trimmed;
 	while (start < end) {
 		size_t size = before_wrap(start, end - start);
-		sys(fallocate, FD_PAGE, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, place(stream, start), size);
+		sys(fallocate, FD_PAGE, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, ring_place(stream, start), size);
 		start += size;
 	}
 	*trimmed = end;

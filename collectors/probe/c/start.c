@@ -8,6 +8,7 @@ static bool switched_on;
 
 static void (*next_exit)(int);
 static exec_function next_execve, next_execvpe;
+static int (*next_kill)(int, int), (*next_killpg)(int, int);
 static long (*next_write)(int, const void *, size_t);
 
 // at_exit is registered before the program's handlers and the libraries'
@@ -16,6 +17,7 @@ static long (*next_write)(int, const void *, size_t);
 static void at_exit(int status, void *unused)
 {
 	(void)unused;
+	collect_after_failure(&own_claim, environ, status & 0xff);
 	if (!own_claim.page || !(is_self(own_claim.page->header.holder) || is_self(own_claim.page->header.claimer)))
 		return;
 	fcloseall();
@@ -32,6 +34,7 @@ static void at_plain_exit(void *unused)
 
 EXPORT _Noreturn void _exit(int status)
 {
+	collect_after_failure(&own_claim, &environ ? environ : NULL, status & 0xff);
 	if (own_claim.page)
 		end_claim(&own_claim, status);
 	if (next_exit)
@@ -56,6 +59,20 @@ EXPORT long write(int fd, const void *data, size_t size)
 	if (unlikely(listens_for_abort))
 		notice_abort(fd, data, size);
 	return likely(next_write) ? next_write(fd, data, size) : with_errno(sys(write, fd, data, size));
+}
+
+EXPORT int kill(int pid, int signal)
+{
+	if (own_claim.launcher.pid)
+		notice_kill(&own_claim, pid, signal);
+	return next_kill ? next_kill(pid, signal) : with_errno(sys(kill, pid, signal));
+}
+
+EXPORT int killpg(int group, int signal)
+{
+	if (own_claim.launcher.pid)
+		notice_kill(&own_claim, group, signal);
+	return next_killpg ? next_killpg(group, signal) : with_errno(group < 0 ? -EINVAL : sys(kill, -group, signal));
 }
 
 static int plain_execve(const char *path, char *const *argv, char **env)
@@ -108,6 +125,8 @@ static void set_up(char **argv)
 	done = true;
 	next_exit = look_up("_exit", true).address;
 	next_write = look_up("write", true).address;
+	next_kill = look_up("kill", true).address;
+	next_killpg = look_up("killpg", true).address;
 	next_execve = look_up("execve", true).address;
 	next_execvpe = look_up("execvpe", true).address;
 	next_execv = look_up("execv", true).address;
@@ -124,6 +143,8 @@ static void set_up(char **argv)
 		else if (__cxa_atexit && fflush)
 			__cxa_atexit(at_plain_exit, NULL, NULL);
 		switched_on = claim_at_start(&own_claim, program);
+		if (own_claim.page && is_self(own_claim.page->header.holder))
+			own_claim.page->fate.links_mpi = look_up("PMPI_Comm_rank", true).address != NULL;
 		// Only glibc binds calls to the wrappers.
 		if (!gnu_get_libc_version)
 			mark_unseen(&own_claim, UNSEEN_LIBC);

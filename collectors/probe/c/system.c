@@ -143,11 +143,16 @@ uint64_t set_signal_mask(uint64_t mask)
 	return old;
 }
 
-int64_t now_ms(void)
+uint64_t now_ns(void)
 {
 	struct timespec now = {0};
 	sys(clock_gettime, CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+int64_t now_ms(void)
+{
+	return now_ns() / 1000000;
 }
 
 struct timespec time_until(int64_t ms)

@@ -45,6 +45,7 @@ bool fork_orphanage(void);
 void wait_for(long child);
 void unbind(void);
 uint64_t set_signal_mask(uint64_t mask);
+uint64_t now_ns(void);
 int64_t now_ms(void);
 void nap(void);
 struct timespec time_until(int64_t ms);

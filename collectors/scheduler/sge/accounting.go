@@ -63,6 +63,7 @@ func (a *accounting) read() ([]string, error) {
 const (
 	failedMigrating    = 24
 	failedRescheduling = 25
+	failedAtLimit      = 37 // h_rt, h_cpu or h_vmem
 	failedBySignal     = 100
 )
 
@@ -107,14 +108,14 @@ func readUsage(line string) (u usage) {
 	}
 }
 
-// parseAccounting reports false for a line that is not the end of a job: a
+// parseAccounting is not ok for a line that is not the end of a job: a
 // comment, one node's task of a parallel job, or a run that will be repeated.
-func parseAccounting(line string) (wire.Record, bool) {
+func parseAccounting(line string) (job wire.Record, limited, ok bool) {
 	u := readUsage(line)
 	if u.Number == 0 || u.PETask != "NONE" && u.PETask != "" {
-		return wire.Record{}, false
+		return wire.Record{}, false, false
 	}
-	job := wire.Record{
+	job = wire.Record{
 		Scheduler: Name, SchedulerID: strconv.Itoa(u.Number), User: u.User, Name: u.Name,
 		Account: u.Account, Partition: u.Queue, Nodes: []string{u.Node}, Cores: u.Slots,
 		StartedAt: instant(u.Start), EndedAt: instant(u.End), ExitCode: &u.Exit,
@@ -125,7 +126,7 @@ func parseAccounting(line string) (wire.Record, bool) {
 	const killed = 128 + 9
 	switch {
 	case u.Failed == failedMigrating, u.Failed == failedRescheduling, u.Start == 0:
-		return wire.Record{}, false
+		return wire.Record{}, false, false
 	case u.Failed == 0 && u.Exit == 0:
 		job.State = wire.Completed
 	case u.Failed == failedBySignal && u.Exit == killed: // all that qdel leaves
@@ -133,7 +134,7 @@ func parseAccounting(line string) (wire.Record, bool) {
 	default:
 		job.State = wire.Failed
 	}
-	return job, true
+	return job, u.Failed == failedAtLimit, true
 }
 
 // instant reads seconds, Univa's milliseconds or Open Cluster Scheduler's microseconds.

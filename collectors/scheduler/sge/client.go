@@ -55,7 +55,7 @@ func (*client) Cluster(context.Context) (string, error) {
 	return cmp.Or(os.Getenv("SGE_CLUSTER_NAME"), identity.DefaultCluster), nil
 }
 
-// Jobs lists all jobs in one query. That has no accounts, so a second asks for
+// Jobs lists all jobs in one query. That has no accounts or addresses, so a second asks for
 // those of the jobs that have just started.
 func (c *client) Jobs(ctx context.Context) ([]wire.Record, error) {
 	out, err := command.Output(ctx, c.env, "qstat", "-xml", "-f", "-ne", "-r", "-s", "prs", "-u", "*")
@@ -66,32 +66,33 @@ func (c *client) Jobs(ctx context.Context) ([]wire.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.remember(jobs, c.newAccounts(ctx, jobs), time.Now())
+	c.remember(jobs, c.newDetails(ctx, jobs), time.Now())
 	return jobs, nil
 }
 
-// newAccounts returns, by job number, those that are not known yet. Every job has one.
-func (c *client) newAccounts(ctx context.Context, jobs []wire.Record) map[string]string {
-	accounts := map[string]string{}
+// newDetails returns, by job number, those that are not known yet. Every job has an account.
+func (c *client) newDetails(ctx context.Context, jobs []wire.Record) map[string]details {
+	found := map[string]details{}
 	var numbers []string
 	for _, job := range jobs {
-		_, listed := accounts[number(job)]
+		_, listed := found[number(job)]
 		if job.State != wire.Pending && c.seen[job.SchedulerID].job.Account == "" && !listed && len(numbers) < maxLookups {
-			accounts[number(job)] = ""
+			found[number(job)] = details{}
 			numbers = append(numbers, number(job))
 		}
 	}
 	if len(numbers) > 0 {
 		// A job that ended meanwhile makes this fail, and the next poll asks again.
 		out, _ := command.Output(ctx, c.env, "qstat", "-xml", "-j", strings.Join(numbers, ","))
-		parseAccounts(out, accounts)
+		parseDetails(out, found)
 	}
-	return accounts
+	return found
 }
 
-func (c *client) remember(jobs []wire.Record, accounts map[string]string, now time.Time) {
+func (c *client) remember(jobs []wire.Record, fresh map[string]details, now time.Time) {
 	for i, job := range jobs {
-		jobs[i].Account = cmp.Or(accounts[number(job)], c.seen[job.SchedulerID].job.Account)
+		found, last := fresh[number(job)], c.seen[job.SchedulerID].job
+		jobs[i].Account, jobs[i].MailTo = cmp.Or(found.account, last.Account), cmp.Or(found.mailTo, last.MailTo)
 		c.seen[job.SchedulerID] = listedJob{job: jobs[i], at: now}
 	}
 	maps.DeleteFunc(c.seen, func(_ string, s listedJob) bool { return now.Sub(s.at) > keepListed })
@@ -103,7 +104,7 @@ func number(job wire.Record) string {
 }
 
 // Finished returns the final states that were accounted since the last call.
-func (c *client) Finished() (jobs []wire.Record, err error) {
+func (c *client) Finished(context.Context) (jobs []wire.Record, err error) {
 	var lines []string
 	for _, file := range c.accounting {
 		added, trouble := file.read()
@@ -112,7 +113,7 @@ func (c *client) Finished() (jobs []wire.Record, err error) {
 		}
 	}
 	for _, line := range lines {
-		job, ok := parseAccounting(line)
+		job, limited, ok := parseAccounting(line)
 		if !ok {
 			continue
 		}
@@ -121,13 +122,23 @@ func (c *client) Finished() (jobs []wire.Record, err error) {
 		if last.StartedAt.After(job.EndedAt) {
 			continue
 		}
-		job.Attempt = last.Attempt
+		job.Attempt, job.MailTo = last.Attempt, last.MailTo
+		// The line does not say which limit it was, and some releases do not say that it was one.
+		limit := time.Duration(last.TimeLimitS) * time.Second
+		if (limited || job.State == wire.Cancelled) && limit > 0 && job.EndedAt.Sub(job.StartedAt) >= limit {
+			job.State, job.EndReason = wire.Failed, wire.TimeLimit
+		}
 		if len(last.Nodes) > 0 {
 			job.Nodes = last.Nodes
 		}
 		jobs = append(jobs, job)
 	}
 	return jobs, err
+}
+
+// MailTo has what Jobs has found, since qstat forgets a job as it ends.
+func (c *client) MailTo(_ context.Context, id string) (string, error) {
+	return *cmp.Or(c.seen[id].job.MailTo, new(string)), nil
 }
 
 var jobID = regexp.MustCompile(`^\d+(_\d+)?$`)

@@ -147,16 +147,49 @@ func seconds(limit string) int64 {
 	return total
 }
 
-// parseAccounts reads `qstat -xml -j` into accounts, by job number, as far as it can.
-func parseAccounts(out []byte, accounts map[string]string) {
+// details are what only `qstat -j` says of a job.
+type details struct {
+	account string
+	mailTo  *string
+}
+
+// parseDetails reads `qstat -xml -j` into found, by job number, as far as it can.
+func parseDetails(out []byte, found map[string]details) {
 	var answer struct {
 		Jobs []struct {
 			Number  string `xml:"JB_job_number"`
+			Owner   string `xml:"JB_owner"`
 			Account string `xml:"JB_account"`
+			// The elements of these lists have several names.
+			Mail struct {
+				List []struct {
+					User string `xml:"MR_user"`
+					Host string `xml:"MR_host"`
+				} `xml:",any"`
+			} `xml:"JB_mail_list"`
+			Env struct {
+				List []struct {
+					Name  string `xml:"VA_variable"`
+					Value string `xml:"VA_value"`
+				} `xml:",any"`
+			} `xml:"JB_env_list"`
 		} `xml:"djob_info>element"`
 	}
-	_ = xml.Unmarshal(wellFormed(out), &answer) // a job is listed with or without its account
+	_ = xml.Unmarshal(wellFormed(out), &answer) // a job is listed with or without them
 	for _, job := range answer.Jobs {
-		accounts[job.Number] = job.Account
+		var submitHost string
+		for _, variable := range job.Env.List {
+			if variable.Name == "__SGE_PREFIX__O_HOST" {
+				submitHost = wire.ShortHost(variable.Value)
+			}
+		}
+		var addresses []string
+		for _, to := range job.Mail.List {
+			// That is what qsub puts in where there is no -M.
+			if to.User != job.Owner || wire.ShortHost(to.Host) != submitHost {
+				addresses = append(addresses, strings.TrimSuffix(to.User+"@"+to.Host, "@"))
+			}
+		}
+		found[job.Number] = details{job.Account, new(strings.Join(addresses, ","))}
 	}
 }

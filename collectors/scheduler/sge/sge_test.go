@@ -75,7 +75,7 @@ func TestFinishedFollowsTheAccountingFile(t *testing.T) {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		jobs, err := c.Finished()
+		jobs, err := c.Finished(t.Context())
 		var got []string
 		for _, j := range jobs {
 			got = append(got, fmt.Sprintf("%s#%d %s %d", j.SchedulerID, j.Attempt, j.State, *j.ExitCode))
@@ -100,7 +100,7 @@ func TestFinishedFollowsTheFileOfJSONLines(t *testing.T) {
 	t.Setenv("SGE_ROOT", root)
 	t.Setenv("SGE_CELL", "default")
 	c := Scheduler.NewClient()
-	if jobs, err := c.Finished(); len(jobs) > 0 || err != nil {
+	if jobs, err := c.Finished(t.Context()); len(jobs) > 0 || err != nil {
 		t.Fatalf("with no file: %v, %v", jobs, err)
 	}
 	const line = `{"job_number":%d,"task_number":%d,"start_time":1767000000250000,"end_time":1767000025500000,"owner":"ann",` +
@@ -112,7 +112,7 @@ func TestFinishedFollowsTheFileOfJSONLines(t *testing.T) {
 	if err := errors.Join(os.MkdirAll(common, 0o700), os.WriteFile(filepath.Join(common, "accounting.jsonl"), []byte(text), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	jobs, err := c.Finished()
+	jobs, err := c.Finished(t.Context())
 	var got []string
 	for _, j := range jobs {
 		got = append(got, fmt.Sprint(j.SchedulerID, " ", j.User, " ", j.Name, " ", j.State, " ", *j.ExitCode, " ", j.StartedAt.Unix(), " ", j.EndedAt.Sub(j.StartedAt)))

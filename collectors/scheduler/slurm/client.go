@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/scheduler"
 	"github.com/rankwatch/rankwatch/internal/command"
@@ -16,7 +17,9 @@ import (
 
 // client talks to the cluster that slurm.conf names.
 type client struct {
-	env []string
+	env   []string
+	going map[string]run // by id
+	ended []run          // that sacct is yet to explain
 }
 
 func (slurm) NewClient() scheduler.Client { return newClient() }
@@ -24,7 +27,7 @@ func (slurm) NewClient() scheduler.Client { return newClient() }
 // newClient drops the variables with which a user narrows or redirects the
 // commands: a job missing from a listing is taken to have ended.
 func newClient() *client {
-	return &client{env: append(environWithout("SQUEUE_", "SCANCEL_", "SLURM_CLUSTERS="), "SLURM_TIME_FORMAT=%s")}
+	return &client{going: map[string]run{}, env: append(environWithout("SQUEUE_", "SCANCEL_", "SACCT_", "SLURM_CLUSTERS="), "SLURM_TIME_FORMAT=%s")}
 }
 
 // environWithout leaves out the variables with some prefixes, but for those that say where Slurm is.
@@ -64,11 +67,25 @@ func (c *client) Jobs(ctx context.Context) ([]wire.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	return records(rows)
+	jobs, err := records(rows)
+	c.unexplained(jobs, time.Now())
+	return jobs, err
 }
 
-// Finished returns nothing, since Jobs has the final states.
-func (*client) Finished() ([]wire.Record, error) { return nil, nil }
+var mailUser = regexp.MustCompile(`(?m)^ +MailUser=(.*) MailType=`)
+
+// MailTo asks about one job, whose text can then pass for no other's. Slurm shows
+// --mail-user only with a --mail-type.
+func (c *client) MailTo(ctx context.Context, id string) (string, error) {
+	if !jobID.MatchString(id) {
+		return "", fmt.Errorf("%q is not a Slurm job id", id)
+	}
+	out, err := command.Output(ctx, c.env, "scontrol", "show", "job", id)
+	if m := mailUser.FindSubmatch(out); m != nil {
+		return string(m[1]), err
+	}
+	return "", err
+}
 
 var jobID = regexp.MustCompile(`^\d+(_\d+)?$`)
 

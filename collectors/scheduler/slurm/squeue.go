@@ -97,7 +97,7 @@ func (r row) record() (job wire.Record, listed bool, err error) {
 	}
 	job.Cores = count(r.of("NumCPUs"))
 	if job.State.Over() {
-		job.EndedAt = instant(r.of("EndTime"))
+		job.EndedAt, job.EndReason = instant(r.of("EndTime")), reasons[r.of("State")]
 	}
 	// Without nodes, the start is an estimate or the time of cancellation.
 	if job.State == wire.Pending || r.of("NodeList") == "" {
@@ -109,6 +109,10 @@ func (r row) record() (job wire.Record, listed bool, err error) {
 	}
 	job.Nodes, err = hostlist.Expand(r.of("NodeList"))
 	return job, true, err
+}
+
+var reasons = map[string]wire.EndReason{
+	"TIMEOUT": wire.TimeLimit, "OUT_OF_MEMORY": wire.MemoryLimit, "NODE_FAIL": wire.NodeFailure, "BOOT_FAIL": wire.NodeFailure, "PREEMPTED": wire.Preempted,
 }
 
 // state is "" for a job between two states.
@@ -142,7 +146,7 @@ func join(job, part wire.Record, partLeads bool) wire.Record {
 		job, part = part, job
 	}
 	if job.State.Over() && !part.State.Over() {
-		job.State, job.EndedAt, job.ExitCode = part.State, time.Time{}, nil
+		job.State, job.EndedAt, job.ExitCode, job.EndReason = part.State, time.Time{}, nil, ""
 	}
 	job.Cores += part.Cores
 	job.Nodes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(job.Nodes, part.Nodes))))

@@ -64,8 +64,10 @@ void begin_init(struct thread *thread, int call)
 static void become_active(int rank, int size)
 {
 	struct header *header = &page->header;
-	if (header->phase == PHASE_INITIALIZING)
+	if (header->phase == PHASE_INITIALIZING) {
 		note_library_threads();
+		remember_code(&own_claim);
+	}
 	header->rank = rank;
 	header->size = size;
 	header->multiple = concurrent;
@@ -126,10 +128,15 @@ void end_finalize(void)
 		page->header.phase = PHASE_FINALIZED;
 }
 
+void begin_abort(word site, int code)
+{
+	note_abort(CAUSE_ABORT, code, local.fortran_site ? local.fortran_site : site);
+}
+
 // Open MPI's own fatal errors tell the launcher through this.
 EXPORT __attribute__((symver("PMIx_Abort@RANKWATCH"), cold)) int wrapper_PMIx_Abort(word status, word text, word ranks, word count)
 {
 	static function cache;
-	pass_on_last_words();
+	note_abort(CAUSE_ERROR, status, 0);
 	return resolve(&cache, "PMIx_Abort")(status, text, ranks, count);
 }

@@ -129,6 +129,7 @@ void forget_session(word session);
 bool open_world_group(word *group);
 void begin_finalize(struct thread *thread, int call);
 void end_finalize(void);
+void begin_abort(word site, int code);
 
 // callbacks.c
 

@@ -6,7 +6,7 @@
 // enter returns NULL if the call is not to be recorded: there is no page, or it
 // is the library that calls, from inside another call. public is set if it was
 // made by the name MPI_X, and not PMPI_X.
-INLINE struct thread *enter(word site, word frame, bool public)
+INLINE struct thread *enter(int call, word site, word frame, bool public)
 {
 	struct thread *thread = local.thread;
 	if (unlikely(!thread || thread->call) && !(thread = enter_slowly(frame, public)))
@@ -17,6 +17,7 @@ INLINE struct thread *enter(word site, word frame, bool public)
 	}
 	thread->site = site;
 	thread->frame = frame;
+	thread->last_call = call;
 	return thread;
 }
 

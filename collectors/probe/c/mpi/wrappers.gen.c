@@ -5,7 +5,7 @@ INLINE int MPI_Init(function real, word site, word frame, bool public, word a0, 
 {
 	start_recording();
 	enum { call = 1 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1);
 	begin_init(thread, call);
@@ -23,7 +23,7 @@ INLINE int MPI_Init_thread(function real, word site, word frame, bool public, wo
 {
 	start_recording();
 	enum { call = 2 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3);
 	begin_init(thread, call);
@@ -41,7 +41,7 @@ INLINE int MPI_Session_init(function real, word site, word frame, bool public, w
 {
 	start_recording();
 	enum { call = 3 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, session);
 	begin_init(thread, call);
@@ -58,7 +58,7 @@ EXPORT_AS(PMPI_Session_init, false, MPI_Session_init, cold, (word a0, word a1, w
 INLINE int MPI_Session_finalize(function real, word site, word frame, bool public, word session)
 {
 	enum { call = 4 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(session);
 	begin_unordered(thread, call);
@@ -75,7 +75,7 @@ EXPORT_AS(PMPI_Session_finalize, false, MPI_Session_finalize, cold, (word sessio
 INLINE int MPI_Finalize(function real, word site, word frame, bool public)
 {
 	enum { call = 5 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real();
 	begin_finalize(thread, call);
@@ -92,7 +92,7 @@ EXPORT_AS(PMPI_Finalize, false, MPI_Finalize, cold, (void))
 INLINE int MPI_Barrier(function real, word site, word frame, bool public, word comm)
 {
 	enum { call = 6 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -108,7 +108,7 @@ EXPORT_AS(PMPI_Barrier, false, MPI_Barrier, flatten, (word comm), comm)
 INLINE int MPI_Ibarrier(function real, word site, word frame, bool public, word comm, word request)
 {
 	enum { call = 7 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -125,7 +125,7 @@ EXPORT_AS(PMPI_Ibarrier, false, MPI_Ibarrier, flatten, (word comm, word request)
 INLINE int MPI_Barrier_init(function real, word site, word frame, bool public, word comm, word a1, word request)
 {
 	enum { call = 8 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -142,7 +142,7 @@ EXPORT_AS(PMPI_Barrier_init, false, MPI_Barrier_init, flatten, (word comm, word 
 INLINE int MPI_Bcast(function real, word site, word frame, bool public, word a0, word count, word type, word root, word comm)
 {
 	enum { call = 9 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, root, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -161,7 +161,7 @@ EXPORT_AS(PMPI_Bcast, false, MPI_Bcast, flatten, (word a0, word count, word type
 INLINE int MPI_Bcast_c(function real, word site, word frame, bool public, word a0, word count, word type, word root, word comm)
 {
 	enum { call = 9 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, root, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -180,7 +180,7 @@ EXPORT_AS(PMPI_Bcast_c, false, MPI_Bcast_c, flatten, (word a0, word count, word 
 INLINE int MPI_Ibcast(function real, word site, word frame, bool public, word a0, word count, word type, word root, word comm, word request)
 {
 	enum { call = 10 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -200,7 +200,7 @@ EXPORT_AS(PMPI_Ibcast, false, MPI_Ibcast, flatten, (word a0, word count, word ty
 INLINE int MPI_Ibcast_c(function real, word site, word frame, bool public, word a0, word count, word type, word root, word comm, word request)
 {
 	enum { call = 10 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -220,7 +220,7 @@ EXPORT_AS(PMPI_Ibcast_c, false, MPI_Ibcast_c, flatten, (word a0, word count, wor
 INLINE int MPI_Bcast_init(function real, word site, word frame, bool public, word a0, word count, word type, word root, word comm, word a5, word request)
 {
 	enum { call = 11 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, root, comm, a5, request);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -237,7 +237,7 @@ EXPORT_AS(PMPI_Bcast_init, false, MPI_Bcast_init, flatten, (word a0, word count,
 INLINE int MPI_Bcast_init_c(function real, word site, word frame, bool public, word a0, word count, word type, word root, word comm, word a5, word request)
 {
 	enum { call = 11 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, root, comm, a5, request);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -254,7 +254,7 @@ EXPORT_AS(PMPI_Bcast_init_c, false, MPI_Bcast_init_c, flatten, (word a0, word co
 INLINE int MPI_Gather(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word count2, word type2, word root, word comm)
 {
 	enum { call = 12 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -273,7 +273,7 @@ EXPORT_AS(PMPI_Gather, false, MPI_Gather, flatten, (word a0, word count, word ty
 INLINE int MPI_Gather_c(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word count2, word type2, word root, word comm)
 {
 	enum { call = 12 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -292,7 +292,7 @@ EXPORT_AS(PMPI_Gather_c, false, MPI_Gather_c, flatten, (word a0, word count, wor
 INLINE int MPI_Igather(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word count2, word type2, word root, word comm, word request)
 {
 	enum { call = 13 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -312,7 +312,7 @@ EXPORT_AS(PMPI_Igather, false, MPI_Igather, flatten, (word a0, word count, word 
 INLINE int MPI_Igather_c(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word count2, word type2, word root, word comm, word request)
 {
 	enum { call = 13 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -332,7 +332,7 @@ EXPORT_AS(PMPI_Igather_c, false, MPI_Igather_c, flatten, (word a0, word count, w
 INLINE int MPI_Gather_init(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word count2, word type2, word root, word comm, word a8, word request)
 {
 	enum { call = 14 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm, a8, request);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -349,7 +349,7 @@ EXPORT_AS(PMPI_Gather_init, false, MPI_Gather_init, flatten, (word a0, word coun
 INLINE int MPI_Gather_init_c(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word count2, word type2, word root, word comm, word a8, word request)
 {
 	enum { call = 14 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm, a8, request);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -366,7 +366,7 @@ EXPORT_AS(PMPI_Gather_init_c, false, MPI_Gather_init_c, flatten, (word a0, word 
 INLINE int MPI_Gatherv(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word counts, word a5, word type2, word root, word comm)
 {
 	enum { call = 15 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, counts, a5, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -385,7 +385,7 @@ EXPORT_AS(PMPI_Gatherv, false, MPI_Gatherv, cold, (word a0, word count, word typ
 INLINE int MPI_Gatherv_c(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word counts, word a5, word type2, word root, word comm)
 {
 	enum { call = 15 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, counts, a5, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -404,7 +404,7 @@ EXPORT_AS(PMPI_Gatherv_c, false, MPI_Gatherv_c, cold, (word a0, word count, word
 INLINE int MPI_Igatherv(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word counts, word a5, word type2, word root, word comm, word request)
 {
 	enum { call = 16 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, counts, a5, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -424,7 +424,7 @@ EXPORT_AS(PMPI_Igatherv, false, MPI_Igatherv, cold, (word a0, word count, word t
 INLINE int MPI_Igatherv_c(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word counts, word a5, word type2, word root, word comm, word request)
 {
 	enum { call = 16 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, counts, a5, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -444,7 +444,7 @@ EXPORT_AS(PMPI_Igatherv_c, false, MPI_Igatherv_c, cold, (word a0, word count, wo
 INLINE int MPI_Gatherv_init(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word counts, word a5, word type2, word root, word comm, word a9, word request)
 {
 	enum { call = 17 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, counts, a5, type2, root, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -461,7 +461,7 @@ EXPORT_AS(PMPI_Gatherv_init, false, MPI_Gatherv_init, cold, (word a0, word count
 INLINE int MPI_Gatherv_init_c(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word counts, word a5, word type2, word root, word comm, word a9, word request)
 {
 	enum { call = 17 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, counts, a5, type2, root, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -478,7 +478,7 @@ EXPORT_AS(PMPI_Gatherv_init_c, false, MPI_Gatherv_init_c, cold, (word a0, word c
 INLINE int MPI_Scatter(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word count2, word type2, word root, word comm)
 {
 	enum { call = 18 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -497,7 +497,7 @@ EXPORT_AS(PMPI_Scatter, false, MPI_Scatter, flatten, (word a0, word count, word 
 INLINE int MPI_Scatter_c(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word count2, word type2, word root, word comm)
 {
 	enum { call = 18 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -516,7 +516,7 @@ EXPORT_AS(PMPI_Scatter_c, false, MPI_Scatter_c, flatten, (word a0, word count, w
 INLINE int MPI_Iscatter(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word count2, word type2, word root, word comm, word request)
 {
 	enum { call = 19 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -536,7 +536,7 @@ EXPORT_AS(PMPI_Iscatter, false, MPI_Iscatter, flatten, (word a0, word count, wor
 INLINE int MPI_Iscatter_c(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word count2, word type2, word root, word comm, word request)
 {
 	enum { call = 19 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -556,7 +556,7 @@ EXPORT_AS(PMPI_Iscatter_c, false, MPI_Iscatter_c, flatten, (word a0, word count,
 INLINE int MPI_Scatter_init(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word count2, word type2, word root, word comm, word a8, word request)
 {
 	enum { call = 20 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm, a8, request);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -573,7 +573,7 @@ EXPORT_AS(PMPI_Scatter_init, false, MPI_Scatter_init, flatten, (word a0, word co
 INLINE int MPI_Scatter_init_c(function real, word site, word frame, bool public, word a0, word count, word type, word a3, word count2, word type2, word root, word comm, word a8, word request)
 {
 	enum { call = 20 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, a3, count2, type2, root, comm, a8, request);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -590,7 +590,7 @@ EXPORT_AS(PMPI_Scatter_init_c, false, MPI_Scatter_init_c, flatten, (word a0, wor
 INLINE int MPI_Scatterv(function real, word site, word frame, bool public, word a0, word counts, word a2, word type, word a4, word count2, word type2, word root, word comm)
 {
 	enum { call = 21 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, counts, a2, type, a4, count2, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -609,7 +609,7 @@ EXPORT_AS(PMPI_Scatterv, false, MPI_Scatterv, cold, (word a0, word counts, word 
 INLINE int MPI_Scatterv_c(function real, word site, word frame, bool public, word a0, word counts, word a2, word type, word a4, word count2, word type2, word root, word comm)
 {
 	enum { call = 21 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, counts, a2, type, a4, count2, type2, root, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -628,7 +628,7 @@ EXPORT_AS(PMPI_Scatterv_c, false, MPI_Scatterv_c, cold, (word a0, word counts, w
 INLINE int MPI_Iscatterv(function real, word site, word frame, bool public, word a0, word counts, word a2, word type, word a4, word count2, word type2, word root, word comm, word request)
 {
 	enum { call = 22 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, counts, a2, type, a4, count2, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -648,7 +648,7 @@ EXPORT_AS(PMPI_Iscatterv, false, MPI_Iscatterv, cold, (word a0, word counts, wor
 INLINE int MPI_Iscatterv_c(function real, word site, word frame, bool public, word a0, word counts, word a2, word type, word a4, word count2, word type2, word root, word comm, word request)
 {
 	enum { call = 22 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, counts, a2, type, a4, count2, type2, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -668,7 +668,7 @@ EXPORT_AS(PMPI_Iscatterv_c, false, MPI_Iscatterv_c, cold, (word a0, word counts,
 INLINE int MPI_Scatterv_init(function real, word site, word frame, bool public, word a0, word counts, word a2, word type, word a4, word count2, word type2, word root, word comm, word a9, word request)
 {
 	enum { call = 23 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, counts, a2, type, a4, count2, type2, root, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -685,7 +685,7 @@ EXPORT_AS(PMPI_Scatterv_init, false, MPI_Scatterv_init, cold, (word a0, word cou
 INLINE int MPI_Scatterv_init_c(function real, word site, word frame, bool public, word a0, word counts, word a2, word type, word a4, word count2, word type2, word root, word comm, word a9, word request)
 {
 	enum { call = 23 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, counts, a2, type, a4, count2, type2, root, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -702,7 +702,7 @@ EXPORT_AS(PMPI_Scatterv_init_c, false, MPI_Scatterv_init_c, cold, (word a0, word
 INLINE int MPI_Allgather(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word count, word type, word comm)
 {
 	enum { call = 24 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -721,7 +721,7 @@ EXPORT_AS(PMPI_Allgather, false, MPI_Allgather, flatten, (word a0, word a1, word
 INLINE int MPI_Allgather_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word count, word type, word comm)
 {
 	enum { call = 24 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -740,7 +740,7 @@ EXPORT_AS(PMPI_Allgather_c, false, MPI_Allgather_c, flatten, (word a0, word a1, 
 INLINE int MPI_Iallgather(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word count, word type, word comm, word request)
 {
 	enum { call = 25 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -760,7 +760,7 @@ EXPORT_AS(PMPI_Iallgather, false, MPI_Iallgather, flatten, (word a0, word a1, wo
 INLINE int MPI_Iallgather_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word count, word type, word comm, word request)
 {
 	enum { call = 25 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -780,7 +780,7 @@ EXPORT_AS(PMPI_Iallgather_c, false, MPI_Iallgather_c, flatten, (word a0, word a1
 INLINE int MPI_Allgather_init(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word count, word type, word comm, word a7, word request)
 {
 	enum { call = 26 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm, a7, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -797,7 +797,7 @@ EXPORT_AS(PMPI_Allgather_init, false, MPI_Allgather_init, flatten, (word a0, wor
 INLINE int MPI_Allgather_init_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word count, word type, word comm, word a7, word request)
 {
 	enum { call = 26 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm, a7, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -814,7 +814,7 @@ EXPORT_AS(PMPI_Allgather_init_c, false, MPI_Allgather_init_c, flatten, (word a0,
 INLINE int MPI_Allgatherv(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word counts, word a5, word type, word comm)
 {
 	enum { call = 27 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, counts, a5, type, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -833,7 +833,7 @@ EXPORT_AS(PMPI_Allgatherv, false, MPI_Allgatherv, cold, (word a0, word a1, word 
 INLINE int MPI_Allgatherv_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word counts, word a5, word type, word comm)
 {
 	enum { call = 27 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, counts, a5, type, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -852,7 +852,7 @@ EXPORT_AS(PMPI_Allgatherv_c, false, MPI_Allgatherv_c, cold, (word a0, word a1, w
 INLINE int MPI_Iallgatherv(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word counts, word a5, word type, word comm, word request)
 {
 	enum { call = 28 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, counts, a5, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -872,7 +872,7 @@ EXPORT_AS(PMPI_Iallgatherv, false, MPI_Iallgatherv, cold, (word a0, word a1, wor
 INLINE int MPI_Iallgatherv_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word counts, word a5, word type, word comm, word request)
 {
 	enum { call = 28 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, counts, a5, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -892,7 +892,7 @@ EXPORT_AS(PMPI_Iallgatherv_c, false, MPI_Iallgatherv_c, cold, (word a0, word a1,
 INLINE int MPI_Allgatherv_init(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word counts, word a5, word type, word comm, word a8, word request)
 {
 	enum { call = 29 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, counts, a5, type, comm, a8, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -909,7 +909,7 @@ EXPORT_AS(PMPI_Allgatherv_init, false, MPI_Allgatherv_init, cold, (word a0, word
 INLINE int MPI_Allgatherv_init_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word counts, word a5, word type, word comm, word a8, word request)
 {
 	enum { call = 29 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, counts, a5, type, comm, a8, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -926,7 +926,7 @@ EXPORT_AS(PMPI_Allgatherv_init_c, false, MPI_Allgatherv_init_c, cold, (word a0, 
 INLINE int MPI_Alltoall(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word count, word type, word comm)
 {
 	enum { call = 30 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -945,7 +945,7 @@ EXPORT_AS(PMPI_Alltoall, false, MPI_Alltoall, flatten, (word a0, word a1, word a
 INLINE int MPI_Alltoall_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word count, word type, word comm)
 {
 	enum { call = 30 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -964,7 +964,7 @@ EXPORT_AS(PMPI_Alltoall_c, false, MPI_Alltoall_c, flatten, (word a0, word a1, wo
 INLINE int MPI_Ialltoall(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word count, word type, word comm, word request)
 {
 	enum { call = 31 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -984,7 +984,7 @@ EXPORT_AS(PMPI_Ialltoall, false, MPI_Ialltoall, flatten, (word a0, word a1, word
 INLINE int MPI_Ialltoall_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word count, word type, word comm, word request)
 {
 	enum { call = 31 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1004,7 +1004,7 @@ EXPORT_AS(PMPI_Ialltoall_c, false, MPI_Ialltoall_c, flatten, (word a0, word a1, 
 INLINE int MPI_Alltoall_init(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word count, word type, word comm, word a7, word request)
 {
 	enum { call = 32 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm, a7, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1021,7 +1021,7 @@ EXPORT_AS(PMPI_Alltoall_init, false, MPI_Alltoall_init, flatten, (word a0, word 
 INLINE int MPI_Alltoall_init_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word count, word type, word comm, word a7, word request)
 {
 	enum { call = 32 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, count, type, comm, a7, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1038,7 +1038,7 @@ EXPORT_AS(PMPI_Alltoall_init_c, false, MPI_Alltoall_init_c, flatten, (word a0, w
 INLINE int MPI_Alltoallv(function real, word site, word frame, bool public, word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm)
 {
 	enum { call = 33 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(buffer, counts2, a2, type2, a4, counts, a6, type, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1057,7 +1057,7 @@ EXPORT_AS(PMPI_Alltoallv, false, MPI_Alltoallv, cold, (word buffer, word counts2
 INLINE int MPI_Alltoallv_c(function real, word site, word frame, bool public, word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm)
 {
 	enum { call = 33 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(buffer, counts2, a2, type2, a4, counts, a6, type, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1076,7 +1076,7 @@ EXPORT_AS(PMPI_Alltoallv_c, false, MPI_Alltoallv_c, cold, (word buffer, word cou
 INLINE int MPI_Ialltoallv(function real, word site, word frame, bool public, word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word request)
 {
 	enum { call = 34 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(buffer, counts2, a2, type2, a4, counts, a6, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1096,7 +1096,7 @@ EXPORT_AS(PMPI_Ialltoallv, false, MPI_Ialltoallv, cold, (word buffer, word count
 INLINE int MPI_Ialltoallv_c(function real, word site, word frame, bool public, word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word request)
 {
 	enum { call = 34 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(buffer, counts2, a2, type2, a4, counts, a6, type, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1116,7 +1116,7 @@ EXPORT_AS(PMPI_Ialltoallv_c, false, MPI_Ialltoallv_c, cold, (word buffer, word c
 INLINE int MPI_Alltoallv_init(function real, word site, word frame, bool public, word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word a9, word request)
 {
 	enum { call = 35 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(buffer, counts2, a2, type2, a4, counts, a6, type, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1133,7 +1133,7 @@ EXPORT_AS(PMPI_Alltoallv_init, false, MPI_Alltoallv_init, cold, (word buffer, wo
 INLINE int MPI_Alltoallv_init_c(function real, word site, word frame, bool public, word buffer, word counts2, word a2, word type2, word a4, word counts, word a6, word type, word comm, word a9, word request)
 {
 	enum { call = 35 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(buffer, counts2, a2, type2, a4, counts, a6, type, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1150,7 +1150,7 @@ EXPORT_AS(PMPI_Alltoallv_init_c, false, MPI_Alltoallv_init_c, cold, (word buffer
 INLINE int MPI_Alltoallw(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word types, word comm)
 {
 	enum { call = 36 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, counts, a6, types, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1169,7 +1169,7 @@ EXPORT_AS(PMPI_Alltoallw, false, MPI_Alltoallw, cold, (word a0, word a1, word a2
 INLINE int MPI_Alltoallw_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word types, word comm)
 {
 	enum { call = 36 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, counts, a6, types, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1188,7 +1188,7 @@ EXPORT_AS(PMPI_Alltoallw_c, false, MPI_Alltoallw_c, cold, (word a0, word a1, wor
 INLINE int MPI_Ialltoallw(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word types, word comm, word request)
 {
 	enum { call = 37 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, counts, a6, types, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1208,7 +1208,7 @@ EXPORT_AS(PMPI_Ialltoallw, false, MPI_Ialltoallw, cold, (word a0, word a1, word 
 INLINE int MPI_Ialltoallw_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word types, word comm, word request)
 {
 	enum { call = 37 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, counts, a6, types, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1228,7 +1228,7 @@ EXPORT_AS(PMPI_Ialltoallw_c, false, MPI_Ialltoallw_c, cold, (word a0, word a1, w
 INLINE int MPI_Alltoallw_init(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word types, word comm, word a9, word request)
 {
 	enum { call = 38 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, counts, a6, types, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1245,7 +1245,7 @@ EXPORT_AS(PMPI_Alltoallw_init, false, MPI_Alltoallw_init, cold, (word a0, word a
 INLINE int MPI_Alltoallw_init_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word counts, word a6, word types, word comm, word a9, word request)
 {
 	enum { call = 38 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, counts, a6, types, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1262,7 +1262,7 @@ EXPORT_AS(PMPI_Alltoallw_init_c, false, MPI_Alltoallw_init_c, cold, (word a0, wo
 INLINE int MPI_Reduce(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word root, word comm)
 {
 	enum { call = 39 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, root, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1281,7 +1281,7 @@ EXPORT_AS(PMPI_Reduce, false, MPI_Reduce, flatten, (word a0, word a1, word count
 INLINE int MPI_Reduce_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word root, word comm)
 {
 	enum { call = 39 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, root, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1300,7 +1300,7 @@ EXPORT_AS(PMPI_Reduce_c, false, MPI_Reduce_c, flatten, (word a0, word a1, word c
 INLINE int MPI_Ireduce(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word root, word comm, word request)
 {
 	enum { call = 40 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1320,7 +1320,7 @@ EXPORT_AS(PMPI_Ireduce, false, MPI_Ireduce, flatten, (word a0, word a1, word cou
 INLINE int MPI_Ireduce_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word root, word comm, word request)
 {
 	enum { call = 40 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, root, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1340,7 +1340,7 @@ EXPORT_AS(PMPI_Ireduce_c, false, MPI_Ireduce_c, flatten, (word a0, word a1, word
 INLINE int MPI_Reduce_init(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word root, word comm, word a7, word request)
 {
 	enum { call = 41 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, root, comm, a7, request);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -1357,7 +1357,7 @@ EXPORT_AS(PMPI_Reduce_init, false, MPI_Reduce_init, flatten, (word a0, word a1, 
 INLINE int MPI_Reduce_init_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word root, word comm, word a7, word request)
 {
 	enum { call = 41 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, root, comm, a7, request);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -1374,7 +1374,7 @@ EXPORT_AS(PMPI_Reduce_init_c, false, MPI_Reduce_init_c, flatten, (word a0, word 
 INLINE int MPI_Allreduce(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm)
 {
 	enum { call = 42 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1393,7 +1393,7 @@ EXPORT_AS(PMPI_Allreduce, false, MPI_Allreduce, flatten, (word a0, word a1, word
 INLINE int MPI_Allreduce_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm)
 {
 	enum { call = 42 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1412,7 +1412,7 @@ EXPORT_AS(PMPI_Allreduce_c, false, MPI_Allreduce_c, flatten, (word a0, word a1, 
 INLINE int MPI_Iallreduce(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word request)
 {
 	enum { call = 43 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1432,7 +1432,7 @@ EXPORT_AS(PMPI_Iallreduce, false, MPI_Iallreduce, flatten, (word a0, word a1, wo
 INLINE int MPI_Iallreduce_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word request)
 {
 	enum { call = 43 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1452,7 +1452,7 @@ EXPORT_AS(PMPI_Iallreduce_c, false, MPI_Iallreduce_c, flatten, (word a0, word a1
 INLINE int MPI_Allreduce_init(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word a6, word request)
 {
 	enum { call = 44 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, a6, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1469,7 +1469,7 @@ EXPORT_AS(PMPI_Allreduce_init, false, MPI_Allreduce_init, flatten, (word a0, wor
 INLINE int MPI_Allreduce_init_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word a6, word request)
 {
 	enum { call = 44 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, a6, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1486,7 +1486,7 @@ EXPORT_AS(PMPI_Allreduce_init_c, false, MPI_Allreduce_init_c, flatten, (word a0,
 INLINE int MPI_Reduce_scatter(function real, word site, word frame, bool public, word a0, word a1, word counts, word type, word a4, word comm)
 {
 	enum { call = 45 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, counts, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1505,7 +1505,7 @@ EXPORT_AS(PMPI_Reduce_scatter, false, MPI_Reduce_scatter, cold, (word a0, word a
 INLINE int MPI_Reduce_scatter_c(function real, word site, word frame, bool public, word a0, word a1, word counts, word type, word a4, word comm)
 {
 	enum { call = 45 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, counts, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1524,7 +1524,7 @@ EXPORT_AS(PMPI_Reduce_scatter_c, false, MPI_Reduce_scatter_c, cold, (word a0, wo
 INLINE int MPI_Ireduce_scatter(function real, word site, word frame, bool public, word a0, word a1, word counts, word type, word a4, word comm, word request)
 {
 	enum { call = 46 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, counts, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1544,7 +1544,7 @@ EXPORT_AS(PMPI_Ireduce_scatter, false, MPI_Ireduce_scatter, cold, (word a0, word
 INLINE int MPI_Ireduce_scatter_c(function real, word site, word frame, bool public, word a0, word a1, word counts, word type, word a4, word comm, word request)
 {
 	enum { call = 46 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, counts, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1564,7 +1564,7 @@ EXPORT_AS(PMPI_Ireduce_scatter_c, false, MPI_Ireduce_scatter_c, cold, (word a0, 
 INLINE int MPI_Reduce_scatter_init(function real, word site, word frame, bool public, word a0, word a1, word counts, word type, word a4, word comm, word a6, word request)
 {
 	enum { call = 47 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, counts, type, a4, comm, a6, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1581,7 +1581,7 @@ EXPORT_AS(PMPI_Reduce_scatter_init, false, MPI_Reduce_scatter_init, cold, (word 
 INLINE int MPI_Reduce_scatter_init_c(function real, word site, word frame, bool public, word a0, word a1, word counts, word type, word a4, word comm, word a6, word request)
 {
 	enum { call = 47 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, counts, type, a4, comm, a6, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1598,7 +1598,7 @@ EXPORT_AS(PMPI_Reduce_scatter_init_c, false, MPI_Reduce_scatter_init_c, cold, (w
 INLINE int MPI_Reduce_scatter_block(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm)
 {
 	enum { call = 48 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1617,7 +1617,7 @@ EXPORT_AS(PMPI_Reduce_scatter_block, false, MPI_Reduce_scatter_block, cold, (wor
 INLINE int MPI_Reduce_scatter_block_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm)
 {
 	enum { call = 48 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1636,7 +1636,7 @@ EXPORT_AS(PMPI_Reduce_scatter_block_c, false, MPI_Reduce_scatter_block_c, cold, 
 INLINE int MPI_Ireduce_scatter_block(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word request)
 {
 	enum { call = 49 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1656,7 +1656,7 @@ EXPORT_AS(PMPI_Ireduce_scatter_block, false, MPI_Ireduce_scatter_block, cold, (w
 INLINE int MPI_Ireduce_scatter_block_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word request)
 {
 	enum { call = 49 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1676,7 +1676,7 @@ EXPORT_AS(PMPI_Ireduce_scatter_block_c, false, MPI_Ireduce_scatter_block_c, cold
 INLINE int MPI_Reduce_scatter_block_init(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word a6, word request)
 {
 	enum { call = 50 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, a6, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1693,7 +1693,7 @@ EXPORT_AS(PMPI_Reduce_scatter_block_init, false, MPI_Reduce_scatter_block_init, 
 INLINE int MPI_Reduce_scatter_block_init_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word a6, word request)
 {
 	enum { call = 50 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, a6, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1710,7 +1710,7 @@ EXPORT_AS(PMPI_Reduce_scatter_block_init_c, false, MPI_Reduce_scatter_block_init
 INLINE int MPI_Scan(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm)
 {
 	enum { call = 51 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1729,7 +1729,7 @@ EXPORT_AS(PMPI_Scan, false, MPI_Scan, cold, (word a0, word a1, word count, word 
 INLINE int MPI_Scan_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm)
 {
 	enum { call = 51 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1748,7 +1748,7 @@ EXPORT_AS(PMPI_Scan_c, false, MPI_Scan_c, cold, (word a0, word a1, word count, w
 INLINE int MPI_Iscan(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word request)
 {
 	enum { call = 52 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1768,7 +1768,7 @@ EXPORT_AS(PMPI_Iscan, false, MPI_Iscan, cold, (word a0, word a1, word count, wor
 INLINE int MPI_Iscan_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word request)
 {
 	enum { call = 52 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1788,7 +1788,7 @@ EXPORT_AS(PMPI_Iscan_c, false, MPI_Iscan_c, cold, (word a0, word a1, word count,
 INLINE int MPI_Scan_init(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word a6, word request)
 {
 	enum { call = 53 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, a6, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1805,7 +1805,7 @@ EXPORT_AS(PMPI_Scan_init, false, MPI_Scan_init, cold, (word a0, word a1, word co
 INLINE int MPI_Scan_init_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word a6, word request)
 {
 	enum { call = 53 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, a6, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1822,7 +1822,7 @@ EXPORT_AS(PMPI_Scan_init_c, false, MPI_Scan_init_c, cold, (word a0, word a1, wor
 INLINE int MPI_Exscan(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm)
 {
 	enum { call = 54 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1841,7 +1841,7 @@ EXPORT_AS(PMPI_Exscan, false, MPI_Exscan, cold, (word a0, word a1, word count, w
 INLINE int MPI_Exscan_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm)
 {
 	enum { call = 54 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -1860,7 +1860,7 @@ EXPORT_AS(PMPI_Exscan_c, false, MPI_Exscan_c, cold, (word a0, word a1, word coun
 INLINE int MPI_Iexscan(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word request)
 {
 	enum { call = 55 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1880,7 +1880,7 @@ EXPORT_AS(PMPI_Iexscan, false, MPI_Iexscan, cold, (word a0, word a1, word count,
 INLINE int MPI_Iexscan_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word request)
 {
 	enum { call = 55 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, request);
 	struct comm *on = find_comm(key_of(comm));
@@ -1900,7 +1900,7 @@ EXPORT_AS(PMPI_Iexscan_c, false, MPI_Iexscan_c, cold, (word a0, word a1, word co
 INLINE int MPI_Exscan_init(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word a6, word request)
 {
 	enum { call = 56 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, a6, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1917,7 +1917,7 @@ EXPORT_AS(PMPI_Exscan_init, false, MPI_Exscan_init, cold, (word a0, word a1, wor
 INLINE int MPI_Exscan_init_c(function real, word site, word frame, bool public, word a0, word a1, word count, word type, word a4, word comm, word a6, word request)
 {
 	enum { call = 56 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, count, type, a4, comm, a6, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1934,7 +1934,7 @@ EXPORT_AS(PMPI_Exscan_init_c, false, MPI_Exscan_init_c, cold, (word a0, word a1,
 INLINE int MPI_Neighbor_allgather(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word comm)
 {
 	enum { call = 57 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, comm);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1950,7 +1950,7 @@ EXPORT_AS(PMPI_Neighbor_allgather, false, MPI_Neighbor_allgather, cold, (word a0
 INLINE int MPI_Neighbor_allgather_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word comm)
 {
 	enum { call = 57 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, comm);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1966,7 +1966,7 @@ EXPORT_AS(PMPI_Neighbor_allgather_c, false, MPI_Neighbor_allgather_c, cold, (wor
 INLINE int MPI_Ineighbor_allgather(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request)
 {
 	enum { call = 58 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, comm, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -1983,7 +1983,7 @@ EXPORT_AS(PMPI_Ineighbor_allgather, false, MPI_Ineighbor_allgather, cold, (word 
 INLINE int MPI_Ineighbor_allgather_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request)
 {
 	enum { call = 58 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, comm, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2000,7 +2000,7 @@ EXPORT_AS(PMPI_Ineighbor_allgather_c, false, MPI_Ineighbor_allgather_c, cold, (w
 INLINE int MPI_Neighbor_allgather_init(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request)
 {
 	enum { call = 59 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, comm, a7, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2017,7 +2017,7 @@ EXPORT_AS(PMPI_Neighbor_allgather_init, false, MPI_Neighbor_allgather_init, cold
 INLINE int MPI_Neighbor_allgather_init_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request)
 {
 	enum { call = 59 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, comm, a7, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2034,7 +2034,7 @@ EXPORT_AS(PMPI_Neighbor_allgather_init_c, false, MPI_Neighbor_allgather_init_c, 
 INLINE int MPI_Neighbor_allgatherv(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm)
 {
 	enum { call = 60 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, comm);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2050,7 +2050,7 @@ EXPORT_AS(PMPI_Neighbor_allgatherv, false, MPI_Neighbor_allgatherv, cold, (word 
 INLINE int MPI_Neighbor_allgatherv_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm)
 {
 	enum { call = 60 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, comm);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2066,7 +2066,7 @@ EXPORT_AS(PMPI_Neighbor_allgatherv_c, false, MPI_Neighbor_allgatherv_c, cold, (w
 INLINE int MPI_Ineighbor_allgatherv(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request)
 {
 	enum { call = 61 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, comm, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2083,7 +2083,7 @@ EXPORT_AS(PMPI_Ineighbor_allgatherv, false, MPI_Ineighbor_allgatherv, cold, (wor
 INLINE int MPI_Ineighbor_allgatherv_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word request)
 {
 	enum { call = 61 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, comm, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2100,7 +2100,7 @@ EXPORT_AS(PMPI_Ineighbor_allgatherv_c, false, MPI_Ineighbor_allgatherv_c, cold, 
 INLINE int MPI_Neighbor_allgatherv_init(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request)
 {
 	enum { call = 62 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, comm, a8, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2117,7 +2117,7 @@ EXPORT_AS(PMPI_Neighbor_allgatherv_init, false, MPI_Neighbor_allgatherv_init, co
 INLINE int MPI_Neighbor_allgatherv_init_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word comm, word a8, word request)
 {
 	enum { call = 62 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, comm, a8, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2134,7 +2134,7 @@ EXPORT_AS(PMPI_Neighbor_allgatherv_init_c, false, MPI_Neighbor_allgatherv_init_c
 INLINE int MPI_Neighbor_alltoall(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word comm)
 {
 	enum { call = 63 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, comm);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2150,7 +2150,7 @@ EXPORT_AS(PMPI_Neighbor_alltoall, false, MPI_Neighbor_alltoall, cold, (word a0, 
 INLINE int MPI_Neighbor_alltoall_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word comm)
 {
 	enum { call = 63 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, comm);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2166,7 +2166,7 @@ EXPORT_AS(PMPI_Neighbor_alltoall_c, false, MPI_Neighbor_alltoall_c, cold, (word 
 INLINE int MPI_Ineighbor_alltoall(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request)
 {
 	enum { call = 64 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, comm, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2183,7 +2183,7 @@ EXPORT_AS(PMPI_Ineighbor_alltoall, false, MPI_Ineighbor_alltoall, cold, (word a0
 INLINE int MPI_Ineighbor_alltoall_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word request)
 {
 	enum { call = 64 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, comm, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2200,7 +2200,7 @@ EXPORT_AS(PMPI_Ineighbor_alltoall_c, false, MPI_Ineighbor_alltoall_c, cold, (wor
 INLINE int MPI_Neighbor_alltoall_init(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request)
 {
 	enum { call = 65 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, comm, a7, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2217,7 +2217,7 @@ EXPORT_AS(PMPI_Neighbor_alltoall_init, false, MPI_Neighbor_alltoall_init, cold, 
 INLINE int MPI_Neighbor_alltoall_init_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word comm, word a7, word request)
 {
 	enum { call = 65 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, comm, a7, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2234,7 +2234,7 @@ EXPORT_AS(PMPI_Neighbor_alltoall_init_c, false, MPI_Neighbor_alltoall_init_c, co
 INLINE int MPI_Neighbor_alltoallv(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm)
 {
 	enum { call = 66 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, comm);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2250,7 +2250,7 @@ EXPORT_AS(PMPI_Neighbor_alltoallv, false, MPI_Neighbor_alltoallv, cold, (word a0
 INLINE int MPI_Neighbor_alltoallv_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm)
 {
 	enum { call = 66 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, comm);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2266,7 +2266,7 @@ EXPORT_AS(PMPI_Neighbor_alltoallv_c, false, MPI_Neighbor_alltoallv_c, cold, (wor
 INLINE int MPI_Ineighbor_alltoallv(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request)
 {
 	enum { call = 67 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, comm, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2283,7 +2283,7 @@ EXPORT_AS(PMPI_Ineighbor_alltoallv, false, MPI_Ineighbor_alltoallv, cold, (word 
 INLINE int MPI_Ineighbor_alltoallv_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request)
 {
 	enum { call = 67 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, comm, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2300,7 +2300,7 @@ EXPORT_AS(PMPI_Ineighbor_alltoallv_c, false, MPI_Ineighbor_alltoallv_c, cold, (w
 INLINE int MPI_Neighbor_alltoallv_init(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request)
 {
 	enum { call = 68 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2317,7 +2317,7 @@ EXPORT_AS(PMPI_Neighbor_alltoallv_init, false, MPI_Neighbor_alltoallv_init, cold
 INLINE int MPI_Neighbor_alltoallv_init_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request)
 {
 	enum { call = 68 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2334,7 +2334,7 @@ EXPORT_AS(PMPI_Neighbor_alltoallv_init_c, false, MPI_Neighbor_alltoallv_init_c, 
 INLINE int MPI_Neighbor_alltoallw(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm)
 {
 	enum { call = 69 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, comm);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2350,7 +2350,7 @@ EXPORT_AS(PMPI_Neighbor_alltoallw, false, MPI_Neighbor_alltoallw, cold, (word a0
 INLINE int MPI_Neighbor_alltoallw_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm)
 {
 	enum { call = 69 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, comm);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2366,7 +2366,7 @@ EXPORT_AS(PMPI_Neighbor_alltoallw_c, false, MPI_Neighbor_alltoallw_c, cold, (wor
 INLINE int MPI_Ineighbor_alltoallw(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request)
 {
 	enum { call = 70 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, comm, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2383,7 +2383,7 @@ EXPORT_AS(PMPI_Ineighbor_alltoallw, false, MPI_Ineighbor_alltoallw, cold, (word 
 INLINE int MPI_Ineighbor_alltoallw_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word request)
 {
 	enum { call = 70 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, comm, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2400,7 +2400,7 @@ EXPORT_AS(PMPI_Ineighbor_alltoallw_c, false, MPI_Ineighbor_alltoallw_c, cold, (w
 INLINE int MPI_Neighbor_alltoallw_init(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request)
 {
 	enum { call = 71 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2417,7 +2417,7 @@ EXPORT_AS(PMPI_Neighbor_alltoallw_init, false, MPI_Neighbor_alltoallw_init, cold
 INLINE int MPI_Neighbor_alltoallw_init_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word comm, word a9, word request)
 {
 	enum { call = 71 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, comm, a9, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -2434,7 +2434,7 @@ EXPORT_AS(PMPI_Neighbor_alltoallw_init_c, false, MPI_Neighbor_alltoallw_init_c, 
 INLINE int MPI_Send(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm)
 {
 	enum { call = 72 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
 	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
@@ -2452,7 +2452,7 @@ EXPORT_AS(PMPI_Send, false, MPI_Send, flatten, (word a0, word count, word type, 
 INLINE int MPI_Send_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm)
 {
 	enum { call = 72 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
 	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
@@ -2470,7 +2470,7 @@ EXPORT_AS(PMPI_Send_c, false, MPI_Send_c, flatten, (word a0, word count, word ty
 INLINE int MPI_Isend(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 73 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2487,7 +2487,7 @@ EXPORT_AS(PMPI_Isend, false, MPI_Isend, flatten, (word a0, word count, word type
 INLINE int MPI_Isend_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 73 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2504,7 +2504,7 @@ EXPORT_AS(PMPI_Isend_c, false, MPI_Isend_c, flatten, (word a0, word count, word 
 INLINE int MPI_Send_init(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 74 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2521,7 +2521,7 @@ EXPORT_AS(PMPI_Send_init, false, MPI_Send_init, flatten, (word a0, word count, w
 INLINE int MPI_Send_init_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 74 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2538,7 +2538,7 @@ EXPORT_AS(PMPI_Send_init_c, false, MPI_Send_init_c, flatten, (word a0, word coun
 INLINE int MPI_Ssend(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm)
 {
 	enum { call = 75 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
 	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
@@ -2556,7 +2556,7 @@ EXPORT_AS(PMPI_Ssend, false, MPI_Ssend, cold, (word a0, word count, word type, w
 INLINE int MPI_Ssend_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm)
 {
 	enum { call = 75 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
 	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
@@ -2574,7 +2574,7 @@ EXPORT_AS(PMPI_Ssend_c, false, MPI_Ssend_c, cold, (word a0, word count, word typ
 INLINE int MPI_Issend(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 76 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2591,7 +2591,7 @@ EXPORT_AS(PMPI_Issend, false, MPI_Issend, cold, (word a0, word count, word type,
 INLINE int MPI_Issend_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 76 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2608,7 +2608,7 @@ EXPORT_AS(PMPI_Issend_c, false, MPI_Issend_c, cold, (word a0, word count, word t
 INLINE int MPI_Ssend_init(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 77 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2625,7 +2625,7 @@ EXPORT_AS(PMPI_Ssend_init, false, MPI_Ssend_init, cold, (word a0, word count, wo
 INLINE int MPI_Ssend_init_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 77 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2642,7 +2642,7 @@ EXPORT_AS(PMPI_Ssend_init_c, false, MPI_Ssend_init_c, cold, (word a0, word count
 INLINE int MPI_Rsend(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm)
 {
 	enum { call = 78 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
 	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
@@ -2660,7 +2660,7 @@ EXPORT_AS(PMPI_Rsend, false, MPI_Rsend, cold, (word a0, word count, word type, w
 INLINE int MPI_Rsend_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm)
 {
 	enum { call = 78 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
 	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
@@ -2678,7 +2678,7 @@ EXPORT_AS(PMPI_Rsend_c, false, MPI_Rsend_c, cold, (word a0, word count, word typ
 INLINE int MPI_Irsend(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 79 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2695,7 +2695,7 @@ EXPORT_AS(PMPI_Irsend, false, MPI_Irsend, cold, (word a0, word count, word type,
 INLINE int MPI_Irsend_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 79 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2712,7 +2712,7 @@ EXPORT_AS(PMPI_Irsend_c, false, MPI_Irsend_c, cold, (word a0, word count, word t
 INLINE int MPI_Rsend_init(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 80 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2729,7 +2729,7 @@ EXPORT_AS(PMPI_Rsend_init, false, MPI_Rsend_init, cold, (word a0, word count, wo
 INLINE int MPI_Rsend_init_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 80 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2746,7 +2746,7 @@ EXPORT_AS(PMPI_Rsend_init_c, false, MPI_Rsend_init_c, cold, (word a0, word count
 INLINE int MPI_Bsend(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm)
 {
 	enum { call = 81 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
 	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
@@ -2764,7 +2764,7 @@ EXPORT_AS(PMPI_Bsend, false, MPI_Bsend, cold, (word a0, word count, word type, w
 INLINE int MPI_Bsend_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm)
 {
 	enum { call = 81 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm);
 	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
@@ -2782,7 +2782,7 @@ EXPORT_AS(PMPI_Bsend_c, false, MPI_Bsend_c, cold, (word a0, word count, word typ
 INLINE int MPI_Ibsend(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 82 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2799,7 +2799,7 @@ EXPORT_AS(PMPI_Ibsend, false, MPI_Ibsend, cold, (word a0, word count, word type,
 INLINE int MPI_Ibsend_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 82 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2816,7 +2816,7 @@ EXPORT_AS(PMPI_Ibsend_c, false, MPI_Ibsend_c, cold, (word a0, word count, word t
 INLINE int MPI_Bsend_init(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 83 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2833,7 +2833,7 @@ EXPORT_AS(PMPI_Bsend_init, false, MPI_Bsend_init, cold, (word a0, word count, wo
 INLINE int MPI_Bsend_init_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word comm, word request)
 {
 	enum { call = 83 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, comm, request);
 	begin(thread, call);
@@ -2850,7 +2850,7 @@ EXPORT_AS(PMPI_Bsend_init_c, false, MPI_Bsend_init_c, cold, (word a0, word count
 INLINE int MPI_Recv(function real, word site, word frame, bool public, word a0, word count, word type, word source, word tag, word comm, word status)
 {
 	enum { call = 84 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, status);
 	describe_message(&thread->ops[RECEIVE], key_of(comm), (int)count, type, source, (int)tag);
@@ -2870,7 +2870,7 @@ EXPORT_AS(PMPI_Recv, false, MPI_Recv, flatten, (word a0, word count, word type, 
 INLINE int MPI_Recv_c(function real, word site, word frame, bool public, word a0, word count, word type, word source, word tag, word comm, word status)
 {
 	enum { call = 84 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, status);
 	describe_message(&thread->ops[RECEIVE], key_of(comm), count, type, source, (int)tag);
@@ -2890,7 +2890,7 @@ EXPORT_AS(PMPI_Recv_c, false, MPI_Recv_c, flatten, (word a0, word count, word ty
 INLINE int MPI_Irecv(function real, word site, word frame, bool public, word a0, word count, word type, word source, word tag, word comm, word request)
 {
 	enum { call = 85 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, request);
 	begin(thread, call);
@@ -2907,7 +2907,7 @@ EXPORT_AS(PMPI_Irecv, false, MPI_Irecv, flatten, (word a0, word count, word type
 INLINE int MPI_Irecv_c(function real, word site, word frame, bool public, word a0, word count, word type, word source, word tag, word comm, word request)
 {
 	enum { call = 85 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, request);
 	begin(thread, call);
@@ -2924,7 +2924,7 @@ EXPORT_AS(PMPI_Irecv_c, false, MPI_Irecv_c, flatten, (word a0, word count, word 
 INLINE int MPI_Recv_init(function real, word site, word frame, bool public, word a0, word count, word type, word source, word tag, word comm, word request)
 {
 	enum { call = 86 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, request);
 	begin(thread, call);
@@ -2941,7 +2941,7 @@ EXPORT_AS(PMPI_Recv_init, false, MPI_Recv_init, flatten, (word a0, word count, w
 INLINE int MPI_Recv_init_c(function real, word site, word frame, bool public, word a0, word count, word type, word source, word tag, word comm, word request)
 {
 	enum { call = 86 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, source, tag, comm, request);
 	begin(thread, call);
@@ -2958,7 +2958,7 @@ EXPORT_AS(PMPI_Recv_init_c, false, MPI_Recv_init_c, flatten, (word a0, word coun
 INLINE int MPI_Sendrecv(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word status)
 {
 	enum { call = 87 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status);
 	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
@@ -2980,7 +2980,7 @@ EXPORT_AS(PMPI_Sendrecv, false, MPI_Sendrecv, flatten, (word a0, word count, wor
 INLINE int MPI_Sendrecv_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word status)
 {
 	enum { call = 87 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, status);
 	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
@@ -3002,7 +3002,7 @@ EXPORT_AS(PMPI_Sendrecv_c, false, MPI_Sendrecv_c, flatten, (word a0, word count,
 INLINE int MPI_Isendrecv(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request)
 {
 	enum { call = 88 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request);
 	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
@@ -3021,7 +3021,7 @@ EXPORT_AS(PMPI_Isendrecv, false, MPI_Isendrecv, flatten, (word a0, word count, w
 INLINE int MPI_Isendrecv_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word a5, word count2, word type2, word source, word tag2, word comm, word request)
 {
 	enum { call = 88 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, a5, count2, type2, source, tag2, comm, request);
 	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
@@ -3040,7 +3040,7 @@ EXPORT_AS(PMPI_Isendrecv_c, false, MPI_Isendrecv_c, flatten, (word a0, word coun
 INLINE int MPI_Sendrecv_replace(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word status)
 {
 	enum { call = 89 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, source, tag2, comm, status);
 	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
@@ -3062,7 +3062,7 @@ EXPORT_AS(PMPI_Sendrecv_replace, false, MPI_Sendrecv_replace, cold, (word a0, wo
 INLINE int MPI_Sendrecv_replace_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word status)
 {
 	enum { call = 89 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, source, tag2, comm, status);
 	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
@@ -3084,7 +3084,7 @@ EXPORT_AS(PMPI_Sendrecv_replace_c, false, MPI_Sendrecv_replace_c, cold, (word a0
 INLINE int MPI_Isendrecv_replace(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request)
 {
 	enum { call = 90 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, source, tag2, comm, request);
 	describe_message(&thread->ops[SEND], key_of(comm), (int)count, type, dest, tag);
@@ -3103,7 +3103,7 @@ EXPORT_AS(PMPI_Isendrecv_replace, false, MPI_Isendrecv_replace, cold, (word a0, 
 INLINE int MPI_Isendrecv_replace_c(function real, word site, word frame, bool public, word a0, word count, word type, word dest, word tag, word source, word tag2, word comm, word request)
 {
 	enum { call = 90 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, dest, tag, source, tag2, comm, request);
 	describe_message(&thread->ops[SEND], key_of(comm), count, type, dest, tag);
@@ -3122,7 +3122,7 @@ EXPORT_AS(PMPI_Isendrecv_replace_c, false, MPI_Isendrecv_replace_c, cold, (word 
 INLINE int MPI_Probe(function real, word site, word frame, bool public, word source, word tag, word comm, word status)
 {
 	enum { call = 91 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(source, tag, comm, status);
 	describe_message(&thread->ops[RECEIVE], key_of(comm), -1, 0, source, tag);
@@ -3139,7 +3139,7 @@ EXPORT_AS(PMPI_Probe, false, MPI_Probe, cold, (word source, word tag, word comm,
 INLINE int MPI_Mprobe(function real, word site, word frame, bool public, word source, word tag, word comm, word a3, word status)
 {
 	enum { call = 92 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(source, tag, comm, a3, status);
 	describe_message(&thread->ops[RECEIVE], key_of(comm), -1, 0, source, tag);
@@ -3159,7 +3159,7 @@ EXPORT_AS(PMPI_Mprobe, false, MPI_Mprobe, cold, (word source, word tag, word com
 INLINE int MPI_Iprobe(function real, word site, word frame, bool public, word source, word tag, word comm, word flag, word status)
 {
 	enum { call = 93 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(source, tag, comm, flag, status);
 	describe_polled_probe(thread, key_of(comm), source, tag);
@@ -3177,7 +3177,7 @@ EXPORT_AS(PMPI_Iprobe, false, MPI_Iprobe, flatten, (word source, word tag, word 
 INLINE int MPI_Improbe(function real, word site, word frame, bool public, word source, word tag, word comm, word flag, word a4, word status)
 {
 	enum { call = 94 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(source, tag, comm, flag, a4, status);
 	describe_polled_probe(thread, key_of(comm), source, tag);
@@ -3198,7 +3198,7 @@ EXPORT_AS(PMPI_Improbe, false, MPI_Improbe, cold, (word source, word tag, word c
 INLINE int MPI_Mrecv(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word status)
 {
 	enum { call = 95 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, status);
 	begin(thread, call);
@@ -3214,7 +3214,7 @@ EXPORT_AS(PMPI_Mrecv, false, MPI_Mrecv, cold, (word a0, word a1, word a2, word a
 INLINE int MPI_Mrecv_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word status)
 {
 	enum { call = 95 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, status);
 	begin(thread, call);
@@ -3230,7 +3230,7 @@ EXPORT_AS(PMPI_Mrecv_c, false, MPI_Mrecv_c, cold, (word a0, word a1, word a2, wo
 INLINE int MPI_Imrecv(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word request)
 {
 	enum { call = 96 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
 	begin(thread, call);
@@ -3247,7 +3247,7 @@ EXPORT_AS(PMPI_Imrecv, false, MPI_Imrecv, cold, (word a0, word a1, word a2, word
 INLINE int MPI_Imrecv_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word request)
 {
 	enum { call = 96 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
 	begin(thread, call);
@@ -3264,7 +3264,7 @@ EXPORT_AS(PMPI_Imrecv_c, false, MPI_Imrecv_c, cold, (word a0, word a1, word a2, 
 INLINE int MPI_Buffer_detach(function real, word site, word frame, bool public, word a0, word a1)
 {
 	enum { call = 97 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1);
 	begin(thread, call);
@@ -3280,7 +3280,7 @@ EXPORT_AS(PMPI_Buffer_detach, false, MPI_Buffer_detach, cold, (word a0, word a1)
 INLINE int MPI_Buffer_detach_c(function real, word site, word frame, bool public, word a0, word a1)
 {
 	enum { call = 97 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1);
 	begin(thread, call);
@@ -3296,7 +3296,7 @@ EXPORT_AS(PMPI_Buffer_detach_c, false, MPI_Buffer_detach_c, cold, (word a0, word
 INLINE int MPI_Comm_detach_buffer(function real, word site, word frame, bool public, word a0, word a1, word a2)
 {
 	enum { call = 98 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2);
 	begin(thread, call);
@@ -3312,7 +3312,7 @@ EXPORT_AS(PMPI_Comm_detach_buffer, false, MPI_Comm_detach_buffer, cold, (word a0
 INLINE int MPI_Comm_detach_buffer_c(function real, word site, word frame, bool public, word a0, word a1, word a2)
 {
 	enum { call = 98 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2);
 	begin(thread, call);
@@ -3328,7 +3328,7 @@ EXPORT_AS(PMPI_Comm_detach_buffer_c, false, MPI_Comm_detach_buffer_c, cold, (wor
 INLINE int MPI_Session_detach_buffer(function real, word site, word frame, bool public, word a0, word a1, word a2)
 {
 	enum { call = 99 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2);
 	begin(thread, call);
@@ -3344,7 +3344,7 @@ EXPORT_AS(PMPI_Session_detach_buffer, false, MPI_Session_detach_buffer, cold, (w
 INLINE int MPI_Session_detach_buffer_c(function real, word site, word frame, bool public, word a0, word a1, word a2)
 {
 	enum { call = 99 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2);
 	begin(thread, call);
@@ -3360,7 +3360,7 @@ EXPORT_AS(PMPI_Session_detach_buffer_c, false, MPI_Session_detach_buffer_c, cold
 INLINE int MPI_Buffer_flush(function real, word site, word frame, bool public)
 {
 	enum { call = 100 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real();
 	begin(thread, call);
@@ -3376,7 +3376,7 @@ EXPORT_AS(PMPI_Buffer_flush, false, MPI_Buffer_flush, cold, (void))
 INLINE int MPI_Comm_flush_buffer(function real, word site, word frame, bool public, word a0)
 {
 	enum { call = 101 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0);
 	begin(thread, call);
@@ -3392,7 +3392,7 @@ EXPORT_AS(PMPI_Comm_flush_buffer, false, MPI_Comm_flush_buffer, cold, (word a0),
 INLINE int MPI_Session_flush_buffer(function real, word site, word frame, bool public, word a0)
 {
 	enum { call = 102 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0);
 	begin(thread, call);
@@ -3408,7 +3408,7 @@ EXPORT_AS(PMPI_Session_flush_buffer, false, MPI_Session_flush_buffer, cold, (wor
 INLINE int MPI_Buffer_iflush(function real, word site, word frame, bool public, word request)
 {
 	enum { call = 103 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(request);
 	begin(thread, call);
@@ -3425,7 +3425,7 @@ EXPORT_AS(PMPI_Buffer_iflush, false, MPI_Buffer_iflush, cold, (word request), re
 INLINE int MPI_Comm_iflush_buffer(function real, word site, word frame, bool public, word a0, word request)
 {
 	enum { call = 104 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, request);
 	begin(thread, call);
@@ -3442,7 +3442,7 @@ EXPORT_AS(PMPI_Comm_iflush_buffer, false, MPI_Comm_iflush_buffer, cold, (word a0
 INLINE int MPI_Session_iflush_buffer(function real, word site, word frame, bool public, word a0, word request)
 {
 	enum { call = 105 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, request);
 	begin(thread, call);
@@ -3459,7 +3459,7 @@ EXPORT_AS(PMPI_Session_iflush_buffer, false, MPI_Session_iflush_buffer, cold, (w
 INLINE int MPI_Psend_init(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request)
 {
 	enum { call = 106 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, request);
 	begin(thread, call);
@@ -3476,7 +3476,7 @@ EXPORT_AS(PMPI_Psend_init, false, MPI_Psend_init, cold, (word a0, word a1, word 
 INLINE int MPI_Precv_init(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word request)
 {
 	enum { call = 107 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5, a6, a7, request);
 	begin(thread, call);
@@ -3493,7 +3493,7 @@ EXPORT_AS(PMPI_Precv_init, false, MPI_Precv_init, cold, (word a0, word a1, word 
 INLINE int MPI_Parrived(function real, word site, word frame, bool public, word a0, word a1, word flag)
 {
 	enum { call = 108 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, flag);
 	begin_poll(thread, call);
@@ -3511,7 +3511,7 @@ EXPORT_AS(PMPI_Parrived, false, MPI_Parrived, cold, (word a0, word a1, word flag
 INLINE int MPI_Grequest_start(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word request)
 {
 	enum { call = 109 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
 	begin(thread, call);
@@ -3528,7 +3528,7 @@ EXPORT_AS(PMPI_Grequest_start, false, MPI_Grequest_start, cold, (word a0, word a
 INLINE int MPI_Start(function real, word site, word frame, bool public, word request)
 {
 	enum { call = 110 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(request);
 	begin(thread, call);
@@ -3545,7 +3545,7 @@ EXPORT_AS(PMPI_Start, false, MPI_Start, flatten, (word request), request)
 INLINE int MPI_Startall(function real, word site, word frame, bool public, word count, word request)
 {
 	enum { call = 111 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(count, request);
 	begin(thread, call);
@@ -3562,7 +3562,7 @@ EXPORT_AS(PMPI_Startall, false, MPI_Startall, flatten, (word count, word request
 INLINE int MPI_Wait(function real, word site, word frame, bool public, word request, word status)
 {
 	enum { call = 112 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(request, status);
 	bool polls = awaits_fetch(thread, 1, request);
@@ -3583,7 +3583,7 @@ EXPORT_AS(PMPI_Wait, false, MPI_Wait, flatten, (word request, word status), requ
 INLINE int MPI_Waitall(function real, word site, word frame, bool public, word count, word request, word status)
 {
 	enum { call = 113 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(count, request, status);
 	bool polls = awaits_fetch(thread, (int)count, request);
@@ -3604,7 +3604,7 @@ EXPORT_AS(PMPI_Waitall, false, MPI_Waitall, flatten, (word count, word request, 
 INLINE int MPI_Waitany(function real, word site, word frame, bool public, word count, word request, word index, word status)
 {
 	enum { call = 114 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(count, request, index, status);
 	begin(thread, call);
@@ -3624,7 +3624,7 @@ EXPORT_AS(PMPI_Waitany, false, MPI_Waitany, flatten, (word count, word request, 
 INLINE int MPI_Waitsome(function real, word site, word frame, bool public, word count, word request, word done, word indices, word status)
 {
 	enum { call = 115 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(count, request, done, indices, status);
 	begin(thread, call);
@@ -3644,7 +3644,7 @@ EXPORT_AS(PMPI_Waitsome, false, MPI_Waitsome, flatten, (word count, word request
 INLINE int MPI_Test(function real, word site, word frame, bool public, word request, word flag, word status)
 {
 	enum { call = 116 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(request, flag, status);
 	bool polls = awaits_fetch(thread, 1, request);
@@ -3665,7 +3665,7 @@ EXPORT_AS(PMPI_Test, false, MPI_Test, flatten, (word request, word flag, word st
 INLINE int MPI_Testall(function real, word site, word frame, bool public, word count, word request, word flag, word status)
 {
 	enum { call = 117 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(count, request, flag, status);
 	bool polls = awaits_fetch(thread, (int)count, request);
@@ -3686,7 +3686,7 @@ EXPORT_AS(PMPI_Testall, false, MPI_Testall, flatten, (word count, word request, 
 INLINE int MPI_Testany(function real, word site, word frame, bool public, word count, word request, word index, word flag, word status)
 {
 	enum { call = 118 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(count, request, index, flag, status);
 	begin_poll(thread, call);
@@ -3706,7 +3706,7 @@ EXPORT_AS(PMPI_Testany, false, MPI_Testany, flatten, (word count, word request, 
 INLINE int MPI_Testsome(function real, word site, word frame, bool public, word count, word request, word done, word indices, word status)
 {
 	enum { call = 119 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(count, request, done, indices, status);
 	begin_poll(thread, call);
@@ -3726,7 +3726,7 @@ EXPORT_AS(PMPI_Testsome, false, MPI_Testsome, flatten, (word count, word request
 INLINE int MPI_Request_get_status(function real, word site, word frame, bool public, word handle, word flag, word a2)
 {
 	enum { call = 120 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(handle, flag, a2);
 	begin_poll(thread, call);
@@ -3745,7 +3745,7 @@ EXPORT_AS(PMPI_Request_get_status, false, MPI_Request_get_status, cold, (word ha
 INLINE int MPI_Request_get_status_all(function real, word site, word frame, bool public, word count, word request, word flag, word a3)
 {
 	enum { call = 121 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(count, request, flag, a3);
 	begin_poll(thread, call);
@@ -3764,7 +3764,7 @@ EXPORT_AS(PMPI_Request_get_status_all, false, MPI_Request_get_status_all, cold, 
 INLINE int MPI_Request_get_status_any(function real, word site, word frame, bool public, word count, word request, word a2, word flag, word a4)
 {
 	enum { call = 122 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(count, request, a2, flag, a4);
 	begin_poll(thread, call);
@@ -3783,7 +3783,7 @@ EXPORT_AS(PMPI_Request_get_status_any, false, MPI_Request_get_status_any, cold, 
 INLINE int MPI_Request_get_status_some(function real, word site, word frame, bool public, word count, word request, word done, word a3, word a4)
 {
 	enum { call = 123 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(count, request, done, a3, a4);
 	begin_poll(thread, call);
@@ -3802,7 +3802,7 @@ EXPORT_AS(PMPI_Request_get_status_some, false, MPI_Request_get_status_some, cold
 INLINE int MPI_Request_free(function real, word site, word frame, bool public, word request)
 {
 	enum { call = 124 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(request);
 	begin(thread, call);
@@ -3819,7 +3819,7 @@ EXPORT_AS(PMPI_Request_free, false, MPI_Request_free, cold, (word request), requ
 INLINE int MPI_Cancel(function real, word site, word frame, bool public, word request)
 {
 	enum { call = 125 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(request);
 	begin(thread, call);
@@ -3845,7 +3845,7 @@ EXPORT_AS(PMPI_Type_free, false, MPI_Type_free, cold, (word a0), a0)
 INLINE int MPI_Comm_dup(function real, word site, word frame, bool public, word comm, word made)
 {
 	enum { call = 127 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -3862,7 +3862,7 @@ EXPORT_AS(PMPI_Comm_dup, false, MPI_Comm_dup, cold, (word comm, word made), comm
 INLINE int MPI_Comm_dup_with_info(function real, word site, word frame, bool public, word comm, word a1, word made)
 {
 	enum { call = 128 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -3879,7 +3879,7 @@ EXPORT_AS(PMPI_Comm_dup_with_info, false, MPI_Comm_dup_with_info, cold, (word co
 INLINE int MPI_Comm_idup(function real, word site, word frame, bool public, word comm, word made, word request)
 {
 	enum { call = 129 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, made, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -3897,7 +3897,7 @@ EXPORT_AS(PMPI_Comm_idup, false, MPI_Comm_idup, cold, (word comm, word made, wor
 INLINE int MPI_Comm_idup_with_info(function real, word site, word frame, bool public, word comm, word a1, word made, word request)
 {
 	enum { call = 130 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, made, request);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -3915,7 +3915,7 @@ EXPORT_AS(PMPI_Comm_idup_with_info, false, MPI_Comm_idup_with_info, cold, (word 
 INLINE int MPI_Comm_create(function real, word site, word frame, bool public, word comm, word a1, word made)
 {
 	enum { call = 131 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -3932,7 +3932,7 @@ EXPORT_AS(PMPI_Comm_create, false, MPI_Comm_create, cold, (word comm, word a1, w
 INLINE int MPI_Comm_split(function real, word site, word frame, bool public, word comm, word a1, word a2, word made)
 {
 	enum { call = 132 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -3949,7 +3949,7 @@ EXPORT_AS(PMPI_Comm_split, false, MPI_Comm_split, cold, (word comm, word a1, wor
 INLINE int MPI_Comm_split_type(function real, word site, word frame, bool public, word comm, word a1, word a2, word a3, word made)
 {
 	enum { call = 133 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, a3, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -3966,7 +3966,7 @@ EXPORT_AS(PMPI_Comm_split_type, false, MPI_Comm_split_type, cold, (word comm, wo
 INLINE int MPI_Cart_create(function real, word site, word frame, bool public, word comm, word a1, word a2, word a3, word a4, word made)
 {
 	enum { call = 134 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, a3, a4, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -3983,7 +3983,7 @@ EXPORT_AS(PMPI_Cart_create, false, MPI_Cart_create, cold, (word comm, word a1, w
 INLINE int MPI_Cart_sub(function real, word site, word frame, bool public, word comm, word a1, word made)
 {
 	enum { call = 135 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4000,7 +4000,7 @@ EXPORT_AS(PMPI_Cart_sub, false, MPI_Cart_sub, cold, (word comm, word a1, word ma
 INLINE int MPI_Graph_create(function real, word site, word frame, bool public, word comm, word a1, word a2, word a3, word a4, word made)
 {
 	enum { call = 136 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, a3, a4, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4017,7 +4017,7 @@ EXPORT_AS(PMPI_Graph_create, false, MPI_Graph_create, cold, (word comm, word a1,
 INLINE int MPI_Dist_graph_create(function real, word site, word frame, bool public, word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word made)
 {
 	enum { call = 137 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, a3, a4, a5, a6, a7, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4034,7 +4034,7 @@ EXPORT_AS(PMPI_Dist_graph_create, false, MPI_Dist_graph_create, cold, (word comm
 INLINE int MPI_Dist_graph_create_adjacent(function real, word site, word frame, bool public, word comm, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word a8, word made)
 {
 	enum { call = 138 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, a3, a4, a5, a6, a7, a8, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4051,7 +4051,7 @@ EXPORT_AS(PMPI_Dist_graph_create_adjacent, false, MPI_Dist_graph_create_adjacent
 INLINE int MPI_Intercomm_merge(function real, word site, word frame, bool public, word comm, word a1, word made)
 {
 	enum { call = 139 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4068,7 +4068,7 @@ EXPORT_AS(PMPI_Intercomm_merge, false, MPI_Intercomm_merge, cold, (word comm, wo
 INLINE int MPI_Intercomm_create(function real, word site, word frame, bool public, word comm, word a1, word a2, word a3, word a4, word made)
 {
 	enum { call = 140 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, a2, a3, a4, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4085,7 +4085,7 @@ EXPORT_AS(PMPI_Intercomm_create, false, MPI_Intercomm_create, cold, (word comm, 
 INLINE int MPI_Comm_create_group(function real, word site, word frame, bool public, word comm, word a1, word tag, word made)
 {
 	enum { call = 141 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1, tag, made);
 	begin_unordered(thread, call);
@@ -4102,7 +4102,7 @@ EXPORT_AS(PMPI_Comm_create_group, false, MPI_Comm_create_group, cold, (word comm
 INLINE int MPI_Comm_create_from_group(function real, word site, word frame, bool public, word a0, word label, word a2, word a3, word made)
 {
 	enum { call = 142 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, label, a2, a3, made);
 	begin_unordered(thread, call);
@@ -4119,7 +4119,7 @@ EXPORT_AS(PMPI_Comm_create_from_group, false, MPI_Comm_create_from_group, cold, 
 INLINE int MPI_Intercomm_create_from_groups(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word label, word a5, word a6, word made)
 {
 	enum { call = 143 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, label, a5, a6, made);
 	begin_unordered(thread, call);
@@ -4136,7 +4136,7 @@ EXPORT_AS(PMPI_Intercomm_create_from_groups, false, MPI_Intercomm_create_from_gr
 INLINE int MPI_Comm_spawn(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word root, word comm, word made, word a7)
 {
 	enum { call = 144 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, root, comm, made, a7);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -4153,7 +4153,7 @@ EXPORT_AS(PMPI_Comm_spawn, false, MPI_Comm_spawn, cold, (word a0, word a1, word 
 INLINE int MPI_Comm_spawn_multiple(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word root, word comm, word made, word a8)
 {
 	enum { call = 145 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, root, comm, made, a8);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -4170,7 +4170,7 @@ EXPORT_AS(PMPI_Comm_spawn_multiple, false, MPI_Comm_spawn_multiple, cold, (word 
 INLINE int MPI_Comm_accept(function real, word site, word frame, bool public, word a0, word a1, word root, word comm, word made)
 {
 	enum { call = 146 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, root, comm, made);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -4187,7 +4187,7 @@ EXPORT_AS(PMPI_Comm_accept, false, MPI_Comm_accept, cold, (word a0, word a1, wor
 INLINE int MPI_Comm_connect(function real, word site, word frame, bool public, word a0, word a1, word root, word comm, word made)
 {
 	enum { call = 147 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, root, comm, made);
 	begin_collective(thread, call, key_of(comm), (int)root);
@@ -4204,7 +4204,7 @@ EXPORT_AS(PMPI_Comm_connect, false, MPI_Comm_connect, cold, (word a0, word a1, w
 INLINE int MPI_Comm_join(function real, word site, word frame, bool public, word a0, word a1)
 {
 	enum { call = 148 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1);
 	begin(thread, call);
@@ -4220,7 +4220,7 @@ EXPORT_AS(PMPI_Comm_join, false, MPI_Comm_join, cold, (word a0, word a1), a0, a1
 INLINE int MPI_Comm_set_info(function real, word site, word frame, bool public, word comm, word a1)
 {
 	enum { call = 149 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4236,7 +4236,7 @@ EXPORT_AS(PMPI_Comm_set_info, false, MPI_Comm_set_info, cold, (word comm, word a
 INLINE int MPI_Comm_set_name(function real, word site, word frame, bool public, word comm, word name)
 {
 	enum { call = 150 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, name);
 	begin(thread, call);
@@ -4254,7 +4254,7 @@ INLINE int MPI_Comm_free(function real, word site, word frame, bool public, word
 {
 	struct comm *comm = retire_comm(recording && freed ? key_at(freed) : 0);
 	enum { call = 151 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(freed);
 	begin_collective_on(thread, call, comm, NONE, UNSIZED);
@@ -4272,7 +4272,7 @@ INLINE int MPI_Comm_disconnect(function real, word site, word frame, bool public
 {
 	struct comm *comm = retire_comm(recording && freed ? key_at(freed) : 0);
 	enum { call = 152 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(freed);
 	begin_collective_on(thread, call, comm, NONE, UNSIZED);
@@ -4289,7 +4289,7 @@ EXPORT_AS(PMPI_Comm_disconnect, false, MPI_Comm_disconnect, cold, (word freed), 
 INLINE int MPI_Win_create(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word comm, word made)
 {
 	enum { call = 153 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, comm, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4306,7 +4306,7 @@ EXPORT_AS(PMPI_Win_create, false, MPI_Win_create, cold, (word a0, word a1, word 
 INLINE int MPI_Win_create_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word comm, word made)
 {
 	enum { call = 153 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, comm, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4323,7 +4323,7 @@ EXPORT_AS(PMPI_Win_create_c, false, MPI_Win_create_c, cold, (word a0, word a1, w
 INLINE int MPI_Win_allocate(function real, word site, word frame, bool public, word a0, word a1, word a2, word comm, word a4, word made)
 {
 	enum { call = 154 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, comm, a4, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4340,7 +4340,7 @@ EXPORT_AS(PMPI_Win_allocate, false, MPI_Win_allocate, cold, (word a0, word a1, w
 INLINE int MPI_Win_allocate_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word comm, word a4, word made)
 {
 	enum { call = 154 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, comm, a4, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4357,7 +4357,7 @@ EXPORT_AS(PMPI_Win_allocate_c, false, MPI_Win_allocate_c, cold, (word a0, word a
 INLINE int MPI_Win_allocate_shared(function real, word site, word frame, bool public, word a0, word a1, word a2, word comm, word a4, word made)
 {
 	enum { call = 155 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, comm, a4, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4374,7 +4374,7 @@ EXPORT_AS(PMPI_Win_allocate_shared, false, MPI_Win_allocate_shared, cold, (word 
 INLINE int MPI_Win_allocate_shared_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word comm, word a4, word made)
 {
 	enum { call = 155 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, comm, a4, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4391,7 +4391,7 @@ EXPORT_AS(PMPI_Win_allocate_shared_c, false, MPI_Win_allocate_shared_c, cold, (w
 INLINE int MPI_Win_create_dynamic(function real, word site, word frame, bool public, word a0, word comm, word made)
 {
 	enum { call = 156 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, comm, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4408,7 +4408,7 @@ EXPORT_AS(PMPI_Win_create_dynamic, false, MPI_Win_create_dynamic, cold, (word a0
 INLINE int MPI_Win_set_info(function real, word site, word frame, bool public, word comm, word a1)
 {
 	enum { call = 157 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, a1);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -4424,7 +4424,7 @@ EXPORT_AS(PMPI_Win_set_info, false, MPI_Win_set_info, cold, (word comm, word a1)
 INLINE int MPI_Win_set_name(function real, word site, word frame, bool public, word comm, word name)
 {
 	enum { call = 158 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, name);
 	begin(thread, call);
@@ -4442,7 +4442,7 @@ INLINE int MPI_Win_free(function real, word site, word frame, bool public, word 
 {
 	struct comm *comm = retire_comm(recording && freed ? key_at(freed) : 0);
 	enum { call = 159 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(freed);
 	begin_collective_on(thread, call, comm, NONE, UNSIZED);
@@ -4459,7 +4459,7 @@ EXPORT_AS(PMPI_Win_free, false, MPI_Win_free, cold, (word freed), freed)
 INLINE int MPI_Win_fence(function real, word site, word frame, bool public, word assertions, word comm)
 {
 	enum { call = 160 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(assertions, comm);
 	struct comm *on = find_comm(key_of(comm));
@@ -4478,7 +4478,7 @@ EXPORT_AS(PMPI_Win_fence, false, MPI_Win_fence, cold, (word assertions, word com
 INLINE int MPI_Win_post(function real, word site, word frame, bool public, word a0, word a1, word comm)
 {
 	enum { call = 161 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, comm);
 	describe_access(thread, key_of(comm), NONE);
@@ -4495,7 +4495,7 @@ EXPORT_AS(PMPI_Win_post, false, MPI_Win_post, cold, (word a0, word a1, word comm
 INLINE int MPI_Win_start(function real, word site, word frame, bool public, word a0, word a1, word comm)
 {
 	enum { call = 162 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, comm);
 	describe_access(thread, key_of(comm), NONE);
@@ -4512,7 +4512,7 @@ EXPORT_AS(PMPI_Win_start, false, MPI_Win_start, cold, (word a0, word a1, word co
 INLINE int MPI_Win_complete(function real, word site, word frame, bool public, word comm)
 {
 	enum { call = 163 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm);
 	describe_access(thread, key_of(comm), NONE);
@@ -4529,7 +4529,7 @@ EXPORT_AS(PMPI_Win_complete, false, MPI_Win_complete, cold, (word comm), comm)
 INLINE int MPI_Win_wait(function real, word site, word frame, bool public, word comm)
 {
 	enum { call = 164 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm);
 	describe_access(thread, key_of(comm), NONE);
@@ -4546,7 +4546,7 @@ EXPORT_AS(PMPI_Win_wait, false, MPI_Win_wait, cold, (word comm), comm)
 INLINE int MPI_Win_test(function real, word site, word frame, bool public, word a0, word flag)
 {
 	enum { call = 165 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, flag);
 	begin_poll(thread, call);
@@ -4564,7 +4564,7 @@ EXPORT_AS(PMPI_Win_test, false, MPI_Win_test, cold, (word a0, word flag), a0, fl
 INLINE int MPI_Win_lock(function real, word site, word frame, bool public, word a0, word target, word a2, word comm)
 {
 	enum { call = 166 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, target, a2, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4583,7 +4583,7 @@ EXPORT_AS(PMPI_Win_lock, false, MPI_Win_lock, cold, (word a0, word target, word 
 INLINE int MPI_Win_unlock(function real, word site, word frame, bool public, word target, word comm)
 {
 	enum { call = 167 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(target, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4602,7 +4602,7 @@ EXPORT_AS(PMPI_Win_unlock, false, MPI_Win_unlock, cold, (word target, word comm)
 INLINE int MPI_Win_lock_all(function real, word site, word frame, bool public, word a0, word comm)
 {
 	enum { call = 168 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, comm);
 	describe_access(thread, key_of(comm), NONE);
@@ -4621,7 +4621,7 @@ EXPORT_AS(PMPI_Win_lock_all, false, MPI_Win_lock_all, cold, (word a0, word comm)
 INLINE int MPI_Win_unlock_all(function real, word site, word frame, bool public, word comm)
 {
 	enum { call = 169 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm);
 	describe_access(thread, key_of(comm), NONE);
@@ -4640,7 +4640,7 @@ EXPORT_AS(PMPI_Win_unlock_all, false, MPI_Win_unlock_all, cold, (word comm), com
 INLINE int MPI_Win_flush(function real, word site, word frame, bool public, word target, word comm)
 {
 	enum { call = 170 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(target, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4659,7 +4659,7 @@ EXPORT_AS(PMPI_Win_flush, false, MPI_Win_flush, cold, (word target, word comm), 
 INLINE int MPI_Win_flush_local(function real, word site, word frame, bool public, word target, word comm)
 {
 	enum { call = 171 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(target, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4678,7 +4678,7 @@ EXPORT_AS(PMPI_Win_flush_local, false, MPI_Win_flush_local, cold, (word target, 
 INLINE int MPI_Win_flush_all(function real, word site, word frame, bool public, word comm)
 {
 	enum { call = 172 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm);
 	describe_access(thread, key_of(comm), NONE);
@@ -4697,7 +4697,7 @@ EXPORT_AS(PMPI_Win_flush_all, false, MPI_Win_flush_all, cold, (word comm), comm)
 INLINE int MPI_Win_flush_local_all(function real, word site, word frame, bool public, word comm)
 {
 	enum { call = 173 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm);
 	describe_access(thread, key_of(comm), NONE);
@@ -4716,7 +4716,7 @@ EXPORT_AS(PMPI_Win_flush_local_all, false, MPI_Win_flush_local_all, cold, (word 
 INLINE int MPI_Put(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm)
 {
 	enum { call = 174 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4733,7 +4733,7 @@ EXPORT_AS(PMPI_Put, false, MPI_Put, cold, (word a0, word a1, word a2, word targe
 INLINE int MPI_Put_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm)
 {
 	enum { call = 174 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4750,7 +4750,7 @@ EXPORT_AS(PMPI_Put_c, false, MPI_Put_c, cold, (word a0, word a1, word a2, word t
 INLINE int MPI_Get(function real, word site, word frame, bool public, word a0, word count, word type, word target, word place, word a5, word a6, word comm)
 {
 	enum { call = 175 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, target, place, a5, a6, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4769,7 +4769,7 @@ EXPORT_AS(PMPI_Get, false, MPI_Get, cold, (word a0, word count, word type, word 
 INLINE int MPI_Get_c(function real, word site, word frame, bool public, word a0, word count, word type, word target, word place, word a5, word a6, word comm)
 {
 	enum { call = 175 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, target, place, a5, a6, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4788,7 +4788,7 @@ EXPORT_AS(PMPI_Get_c, false, MPI_Get_c, cold, (word a0, word count, word type, w
 INLINE int MPI_Accumulate(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm)
 {
 	enum { call = 176 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, a7, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4805,7 +4805,7 @@ EXPORT_AS(PMPI_Accumulate, false, MPI_Accumulate, cold, (word a0, word a1, word 
 INLINE int MPI_Accumulate_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm)
 {
 	enum { call = 176 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, a7, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4822,7 +4822,7 @@ EXPORT_AS(PMPI_Accumulate_c, false, MPI_Accumulate_c, cold, (word a0, word a1, w
 INLINE int MPI_Get_accumulate(function real, word site, word frame, bool public, word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm)
 {
 	enum { call = 177 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4841,7 +4841,7 @@ EXPORT_AS(PMPI_Get_accumulate, false, MPI_Get_accumulate, cold, (word buffer, wo
 INLINE int MPI_Get_accumulate_c(function real, word site, word frame, bool public, word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm)
 {
 	enum { call = 177 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4860,7 +4860,7 @@ EXPORT_AS(PMPI_Get_accumulate_c, false, MPI_Get_accumulate_c, cold, (word buffer
 INLINE int MPI_Fetch_and_op(function real, word site, word frame, bool public, word buffer, word a1, word type, word target, word place, word op, word comm)
 {
 	enum { call = 178 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(buffer, a1, type, target, place, op, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4879,7 +4879,7 @@ EXPORT_AS(PMPI_Fetch_and_op, false, MPI_Fetch_and_op, cold, (word buffer, word a
 INLINE int MPI_Compare_and_swap(function real, word site, word frame, bool public, word a0, word a1, word a2, word type, word target, word place, word comm)
 {
 	enum { call = 179 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, type, target, place, comm);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4898,7 +4898,7 @@ EXPORT_AS(PMPI_Compare_and_swap, false, MPI_Compare_and_swap, cold, (word a0, wo
 INLINE int MPI_Rput(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
 {
 	enum { call = 180 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, comm, request);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4916,7 +4916,7 @@ EXPORT_AS(PMPI_Rput, false, MPI_Rput, cold, (word a0, word a1, word a2, word tar
 INLINE int MPI_Rput_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word comm, word request)
 {
 	enum { call = 180 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, comm, request);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4934,7 +4934,7 @@ EXPORT_AS(PMPI_Rput_c, false, MPI_Rput_c, cold, (word a0, word a1, word a2, word
 INLINE int MPI_Rget(function real, word site, word frame, bool public, word a0, word count, word type, word target, word place, word a5, word a6, word comm, word request)
 {
 	enum { call = 181 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, target, place, a5, a6, comm, request);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4955,7 +4955,7 @@ EXPORT_AS(PMPI_Rget, false, MPI_Rget, cold, (word a0, word count, word type, wor
 INLINE int MPI_Rget_c(function real, word site, word frame, bool public, word a0, word count, word type, word target, word place, word a5, word a6, word comm, word request)
 {
 	enum { call = 181 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, count, type, target, place, a5, a6, comm, request);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4976,7 +4976,7 @@ EXPORT_AS(PMPI_Rget_c, false, MPI_Rget_c, cold, (word a0, word count, word type,
 INLINE int MPI_Raccumulate(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request)
 {
 	enum { call = 182 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, a7, comm, request);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -4994,7 +4994,7 @@ EXPORT_AS(PMPI_Raccumulate, false, MPI_Raccumulate, cold, (word a0, word a1, wor
 INLINE int MPI_Raccumulate_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word target, word a4, word a5, word a6, word a7, word comm, word request)
 {
 	enum { call = 182 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, target, a4, a5, a6, a7, comm, request);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -5012,7 +5012,7 @@ EXPORT_AS(PMPI_Raccumulate_c, false, MPI_Raccumulate_c, cold, (word a0, word a1,
 INLINE int MPI_Rget_accumulate(function real, word site, word frame, bool public, word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm, word request)
 {
 	enum { call = 183 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm, request);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -5033,7 +5033,7 @@ EXPORT_AS(PMPI_Rget_accumulate, false, MPI_Rget_accumulate, cold, (word buffer, 
 INLINE int MPI_Rget_accumulate_c(function real, word site, word frame, bool public, word buffer, word count2, word type2, word a3, word count, word type, word target, word place, word a8, word a9, word op, word comm, word request)
 {
 	enum { call = 183 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(buffer, count2, type2, a3, count, type, target, place, a8, a9, op, comm, request);
 	describe_access(thread, key_of(comm), peer_of(target));
@@ -5054,7 +5054,7 @@ EXPORT_AS(PMPI_Rget_accumulate_c, false, MPI_Rget_accumulate_c, cold, (word buff
 INLINE int MPI_File_open(function real, word site, word frame, bool public, word comm, word name, word a2, word a3, word made)
 {
 	enum { call = 184 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(comm, name, a2, a3, made);
 	begin_collective(thread, call, key_of(comm), NONE);
@@ -5072,7 +5072,7 @@ INLINE int MPI_File_close(function real, word site, word frame, bool public, wor
 {
 	struct comm *comm = retire_comm(recording && freed ? file_key(*(word *)freed) : 0);
 	enum { call = 185 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(freed);
 	begin_collective_on(thread, call, comm, NONE, UNSIZED);
@@ -5088,7 +5088,7 @@ EXPORT_AS(PMPI_File_close, false, MPI_File_close, cold, (word freed), freed)
 INLINE int MPI_File_set_size(function real, word site, word frame, bool public, word file, word a1)
 {
 	enum { call = 186 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5104,7 +5104,7 @@ EXPORT_AS(PMPI_File_set_size, false, MPI_File_set_size, cold, (word file, word a
 INLINE int MPI_File_preallocate(function real, word site, word frame, bool public, word file, word a1)
 {
 	enum { call = 187 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5120,7 +5120,7 @@ EXPORT_AS(PMPI_File_preallocate, false, MPI_File_preallocate, cold, (word file, 
 INLINE int MPI_File_set_info(function real, word site, word frame, bool public, word file, word a1)
 {
 	enum { call = 188 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5136,7 +5136,7 @@ EXPORT_AS(PMPI_File_set_info, false, MPI_File_set_info, cold, (word file, word a
 INLINE int MPI_File_set_view(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4, word a5)
 {
 	enum { call = 189 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, a5);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5152,7 +5152,7 @@ EXPORT_AS(PMPI_File_set_view, false, MPI_File_set_view, cold, (word file, word a
 INLINE int MPI_File_set_atomicity(function real, word site, word frame, bool public, word file, word a1)
 {
 	enum { call = 190 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5168,7 +5168,7 @@ EXPORT_AS(PMPI_File_set_atomicity, false, MPI_File_set_atomicity, cold, (word fi
 INLINE int MPI_File_sync(function real, word site, word frame, bool public, word file)
 {
 	enum { call = 191 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5184,7 +5184,7 @@ EXPORT_AS(PMPI_File_sync, false, MPI_File_sync, cold, (word file), file)
 INLINE int MPI_File_seek_shared(function real, word site, word frame, bool public, word file, word a1, word a2)
 {
 	enum { call = 192 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5200,7 +5200,7 @@ EXPORT_AS(PMPI_File_seek_shared, false, MPI_File_seek_shared, cold, (word file, 
 INLINE int MPI_File_read_all(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4)
 {
 	enum { call = 193 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5216,7 +5216,7 @@ EXPORT_AS(PMPI_File_read_all, false, MPI_File_read_all, cold, (word file, word a
 INLINE int MPI_File_read_all_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4)
 {
 	enum { call = 193 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5232,7 +5232,7 @@ EXPORT_AS(PMPI_File_read_all_c, false, MPI_File_read_all_c, cold, (word file, wo
 INLINE int MPI_File_write_all(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4)
 {
 	enum { call = 194 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5248,7 +5248,7 @@ EXPORT_AS(PMPI_File_write_all, false, MPI_File_write_all, cold, (word file, word
 INLINE int MPI_File_write_all_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4)
 {
 	enum { call = 194 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5264,7 +5264,7 @@ EXPORT_AS(PMPI_File_write_all_c, false, MPI_File_write_all_c, cold, (word file, 
 INLINE int MPI_File_read_at_all(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4, word a5)
 {
 	enum { call = 195 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, a5);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5280,7 +5280,7 @@ EXPORT_AS(PMPI_File_read_at_all, false, MPI_File_read_at_all, cold, (word file, 
 INLINE int MPI_File_read_at_all_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4, word a5)
 {
 	enum { call = 195 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, a5);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5296,7 +5296,7 @@ EXPORT_AS(PMPI_File_read_at_all_c, false, MPI_File_read_at_all_c, cold, (word fi
 INLINE int MPI_File_write_at_all(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4, word a5)
 {
 	enum { call = 196 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, a5);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5312,7 +5312,7 @@ EXPORT_AS(PMPI_File_write_at_all, false, MPI_File_write_at_all, cold, (word file
 INLINE int MPI_File_write_at_all_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4, word a5)
 {
 	enum { call = 196 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, a5);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5328,7 +5328,7 @@ EXPORT_AS(PMPI_File_write_at_all_c, false, MPI_File_write_at_all_c, cold, (word 
 INLINE int MPI_File_read_ordered(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4)
 {
 	enum { call = 197 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5344,7 +5344,7 @@ EXPORT_AS(PMPI_File_read_ordered, false, MPI_File_read_ordered, cold, (word file
 INLINE int MPI_File_read_ordered_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4)
 {
 	enum { call = 197 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5360,7 +5360,7 @@ EXPORT_AS(PMPI_File_read_ordered_c, false, MPI_File_read_ordered_c, cold, (word 
 INLINE int MPI_File_write_ordered(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4)
 {
 	enum { call = 198 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5376,7 +5376,7 @@ EXPORT_AS(PMPI_File_write_ordered, false, MPI_File_write_ordered, cold, (word fi
 INLINE int MPI_File_write_ordered_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4)
 {
 	enum { call = 198 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5392,7 +5392,7 @@ EXPORT_AS(PMPI_File_write_ordered_c, false, MPI_File_write_ordered_c, cold, (wor
 INLINE int MPI_File_iread_all(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word request)
 {
 	enum { call = 199 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, request);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5409,7 +5409,7 @@ EXPORT_AS(PMPI_File_iread_all, false, MPI_File_iread_all, cold, (word file, word
 INLINE int MPI_File_iread_all_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word request)
 {
 	enum { call = 199 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, request);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5426,7 +5426,7 @@ EXPORT_AS(PMPI_File_iread_all_c, false, MPI_File_iread_all_c, cold, (word file, 
 INLINE int MPI_File_iwrite_all(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word request)
 {
 	enum { call = 200 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, request);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5443,7 +5443,7 @@ EXPORT_AS(PMPI_File_iwrite_all, false, MPI_File_iwrite_all, cold, (word file, wo
 INLINE int MPI_File_iwrite_all_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word request)
 {
 	enum { call = 200 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, request);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5460,7 +5460,7 @@ EXPORT_AS(PMPI_File_iwrite_all_c, false, MPI_File_iwrite_all_c, cold, (word file
 INLINE int MPI_File_iread_at_all(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4, word request)
 {
 	enum { call = 201 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, request);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5477,7 +5477,7 @@ EXPORT_AS(PMPI_File_iread_at_all, false, MPI_File_iread_at_all, cold, (word file
 INLINE int MPI_File_iread_at_all_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4, word request)
 {
 	enum { call = 201 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, request);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5494,7 +5494,7 @@ EXPORT_AS(PMPI_File_iread_at_all_c, false, MPI_File_iread_at_all_c, cold, (word 
 INLINE int MPI_File_iwrite_at_all(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4, word request)
 {
 	enum { call = 202 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, request);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5511,7 +5511,7 @@ EXPORT_AS(PMPI_File_iwrite_at_all, false, MPI_File_iwrite_at_all, cold, (word fi
 INLINE int MPI_File_iwrite_at_all_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4, word request)
 {
 	enum { call = 202 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4, request);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5528,7 +5528,7 @@ EXPORT_AS(PMPI_File_iwrite_at_all_c, false, MPI_File_iwrite_at_all_c, cold, (wor
 INLINE int MPI_File_read_all_begin(function real, word site, word frame, bool public, word file, word a1, word a2, word a3)
 {
 	enum { call = 203 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5544,7 +5544,7 @@ EXPORT_AS(PMPI_File_read_all_begin, false, MPI_File_read_all_begin, cold, (word 
 INLINE int MPI_File_read_all_begin_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3)
 {
 	enum { call = 203 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5560,7 +5560,7 @@ EXPORT_AS(PMPI_File_read_all_begin_c, false, MPI_File_read_all_begin_c, cold, (w
 INLINE int MPI_File_write_all_begin(function real, word site, word frame, bool public, word file, word a1, word a2, word a3)
 {
 	enum { call = 204 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5576,7 +5576,7 @@ EXPORT_AS(PMPI_File_write_all_begin, false, MPI_File_write_all_begin, cold, (wor
 INLINE int MPI_File_write_all_begin_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3)
 {
 	enum { call = 204 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5592,7 +5592,7 @@ EXPORT_AS(PMPI_File_write_all_begin_c, false, MPI_File_write_all_begin_c, cold, 
 INLINE int MPI_File_read_at_all_begin(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4)
 {
 	enum { call = 205 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5608,7 +5608,7 @@ EXPORT_AS(PMPI_File_read_at_all_begin, false, MPI_File_read_at_all_begin, cold, 
 INLINE int MPI_File_read_at_all_begin_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4)
 {
 	enum { call = 205 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5624,7 +5624,7 @@ EXPORT_AS(PMPI_File_read_at_all_begin_c, false, MPI_File_read_at_all_begin_c, co
 INLINE int MPI_File_write_at_all_begin(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4)
 {
 	enum { call = 206 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5640,7 +5640,7 @@ EXPORT_AS(PMPI_File_write_at_all_begin, false, MPI_File_write_at_all_begin, cold
 INLINE int MPI_File_write_at_all_begin_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3, word a4)
 {
 	enum { call = 206 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3, a4);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5656,7 +5656,7 @@ EXPORT_AS(PMPI_File_write_at_all_begin_c, false, MPI_File_write_at_all_begin_c, 
 INLINE int MPI_File_read_ordered_begin(function real, word site, word frame, bool public, word file, word a1, word a2, word a3)
 {
 	enum { call = 207 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5672,7 +5672,7 @@ EXPORT_AS(PMPI_File_read_ordered_begin, false, MPI_File_read_ordered_begin, cold
 INLINE int MPI_File_read_ordered_begin_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3)
 {
 	enum { call = 207 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5688,7 +5688,7 @@ EXPORT_AS(PMPI_File_read_ordered_begin_c, false, MPI_File_read_ordered_begin_c, 
 INLINE int MPI_File_write_ordered_begin(function real, word site, word frame, bool public, word file, word a1, word a2, word a3)
 {
 	enum { call = 208 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5704,7 +5704,7 @@ EXPORT_AS(PMPI_File_write_ordered_begin, false, MPI_File_write_ordered_begin, co
 INLINE int MPI_File_write_ordered_begin_c(function real, word site, word frame, bool public, word file, word a1, word a2, word a3)
 {
 	enum { call = 208 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2, a3);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5720,7 +5720,7 @@ EXPORT_AS(PMPI_File_write_ordered_begin_c, false, MPI_File_write_ordered_begin_c
 INLINE int MPI_File_read_all_end(function real, word site, word frame, bool public, word file, word a1, word a2)
 {
 	enum { call = 209 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5736,7 +5736,7 @@ EXPORT_AS(PMPI_File_read_all_end, false, MPI_File_read_all_end, cold, (word file
 INLINE int MPI_File_write_all_end(function real, word site, word frame, bool public, word file, word a1, word a2)
 {
 	enum { call = 210 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5752,7 +5752,7 @@ EXPORT_AS(PMPI_File_write_all_end, false, MPI_File_write_all_end, cold, (word fi
 INLINE int MPI_File_read_at_all_end(function real, word site, word frame, bool public, word file, word a1, word a2)
 {
 	enum { call = 211 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5768,7 +5768,7 @@ EXPORT_AS(PMPI_File_read_at_all_end, false, MPI_File_read_at_all_end, cold, (wor
 INLINE int MPI_File_write_at_all_end(function real, word site, word frame, bool public, word file, word a1, word a2)
 {
 	enum { call = 212 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5784,7 +5784,7 @@ EXPORT_AS(PMPI_File_write_at_all_end, false, MPI_File_write_at_all_end, cold, (w
 INLINE int MPI_File_read_ordered_end(function real, word site, word frame, bool public, word file, word a1, word a2)
 {
 	enum { call = 213 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5800,7 +5800,7 @@ EXPORT_AS(PMPI_File_read_ordered_end, false, MPI_File_read_ordered_end, cold, (w
 INLINE int MPI_File_write_ordered_end(function real, word site, word frame, bool public, word file, word a1, word a2)
 {
 	enum { call = 214 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(file, a1, a2);
 	begin_collective(thread, call, file_key(file), NONE);
@@ -5816,7 +5816,7 @@ EXPORT_AS(PMPI_File_write_ordered_end, false, MPI_File_write_ordered_end, cold, 
 INLINE int MPI_File_delete(function real, word site, word frame, bool public, word a0, word a1)
 {
 	enum { call = 215 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1);
 	begin(thread, call);
@@ -5832,7 +5832,7 @@ EXPORT_AS(PMPI_File_delete, false, MPI_File_delete, cold, (word a0, word a1), a0
 INLINE int MPI_File_read(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4)
 {
 	enum { call = 216 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
 	begin(thread, call);
@@ -5848,7 +5848,7 @@ EXPORT_AS(PMPI_File_read, false, MPI_File_read, cold, (word a0, word a1, word a2
 INLINE int MPI_File_read_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4)
 {
 	enum { call = 216 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
 	begin(thread, call);
@@ -5864,7 +5864,7 @@ EXPORT_AS(PMPI_File_read_c, false, MPI_File_read_c, cold, (word a0, word a1, wor
 INLINE int MPI_File_write(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4)
 {
 	enum { call = 217 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
 	begin(thread, call);
@@ -5880,7 +5880,7 @@ EXPORT_AS(PMPI_File_write, false, MPI_File_write, cold, (word a0, word a1, word 
 INLINE int MPI_File_write_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4)
 {
 	enum { call = 217 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
 	begin(thread, call);
@@ -5896,7 +5896,7 @@ EXPORT_AS(PMPI_File_write_c, false, MPI_File_write_c, cold, (word a0, word a1, w
 INLINE int MPI_File_read_at(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5)
 {
 	enum { call = 218 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5);
 	begin(thread, call);
@@ -5912,7 +5912,7 @@ EXPORT_AS(PMPI_File_read_at, false, MPI_File_read_at, cold, (word a0, word a1, w
 INLINE int MPI_File_read_at_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5)
 {
 	enum { call = 218 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5);
 	begin(thread, call);
@@ -5928,7 +5928,7 @@ EXPORT_AS(PMPI_File_read_at_c, false, MPI_File_read_at_c, cold, (word a0, word a
 INLINE int MPI_File_write_at(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5)
 {
 	enum { call = 219 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5);
 	begin(thread, call);
@@ -5944,7 +5944,7 @@ EXPORT_AS(PMPI_File_write_at, false, MPI_File_write_at, cold, (word a0, word a1,
 INLINE int MPI_File_write_at_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word a5)
 {
 	enum { call = 219 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, a5);
 	begin(thread, call);
@@ -5960,7 +5960,7 @@ EXPORT_AS(PMPI_File_write_at_c, false, MPI_File_write_at_c, cold, (word a0, word
 INLINE int MPI_File_read_shared(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4)
 {
 	enum { call = 220 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
 	begin(thread, call);
@@ -5976,7 +5976,7 @@ EXPORT_AS(PMPI_File_read_shared, false, MPI_File_read_shared, cold, (word a0, wo
 INLINE int MPI_File_read_shared_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4)
 {
 	enum { call = 220 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
 	begin(thread, call);
@@ -5992,7 +5992,7 @@ EXPORT_AS(PMPI_File_read_shared_c, false, MPI_File_read_shared_c, cold, (word a0
 INLINE int MPI_File_write_shared(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4)
 {
 	enum { call = 221 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
 	begin(thread, call);
@@ -6008,7 +6008,7 @@ EXPORT_AS(PMPI_File_write_shared, false, MPI_File_write_shared, cold, (word a0, 
 INLINE int MPI_File_write_shared_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4)
 {
 	enum { call = 221 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4);
 	begin(thread, call);
@@ -6024,7 +6024,7 @@ EXPORT_AS(PMPI_File_write_shared_c, false, MPI_File_write_shared_c, cold, (word 
 INLINE int MPI_File_iread(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word request)
 {
 	enum { call = 222 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
 	begin(thread, call);
@@ -6041,7 +6041,7 @@ EXPORT_AS(PMPI_File_iread, false, MPI_File_iread, cold, (word a0, word a1, word 
 INLINE int MPI_File_iread_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word request)
 {
 	enum { call = 222 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
 	begin(thread, call);
@@ -6058,7 +6058,7 @@ EXPORT_AS(PMPI_File_iread_c, false, MPI_File_iread_c, cold, (word a0, word a1, w
 INLINE int MPI_File_iwrite(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word request)
 {
 	enum { call = 223 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
 	begin(thread, call);
@@ -6075,7 +6075,7 @@ EXPORT_AS(PMPI_File_iwrite, false, MPI_File_iwrite, cold, (word a0, word a1, wor
 INLINE int MPI_File_iwrite_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word request)
 {
 	enum { call = 223 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
 	begin(thread, call);
@@ -6092,7 +6092,7 @@ EXPORT_AS(PMPI_File_iwrite_c, false, MPI_File_iwrite_c, cold, (word a0, word a1,
 INLINE int MPI_File_iread_at(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word request)
 {
 	enum { call = 224 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, request);
 	begin(thread, call);
@@ -6109,7 +6109,7 @@ EXPORT_AS(PMPI_File_iread_at, false, MPI_File_iread_at, cold, (word a0, word a1,
 INLINE int MPI_File_iread_at_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word request)
 {
 	enum { call = 224 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, request);
 	begin(thread, call);
@@ -6126,7 +6126,7 @@ EXPORT_AS(PMPI_File_iread_at_c, false, MPI_File_iread_at_c, cold, (word a0, word
 INLINE int MPI_File_iwrite_at(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word request)
 {
 	enum { call = 225 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, request);
 	begin(thread, call);
@@ -6143,7 +6143,7 @@ EXPORT_AS(PMPI_File_iwrite_at, false, MPI_File_iwrite_at, cold, (word a0, word a
 INLINE int MPI_File_iwrite_at_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word a4, word request)
 {
 	enum { call = 225 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, a4, request);
 	begin(thread, call);
@@ -6160,7 +6160,7 @@ EXPORT_AS(PMPI_File_iwrite_at_c, false, MPI_File_iwrite_at_c, cold, (word a0, wo
 INLINE int MPI_File_iread_shared(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word request)
 {
 	enum { call = 226 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
 	begin(thread, call);
@@ -6177,7 +6177,7 @@ EXPORT_AS(PMPI_File_iread_shared, false, MPI_File_iread_shared, cold, (word a0, 
 INLINE int MPI_File_iread_shared_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word request)
 {
 	enum { call = 226 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
 	begin(thread, call);
@@ -6194,7 +6194,7 @@ EXPORT_AS(PMPI_File_iread_shared_c, false, MPI_File_iread_shared_c, cold, (word 
 INLINE int MPI_File_iwrite_shared(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word request)
 {
 	enum { call = 227 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
 	begin(thread, call);
@@ -6211,7 +6211,7 @@ EXPORT_AS(PMPI_File_iwrite_shared, false, MPI_File_iwrite_shared, cold, (word a0
 INLINE int MPI_File_iwrite_shared_c(function real, word site, word frame, bool public, word a0, word a1, word a2, word a3, word request)
 {
 	enum { call = 227 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1, a2, a3, request);
 	begin(thread, call);
@@ -6225,19 +6225,19 @@ INLINE int MPI_File_iwrite_shared_c(function real, word site, word frame, bool p
 EXPORT_AS(MPI_File_iwrite_shared_c, true, MPI_File_iwrite_shared_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
 EXPORT_AS(PMPI_File_iwrite_shared_c, false, MPI_File_iwrite_shared_c, cold, (word a0, word a1, word a2, word a3, word request), a0, a1, a2, a3, request)
 
-INLINE int MPI_Abort(function real, word site, word frame, bool public, word a0, word a1)
+INLINE int MPI_Abort(function real, word site, word frame, bool public, word a0, word code)
 {
-	pass_on_last_words();
+	begin_abort(site, (int)code);
 	(void)site, (void)frame, (void)public;
-	return real(a0, a1);
+	return real(a0, code);
 }
-EXPORT_AS(MPI_Abort, true, MPI_Abort, cold, (word a0, word a1), a0, a1)
-EXPORT_AS(PMPI_Abort, false, MPI_Abort, cold, (word a0, word a1), a0, a1)
+EXPORT_AS(MPI_Abort, true, MPI_Abort, cold, (word a0, word code), a0, code)
+EXPORT_AS(PMPI_Abort, false, MPI_Abort, cold, (word a0, word code), a0, code)
 
 INLINE int MPI_Comm_set_errhandler(function real, word site, word frame, bool public, word a0, word a1)
 {
 	enum { call = 229 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1);
 	begin(thread, call);
@@ -6254,7 +6254,7 @@ EXPORT_AS(PMPI_Comm_set_errhandler, false, MPI_Comm_set_errhandler, cold, (word 
 INLINE int MPI_Win_set_errhandler(function real, word site, word frame, bool public, word a0, word a1)
 {
 	enum { call = 230 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1);
 	begin(thread, call);
@@ -6271,7 +6271,7 @@ EXPORT_AS(PMPI_Win_set_errhandler, false, MPI_Win_set_errhandler, cold, (word a0
 INLINE int MPI_Errhandler_set(function real, word site, word frame, bool public, word a0, word a1)
 {
 	enum { call = 231 };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real(a0, a1);
 	begin(thread, call);

@@ -20,7 +20,7 @@ INLINE int {{.Symbol}}(function real, word site, word frame, bool public{{range 
 {{- end}}
 {{- if .Before}}
 	enum { call = {{.Index}} };
-	struct thread *thread = enter(site, frame, public);
+	struct thread *thread = enter(call, site, frame, public);
 	if (unlikely(!thread))
 		return real({{.List}});
 	{{.Before}}
@@ -138,7 +138,7 @@ func operand(call calls.Call, name string, large bool) string {
 func fortranNames() string {
 	var out strings.Builder
 	for _, call := range calls.All() {
-		if call.Runtime != calls.MPI || call.Before == "" && !call.Registers {
+		if call.Runtime != calls.MPI || call.Before == "" && !call.Registers && call.Name != "MPI_Abort" {
 			continue
 		}
 		suffixes := []string{"_", "_f08_", "_f08ts_"}

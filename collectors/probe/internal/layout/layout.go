@@ -29,9 +29,13 @@ const (
 // entry of a table gets its memory when it is first used.
 const (
 	TextOffset = 256 << 10
-	MaxText    = 64 << 10 // each of the three
+	MaxText    = 64 << 10  // each of the three
+	CodeOffset = 448 << 10 // the executable lines of /proc/PID/maps, up to MaxText
 	RingOffset = 512 << 10
 	RingSize   = 2 << 20
+
+	// KeptOutput is how much of a ring stays although it is committed, for a backtrace.
+	KeptOutput = 16 << 10
 
 	LargeOffset = 5 << 20
 )
@@ -62,6 +66,15 @@ const (
 	ExitStatus  = 0x100
 	ExitSignal  = 0x200
 	ExitUnknown = 0x400
+)
+
+// Values of Fate.Cause.
+const (
+	CauseExit   = 1
+	CauseAbort  = 2 // MPI_Abort
+	CauseError  = 3 // the MPI library asked the launcher to abort
+	CauseDeath  = 4 // Header.Exit says all that is known
+	CauseMemory = 5 // killed while the cgroup's count of out-of-memory kills rose
 )
 
 // Values of Ring.State.
@@ -120,6 +133,7 @@ type Page struct {
 	Annex    Annex
 	Failures [MaxComms]uint32 // by slot of Comms: collectives that returned an error
 	Tags     [MaxTraffic]Tags // by slot of Traffic
+	Fate     Fate
 }
 
 // Large takes the place of Page's tables, unless `ulimit -f` leaves no room for it.
@@ -137,6 +151,7 @@ type Large struct {
 const (
 	ThreadsOffset = int64(unsafe.Offsetof(Page{}.Threads))
 	AnnexOffset   = int64(unsafe.Offsetof(Page{}.Annex))
+	FateOffset    = int64(unsafe.Offsetof(Page{}.Fate))
 	LargeSize     = int64(unsafe.Sizeof(Large{}))
 )
 
@@ -219,6 +234,28 @@ type Annex struct {
 	ExactTags uint8 // set while the tag of every message received is known
 }
 
+// Fate is how the holder ended, unless it finished its work. Times are CLOCK_MONOTONIC's, in nanoseconds.
+type Fate struct {
+	Launcher Process // the claimer's parent, if that is a launcher
+	// At is the first sign of the end. Whoever sets it goes on to set Cause, last.
+	At uint64
+	// DoomedAt is when the launcher began to end its ranks, if this one was alive then.
+	DoomedAt uint64
+	// SignalledAt is when the forwarder last got a signal that asks a whole job to end.
+	SignalledAt uint64
+	AbortSite   uint64
+	MemoryLimit uint64
+	Cause       uint32
+	AbortCode   int32
+	CodeSize    uint32 // at CodeOffset
+	Reported    uint8  // set by the collector
+	Orphaned    uint8  // the launcher had gone before
+	LinksMPI    uint8
+	Noticed     uint8 // set by the collector: it has told of a hang in the rank's stderr
+	IsCopy      uint8 // the page is a forwarder's copy, for a collector that comes after the step
+	_           [7]byte
+}
+
 // Process names a process for good: ids are reused, but not with the same start.
 type Process struct {
 	PID   int64
@@ -252,7 +289,8 @@ type Thread struct {
 	Call     uint16 // index in the table of calls; 0 outside MPI
 	PollCall uint16
 	Root     int32
-	_        [52]byte // to three cache lines
+	LastCall uint16   // that of Site
+	_        [50]byte // to three cache lines
 	Ops      [2]Op    // a send comes first; of a collective only the first's Bytes
 }
 

@@ -1,0 +1,244 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
+)
+
+const (
+	// Two deaths that are closer than this cannot be put in order: a forwarder may have to wait
+	// for a core, and each node's times are dated by when its batch arrives.
+	orderOnNode      = 100 * time.Millisecond
+	orderAcrossNodes = 500 * time.Millisecond
+	// dyingFor is how long after a death a launcher is given to end the other ranks.
+	dyingFor = 10 * time.Second
+	// advancedWithin is how lately a launch must have moved to count as advancing when it was ended.
+	advancedWithin = 10 * time.Second
+)
+
+// Crash is the ranks that died first by themselves, grouped by how.
+type Crash struct {
+	Ways []rankset.Set
+	// Victims were ended as a result, and Later died by themselves too.
+	Victims, Later rankset.Set
+	// Unseen is set if the first may have been a rank whose end was not seen.
+	Unseen rankset.Set
+}
+
+// Dying is a launch in which a rank has just died.
+type Dying struct{ Ranks rankset.Set }
+
+// Starved is a launch whose job ran out of memory, when no rank was seen to be killed for it.
+type Starved struct {
+	Largest   int32
+	MemoryMiB uint32 // 0 if no rank's is known
+}
+
+// Ended is a launch that is over, and did not crash.
+type Ended struct {
+	Failed []Role
+	// Stopped were ended from outside, and Unseen were not seen to end.
+	Stopped, Unseen rankset.Set
+	Advancing, Idle bool
+}
+
+// aftermath is all ranks by the manner of their end.
+type aftermath [fault + 1]rankset.Set
+
+func (s *snapshot) aftermath() (a aftermath) {
+	for r := range s.ranges() {
+		a[r.manner()].AddRange(r.first, r.last)
+	}
+	return a
+}
+
+func (a *aftermath) between(least, most manner) (ranks rankset.Set) {
+	for _, set := range a[least : most+1] {
+		ranks = ranks.Union(set)
+	}
+	return ranks
+}
+
+// dying keeps a crash from passing for a hang while the launcher ends the other ranks.
+func (s *snapshot) dying() *Diagnosis {
+	ranks := s.where(func(r *rank) bool {
+		return r.died && r.manner() != done && s.now.Sub(r.death().At) < dyingFor
+	})
+	if ranks.Empty() || s.serial {
+		return nil
+	}
+	a := s.aftermath()
+	if first, _ := s.firstToDie(&a); !first.Empty() {
+		ranks = first
+	}
+	return unknown(Dying{ranks})
+}
+
+// postMortem is for a launch whose ranks have all gone, or that is over.
+func (s *snapshot) postMortem() *Diagnosis {
+	a := s.aftermath()
+	first, top := s.firstToDie(&a)
+	switch {
+	case !s.isCrash(&a, first, top):
+		return s.ended(&a)
+	case s.End == nil && s.Scheduled && top <= killed:
+		return unknown(Dying{first}) // a cancel can look the same, and the scheduler will say
+	}
+	e := Crash{Ways: s.byWay(first), Victims: a.between(victim, killed).Minus(first), Later: a.between(deliberate, fault).Minus(first)}
+	d := &Diagnosis{Health: api.Crashed, Kind: api.Crash, Culprits: first, ended: e.Victims}
+	if top <= consequence && top != quit {
+		e.Unseen, e.Victims = a[unseen], e.Victims.Minus(a[unseen])
+	}
+	d.Evidence = e
+	return d
+}
+
+// firstToDie returns the ranks of which any may have been the first, and the greatest of their manners.
+func (s *snapshot) firstToDie(a *aftermath) (first rankset.Set, top manner) {
+	candidates := a.between(signalled, fault)
+	var earliest *rank
+	var since time.Time
+	for i := range candidates.All() {
+		if at := s.ranks[i].death().At; !at.IsZero() && (earliest == nil || at.Before(since)) {
+			earliest, since = &s.ranks[i], at
+		}
+	}
+	var early aftermath
+	for i := range candidates.All() {
+		r, margin := &s.ranks[i], orderAcrossNodes
+		if earliest != nil && r.node == earliest.node {
+			margin = orderOnNode
+		}
+		if at := r.death().At; at.IsZero() || at.Sub(since) <= margin {
+			early[r.manner()].Add(i)
+			top = max(top, r.manner())
+		}
+	}
+	if earliest == nil || top == fault || top == deliberate && earliest.manner() == consequence {
+		return early[top], top
+	}
+	return early[top].Union(early[earliest.manner()]), top
+}
+
+func (s *snapshot) isCrash(a *aftermath, first rankset.Set, top manner) bool {
+	switch {
+	case first.Empty():
+		return false
+	case top >= deliberate:
+		return true
+	case s.End.interrupted():
+		return false
+	case top == killed:
+		return first.Len() < len(s.ranks) || len(s.ranks) == 1
+	case top == quit:
+		return !a[victim].Empty() || !a[unseen].Empty() && s.End != nil && s.End.State == wire.Failed
+	case top == signalled:
+		return !s.where(func(r *rank) bool { return r.died && r.Detail.Death.EndedBy == wire.ByLauncher }).Empty()
+	}
+	return true
+}
+
+// byWay groups ranks that died alike, the earliest first.
+func (s *snapshot) byWay(ranks rankset.Set) (ways []rankset.Set) {
+	type way struct {
+		how            api.Cause
+		number         uint8
+		code           int32
+		exception      string
+		site, lastSite wire.Site
+	}
+	index := map[way]int{}
+	for i := range ranks.All() {
+		d := s.ranks[i].death()
+		key := way{how: d.How, code: d.Code, exception: d.Exception, site: d.Site}
+		if d.How == api.BySignal || d.How == api.ByExit {
+			key.number = d.Number
+		}
+		if d.Inside {
+			key.lastSite = d.LastSite
+		}
+		if _, known := index[key]; !known {
+			index[key], ways = len(ways), append(ways, rankset.Set{})
+		}
+		ways[index[key]].Add(i)
+	}
+	slices.SortStableFunc(ways, func(a, b rankset.Set) int {
+		x, y := &s.ranks[a.First()], &s.ranks[b.First()]
+		return cmp.Or(cmp.Compare(y.manner(), x.manner()), x.death().At.Compare(y.death().At))
+	})
+	return ways[:min(len(ways), maxRoles)]
+}
+
+func (s *snapshot) ended(a *aftermath) *Diagnosis {
+	e := Ended{Unseen: a[unseen], Stopped: a[victim].Union(a[signalled]).Union(a[killed]).Union(a[consequence])}
+	failed := a[done].Intersect(s.where(func(r *rank) bool { return s.stateOf(r) == api.Failed }))
+	e.Failed = s.roles(failed)
+	d := &Diagnosis{Health: api.OK, ended: e.Stopped.Union(e.Unseen)}
+	if s.End != nil && s.End.Presumed {
+		d.ended = e.Stopped
+	}
+	cut := e.Stopped.Union(e.Unseen)
+	switch {
+	case cut.Empty() || s.End == nil:
+	case s.End.Reason == wire.MemoryLimit:
+		d.Health, d.Kind, d.Evidence = api.Crashed, api.Crash, s.starved()
+		return d
+	case !e.Unseen.Empty() && (s.End.Reason == wire.NodeFailure || s.End.Reason == "" && s.End.State == wire.Failed):
+		d.Health = api.Unknown
+	}
+	e.Advancing, e.Idle = s.wasAdvancing(cut), !cut.Empty()
+	for i := range cut.All() {
+		e.Idle = e.Idle && s.ranks[i].Rank != nil && s.lifeless(&s.ranks[i])
+	}
+	d.Evidence = e
+	return d
+}
+
+// wasAdvancing goes by steps if there are any, since ranks can exchange messages and get nowhere.
+func (s *snapshot) wasAdvancing(ranks rankset.Set) bool {
+	if p := s.progress(); p != nil {
+		return p.SinceStep < max(advancedWithin, 2*p.LongestStep)
+	}
+	for i := range ranks.All() {
+		if r := &s.ranks[i]; r.Rank != nil && r.phase == wire.Active && r.Idle < advancedWithin {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *snapshot) starved() (e Starved) {
+	for i := range s.ranks {
+		if r := &s.ranks[i]; r.Rank != nil {
+			if held := max(r.RSSMiB, r.death().MemoryMiB); held > e.MemoryMiB {
+				e = Starved{int32(i), held}
+			}
+		}
+	}
+	return e
+}
+
+// markEnds shows each rank as it ended, which its last heartbeat may not.
+func markEnds(d *Diagnosis) {
+	for rank := range d.ended.All() {
+		d.States[rank] = api.Ended
+	}
+	if e, crashed := d.Evidence.(Crash); crashed {
+		for rank := range d.Culprits.Union(e.Later).All() {
+			d.States[rank] = api.Failed
+		}
+	}
+}
+
+// forgetWaits drops what only says that the ranks were killed with their collectors.
+func (s *snapshot) forgetWaits(d *Diagnosis) {
+	clear(d.Waiting)
+	if d.Findings.Unreported = (rankset.Set{}); s.End.Reason != wire.NodeFailure {
+		d.Findings.Lost = Lost{}
+	}
+}

@@ -1,0 +1,175 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/diagnose"
+)
+
+const moreMemory = "Ask for more memory, or put fewer ranks on a node. If its memory rose with every step, look for a leak."
+
+func (w *writer) crash(e diagnose.Crash) {
+	var clauses []string
+	for i, ranks := range e.Ways {
+		d := w.Death(ranks.First())
+		w.addRole(ranks, died(d, ranks), cmp.Or(d.Site, d.LastSite))
+		if i < rolesShown {
+			clauses = append(clauses, w.placed(ranks)+" "+died(d, ranks)+lastCall(d, ranks))
+		}
+	}
+	d := w.Death(e.Ways[0].First())
+	w.v.Crash, w.v.NextStep = postMortem(d), adviceAfter(d)
+	w.v.Crash.Victims, w.v.Crash.OrderKnown = e.Victims, w.Culprits.Len() == 1 && e.Unseen.Empty()
+	w.say("%s.", strings.Join(clauses, "; "))
+	switch {
+	case len(e.Ways) > 1 || w.Culprits.Len() > 1 && !e.Victims.Empty():
+		w.say("Which of %s died first cannot be told.", w.named(w.Culprits))
+	case !e.Unseen.Empty():
+		w.say("The end of %s was not seen, so %s may have died first.", w.named(e.Unseen), agree(e.Unseen, "it", "one of them"))
+	}
+	if p := w.v.Progress; p != nil {
+		w.say("The launch had reached %s.", p)
+	}
+	if !e.Victims.Empty() {
+		w.say("%s %s ended as a result.", w.named(e.Victims), agree(e.Victims, "was", "were"))
+	}
+	if !e.Later.Empty() {
+		w.say("%s failed after that.", w.named(e.Later))
+	}
+}
+
+func (w *writer) starved(e diagnose.Starved) {
+	w.v.Crash, w.v.NextStep = &api.PostMortem{Cause: api.ByMemory}, moreMemory
+	w.say("The scheduler says that the job ran out of memory. Which rank was killed for it was not seen.")
+	if e.MemoryMiB > 0 {
+		w.say("%s held the most when last heard: %s.", w.placed(rankset.Of(e.Largest)), mebibytes(e.MemoryMiB))
+	}
+}
+
+func (w *writer) dying(e diagnose.Dying) {
+	w.say("%s %s, and the launch seems to be ending.", w.placed(e.Ranks), died(w.Death(e.Ranks.First()), e.Ranks))
+}
+
+func postMortem(d diagnose.Death) *api.PostMortem {
+	p := &api.PostMortem{
+		Cause: d.How, Exception: d.Exception, Site: d.Site, Stack: d.Stack, MemoryMiB: d.MemoryMiB, LimitMiB: d.LimitMiB,
+		LastCall: d.LastCall, LastCallSite: d.LastSite, InLastCall: d.Inside,
+	}
+	if !d.At.IsZero() {
+		p.At = new(d.At.UTC().Round(time.Millisecond))
+	}
+	switch d.How {
+	case api.BySignal:
+		p.Signal = signalName(d.Number)
+	case api.ByAbort:
+		p.Code = &d.Code
+	case api.ByExit:
+		p.Code = new(int32(d.Number))
+	}
+	return p
+}
+
+// died is "died of SIGSEGV (segmentation fault) at main.c:11".
+func died(d diagnose.Death, ranks rankset.Set) string {
+	was := agree(ranks, "was", "were")
+	switch d.How {
+	case api.ByMemory:
+		text := was + " killed by the out-of-memory killer"
+		if d.MemoryMiB > 0 {
+			text += ", when last seen with " + mebibytes(d.MemoryMiB)
+		}
+		return text + pick(d.LimitMiB > 0, ", under a limit of "+mebibytes(d.LimitMiB), "")
+	case api.ByException:
+		return "ended on the exception " + d.Exception + place(d.Site)
+	case api.ByAbort:
+		return fmt.Sprintf("called MPI_Abort with code %d%s", d.Code, at(d.Site))
+	case api.ByMPIError:
+		return "hit a fatal MPI error"
+	case api.ByExit:
+		return fmt.Sprintf("exited with status %d%s%s", d.Number, unfinished(d.Phase, d.LinksMPI), place(d.Site))
+	case api.BySignal:
+		signal := unix.Signal(d.Number)
+		if signal == unix.SIGKILL || signal == unix.SIGTERM {
+			return was + " killed by " + signalName(d.Number)
+		}
+		return fmt.Sprintf("died of %s (%s)%s", signalName(d.Number), signal, place(d.Site))
+	}
+	return "ended" + pick(d.At.IsZero() || d.Phase == wire.Finalized, unfinished(d.Phase, false), " by a signal that the kernel did not tell")
+}
+
+// place is at, for code that need not be at a call.
+func place(site wire.Site) string { return strings.Replace(at(site), " from ", " in ", 1) }
+
+func unfinished(phase wire.Phase, linksMPI bool) string {
+	switch {
+	case phase == wire.BeforeInit && linksMPI:
+		return " before MPI_Init"
+	case phase == wire.Initializing || phase == wire.Active:
+		return " without MPI_Finalize"
+	}
+	return ""
+}
+
+func lastCall(d diagnose.Death, ranks rankset.Set) string {
+	switch {
+	case d.LastCall == "" || d.How == api.ByAbort:
+		return ""
+	case d.Inside && d.How == api.ByMPIError:
+		return " in " + d.LastCall + at(d.LastSite)
+	case d.Inside:
+		return ", inside " + d.LastCall + pick(d.LastSite == d.Site, "", at(d.LastSite))
+	case ranks.Len() > 1 || d.Site.Line > 0:
+		return ""
+	}
+	return ", after " + d.LastCall + at(d.LastSite)
+}
+
+func signalName(number uint8) string {
+	return cmp.Or(unix.SignalName(unix.Signal(number)), fmt.Sprint("signal ", number))
+}
+
+func mebibytes(n uint32) string { return humanize.IBytes(uint64(n) << 20) }
+
+func adviceAfter(d diagnose.Death) string {
+	const readOutput = "Read its last output for the reason."
+	switch d.How {
+	case api.ByMemory:
+		return moreMemory
+	case api.ByException:
+		return "Its last output has the exception's message, and its stack shows how it got there."
+	case api.ByAbort:
+		return "The program gave up by itself. " + readOutput
+	case api.ByMPIError:
+		return "The MPI library's message is in its last output, or in the job's. Check that call's arguments against those of its peers."
+	case api.ByExit:
+		return pick(d.Number == 0, "Look for a path that leaves the program without calling MPI_Finalize.", readOutput)
+	case api.ByUnknown:
+		return "Read the launcher's message in the job's output, which names the signal."
+	}
+	switch unix.Signal(d.Number) {
+	case unix.SIGSEGV, unix.SIGBUS:
+		if d.Inside {
+			return "Check the buffers and counts that are passed to that call, and that /dev/shm has room."
+		}
+		return "Look for a bad pointer, an index out of bounds, or a stack that is too small (`ulimit -s`). " +
+			pick(d.Site.Line > 0, "A build with `-fsanitize=address` shows where it begins.", "Build with `-g -fsanitize=address` to get the line.")
+	case unix.SIGFPE:
+		return "Look for a division by zero, or an overflow or NaN that is trapped."
+	case unix.SIGILL:
+		return "The program may have been built for a newer processor than this node's."
+	case unix.SIGABRT:
+		return "An assertion or the allocator's own check failed. " + readOutput
+	case unix.SIGXCPU, unix.SIGXFSZ:
+		return "It passed a limit on CPU time or on the size of a file; see `ulimit -a` in the job."
+	}
+	return "The signal came from outside MPI's launcher: a person, a script, or a limit on memory. Check the node's kernel log."
+}
