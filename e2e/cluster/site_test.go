@@ -55,13 +55,21 @@ func newSite(t *testing.T, action wire.Action, settings ...string) *site {
 
 func newSiteWith(t *testing.T, threshold string, action wire.Action, settings ...string) *site {
 	t.Helper()
-	s := &site{Bed: testbed.Up(t, testbed.Both(), settings...), hang: map[rig.MPI]string{}, ticker: map[rig.MPI]string{}}
+	s := &site{Bed: testbed.Up(t, testbed.Both(), settings...)}
+	s.serve(t, threshold, action)
+	return s
+}
+
+// serve takes one more line for the server's settings.
+func (s *site) serve(t *testing.T, setting string, action wire.Action) {
+	t.Helper()
+	s.hang, s.ticker = map[rig.MPI]string{}, map[rig.MPI]string{}
 	address := strings.TrimSuffix(s.Head, "1") + "2:8080" // ctl
 	s.front = rig.FreeAddress(t, s.Head)
 	s.server = &rig.Server{URL: "http://" + address, Token: rand.Text()}
 	serve := rig.Start(t, append(s.Env, "RANKWATCH_ADMIN_TOKEN="+s.server.Token), s.AsRoot("ctl",
 		s.Binary, "serve", "--listen", address, "--public-url", s.server.URL, "--data", "/var/tmp/rankwatch", "--munge-socket", s.MungeSocket,
-		"--config", s.Write(t, "config.yaml", fmt.Sprintf(siteConfig, threshold, s.front, action)))...)
+		"--config", s.Write(t, "config.yaml", fmt.Sprintf(siteConfig, setting, s.front, action)))...)
 	for _, mpi := range rig.Both() {
 		s.hang[mpi] = s.Compile(t, mpi, rig.Case(t, "skipped-allreduce"), "hang")
 		s.ticker[mpi] = s.Compile(t, mpi, "testdata/ticker.c", "ticker")
@@ -73,7 +81,6 @@ func newSiteWith(t *testing.T, threshold string, action wire.Action, settings ..
 	s.userEnv = s.as(s.token(t, "--role", "user", "--user", testbed.User))
 	rig.Start(t, slices.Concat(s.Env, s.as(s.token(t, "--role", "scheduler"))),
 		s.AsRoot("ctl", s.Binary, "poll", "sge", "--interval", "1s")...)
-	return s
 }
 
 func (s *site) as(token string) []string {

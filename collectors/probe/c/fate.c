@@ -121,7 +121,7 @@ void collect_after_failure(const struct claim *claim, char **env, int status)
 	const struct launcher *self = &claim->launcher;
 	if (!status || !self->is_top || self->pid != sys(getpid) || !claim->lingers || !can_start_collector(claim))
 		return;
-	if (status == 128 + SIGINT || status == 128 + SIGTERM || (!self->is_mpirun && status <= 128 && now_ms() < self->started + BRIEF_MS))
+	if (status == 128 + SIGINT || (!self->is_mpirun && status <= 128 && now_ms() < self->started + BRIEF_MS))
 		return;
 	run_helper((const char *[]){claim->binary.chars, "collect", "--after-failure", NULL}, env);
 }
