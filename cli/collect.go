@@ -21,7 +21,7 @@ import (
 )
 
 func collectCommand() *cobra.Command {
-	var afterFailure bool
+	var afterFailure, leftovers bool
 	cmd := &cobra.Command{
 		Use:    "collect",
 		Short:  "Report on one job's ranks on this node; the ranks start it themselves",
@@ -50,7 +50,7 @@ func collectCommand() *cobra.Command {
 			}
 			woken := make(chan os.Signal, 1)
 			signal.Notify(woken, syscall.SIGWINCH)
-			config.Woken = woken
+			config.Woken, config.Leftovers = woken, leftovers
 			// That is the setting of the rank that started us. Each rank's own is read from it.
 			delete(env, endpoint.OutputVariable)
 			var link *uplink.Link // nil if there is no server to report to
@@ -61,6 +61,7 @@ func collectCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&afterFailure, "after-failure", false, "fetch what a failed launch has left on the job's nodes")
+	cmd.Flags().BoolVar(&leftovers, "leftovers", false, "send what ranks have left on this node, and wait for nothing more")
 	return cmd
 }
 

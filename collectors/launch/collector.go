@@ -44,8 +44,9 @@ func (w *watch) collectOnEachNode(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	step := exec.CommandContext(ctx, args[0], append(args[1:], w.env[probe.EnvBin], "collect")...)
-	step.Env = w.env.Entries()
+	step := exec.CommandContext(ctx, args[0], append(args[1:], w.env[probe.EnvBin], "collect", "--leftovers")...)
+	// Or the commands that its collectors run would pass for the ranks of a launch.
+	step.Env = append(w.env.Entries(), identity.VarDisable+"=1")
 	step.Cancel, step.WaitDelay = func() error { return step.Process.Signal(syscall.SIGTERM) }, time.Second
 	_ = step.Run() // the next job's collectors sweep up
 }

@@ -86,6 +86,11 @@ func (c *Collector) Run(ctx context.Context) error {
 		return err
 	}
 	defer runtime.KeepAlive(c) // and so its locks
+	if c.config.Leftovers { // it may have found the live ranks of another launch
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, shutdownTimeout)
+		defer cancel()
+	}
 	c.spool = spool.Open(c.config.Spool)
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
@@ -112,7 +117,7 @@ func (c *Collector) Run(ctx context.Context) error {
 	}
 	c.spool.Detach()
 	c.awaitDelivery(ctx)
-	if len(c.outlived) > 0 {
+	if len(c.outlived) > 0 && !c.config.Leftovers {
 		c.awaitLaunchers(ctx)
 		c.awaitDelivery(ctx)
 	}

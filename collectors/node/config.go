@@ -27,6 +27,8 @@ type Config struct {
 	KilledWithRanks bool
 	// OutputOff keeps all output on the node, whatever the ranks' variables say.
 	OutputOff bool
+	// Leftovers is for a collector that a failed launcher waits for, to send what dead ranks have left.
+	Leftovers bool
 	// Woken has a value when a forwarder has news that cannot wait.
 	Woken <-chan os.Signal
 }

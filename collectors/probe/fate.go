@@ -26,6 +26,7 @@ type Fate struct {
 	Cause   wire.Cause
 	EndedBy wire.EndedBy
 
+	Signal       uint8 // that it is about to die of
 	AbortCode    int32
 	AbortAddress uint64 // that MPI_Abort would return to
 	MemoryLimit  uint64
@@ -47,6 +48,8 @@ func fateOf(raw *layout.Fate) Fate {
 		fate.Cause, fate.AbortCode, fate.AbortAddress = wire.Aborted, raw.AbortCode, raw.AbortSite
 	case layout.CauseError:
 		fate.Cause = wire.MPIError
+	case layout.CauseSignal:
+		fate.Signal = uint8(raw.AbortCode)
 	case layout.CauseMemory:
 		fate.Cause, fate.MemoryLimit = wire.OutOfMemory, raw.MemoryLimit
 	}

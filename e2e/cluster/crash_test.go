@@ -75,8 +75,8 @@ func (s *autopsies) crash(t *testing.T, path testbed.Path, how string, settled b
 	if !settled {
 		s.Write(t, trigger, "")
 	}
-	// PMI-2 alone would leave the other ranks waiting.
-	launcher := strings.Replace(path.Launcher, "pmi2", "pmi2 --kill-on-bad-exit", 1)
+	// Without this, srun may leave the other ranks waiting.
+	launcher := strings.Replace(path.Launcher, "srun", "srun --kill-on-bad-exit", 1)
 	submitted := s.submit(t, testbed.Spec{Scheduler: path.Scheduler, Ranks: 4, Script: fmt.Sprint(launcher, " ", s.dies[path.MPI], " ", how, " 2 1 ", trigger)})
 	if settled {
 		s.awaitAdvancing(t, submitted)
@@ -88,11 +88,17 @@ func (s *autopsies) crash(t *testing.T, path testbed.Path, how string, settled b
 	want := map[string]string{
 		"segfault": `SIGSEGV \(segmentation fault\) at dies.c:15`, "abort": `MPI_Abort with code 17 at dies.c:16`, "kill": `killed by SIGKILL`,
 	}[how]
+	// srun answers a SIGKILL with one of its own to the whole step, witnesses included.
+	if how == "kill" && strings.HasPrefix(launcher, "srun") && !v.Culprits.Has(2) {
+		if !strings.Contains(v.Summary, "was not seen") || v.Crash != nil && (v.Crash.OrderKnown || v.Crash.Victims.Has(2)) {
+			t.Errorf("rank 2 is not among the candidates: %s", v.Summary)
+		}
+		return
+	}
 	if v.Health != api.Crashed || !v.Culprits.Has(2) || !regexp.MustCompile(want).MatchString(v.Summary) {
 		t.Fatalf("it is %s: %s", v.Health, v.Summary)
 	}
-	// Slurm's own SIGKILL cannot always be told from the first.
-	if (how != "kill" || !strings.HasPrefix(launcher, "srun") || v.Crash.OrderKnown) && (v.Culprits.Len() > 1 || v.Crash.Victims.String() != "0-1,3") {
+	if (how != "kill" || v.Crash.OrderKnown) && (v.Culprits.Len() > 1 || v.Crash.Victims.String() != "0-1,3") {
 		t.Errorf("the culprits are %s, and the victims %s: %s", v.Culprits, v.Crash.Victims, v.Summary)
 	}
 	if how != "kill" && !strings.Contains(fmt.Sprint(v.Roles[0].LastOutput), "last words of rank 2") || settled && v.Progress == nil {

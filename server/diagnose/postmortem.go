@@ -91,7 +91,8 @@ func (s *snapshot) postMortem() *Diagnosis {
 	}
 	e := Crash{Ways: s.byWay(first), Victims: a.between(victim, killed).Minus(first), Later: a.between(deliberate, fault).Minus(first)}
 	d := &Diagnosis{Health: api.Crashed, Kind: api.Crash, Culprits: first, ended: e.Victims}
-	if top <= consequence && top != quit {
+	// Unless some were seen to be ended more gently, SIGKILL may be how all the others went too.
+	if top <= consequence && top != quit || top == killed && a[victim].Empty() && a[consequence].Empty() {
 		e.Unseen, e.Victims = a[unseen], e.Victims.Minus(a[unseen])
 	}
 	d.Evidence = e
@@ -119,6 +120,13 @@ func (s *snapshot) firstToDie(a *aftermath) (first rankset.Set, top manner) {
 			top = max(top, r.manner())
 		}
 	}
+	// srun answers an exit or an error with SIGKILL to all the others.
+	if top == killed && !early[quit].Empty() {
+		return early[quit], quit
+	}
+	if top == killed && early[killed].Len() > 1 && early[consequence].Len() == 1 {
+		return early[consequence], consequence
+	}
 	if earliest == nil || top == fault || top == deliberate && earliest.manner() == consequence {
 		return early[top], top
 	}
@@ -134,9 +142,9 @@ func (s *snapshot) isCrash(a *aftermath, first rankset.Set, top manner) bool {
 	case s.End.interrupted():
 		return false
 	case top == killed:
-		return first.Len() < len(s.ranks) || len(s.ranks) == 1
+		return a[killed].Len() < len(s.ranks) || len(s.ranks) == 1
 	case top == quit:
-		return !a[victim].Empty() || !a[unseen].Empty() && s.End != nil && s.End.State == wire.Failed
+		return !a[victim].Empty() || !a[killed].Empty() || !a[unseen].Empty() && s.End != nil && s.End.State == wire.Failed
 	case top == signalled:
 		return !s.where(func(r *rank) bool { return r.died && r.Detail.Death.EndedBy == wire.ByLauncher }).Empty()
 	}

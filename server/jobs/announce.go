@@ -64,7 +64,7 @@ func (c *change) announce(ctx context.Context, record wire.Record, fresh bool) (
 		return 0, err
 	}
 	mayReopen := !taken && (!r.endCertain || (fresh && r.state == wire.Ended))
-	if err := c.merge(ctx, r, record, r.next(record.State, mayReopen)); err != nil {
+	if err := c.merge(ctx, r, record, r.next(record, mayReopen)); err != nil {
 		return 0, err
 	}
 	return r.id, c.supersedeOthers(ctx)

@@ -82,13 +82,15 @@ func (r jobRow) matchesUndated(record wire.Record) bool {
 
 // next is the job's state once the record is merged. States only go forward, so
 // that records may come late; but an inferred end gives way to the scheduler.
-func (r jobRow) next(reported wire.JobState, mayReopen bool) wire.JobState {
-	switch {
+func (r jobRow) next(record wire.Record, mayReopen bool) wire.JobState {
+	switch reported := record.State; {
 	case reported == wire.Pending:
 		return r.state
 	case r.live():
 		return reported
 	case reported.Over() && r.state == wire.Ended:
+		return reported
+	case r.state == wire.Cancelled && record.EndReason == wire.TimeLimit: // Grid Engine first lists it as deleted
 		return reported
 	case !reported.Over() && mayReopen:
 		return reported

@@ -88,6 +88,20 @@ bool awaits_report(const struct page *page)
 	return at && !LOAD(page->fate.reported) && !LOAD(page->header.released) && (now_ns() - at) / 1000000 < REPORT_MS;
 }
 
+// notice_raise sees how the handlers of Open MPI, UCX, gfortran and Python end a rank, once they
+// have printed its stack. Slurm may kill the forwarder before that has seen the rank die.
+void notice_raise(const struct claim *claim, int signal)
+{
+	uint64_t action[4], at = now_ns();
+	if (signal != SIGSEGV && signal != SIGBUS && signal != SIGFPE && signal != SIGILL && signal != SIGABRT)
+		return;
+	if (sys(rt_sigaction, signal, NULL, action, 8) < 0 || action[0] != (uint64_t)SIG_DFL || !is_self(claim->page->header.holder))
+		return;
+	drain(claim->page, 0);
+	note_own_end(claim, at, CAUSE_SIGNAL, signal, 0);
+	await_report(claim);
+}
+
 static bool lives_on(long pid)
 {
 	struct status status = status_of(pid);

@@ -143,6 +143,7 @@ void remember_code(const struct claim *claim);
 void note_own_end(const struct claim *claim, uint64_t at, uint32_t cause, int status, uint64_t site);
 void await_report(const struct claim *claim);
 bool awaits_report(const struct page *page);
+void notice_raise(const struct claim *claim, int signal);
 void notice_kill(const struct claim *claim, long target, int signal);
 void collect_after_failure(const struct claim *claim, char **env, int status);
 

@@ -8,7 +8,7 @@ static bool switched_on;
 
 static void (*next_exit)(int);
 static exec_function next_execve, next_execvpe;
-static int (*next_kill)(int, int), (*next_killpg)(int, int);
+static int (*next_kill)(int, int), (*next_killpg)(int, int), (*next_raise)(int);
 static long (*next_write)(int, const void *, size_t);
 
 // at_exit is registered before the program's handlers and the libraries'
@@ -75,6 +75,13 @@ EXPORT int killpg(int group, int signal)
 	return next_killpg ? next_killpg(group, signal) : with_errno(group < 0 ? -EINVAL : sys(kill, -group, signal));
 }
 
+EXPORT int raise(int signal)
+{
+	if (own_claim.page)
+		notice_raise(&own_claim, signal);
+	return next_raise ? next_raise(signal) : with_errno(sys(tgkill, sys(getpid), sys(gettid), signal));
+}
+
 static int plain_execve(const char *path, char *const *argv, char **env)
 {
 	return with_errno(sys(execve, path, argv, env));
@@ -127,6 +134,7 @@ static void set_up(char **argv)
 	next_write = look_up("write", true).address;
 	next_kill = look_up("kill", true).address;
 	next_killpg = look_up("killpg", true).address;
+	next_raise = look_up("raise", true).address;
 	next_execve = look_up("execve", true).address;
 	next_execvpe = look_up("execvpe", true).address;
 	next_execv = look_up("execv", true).address;

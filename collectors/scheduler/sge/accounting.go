@@ -63,7 +63,6 @@ func (a *accounting) read() ([]string, error) {
 const (
 	failedMigrating    = 24
 	failedRescheduling = 25
-	failedAtLimit      = 37 // h_rt, h_cpu or h_vmem
 	failedBySignal     = 100
 )
 
@@ -110,10 +109,10 @@ func readUsage(line string) (u usage) {
 
 // parseAccounting is not ok for a line that is not the end of a job: a
 // comment, one node's task of a parallel job, or a run that will be repeated.
-func parseAccounting(line string) (job wire.Record, limited, ok bool) {
+func parseAccounting(line string) (job wire.Record, ok bool) {
 	u := readUsage(line)
 	if u.Number == 0 || u.PETask != "NONE" && u.PETask != "" {
-		return wire.Record{}, false, false
+		return wire.Record{}, false
 	}
 	job = wire.Record{
 		Scheduler: Name, SchedulerID: strconv.Itoa(u.Number), User: u.User, Name: u.Name,
@@ -126,7 +125,7 @@ func parseAccounting(line string) (job wire.Record, limited, ok bool) {
 	const killed = 128 + 9
 	switch {
 	case u.Failed == failedMigrating, u.Failed == failedRescheduling, u.Start == 0:
-		return wire.Record{}, false, false
+		return wire.Record{}, false
 	case u.Failed == 0 && u.Exit == 0:
 		job.State = wire.Completed
 	case u.Failed == failedBySignal && u.Exit == killed: // all that qdel leaves
@@ -134,7 +133,7 @@ func parseAccounting(line string) (job wire.Record, limited, ok bool) {
 	default:
 		job.State = wire.Failed
 	}
-	return job, u.Failed == failedAtLimit, true
+	return job, true
 }
 
 // instant reads seconds, Univa's milliseconds or Open Cluster Scheduler's microseconds.

@@ -93,9 +93,19 @@ func (c *client) remember(jobs []wire.Record, fresh map[string]details, now time
 	for i, job := range jobs {
 		found, last := fresh[number(job)], c.seen[job.SchedulerID].job
 		jobs[i].Account, jobs[i].MailTo = cmp.Or(found.account, last.Account), cmp.Or(found.mailTo, last.MailTo)
+		// A job that is ended at its limit is listed as deleted.
+		if job.State == wire.Cancelled && !job.StartedAt.IsZero() &&
+			(last.EndReason == wire.TimeLimit || last.State != wire.Cancelled && atLimit(job.TimeLimitS, now.Sub(job.StartedAt))) {
+			jobs[i].State, jobs[i].EndReason = wire.Failed, wire.TimeLimit
+		}
 		c.seen[job.SchedulerID] = listedJob{job: jobs[i], at: now}
 	}
 	maps.DeleteFunc(c.seen, func(_ string, s listedJob) bool { return now.Sub(s.at) > keepListed })
+}
+
+// atLimit allows a second, as each node times the job from when it hears of it.
+func atLimit(limitS int64, ran time.Duration) bool {
+	return limitS > 0 && ran >= time.Duration(limitS-1)*time.Second
 }
 
 func number(job wire.Record) string {
@@ -113,7 +123,7 @@ func (c *client) Finished(context.Context) (jobs []wire.Record, err error) {
 		}
 	}
 	for _, line := range lines {
-		job, limited, ok := parseAccounting(line)
+		job, ok := parseAccounting(line)
 		if !ok {
 			continue
 		}
@@ -123,9 +133,8 @@ func (c *client) Finished(context.Context) (jobs []wire.Record, err error) {
 			continue
 		}
 		job.Attempt, job.MailTo = last.Attempt, last.MailTo
-		// The line does not say which limit it was, and some releases do not say that it was one.
-		limit := time.Duration(last.TimeLimitS) * time.Second
-		if (limited || job.State == wire.Cancelled) && limit > 0 && job.EndedAt.Sub(job.StartedAt) >= limit {
+		// The line may not say so: a script can end by itself once its tasks on other nodes are killed.
+		if last.EndReason == wire.TimeLimit || job.State != wire.Completed && atLimit(last.TimeLimitS, job.EndedAt.Sub(job.StartedAt)) {
 			job.State, job.EndReason = wire.Failed, wire.TimeLimit
 		}
 		if len(last.Nodes) > 0 {

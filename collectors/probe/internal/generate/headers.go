@@ -32,7 +32,7 @@ func layoutHeader() string {
 		{"RING_OFFSET", layout.RingOffset}, {"RING_SIZE", layout.RingSize},
 		{"CODE_OFFSET", layout.CodeOffset}, {"KEPT_OUTPUT", layout.KeptOutput},
 		{"CAUSE_EXIT", layout.CauseExit}, {"CAUSE_ABORT", layout.CauseAbort}, {"CAUSE_ERROR", layout.CauseError},
-		{"CAUSE_DEATH", layout.CauseDeath}, {"CAUSE_MEMORY", layout.CauseMemory},
+		{"CAUSE_DEATH", layout.CauseDeath}, {"CAUSE_MEMORY", layout.CauseMemory}, {"CAUSE_SIGNAL", layout.CauseSignal},
 		{"RING_OFF", layout.RingOff}, {"RING_OPEN", layout.RingOpen}, {"RING_CLOSED", layout.RingClosed},
 		{"CUT_COMMS", layout.CutComms}, {"CUT_PENDING", layout.CutPending},
 		{"CUT_TRAFFIC", layout.CutTraffic}, {"CUT_THREADS", layout.CutThreads},

@@ -75,6 +75,7 @@ const (
 	CauseError  = 3 // the MPI library asked the launcher to abort
 	CauseDeath  = 4 // Header.Exit says all that is known
 	CauseMemory = 5 // killed while the cgroup's count of out-of-memory kills rose
+	CauseSignal = 6 // a handler raised a fatal signal again; AbortCode has its number
 )
 
 // Values of Ring.State.
