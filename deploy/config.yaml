@@ -28,6 +28,12 @@ server:
   #     service: slack
   #     url_file: /etc/rankwatch/slack-url
   #     severity: critical
+  #   - name: owners
+  #     service: email
+  #     url: smtp://localhost:25
+  #     from: rankwatch@example.org
+  #     domain: example.org
+  # hang_notice: false   # add nothing to a hung job's stderr
   # policy:
   #   action: cancel
   #   after: 30m

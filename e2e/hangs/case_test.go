@@ -75,6 +75,9 @@ func (c hangCase) run(t *testing.T, s *rig.Server, mpi rig.MPI) {
 			c.wantQuiet(t, s, process, job)
 			return
 		}
+		if c.Outcome == "crash" {
+			process.Wait()
+		}
 		var v api.Verdict
 		rig.Eventually(t, "the right verdict", func() (bool, any) {
 			v = s.Verdict(t, job.ID)
@@ -91,7 +94,7 @@ func (c hangCase) run(t *testing.T, s *rig.Server, mpi rig.MPI) {
 	})
 }
 
-// mistake says what is wrong with a verdict on a hang, if anything.
+// mistake says what is wrong with a verdict on a hang or a crash, if anything.
 func (c hangCase) mistake(v api.Verdict) string {
 	guilty := rankset.Of(c.Culprits...)
 	fair := !v.Culprits.Empty() && v.Culprits.Minus(guilty).Empty()
@@ -99,7 +102,7 @@ func (c hangCase) mistake(v api.Verdict) string {
 		fair = v.Culprits.Empty() || v.Culprits.Len() == c.Ranks
 	}
 	switch {
-	case !v.Health.Alarming() || v.Proved != (v.Health == api.Hung) || c.Proved != nil && v.Proved != *c.Proved:
+	case c.Outcome == "crash" && v.Health != api.Crashed, c.Outcome != "crash" && !v.Health.Alarming(), v.Proved != (v.Health == api.Hung) || c.Proved != nil && v.Proved != *c.Proved:
 		return fmt.Sprintf("health is %s and proved is %t", v.Health, v.Proved)
 	case v.Kind != c.Kind && !slices.Contains(c.AlsoKinds, v.Kind):
 		return fmt.Sprintf("kind is %s, not %s", v.Kind, c.Kind)

@@ -210,6 +210,8 @@ func TestABadRouteIsRefusedWithoutItsURL(t *testing.T) {
 		"whole http":     {Name: "a", Service: "slack", URL: "chat.example" + secretPath},
 		"needs a secret": {Name: "a", Service: "webhook", URL: good},
 		`kind "hang"`:    {Name: "a", Service: "teams", URL: good, Filter: events.Filter{ExcludeKinds: []api.Kind{"hang"}}},
+		"from must be":   {Name: "a", Service: "email", URL: "smtp://ann:" + secretPath[1:] + "@mail.example"},
+		"smtp://HOST":    {Name: "a", Service: "email", URL: good, Mail: notify.Mail{From: "a@site.example", Domain: "site.example"}},
 		"no job has":     {Name: "a", Service: "teams", URL: good, Filter: events.Filter{MinSize: 8, MaxSize: 4}},
 		`"dire"`:         {Name: "a", Service: "teams", URL: good, Filter: events.Filter{Severity: "dire"}},
 	} {

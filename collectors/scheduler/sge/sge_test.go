@@ -94,6 +94,22 @@ func TestFinishedFollowsTheAccountingFile(t *testing.T) {
 	expect(accountingLine(8, 0, 0, 0, "NONE"), "8#0 completed 0") // rotated
 }
 
+func TestATimeLimitIsToldFromADeletion(t *testing.T) {
+	c, start := &client{seen: map[string]listedJob{}}, time.Unix(1000, 0)
+	list := func(id string, after time.Duration) wire.Record {
+		jobs := []wire.Record{{SchedulerID: id, State: wire.Cancelled, StartedAt: start, TimeLimitS: 60}}
+		c.remember(jobs, nil, start.Add(after))
+		return jobs[0]
+	}
+	if job := list("1", time.Minute); job.State != wire.Failed || job.EndReason != wire.TimeLimit {
+		t.Errorf("at its limit it is %s, for %q", job.State, job.EndReason)
+	}
+	list("2", 30*time.Second)
+	if job := list("2", time.Minute); job.State != wire.Cancelled || job.EndReason != "" {
+		t.Errorf("deleted before its limit it is %s, for %q", job.State, job.EndReason)
+	}
+}
+
 // The lines have the fields that Open Cluster Scheduler 9 writes, less most of the usage.
 func TestFinishedFollowsTheFileOfJSONLines(t *testing.T) {
 	root := t.TempDir()
