@@ -27,7 +27,7 @@ func TestHungJob(t *testing.T) {
 		Groups:  []api.Group{{Ranks: others, State: api.Stuck, Seconds: 41, Text: "MPI_Allreduce #1207"}},
 		Roles:   []api.Role{{Ranks: culprit, LastOutput: []string{"Overwrite?\a"}}},
 	}
-	got := Job(terminal.Screen{Width: 60}, job, api.Diagnosis{Verdict: verdict}, 4, map[string]rankset.Set{"stuck": others, "silent": culprit}, now)
+	got := Job(terminal.Screen{Width: 60}, job, api.Diagnosis{Verdict: verdict, URL: "https://watch.example/jobs/7"}, 4, map[string]rankset.Set{"stuck": others, "silent": culprit}, now)
 	want := `Job 7 solver\x1b[2J  ann, slurm job 1234 on big, running for 1h02m
 
 STALLED: missing rank, for 41s
@@ -45,6 +45,8 @@ RANKS  STATE  FOR  DOING
 
 Last output of rank 2:
   | Overwrite?\x07
+
+https://watch.example/jobs/7
 `
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -69,7 +69,7 @@ func TestPageHoldsIdentityButNoSecret(t *testing.T) {
 	info := snapshot(t, page).Info
 	same(t, "info", info, probe.Info{
 		PID: j.Process.Pid, ClaimerPID: j.Process.Pid, StartTicks: info.StartTicks, ForwarderPID: info.ForwarderPID,
-		RelayPID: info.RelayPID, Rank: -1, State: wire.ProcExited, Exit: 5,
+		RelayPID: info.RelayPID, Rank: -1, State: wire.ProcExited, Exit: 5, Fate: probe.Fate{At: max(info.Fate.At, 1)},
 	})
 }
 

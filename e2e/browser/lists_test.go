@@ -60,7 +60,7 @@ func chooseLaunch(t *testing.T, tab *chromium.Tab, server *rig.Server) {
 	tab.Sees("#launches", "./simulated-solver", "./mesher")
 	tab.Click("#launches a", "./mesher")
 	tab.Sees("#heading", "3 ranks")
-	tab.Sees("#verdict", "This launch has ended, and the job goes on")
+	tab.Sees("#verdict", "This launch ran for", "The job goes on")
 }
 
 func pageThroughJobs(t *testing.T, tab *chromium.Tab, server *rig.Server) {

@@ -3,6 +3,11 @@
 package hangs
 
 import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -36,5 +41,42 @@ func TestProgramWithoutMPIIsIdleUnlessItAsks(t *testing.T) {
 	job := s.AwaitJob(t, "idle", func(j api.Job) bool { return j.Idle })
 	if job.Health != api.OK || job.IncidentID != 0 || !strings.Contains(job.Summary, "asleep") {
 		t.Errorf("%s: %s", job.Health, job.Summary)
+	}
+}
+
+// memoryCgroup makes one with a limit and no swap, and returns the file by which a process joins it.
+func memoryCgroup(t *testing.T, mib int) string {
+	own, err := os.ReadFile("/proc/self/cgroup")
+	parent, limits := "/sys/fs/cgroup", map[string]int{"memory.max": mib << 20, "memory.swap.max": 0}
+	if v1 := regexp.MustCompile(`:memory:(.*)`).FindSubmatch(own); v1 != nil {
+		parent, limits = parent+"/memory"+string(v1[1]), map[string]int{"memory.limit_in_bytes": mib << 20, "memory.swappiness": 0}
+	}
+	folder := filepath.Join(parent, fmt.Sprint("rankwatch-test-", os.Getpid()))
+	err = errors.Join(err, os.Mkdir(folder, 0o700))
+	for name, value := range limits {
+		err = errors.Join(err, os.WriteFile(filepath.Join(folder, name), fmt.Append(nil, value), 0o600))
+	}
+	t.Cleanup(func() {
+		rig.Eventually(t, "the cgroup to empty", func() (bool, any) {
+			err := os.RemoveAll(folder)
+			return err == nil, err
+		})
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return filepath.Join(folder, "cgroup.procs")
+}
+
+func TestTheOutOfMemoryKiller(t *testing.T) {
+	s, mpi := serve(t), rig.OpenMPI
+	join := []string{"sh", "-c", `echo $$ >"$0" && exec "$@"`, memoryCgroup(t, 500)}
+	s.Run(t, "leak", append(join, mpi.Launch(3, append(mpi.Compile(t, "testdata/dies.c"), "memory", "1", "2")...)...)...).Wait()
+	v := s.Verdict(t, s.AwaitJob(t, "leak", crashed).ID)
+	if v.Culprits.String() != "1" || v.Crash.Cause != api.ByMemory || v.Crash.LimitMiB != 500 {
+		t.Fatalf("%s %+v", v.Summary, v.Crash)
+	}
+	if curve := v.Crash.Memory; len(curve) < 2 || curve[len(curve)-1].MiB <= curve[0].MiB {
+		t.Errorf("its memory went %v", curve)
 	}
 }

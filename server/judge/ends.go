@@ -114,7 +114,7 @@ func (t *tracker) close(u *update, s jobs.Launch, live api.Verdict, seen views.V
 	launch := seen.Launch
 	launch.End = &diagnose.End{Presumed: u.State == jobs.PresumedEnded, State: s.JobState, Reason: s.EndReason}
 	v, states := explain.Verdict(launch, seen.At, t.limits)
-	if i := slices.IndexFunc(live.Findings, func(f api.Finding) bool { return f.Kind == api.Straggler }); i >= 0 {
+	if i := slices.IndexFunc(live.Findings, func(f api.Finding) bool { return f.Kind == api.Straggler }); i >= 0 && v.Health != api.Crashed {
 		v.Findings = append(v.Findings, live.Findings[i])
 	}
 	if t.incident != nil {

@@ -84,7 +84,7 @@ func TestAnArrayIsOneDigest(t *testing.T) {
 	tasks := func(first, last int) {
 		err := pgx.BeginFunc(t.Context(), p.db, func(tx pgx.Tx) error {
 			for task := first; task <= last; task++ {
-				eventstest.Open(t, tx, eventstest.Incident{SchedulerID: fmt.Sprint("77_", task)})
+				eventstest.Open(t, tx, eventstest.Incident{Scheduler: "slurm", SchedulerID: fmt.Sprint("77_", task)})
 			}
 			return nil
 		})

@@ -77,7 +77,7 @@ func Headline(health api.Health, kind api.Kind) string {
 	case health == api.OK:
 		return "Nothing is holding this job up"
 	case health == api.Crashed:
-		return "This launch crashed"
+		return "A rank died"
 	case !health.Alarming():
 		return "Cannot tell how this job is doing"
 	}

@@ -14,9 +14,9 @@ import (
 
 // Incident describes one to make. Fields left empty get plain values.
 type Incident struct {
-	Name, User, Partition string
-	SchedulerID           string // makes it a job of Slurm's
-	Verdict               api.Verdict
+	Name, User, Partition  string
+	Scheduler, SchedulerID string
+	Verdict                api.Verdict
 }
 
 // Open makes a running job with an open incident, and logs that.
@@ -25,10 +25,7 @@ func Open(t testing.TB, q postgres.Querier, in Incident) events.Change {
 	v := in.Verdict
 	v.Health, v.Kind = cmp.Or(v.Health, api.Hung), cmp.Or(v.Kind, api.MissingRank)
 	v.Summary = cmp.Or(v.Summary, "Rank 2 (n3) went on to MPI_Finalize.")
-	change, scheduler := events.Change{Type: events.IncidentOpened}, "none"
-	if in.SchedulerID != "" {
-		scheduler = "slurm"
-	}
+	change := events.Change{Type: events.IncidentOpened}
 	err := q.QueryRow(t.Context(), `
 		WITH job AS (
 			INSERT INTO jobs (cluster, scheduler, scheduler_id, run_key, name, owner, partition, size, watched, health)
@@ -37,7 +34,7 @@ func Open(t testing.TB, q postgres.Querier, in Incident) events.Change {
 			INSERT INTO launches (job_id, key, size, health, verdict) SELECT id, '1', 4, $5, $7 FROM job RETURNING id, job_id)
 		INSERT INTO incidents (job_id, launch_id, health, kind, verdict, held_since)
 		SELECT job_id, id, $5, $6, $7, now() - interval '1 hour' FROM launch RETURNING job_id, id`,
-		rand.Text(), cmp.Or(in.Name, "solver"), cmp.Or(in.User, "ann"), in.Partition, v.Health, v.Kind, v, in.SchedulerID, scheduler).
+		rand.Text(), cmp.Or(in.Name, "solver"), cmp.Or(in.User, "ann"), in.Partition, v.Health, v.Kind, v, in.SchedulerID, cmp.Or(in.Scheduler, "none")).
 		Scan(&change.JobID, &change.IncidentID)
 	if err != nil {
 		t.Fatal(err)
