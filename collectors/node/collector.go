@@ -86,7 +86,7 @@ func (c *Collector) Run(ctx context.Context) error {
 		return err
 	}
 	defer runtime.KeepAlive(c) // and so its locks
-	if c.config.Leftovers { // it may have found the live ranks of another launch
+	if c.config.Leftovers {    // it may have found the live ranks of another launch
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, shutdownTimeout)
 		defer cancel()

@@ -138,8 +138,9 @@ func (s *autopsies) timeLimit(t *testing.T, path testbed.Path, hung bool) {
 	if path.Scheduler == slurm.Name {
 		s.Run(t, "scontrol", "update", "JobId="+submitted.ID, "EndTime=now+3")
 	}
-	job := s.awaitOne(t, submitted, func(j api.Job) bool { return j.EndReason == wire.TimeLimit && s.launchIsOver(t, j) })
-	if job = s.runs(t, submitted)[0]; !regexp.MustCompile(want).MatchString(job.Outcome) || job.Health == api.Crashed {
+	s.awaitOne(t, submitted, func(j api.Job) bool { return j.EndReason == wire.TimeLimit && s.launchIsOver(t, j) })
+	job := s.runs(t, submitted)[0]
+	if !regexp.MustCompile(want).MatchString(job.Outcome) || job.Health == api.Crashed {
 		t.Errorf("it is %s, and %s: %s", job.Health, job.Outcome, job.Summary)
 	}
 	if why := s.Run(t, append(s.userEnv, s.Binary, "why", fmt.Sprint(job.Scheduler, ":", job.SchedulerID))...); !strings.Contains(strings.ToLower(why), job.Outcome[:30]) {

@@ -66,7 +66,9 @@ func TestCtrlCIsNoCrash(t *testing.T) {
 			t.Fatal(err)
 		}
 		process.Wait()
-		job := s.AwaitJob(t, string(mpi), func(j api.Job) bool { return j.State != wire.Running && j.Health != api.Unknown && strings.Contains(j.Summary, "ended") })
+		job := s.AwaitJob(t, string(mpi), func(j api.Job) bool {
+			return j.State != wire.Running && j.Health != api.Unknown && strings.Contains(j.Summary, "ended")
+		})
 		if job.Health != api.OK {
 			t.Errorf("under %s it is %s: %s", mpi, job.Health, job.Summary)
 		}
@@ -81,7 +83,9 @@ func TestAProvedHangIsWrittenOnceIntoTheJobsStderr(t *testing.T) {
 	s.AwaitJob(t, "quiet", proved)
 	told := s.Run(t, "told", command...)
 	job := s.AwaitJob(t, "told", proved)
-	rig.Eventually(t, "the notice", func() (bool, any) { return strings.Contains(told.Stderr(), api.JobURL(s.URL, job.ID)+"\n"), told.Stderr() })
+	rig.Eventually(t, "the notice", func() (bool, any) {
+		return strings.Contains(told.Stderr(), api.JobURL(s.URL, job.ID)+"\n"), told.Stderr()
+	})
 	told.Stop()
 	if strings.Count(told.Stderr(), "This job is hung") != 1 || strings.Contains(told.Stdout()+quiet.Stdout()+quiet.Stderr(), "This job is hung") {
 		t.Errorf("one job has:\n%s\nand the other:\n%s", told.Stderr(), quiet.Stderr())

@@ -20,7 +20,9 @@ func (c hangCase) basic() bool {
 }
 
 // quick cases need not wait for a threshold.
-func (c hangCase) quick() bool { return c.basic() || c.Outcome == "crash" || c.Proved != nil && *c.Proved }
+func (c hangCase) quick() bool {
+	return c.basic() || c.Outcome == "crash" || c.Proved != nil && *c.Proved
+}
 
 // runCases runs the chosen cases, most of them on one MPI, taken in turn.
 func runCases(t *testing.T, chosen func(hangCase) bool) {
