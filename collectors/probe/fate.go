@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -37,7 +38,7 @@ type Fate struct {
 	IsCopy bool
 }
 
-func fateOf(raw *layout.Fate) Fate {
+func fateOf(raw *layout.Fate, exit uint32) Fate {
 	fate := Fate{IsCopy: raw.IsCopy != 0}
 	if raw.Cause == 0 {
 		return fate
@@ -58,12 +59,25 @@ func fateOf(raw *layout.Fate) Fate {
 		return signal != 0 && since >= -early && since < graceOfEnd
 	}
 	switch {
-	case follows(raw.SignalledAt, signalsSpread) || raw.Orphaned != 0:
+	case follows(raw.SignalledAt, leadOnSignal(raw.Cause, exit)) || raw.Orphaned != 0:
 		fate.EndedBy = wire.WithJob
 	case follows(raw.DoomedAt, 0):
 		fate.EndedBy = wire.ByLauncher
 	}
 	return fate
+}
+
+// leadOnSignal is how long before its forwarder was signalled a rank can have ended of the same
+// cause. srun signals a step because a rank has died, too.
+func leadOnSignal(cause, exit uint32) time.Duration {
+	signal := syscall.Signal(exit ^ layout.ExitSignal)
+	switch {
+	case signal == syscall.SIGKILL: // a scheduler waits before it sends that
+		return -signalsSpread
+	case cause == layout.CauseSignal, exit&layout.ExitSignal != 0 && signal != syscall.SIGTERM && signal != syscall.SIGINT && signal != syscall.SIGHUP:
+		return 0
+	}
+	return signalsSpread
 }
 
 // DiedAt is Fate.At alone, which is cheap to ask for often.
@@ -72,7 +86,7 @@ func (p *Page) DiedAt() time.Duration {
 	if read(p.file, layout.FateOffset, raw[:]) != nil {
 		return 0
 	}
-	return fateOf(&raw[0]).At
+	return fateOf(&raw[0], 0).At
 }
 
 // AwaitsReport reports whether the rank has died, and its forwarder still waits for Report.

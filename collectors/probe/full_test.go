@@ -12,7 +12,7 @@ import (
 
 // The smallest file system has no room for a page, the next none for its tables, and the largest none for the output.
 func TestFullSharedMemory(t *testing.T) {
-	for size, pages := range map[string]int{"16k": 0, "32k": 1, "40k": 1, "64k": 1, "400k": 1} {
+	for size, pages := range map[string]int{"16k": 0, "36k": 1, "44k": 1, "64k": 1, "400k": 1} {
 		t.Run(size, func(t *testing.T) {
 			mount := t.TempDir()
 			must(t, syscall.Mount("tmpfs", mount, "tmpfs", 0, "size="+size))

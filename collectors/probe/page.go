@@ -228,7 +228,7 @@ func infoOf(header *header) Info {
 		Lingering:    header.Lingering != 0,
 		Released:     header.Released != 0,
 		ForwarderPID: int(header.Forwarder.PID),
-		Fate:         fateOf(&header.Fate),
+		Fate:         fateOf(&header.Fate, header.Exit),
 		Noticed:      header.Fate.Noticed != 0,
 	}
 	if header.Rank >= 0 && header.Rank < header.Size {

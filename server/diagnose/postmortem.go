@@ -91,8 +91,8 @@ func (s *snapshot) postMortem() *Diagnosis {
 	}
 	e := Crash{Ways: s.byWay(first), Victims: a.between(victim, killed).Minus(first), Later: a.between(deliberate, fault).Minus(first)}
 	d := &Diagnosis{Health: api.Crashed, Kind: api.Crash, Culprits: first, ended: e.Victims}
-	// Unless some were seen to be ended more gently, SIGKILL may be how all the others went too.
-	if top <= consequence && top != quit || top == killed && a[victim].Empty() && a[consequence].Empty() {
+	// With no mpirun to say which ranks it ends, a SIGKILL may be srun's answer to an unseen death.
+	if top <= consequence && top != quit || top == killed && !s.anyEndedBy(wire.ByLauncher) && a[consequence].Empty() {
 		e.Unseen, e.Victims = a[unseen], e.Victims.Minus(a[unseen])
 	}
 	d.Evidence = e
@@ -141,24 +141,30 @@ func (s *snapshot) isCrash(a *aftermath, first rankset.Set, top manner) bool {
 		return true
 	case s.End.interrupted():
 		return false
+	case top == killed && s.Scheduled && s.End != nil && (s.End.State == wire.Failed || s.End.State == wire.Completed):
+		return true
 	case top == killed:
-		return a[killed].Len() < len(s.ranks) || len(s.ranks) == 1
+		return !s.anyEndedBy(wire.WithJob) && (a[killed].Len() < len(s.ranks) || len(s.ranks) == 1) || s.anyEndedBy(wire.ByLauncher)
 	case top == quit:
 		return !a[victim].Empty() || !a[killed].Empty() || !a[unseen].Empty() && s.End != nil && s.End.State == wire.Failed
 	case top == signalled:
-		return !s.where(func(r *rank) bool { return r.died && r.Detail.Death.EndedBy == wire.ByLauncher }).Empty()
+		return s.anyEndedBy(wire.ByLauncher)
 	}
 	return true
+}
+
+func (s *snapshot) anyEndedBy(who wire.EndedBy) bool {
+	return !s.where(func(r *rank) bool { return r.died && r.Detail.Death.EndedBy == who }).Empty()
 }
 
 // byWay groups ranks that died alike, the earliest first.
 func (s *snapshot) byWay(ranks rankset.Set) (ways []rankset.Set) {
 	type way struct {
-		how            api.Cause
-		number         uint8
-		code           int32
-		exception      string
-		site, lastSite wire.Site
+		how               api.Cause
+		number            uint8
+		code              int32
+		exception, inside string
+		site, lastSite    wire.Site
 	}
 	index := map[way]int{}
 	for i := range ranks.All() {
@@ -168,7 +174,7 @@ func (s *snapshot) byWay(ranks rankset.Set) (ways []rankset.Set) {
 			key.number = d.Number
 		}
 		if d.Inside {
-			key.lastSite = d.LastSite
+			key.inside, key.lastSite = d.LastCall, d.LastSite
 		}
 		if _, known := index[key]; !known {
 			index[key], ways = len(ways), append(ways, rankset.Set{})

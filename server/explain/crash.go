@@ -30,10 +30,10 @@ func (w *writer) crash(e diagnose.Crash) {
 	w.v.Crash, w.v.NextStep = postMortem(d), adviceAfter(d)
 	w.v.Crash.Victims, w.v.Crash.OrderKnown = e.Victims, w.Culprits.Len() == 1 && e.Unseen.Empty()
 	w.say("%s.", strings.Join(clauses, "; "))
-	switch {
-	case len(e.Ways) > 1 || w.Culprits.Len() > 1 && !e.Victims.Empty():
+	if len(e.Ways) > 1 || w.Culprits.Len() > 1 && !e.Victims.Empty() {
 		w.say("Which of %s died first cannot be told.", w.named(w.Culprits))
-	case !e.Unseen.Empty():
+	}
+	if !e.Unseen.Empty() {
 		w.say("The end of %s was not seen, so %s may have died first.", w.named(e.Unseen), agree(e.Unseen, "it", "one of them"))
 	}
 	if p := w.v.Progress; p != nil {
