@@ -3,6 +3,7 @@ package diagnose
 import (
 	"time"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
@@ -37,6 +38,8 @@ type End struct {
 	Presumed bool // from silence alone
 	State    wire.JobState
 	Reason   wire.EndReason
+	// Reached is its last known step, which a collector that came after the step does not know.
+	Reached *api.Progress
 }
 
 // interrupted reports whether the job was ended from outside. The end may be nil.

@@ -141,6 +141,9 @@ func (s *snapshot) isCrash(a *aftermath, first rankset.Set, top manner) bool {
 		return true
 	case s.End.interrupted():
 		return false
+	case top == killed && first.Len() > 1 && !a[unseen].Empty() && !s.anyEndedBy(wire.ByLauncher) &&
+		first.Minus(s.where(func(r *rank) bool { return r.death().Inside })).Empty():
+		return false // they were killed as they waited, so the first is among the others
 	case top == killed && s.Scheduled && s.End != nil && (s.End.State == wire.Failed || s.End.State == wire.Completed):
 		return true
 	case top == killed:

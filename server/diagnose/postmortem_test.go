@@ -78,6 +78,7 @@ func TestWhoDiedFirst(t *testing.T) {
 		{"two at once", failed, []end{diesOf(syscall.SIGFPE, 100, plain), segfault, ended}, api.Crashed, "0-1", "2", false, "cannot be told"},
 		{"SIGKILL, then the launcher's", failed, []end{ended, diesOf(syscall.SIGKILL, 0, plain), unseen}, api.Crashed, "1", "0,2", true, "killed by SIGKILL"},
 		{"SIGKILL, which may be srun's", failed, []end{unseen, swept, unseen}, api.Crashed, "1", "", false, "ranks 0,2 was not seen"},
+		{"several are killed as they wait", failed, []end{swept, swept, unseen}, api.Unknown, "", "", false, "rank 2 ended was not seen"},
 		{"srun sends SIGTERM too", failed, []end{withJob, swept, unseen}, api.Crashed, "1", "0", false, "rank 2 was not seen"},
 		{"SIGKILL of all, in a job that was not cancelled", failed, []end{swept, diesOf(syscall.SIGKILL, 0, plain)}, api.Crashed, "0-1", "", false, "cannot be told"},
 		{"scancel, with no word from the scheduler", &diagnose.End{State: wire.Ended}, []end{withJob, swept}, api.OK, "", "", false, "ended from outside"},
@@ -105,5 +106,12 @@ func TestWhoDiedFirst(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestAPostMortemKeepsTheStepThatItsLastFramesLack(t *testing.T) {
+	v, _ := autopsy(&diagnose.End{State: wire.Failed, Reached: &api.Progress{Unit: "step", Step: 35}}, diesOf(syscall.SIGSEGV, 0, wire.Death{}))
+	if !strings.Contains(v.Summary, "had reached step 35") {
+		t.Error(v.Summary)
 	}
 }

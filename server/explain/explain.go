@@ -5,6 +5,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -32,7 +33,7 @@ func Diagnosis(d *diagnose.Diagnosis) api.Verdict {
 	w := writer{d, api.Verdict{
 		Health: d.Health, Proved: d.Proved, Kind: d.Kind, Culprits: d.Culprits, HeldSeconds: d.Held.Seconds(), Source: d.Source,
 		Waiting: d.Waiting, Groups: slices.Clone(d.Groups), Communicators: d.Communicators, Edges: d.Edges, Settling: d.Settling,
-		Busy: d.Busy, Dying: d.Dying, LongestWait: d.LongestWait, Progress: progress(d.Progress),
+		Busy: d.Busy, Dying: d.Dying, LongestWait: d.LongestWait, Progress: cmp.Or(progress(d.Progress), d.Reached()),
 	}}
 	w.evidence()
 	if l := d.Laggards; l != nil {

@@ -112,7 +112,7 @@ func (t *tracker) endWithJob(s jobs.Launch, launch diagnose.Launch, undecided bo
 // verdict that says why, unless its job is known to have gone on.
 func (t *tracker) close(u *update, s jobs.Launch, live api.Verdict, seen views.View) {
 	launch := seen.Launch
-	launch.End = &diagnose.End{Presumed: u.State == jobs.PresumedEnded, State: s.JobState, Reason: s.EndReason}
+	launch.End = &diagnose.End{Presumed: u.State == jobs.PresumedEnded, State: s.JobState, Reason: s.EndReason, Reached: t.reached}
 	v, states := explain.Verdict(launch, seen.At, t.limits)
 	if i := slices.IndexFunc(live.Findings, func(f api.Finding) bool { return f.Kind == api.Straggler }); i >= 0 && v.Health != api.Crashed {
 		v.Findings = append(v.Findings, live.Findings[i])

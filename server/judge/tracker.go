@@ -57,6 +57,7 @@ type tracker struct {
 	restsUntil            time.Time // on this server's clock
 	dyingSince            time.Time
 	pace                  diagnose.StragglerTracker
+	reached               *api.Progress
 	pacedAt               time.Time
 	straggler             *api.Finding
 	limits                diagnose.Limits
@@ -122,6 +123,7 @@ func (t *tracker) decideVerdict(s jobs.Launch, seen views.View) *update {
 	launch, v, states, now := seen.Launch, seen.Verdict, seen.States, seen.At
 	u := &update{launchID: s.ID, jobID: s.JobID, Judgement: jobs.Judgement{At: now, JudgedAt: now, Resumed: t.resumes(v)}}
 	t.addStraggler(&v, launch, states)
+	t.reached = cmp.Or(v.Progress, t.reached)
 
 	if u.State = t.endOf(s, seen); u.State != jobs.Live {
 		t.close(u, s, v, seen)
