@@ -95,7 +95,7 @@ func TestFamily(t *testing.T) {
 }
 
 func TestFilesLeaveOutPipes(t *testing.T) {
-	script := "exec 3>data >log 4</dev/zero 5>&1; printf 12345 >&3; printf ab; exec cat"
+	script := "exec 3>data >log 4</dev/zero 5>&1; printf 12345 >&3; printf ab; read line" // another program would open files as it starts
 	cmd := start(t, script)
 	await(t, 4, func() int { return int(ReadFiles(cmd.Process.Pid).Redirected) })
 	if got := ReadFiles(cmd.Process.Pid); got.Position != 5 || !got.Endless || !slices.Equal(got.Names, []string{filepath.Join(cmd.Dir, "data")}) {
