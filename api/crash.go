@@ -30,7 +30,7 @@ type PostMortem struct {
 	Exception string     `json:"exception,omitempty" doc:"Its type."`
 	Site      wire.Site  `json:"site,omitzero" required:"false"`
 
-	LastCall     string    `json:"last_call,omitempty" doc:"Its last MPI call."`
+	LastCall     string    `json:"last_call,omitempty" doc:"Its last call to MPI or torch.distributed."`
 	LastCallSite wire.Site `json:"last_call_site,omitzero" required:"false"`
 	InLastCall   bool      `json:"in_last_call,omitempty" doc:"That call had not returned."`
 
@@ -41,6 +41,7 @@ type PostMortem struct {
 	Memory    []MemorySample `json:"memory,omitempty" doc:"Over the launch, for a rank that was killed."`
 
 	Victims    rankset.Set `json:"victims" doc:"The ranks that were ended as a result."`
+	Unseen     rankset.Set `json:"unseen,omitzero" required:"false" doc:"Ranks whose end was not seen, and which may have died first."`
 	OrderKnown bool        `json:"order_known" doc:"If false, the culprits are only the candidates for the first to die."`
 }
 

@@ -143,6 +143,7 @@ const (
 	Unreported  FindingKind = "unreported"
 	IdleRanks   FindingKind = "idle"
 	PastLimit   FindingKind = "past_limit"
+	UnseenWork  FindingKind = "unseen_work"
 )
 
 // Finding is something worth knowing that is not an alarm.

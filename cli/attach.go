@@ -50,8 +50,9 @@ func attachCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "attach (" + strings.Join(jobFlags(), " | ") + ")",
 		Short: "Watch a running job that was launched without rankwatch",
-		Long: "Find the ranks of a running job on all its nodes, derive their MPI calls from their stacks,\n" +
-			"and print a verdict and one stack tree. With a server, go on reporting to it until the job\n" +
+		Long: "Find the ranks of a running job on all its nodes, derive their calls from their stacks, and print\n" +
+			"a verdict and one stack tree. Of a job with no ranks, take its own processes.\n" +
+			"With a server, go on reporting to it until the job\n" +
 			"ends or you press Ctrl-C. The exit status is 2 if some rank was not found or has no stack.\n" +
 			"The nodes must have this program at the same path.",
 		Example: "  rankwatch attach --slurm 1234\n  rankwatch attach --sge 5678 --once --report ticket.html\n  rankwatch attach --pid 4242",

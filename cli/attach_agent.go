@@ -40,6 +40,7 @@ func attachAgentCommand() *cobra.Command {
 	flags.IntVar(&agent.Filter.UID, "uid", os.Geteuid(), "whose ranks to look for")
 	flags.StringVar((*string)(&agent.Filter.Scheduler), "scheduler", "", "the scheduler of --job")
 	flags.StringVar(&agent.Filter.JobID, "job", "", "look only for the ranks of this job")
+	flags.IntVar(&agent.Filter.PID, "pid", 0, "a process to take in place of ranks")
 	flags.StringVar(&agent.Asked, "asked", "", "the name by which this node was asked for")
 	return command
 }

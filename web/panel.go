@@ -13,6 +13,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/frames"
@@ -128,6 +129,7 @@ func (v *panel) recentCalls() []frames.Sample {
 }
 
 func activity(r wire.Rank) string {
+	words := calls.RuntimeOf(&r).Words()
 	switch {
 	case r.State == wire.ProcKilled:
 		return fmt.Sprintf("killed by signal %d", r.Exit)
@@ -136,11 +138,11 @@ func activity(r wire.Rank) string {
 	case r.State.Gone():
 		return "gone"
 	case r.Call == "" && r.Phase == wire.Unseen:
-		return "MPI calls not visible"
+		return words.Call + "s not visible"
 	case r.Call == "" && r.Phase == wire.BeforeInit:
-		return "before MPI_Init"
+		return "before " + words.Init
 	case r.Call == "":
-		return "outside MPI"
+		return "outside " + words.Name
 	case r.Polling:
 		return "polling " + r.Call
 	case r.Kind == wire.Collective && r.Position > 0:
@@ -150,10 +152,10 @@ func activity(r wire.Rank) string {
 	}
 }
 
-// callSite is where a rank made its call or, outside MPI, its last one.
+// callSite is where a rank made its call or, outside one, where it is or made its last.
 func callSite(r wire.Rank) string {
 	place := terminal.Line(r.Site.String())
-	if place != "" && r.Call == "" {
+	if place != "" && r.Call == "" && !r.Here {
 		return "last call in " + place
 	}
 	return place

@@ -635,7 +635,7 @@ func rankCalls(v *panel) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		if v.sample.Detail != nil && len(v.sample.Detail.Comms) > 0 {
-			templ_7745c5c3_Err = rankCollectives(v.sample.Detail).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = rankCollectives(v.sample).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -644,7 +644,7 @@ func rankCalls(v *panel) templ.Component {
 	})
 }
 
-func rankCollectives(detail *wire.Detail) templ.Component {
+func rankCollectives(rank *wire.Rank) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -677,15 +677,15 @@ func rankCollectives(detail *wire.Detail) templ.Component {
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			for _, comm := range parts.First(detail.Comms, callsShown) {
+			for _, comm := range parts.First(rank.Detail.Comms, callsShown) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 49, "<tr><td>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
 				var templ_7745c5c3_Var32 string
-				templ_7745c5c3_Var32, templ_7745c5c3_Err = templ.JoinStringErrs(terminal.Line(detail.CommName(comm.ID)))
+				templ_7745c5c3_Var32, templ_7745c5c3_Err = templ.JoinStringErrs(terminal.Line(rank.CommName(comm.ID)))
 				if templ_7745c5c3_Err != nil {
-					return templ.Error{Err: templ_7745c5c3_Err, FileName: `panel.templ`, Line: 138, Col: 50}
+					return templ.Error{Err: templ_7745c5c3_Err, FileName: `panel.templ`, Line: 138, Col: 48}
 				}
 				_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var32))
 				if templ_7745c5c3_Err != nil {

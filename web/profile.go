@@ -51,8 +51,13 @@ func colourCalls(groups []profile.Group) map[string]string {
 			weight[share.Call] += float64(share.Beats) / float64(group.Beats)
 		}
 	}
-	classes := map[string]string{profile.OutsideMPI: "cat-none", profile.NotSeen: "cat-none"}
-	maps.DeleteFunc(weight, func(call string, _ float64) bool { return classes[call] != "" })
+	classes := map[string]string{}
+	for call := range weight {
+		if profile.IsNoCall(call) {
+			classes[call] = "cat-none"
+			delete(weight, call)
+		}
+	}
 	calls := slices.Sorted(maps.Keys(weight))
 	slices.SortStableFunc(calls, func(a, b string) int { return cmp.Compare(weight[b], weight[a]) })
 	for i, call := range calls {

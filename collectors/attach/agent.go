@@ -39,6 +39,9 @@ func (a Agent) Run(ctx context.Context, in io.Reader, out io.Writer) error {
 		return writeMessage(out, sender, m)
 	}
 	launches := findRanks(pids, a.Filter)
+	if own := findOwn(pids, a.Filter); len(own) > 0 && (len(launches) == 0 || a.Filter.PID != 0) {
+		launches[own[0].place.Launch] = own
+	}
 	var first message
 	for _, ranks := range launches {
 		first.Found = append(first.Found, partOf(ranks))

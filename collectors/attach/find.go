@@ -27,12 +27,15 @@ type Filter struct {
 	// Scheduler and JobID, if set, narrow that to one job.
 	Scheduler wire.Scheduler
 	JobID     string
+	// PID, if set, is a process that is taken with all below it, if there are no ranks.
+	PID int
 }
 
-// candidate is a process with a rank variable. A rank's children have one too.
+// candidate is a process of the job. It is placed if it has a rank variable, as a rank's children have too.
 type candidate struct {
 	pid     int
 	place   identity.Place
+	placed  bool
 	env     identity.Env
 	command []string
 	stat    proc.Stat
@@ -45,11 +48,20 @@ func findRanks(pids []int, filter Filter) map[string][]candidate {
 	holders := map[identity.Place]candidate{}
 	for _, pid := range pids {
 		c, ok := examine(pid, filter)
-		if !ok {
+		if !ok || !c.placed {
 			continue
 		}
+		c.readMappings()
 		if holder, held := holders[c.place]; !held || c.preferredTo(holder) {
 			holders[c.place] = c
+		}
+	}
+	// srun gives torchrun, and the script around it, a rank of its own step.
+	for _, c := range holders {
+		if c.place.FromTorch() {
+			maps.DeleteFunc(holders, func(place identity.Place, other candidate) bool {
+				return !place.FromTorch() && slices.Contains(proc.Descendants(other.pid, maxFamily), c.pid)
+			})
 		}
 	}
 	launches := map[string][]candidate{}
@@ -71,29 +83,54 @@ func examine(pid int, filter Filter) (c candidate, ok bool) {
 	if filter.JobID != "" && (job.Scheduler != filter.Scheduler || job.SchedulerID != filter.JobID) {
 		return c, false
 	}
-	if c.place, ok = c.env.Place(proc.Ancestor(pid, identity.IsLauncher)); !ok {
-		return c, false
-	}
+	c.place, c.placed = c.env.Place(proc.Ancestor(pid, identity.IsLauncher))
 	c.command = proc.Cmdline(pid)
 	c.stat, _ = proc.ReadStat(pid)
-	if len(c.command) == 0 || c.isHelper() {
-		return c, false
-	}
-	mappings := proc.Mappings(pid)
+	return c, len(c.command) > 0 && !c.isHelper()
+}
+
+func (c *candidate) readMappings() {
+	mappings := proc.Mappings(c.pid)
 	if match := mpiLibrary.FindStringSubmatch(mappings); match != nil {
 		c.library = match[1]
 	}
 	c.probed = strings.Contains(mappings, "/librankwatch")
-	return c, true
+}
+
+// ownPrefix starts the name of the launch that stands in for ranks.
+const ownPrefix = "processes-on-"
+
+// findOwn is for a job with no ranks. It numbers the outermost of its programs, whose children come with them.
+func findOwn(pids []int, filter Filter) (own []candidate) {
+	if filter.PID != 0 {
+		pids = append([]int{filter.PID}, proc.Descendants(filter.PID, maxFamily)...)
+	} else if filter.JobID == "" {
+		return nil
+	}
+	for _, pid := range pids {
+		if c, ok := examine(pid, filter); ok && (!c.isWrapper() || len(proc.Descendants(pid, 1)) == 0) {
+			own = append(own, c)
+		}
+	}
+	var below []int
+	for _, c := range own {
+		below = append(below, proc.Descendants(c.pid, maxFamily)...)
+	}
+	own = slices.DeleteFunc(own, func(c candidate) bool { return slices.Contains(below, c.pid) })
+	own = own[:min(len(own), wire.MaxNodeRanks)]
+	for i := range own {
+		own[i].place = identity.Place{Launch: ownPrefix + node.Hostname(), Rank: int32(i), Size: int32(len(own))}
+	}
+	return own
 }
 
 // isHelper reports whether the process only starts or watches ranks. srun gives
 // a launcher's daemon, and the shell around it, a rank of its own step.
 func (c candidate) isHelper() bool {
-	if identity.IsLauncher(c.command[0]) || identity.IsLauncher(c.stat.Name) {
+	if identity.IsLauncher(c.command[0]) || identity.IsLauncher(c.stat.Name) || identity.IsTorchAgent(c.command) {
 		return true
 	}
-	if strings.HasPrefix(c.stat.Name, "rankwatch") || slices.Contains(c.command, AgentCommand) {
+	if strings.HasPrefix(c.stat.Name, "rankwatch") || c.stat.Name == "output-relay" || slices.Contains(c.command, AgentCommand) {
 		return true
 	}
 	return c.place.FromSrun() && slices.ContainsFunc(proc.Descendants(c.pid, maxFamily), node.IsLauncher)

@@ -15,7 +15,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 )
 
-// Launcher finds the job that an mpirun on this machine has started. Its nodes
+// Launcher finds the job that an mpirun or torchrun on this machine has started, or else takes the process itself. Its nodes
 // are the scheduler's, or else those that the launcher was given or is connected to.
 func Launcher(ctx context.Context, pid int) (Target, error) {
 	uid, exists := proc.UID(pid)
@@ -32,7 +32,8 @@ func Launcher(ctx context.Context, pid int) (Target, error) {
 		target.AddNodes(nodesOf(member))
 	}
 	if len(launches) == 0 && !slices.ContainsFunc(family, node.IsLauncher) {
-		return Target{}, fmt.Errorf("process %d has started no ranks; give the pid of mpirun or mpiexec", pid)
+		target.Filter.PID, target.Launches = pid, []string{ownPrefix + node.Hostname()}
+		return target, nil
 	}
 
 	var err error

@@ -24,6 +24,7 @@ const (
 type rank struct {
 	number    int32
 	usesMPI   bool
+	torch     bool
 	hasPolled bool
 	vitals    *vitals.Tracker
 	main      vitals.Thread
@@ -40,7 +41,7 @@ type rank struct {
 
 func follow(c candidate, now time.Duration) *rank {
 	return &rank{
-		number: c.place.Rank, usesMPI: c.library != "", phase: wire.Unseen, since: now,
+		number: c.place.Rank, usesMPI: c.library != "" || c.place.FromTorch(), torch: c.place.FromTorch(), phase: wire.Unseen, since: now,
 		vitals: vitals.Track(c.pid, c.stat.Started, now), thread: wire.Thread{TID: int32(c.pid)},
 	}
 }
@@ -53,7 +54,9 @@ func (r *rank) signsOfLife(now time.Duration) wire.Rank {
 	if !beat.State.Gone() {
 		r.main.Describe(&r.thread, r.vitals.PID(), now)
 	}
-	if inMessages && !r.activity.Polling && beat.ReadKiB+beat.WriteKiB >= messageKiB {
+	// A thread that waits for Gloo sleeps until the wait is over.
+	woke := calls.Named(r.activity.Call).Runtime == calls.Torch && r.activity.Kind != wire.Init && r.main.Wakes != 0
+	if woke || inMessages && !r.activity.Polling && beat.ReadKiB+beat.WriteKiB >= messageKiB {
 		r.since = now
 	}
 	return beat
@@ -65,14 +68,36 @@ func (r *rank) addStacks(beat *wire.Rank, sample stacks.Sample, now time.Duratio
 	if len(sample.Threads) > 0 {
 		r.observe(&sample.Threads[0], now)
 	}
-	beat.Phase, beat.Idle = r.phase, now-r.since
+	beat.Phase, beat.Idle, beat.Torch = r.phase, now-r.since, r.torch
 	if !beat.State.Gone() {
 		beat.Activity = r.activity
 		beat.For = now - r.since
+		if beat.Call == "" && len(sample.Threads) > 0 {
+			beat.Site = sample.Threads[0].Python.Site()
+			beat.Here = beat.Site.Line > 0
+		}
 		r.thread.Activity = beat.Activity
-		beat.Detail = &wire.Detail{Full: true, Threads: []wire.Thread{r.thread}, PendingCut: true, TrafficCut: true}
+		beat.Detail = &wire.Detail{Full: true, Threads: []wire.Thread{r.thread}, PendingCut: true, TrafficCut: true, Relatives: r.followChildren(sample)}
 	}
 	return stacks.Summarize(r.number, r.samples)
+}
+
+// followChildren returns the one that the rank waits for, and notes the workers to look at next time.
+func (r *rank) followChildren(sample stacks.Sample) (awaited []wire.Relative) {
+	r.main.Awaited = nil
+	if r.main.Child != nil {
+		awaited = []wire.Relative{*r.main.Child}
+	}
+	for _, thread := range sample.Threads {
+		role, idle := thread.Python.Role()
+		if thread.Child != "" && role != "" && !idle && sample.Threads[0].Python.AwaitsChildren() {
+			r.main.Awaited = append(r.main.Awaited, thread.TID)
+		}
+		if len(awaited) > 0 && int(awaited[0].PID) == thread.TID {
+			awaited[0].Role, awaited[0].Site = role, thread.Python.SinceFork().Site()
+		}
+	}
+	return awaited
 }
 
 func (r *rank) observe(thread *stacks.Thread, now time.Duration) {
@@ -85,6 +110,7 @@ func (r *rank) observe(thread *stacks.Thread, now time.Duration) {
 	}
 	r.activity, r.mark, r.seenAt = activity, thread.Mark, now
 	r.hasPolled = r.hasPolled || activity.Polling
+	r.torch = r.torch || calls.Named(activity.Call).Runtime == calls.Torch
 
 	switch {
 	case activity.Kind == wire.Init:

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -63,6 +64,9 @@ func Open(ctx context.Context, target Target, binary string) *Session {
 	agent := []string{binary, AgentCommand, "--uid=" + strconv.Itoa(target.Filter.UID)}
 	if target.Filter.JobID != "" {
 		agent = append(agent, "--scheduler="+string(target.Filter.Scheduler), "--job="+target.Filter.JobID)
+	}
+	if target.Filter.PID != 0 {
+		agent = append(agent, "--pid="+strconv.Itoa(target.Filter.PID))
 	}
 	for _, route := range target.routes {
 		if waiting := s.unanswered(target.Nodes); len(waiting) > 0 && ctx.Err() == nil {
@@ -156,6 +160,10 @@ func (s *Session) Launches() []Launch {
 				found[key] = found[key].with(part, s.answers[asked].Node)
 			}
 		}
+	}
+	isOwn := func(key string) bool { return strings.HasPrefix(key, ownPrefix) }
+	if slices.ContainsFunc(slices.Collect(maps.Keys(found)), func(key string) bool { return !isOwn(key) }) {
+		maps.DeleteFunc(found, func(key string, _ Launch) bool { return isOwn(key) })
 	}
 	return slices.SortedFunc(maps.Values(found), func(a, b Launch) int {
 		return cmp.Or(cmp.Compare(b.Job.Age, a.Job.Age), cmp.Compare(a.Key, b.Key))

@@ -22,6 +22,7 @@ const (
 	slurmClient   trait = "SLURM_CLIENTS"   // has an --export that can drop the probe
 	taskShell     trait = "TASK_SHELLS"     // starts a Grid Engine task, which can lose the probe
 	container     trait = "CONTAINERS"      // changes to a root that may lack the probe
+	torchAgent    trait = "TORCH_AGENTS"    // a Python script or module that starts PyTorch's ranks
 )
 
 // StepDaemon starts the name of the parent of Slurm's tasks, which adds its step.
@@ -43,6 +44,7 @@ var programs = []struct {
 	{"qrsh_starter", []trait{otherLauncher}},
 	{"sge_shepherd", []trait{carrier}},
 	{"apptainer singularity", []trait{container}},
+	{"torchrun torch.distributed.run torch.distributed.launch", []trait{torchAgent}},
 }
 
 // rankVariable is how one kind of launcher tells a process its place.
@@ -63,19 +65,28 @@ var rankVariables = []rankVariable{
 	{"PMIX_RANK", "", Env.pmixLaunch},
 }
 
+// torchVariables are those of torchrun's ranks. They count only beside the first, since
+// scripts set RANK for all kinds of reasons, and then before any other launcher's.
+const torchVariables = "TORCHELASTIC_RUN_ID RANK WORLD_SIZE MASTER_ADDR MASTER_PORT TORCHELASTIC_RESTART_COUNT"
+
 // launchVariables tell a rank from one of the same number in another launch.
 const launchVariables = "SLURM_JOB_ID SLURM_STEP_ID SLURM_PROCID PMIX_NAMESPACE PALS_APID MPI_LOCALRANKID " + VarLaunch
 
 // keptVariables start those that say who a rank is and how its MPI is set up. The
 // probe shows the collector no others, and the collector chooses which leave the node.
 const keptVariables = "OMPI_ PMI PRTE_ MPI I_MPI_ MV2_ HYDRA_ PALS_ UCX_ UCC_ FI_ PSM NCCL_ OMP_ " +
+	"TORCH GLOO_ RANK= WORLD_SIZE= LOCAL_WORLD_SIZE= GROUP_WORLD_SIZE= MASTER_ADDR= MASTER_PORT= " +
 	"SLURM SGE_ JOB_ RESTARTED= QUEUE= NSLOTS= PE= USER= LD_PRELOAD= RANKWATCH_"
 
 // Lists returns the table by the names that the probe has for its columns.
 var Lists = sync.OnceValue(func() map[string][]string {
 	lists := map[string][]string{"LAUNCH_VARIABLES": strings.Fields(launchVariables), "KEPT_VARIABLES": strings.Fields(keptVariables)}
+	lists["TORCH_VARIABLES"] = strings.Fields(torchVariables)
 	for _, variable := range rankVariables {
 		lists["RANK_VARIABLES"] = append(lists["RANK_VARIABLES"], variable.rank)
+		if variable.size != "" {
+			lists["SIZE_VARIABLES"] = append(lists["SIZE_VARIABLES"], variable.size)
+		}
 	}
 	for _, row := range programs {
 		for _, trait := range row.traits {
@@ -93,6 +104,15 @@ func IsLauncher(program string) bool {
 
 // IsMpirun reports whether the program starts one launch, and ends with it.
 func IsMpirun(program string) bool { return has(program, mpirun) }
+
+// IsTorchAgent reports whether a command line is torchrun's. Its program is Python.
+func IsTorchAgent(command []string) bool {
+	if len(command) == 0 || !strings.HasPrefix(filepath.Base(command[0]), "python") {
+		return false
+	}
+	script := slices.IndexFunc(command[1:], func(word string) bool { return !strings.HasPrefix(word, "-") })
+	return script >= 0 && slices.Contains(Lists()[torchAgent], filepath.Base(command[1+script]))
+}
 
 func has(program string, t trait) bool {
 	// Distributions add a suffix: mpirun.openmpi, mpiexec.hydra.

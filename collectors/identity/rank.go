@@ -40,6 +40,9 @@ func (e Env) RunSuffix() string {
 }
 
 func (e Env) launcherPlace(proxy []string) (Place, bool) {
+	if place, ok := e.torchrunPlace(); ok {
+		return place, true
+	}
 	for _, variable := range rankVariables {
 		rank, ok := e.Number(variable.rank)
 		if !ok {
@@ -116,6 +119,10 @@ func (e Env) stepSize() int32 {
 // LocalSize is how many of the launch's ranks are on this node, or 0 if the
 // launcher does not say.
 func (e Env) LocalSize() int {
+	if _, ok := e.torchrunPlace(); ok {
+		size, _ := e.Number("LOCAL_WORLD_SIZE")
+		return int(size)
+	}
 	for _, name := range []string{"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE"} {
 		if size, ok := e.Number(name); ok {
 			return int(size)

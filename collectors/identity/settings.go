@@ -31,11 +31,11 @@ func allowed(name string) bool {
 		"OMPI_MCA_smsc", "OMPI_MCA_mpi_leave_pinned", "OMPI_MCA_async_mpi",
 		"MPICH_", "MPIR_CVAR_", "MV2_USE_", "MV2_IBA_",
 		"I_MPI_FABRICS", "I_MPI_OFI_", "I_MPI_SHM", "I_MPI_ADJUST_", "I_MPI_ASYNC_PROGRESS", "I_MPI_EXTRA_FILESYSTEM",
-		"UCX_", "UCC_", "FI_", "PSM2_", "PSM3_", "HCOLL_", "ROMIO_",
+		"UCX_", "UCC_", "FI_", "PSM2_", "PSM3_", "HCOLL_", "ROMIO_", "NCCL_", "TORCH_NCCL_", "GLOO_",
 	}
 	refused := []string{
 		"KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CRED", "COOKIE", "UUID", "PRIVATE",
-		"HOSTNAME", "RANK", // not secret, but never the same twice
+		"HOSTNAME", "HOSTID", "RANK", // not secret, but never the same twice
 	}
 	upper := strings.ToUpper(name)
 	return slices.ContainsFunc(families, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) &&

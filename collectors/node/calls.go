@@ -35,8 +35,8 @@ const (
 	othersWork = 50
 )
 
-// calls gives the probe's counters a time: it remembers when each last moved.
-type calls struct {
+// callClocks gives the probe's counters a time: it remembers when each last moved.
+type callClocks struct {
 	threads map[int32]*thread
 	changes uint64 // of all threads
 	movedAt time.Duration
@@ -70,12 +70,12 @@ type procReading struct {
 	beside bool // other threads had called MPI
 }
 
-func newCalls(now time.Duration) calls {
-	return calls{threads: map[int32]*thread{}, movedAt: now}
+func newCalls(now time.Duration) callClocks {
+	return callClocks{threads: map[int32]*thread{}, movedAt: now}
 }
 
 // observe takes in a snapshot, and says what it implies for other signs of life.
-func (c *calls) observe(snapshot probe.Snapshot, now time.Duration) vitals.Hints {
+func (c *callClocks) observe(snapshot probe.Snapshot, now time.Duration) vitals.Hints {
 	var changes uint64
 	inside := false
 	c.still = len(snapshot.Threads) == 0 && now > c.movedAt
@@ -96,7 +96,7 @@ func (c *calls) observe(snapshot probe.Snapshot, now time.Duration) vitals.Hints
 	return hints
 }
 
-func (c *calls) thread(tid int32, now time.Duration) *thread {
+func (c *callClocks) thread(tid int32, now time.Duration) *thread {
 	t := c.threads[tid]
 	if t == nil {
 		t = &thread{since: now, polledAt: now}
@@ -106,7 +106,7 @@ func (c *calls) thread(tid int32, now time.Duration) *thread {
 }
 
 // forgetOthers bounds what is kept for a program that keeps making threads.
-func (c *calls) forgetOthers(snapshot probe.Snapshot) {
+func (c *callClocks) forgetOthers(snapshot probe.Snapshot) {
 	if len(c.threads) <= len(snapshot.Threads)+1 { // the main thread may be one more
 		return
 	}
@@ -186,7 +186,7 @@ func (t *thread) noteWork(works bool) {
 	}
 }
 
-func (c *calls) describe(beat *wire.Rank, snapshot probe.Snapshot, full bool, pid int, sites *symbols.Sites, now time.Duration) {
+func (c *callClocks) describe(beat *wire.Rank, snapshot probe.Snapshot, full bool, pid int, sites *symbols.Sites, view *pythonView, now time.Duration) {
 	seen := snapshot.Threads
 	if !slices.ContainsFunc(seen, func(t probe.Thread) bool { return int(t.TID) == pid }) {
 		seen = append(slices.Clip(seen), probe.Thread{Thread: wire.Thread{TID: int32(pid)}})
@@ -197,6 +197,9 @@ func (c *calls) describe(beat *wire.Rank, snapshot probe.Snapshot, full bool, pi
 		t := c.thread(one.TID, now)
 		timed := t.timed(one, now)
 		if full && alive && !t.ended {
+			if int(one.TID) == pid {
+				t.vitals.Awaited = view.awaited()
+			}
 			t.inspect(&timed, beat, pid, one.Inside, len(seen) > 1, now)
 		}
 		if t.ended && alive {
@@ -206,6 +209,7 @@ func (c *calls) describe(beat *wire.Rank, snapshot probe.Snapshot, full bool, pi
 		// call, and for the last call of a thread that has been away a while.
 		if alive && (timed.Call != "" || timed.For > 0) {
 			timed.Site = sites.Lookup(pid, one.ReturnAddress)
+			view.locate(&timed, one)
 		}
 		timed.Main = int(one.TID) == pid
 		threads = append(threads, timed)

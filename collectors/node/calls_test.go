@@ -12,7 +12,7 @@ import (
 
 // timeline feeds snapshots to a rank's calls, one a second.
 type timeline struct {
-	calls calls
+	calls callClocks
 	now   time.Duration
 }
 
@@ -21,7 +21,7 @@ func (l *timeline) second(threads ...probe.Thread) wire.Rank {
 	snapshot := probe.Snapshot{Info: probe.Info{PID: os.Getpid(), Phase: wire.Active}, Threads: threads}
 	l.calls.observe(snapshot, l.now)
 	var beat wire.Rank
-	l.calls.describe(&beat, snapshot, false, os.Getpid(), symbols.NewSites(&symbols.Table{}), l.now)
+	l.calls.describe(&beat, snapshot, false, os.Getpid(), symbols.NewSites(&symbols.Table{}), &pythonView{}, l.now)
 	return beat
 }
 

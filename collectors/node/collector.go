@@ -22,6 +22,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/spool"
+	"github.com/rankwatch/rankwatch/collectors/stacks"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
 )
@@ -39,11 +40,10 @@ const (
 
 // Collector watches one job's ranks on this node.
 type Collector struct {
-	config  Config
-	link    *uplink.Link
-	spool   *spool.Spool
-	symbols *symbols.Table
-	sites   *symbols.Sites
+	config Config
+	link   *uplink.Link
+	spool  *spool.Spool
+	readers
 
 	clock      clock
 	quickUntil time.Duration
@@ -60,6 +60,13 @@ type Collector struct {
 	members sync.Map
 }
 
+// readers look into ranks, and share what they have read of their programs.
+type readers struct {
+	symbols *symbols.Table
+	sites   *symbols.Sites
+	sampler *stacks.Sampler
+}
+
 // New returns a collector that reports through link. With a nil link it reports
 // to nobody, and is there to clean up after the ranks.
 func New(config Config, link *uplink.Link) *Collector {
@@ -67,8 +74,7 @@ func New(config Config, link *uplink.Link) *Collector {
 	return &Collector{
 		config:    config,
 		link:      link,
-		symbols:   table,
-		sites:     symbols.NewSites(table),
+		readers:   readers{table, symbols.NewSites(table), stacks.NewSampler(table)},
 		folder:    folder{dir: config.Dir, known: map[string]bool{}},
 		scan:      procScan{dir: config.Dir},
 		sequences: map[string]uint64{},

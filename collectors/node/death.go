@@ -74,7 +74,7 @@ func (r *rank) outputSent() bool {
 
 // examine names places aside, since a file system may block.
 func (r *rank) examine(table *symbols.Table) {
-	d, code, words, abort := &r.death, r.page.Code(), r.lastWords(), r.info.Fate.AbortAddress
+	d, code, words, abort := &r.death, r.page.Code(), cmp.Or(r.page.Traceback(), r.lastWords()), r.info.Fate.AbortAddress
 	last, answer := d.last.ReturnAddress, make(chan wire.Death, 1)
 	d.answer, d.examined, d.sent = answer, r.written()+1, false
 	go func() {
@@ -123,7 +123,7 @@ func (r *rank) describeDeath(beat *wire.Rank, threads []probe.Thread, at time.Du
 	}
 	told := d.places
 	told.Ago, told.Cause, told.EndedBy, told.Code, told.LinksMPI = at-fate.At, fate.Cause, fate.EndedBy, fate.AbortCode, fate.LinksMPI
-	told.MemoryMiB, told.LimitMiB, told.LastCall, told.Inside = d.memoryMiB, uint32(fate.MemoryLimit>>20), d.last.LastCall, d.last.Inside
+	told.MemoryMiB, told.LimitMiB, told.LastCall, told.Inside = d.memoryMiB, uint32(fate.MemoryLimit>>20), d.last.LastCall, d.last.Inside || r.info.Torch.Failed
 	told.Signal = cmp.Or(fate.Signal, told.Signal)
 	beat.Detail = cmp.Or(beat.Detail, &wire.Detail{})
 	beat.Detail.Death = &told

@@ -89,7 +89,10 @@ func (c *Collector) takePage(page *page, now time.Duration) {
 		return
 	}
 	// One process after another may claim a rank, under a script that has no probe.
-	old := c.rankAt(place)
+	var old *rank
+	if !place.FromTorch() {
+		old = c.rankAt(place)
+	}
 	if !placed || info.Fate.IsCopy && !page.Finished() || old != nil && old.page != nil && !old.drained() {
 		c.folder.pending = true
 		page.close()
@@ -102,7 +105,16 @@ func (c *Collector) takePage(page *page, now time.Duration) {
 		old.close()
 	}
 	c.folder.known[page.Path()] = true
-	c.join(place, page.Env, page.Command, r, now)
+	c.joinWithPage(place, r, now)
+}
+
+func (c *Collector) joinWithPage(place identity.Place, r *rank, now time.Duration) {
+	r.world, r.fromTorch = r.info.Torch.World, place.FromTorch()
+	if r.fromTorch {
+		r.run = c.runOf(place, r.page, r.info)
+		place.Launch = wire.RunOf(place.Launch, int32(r.run>>rankInRun), r.run&(1<<rankInRun-1))
+	}
+	c.join(place, r.page.Env, r.page.Command, r, now)
 }
 
 // placeOf reports false while only MPI_Init can tell, and has not yet.
@@ -112,6 +124,9 @@ func placeOf(page *page, info probe.Info) (identity.Place, bool) {
 		proxy = proc.Ancestor(info.ClaimerPID, identity.IsLauncher)
 	}
 	env := identity.Env(page.Env)
+	if info.Torch.World != 0 {
+		return env.TorchPlace(info.Torch.World, info.Rank, info.Size), info.Size > 0
+	}
 	if place, ok := env.Place(proxy); ok {
 		return place, true
 	}
@@ -122,9 +137,12 @@ func placeOf(page *page, info probe.Info) (identity.Place, bool) {
 	return alone, info.Size == 1 || info.Phase == wire.Unseen || page.Finished()
 }
 
+// launchNamed gives the latest run of a launch, for a name that has none.
 func (c *Collector) launchNamed(key string) *launch {
-	if i := slices.IndexFunc(c.launches, func(l *launch) bool { return l.key == key }); i >= 0 {
-		return c.launches[i]
+	for _, l := range slices.Backward(c.launches) {
+		if l.key == key || l.name == key {
+			return l
+		}
 	}
 	return nil
 }
@@ -144,6 +162,9 @@ func (c *Collector) join(place identity.Place, env identity.Env, command []strin
 	l := c.launchNamed(place.Launch)
 	if l == nil {
 		l = newLaunch(place, env, command, now)
+		if earlier := c.launchNamed(l.name); earlier != nil {
+			earlier.replaced = true
+		}
 		c.launches = append(c.launches, l)
 	}
 	r.given, r.number = place.Rank, place.Rank

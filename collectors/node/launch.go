@@ -13,6 +13,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/spool"
 	"github.com/rankwatch/rankwatch/collectors/steps"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -26,10 +27,11 @@ const (
 	maxCommandBytes = 1024
 )
 
-// launch is one MPI_COMM_WORLD's ranks on this node.
+// launch is one MPI_COMM_WORLD's ranks on this node, or those of one default group of PyTorch's.
 type launch struct {
-	key       string
-	size      int // as the launcher gave it
+	key, name string // the second lacks the suffix of a run
+	replaced  bool   // by a later run
+	size      int    // as the launcher gave it
 	localSize int
 	command   string
 	settings  map[string]string
@@ -56,10 +58,16 @@ func newLaunch(place identity.Place, env identity.Env, command []string, now tim
 	line := redact.Command(command)
 	// `run` has refused a bad pattern; under a site's hook the job's page names it.
 	progress, _ := identity.ParseProgress(env[identity.VarProgress])
+	name, _, _ := wire.SplitRun(place.Launch)
+	localSize := env.LocalSize()
+	if given, _ := env.Place(nil); place.FromTorch() && given.Launch != name {
+		localSize = 0 // that is of the processes that started these
+	}
 	return &launch{
 		key:       place.Launch,
+		name:      name,
 		size:      int(place.Size),
-		localSize: env.LocalSize(),
+		localSize: localSize,
 		command:   strings.ToValidUTF8(line[:min(len(line), maxCommandBytes)], "?"),
 		settings:  env.Settings(),
 		progress:  progress,
@@ -102,7 +110,7 @@ func (l *launch) watchRings(now time.Duration, table *symbols.Table) bool {
 func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 	l.sampledAt = spool.Now()
 	for _, r := range l.ranks {
-		r.sample(now, l.sampledAt, l.size, c.sites)
+		r.sample(now, l.sampledAt, l.size, c.readers)
 		r.askPeek(c.symbols)
 		l.learnFrom(r)
 	}
@@ -114,12 +122,15 @@ func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 		}
 		return r.disowned
 	})
+	c.moveRanks(l, now)
 	l.assignNumbers()
 	alive := make([]member, len(l.ranks))
 	for i, r := range l.ranks {
 		alive[i] = r.member()
 	}
-	c.members.Store(l.key, alive)
+	if !l.replaced {
+		c.members.Store(l.name, alive)
+	}
 	l.schedule(now, interval)
 	l.releaseEarlyRanks()
 	outlived := l.outlived(now)
@@ -203,7 +214,12 @@ func (l *launch) makeRoster() wire.Roster {
 	for _, r := range l.ranks {
 		roster.Members = append(roster.Members, wire.Member{Rank: r.number, PID: int32(r.vitals.PID())})
 		roster.Note = cmp.Or(roster.Note, r.note)
-		roster.Library = cmp.Or(roster.Library, r.info.Library)
+		if len(r.info.Library) > len(roster.Library) {
+			roster.Library = r.info.Library
+		}
+		if r.torch.unseen {
+			roster.Library = cmp.Or(roster.Library, calls.TorchLibrary)
+		}
 		if r.beat.Phase != wire.Unseen {
 			roster.Source = wire.FromProbe
 		}

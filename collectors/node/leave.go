@@ -41,7 +41,9 @@ func (c *Collector) retireLaunches(now time.Duration, status spool.Status) {
 		for _, r := range l.ranks {
 			c.forget(r)
 		}
-		c.members.Delete(l.key)
+		if !l.replaced {
+			c.members.Delete(l.name)
+		}
 		c.retired = append(c.retired, l)
 		return true
 	})

@@ -29,6 +29,8 @@ const (
 	noteOtherLibc    = "The program's C library is not glibc, so its MPI calls cannot be seen."
 	noteUnrecognised = "The probe does not recognise this MPI library, and leaves its calls alone. " +
 		"`rankwatch stacks` still shows where each rank is."
+	noteUnseenTorch = "The probe does not know this release or backend of PyTorch, and leaves its calls alone. " +
+		"`rankwatch stacks` still shows each rank's Python lines."
 	noteCorrupt    = "A rank's page was overwritten or cut short, so its MPI calls cannot be seen until the job is run again."
 	noteSingletons = "Each process is an MPI world of its own, so the launcher does not match the MPI library. " +
 		"Use the library's own mpirun, or the srun --mpi option that it needs."
@@ -70,6 +72,8 @@ func (s *stream) note() string {
 		return s.withheld
 	case s.binaryParts:
 		return hasBinaryParts
+	case s.ring.Route == probe.Tapped:
+		return whyTapped
 	default:
 		return ""
 	}
@@ -87,7 +91,7 @@ func (l *launch) outputNote() string {
 		for _, note := range slices.Sorted(maps.Keys(byNote)) {
 			who := rankset.Of(byNote[note]...).Named(rangesShown)
 			// These are the launcher's doing, so every node says the same, and the page says it once.
-			if len(byNote[note]) == len(l.ranks) && (note == whyOff || note == whyPiped || note == whyUnseen) {
+			if len(byNote[note]) == len(l.ranks) && (note == whyOff || note == whyPiped || note == whyUnseen || note == whyTapped) {
 				who = "this launch"
 			}
 			notes = append(notes, fmt.Sprintf("The %s of %s %s", stream, who, note))

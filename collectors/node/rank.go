@@ -25,11 +25,16 @@ type rank struct {
 	note      string
 
 	vitals  *vitals.Tracker
-	calls   calls
+	calls   callClocks
 	streams [2]stream
 	beat    wire.Rank // the latest
 	saveAt  time.Duration
 	death   death
+
+	python     pythonWatch
+	torch      torchWatch
+	fromTorch  bool   // PyTorch gave it its number
+	world, run uint64 // as in probe.Torch, when it joined its launch
 
 	steps *steps.Finder
 	peek  peek
@@ -90,8 +95,10 @@ func (r *rank) noticeEnd() bool {
 
 // sample makes the rank's next heartbeat. at is now on the node's clock, and size the
 // launcher's count of ranks.
-func (r *rank) sample(now, at time.Duration, size int, sites *symbols.Sites) {
+func (r *rank) sample(now, at time.Duration, size int, with readers) {
+	sites := with.sites
 	snapshot, seen := r.snapshot(now, size, sites)
+	r.inferWaits(&snapshot, with.sampler, now)
 	hints := r.calls.observe(snapshot, now)
 	hints.OutsideMPI = hints.OutsideMPI && seen
 	hints.Captured = r.streams[0].ring.Route == probe.Relayed && r.streams[0].ring.Captured && !r.corrupt
@@ -107,16 +114,21 @@ func (r *rank) sample(now, at time.Duration, size int, sites *symbols.Sites) {
 		r.finished = r.page.Finished()
 		r.readRings()
 	}
-	beat.Phase = snapshot.Phase
+	beat.Phase, beat.Torch = snapshot.Phase, r.fromTorch || r.info.Torch.Joined || r.torch.unseen
 	full := r.calls.still || beat.State == wire.ProcStopped || beat.State.Gone()
 	if full && seen && !snapshot.Detail.Full {
 		if again, err := r.page.Snapshot(true); err == nil && again.PID == snapshot.PID {
 			snapshot = again
+			r.inferWaits(&snapshot, with.sampler, now)
 			r.calls.observe(snapshot, now)
 		}
 	}
 	r.calls.wasFull = full
-	r.calls.describe(&beat, snapshot, full, r.vitals.PID(), sites, now)
+	if !beat.State.Gone() {
+		r.lookAtPython(snapshot, full, with.symbols, now)
+	}
+	r.calls.describe(&beat, snapshot, full, r.vitals.PID(), sites, &r.python.view, now)
+	r.addPython(&beat, snapshot, with.symbols)
 	if beat.Detail != nil && beat.State.Gone() && beat.Phase == wire.BeforeInit && !r.finished {
 		beat.Detail.MultiThreaded = true // a process that it left behind may yet call MPI_Init
 	}
@@ -164,6 +176,11 @@ func (r *rank) snapshot(now time.Duration, size int, sites *symbols.Sites) (prob
 		r.note = noteOtherLibc
 	case snapshot.Phase == wire.Unseen:
 		r.note = noteUnloaded
+	case r.hasUnseenTorch(snapshot.Info, now):
+		r.note = noteUnseenTorch
+	case snapshot.Size == 1 && size > 1 && r.fromTorch: // MPI has started alone, before PyTorch
+		snapshot.Phase, r.note = wire.BeforeInit, ""
+		return snapshot, true
 	case snapshot.Size == 1 && size > 1:
 		r.note = noteSingletons
 	default:

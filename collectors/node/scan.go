@@ -183,7 +183,7 @@ func (s *procScan) describe(pid int, stat, parent proc.Stat) *unprobed {
 	}
 	// A script that runs a launcher's daemon has a task's variables too, as do that daemon's helpers.
 	const nearest = 8
-	if place.FromSrun() && (!env.IsSrunTask(pid, parent.Name) || slices.ContainsFunc(proc.Descendants(pid, nearest), IsLauncher)) {
+	if identity.IsTorchAgent(proc.Cmdline(pid)) || place.FromSrun() && (!env.IsSrunTask(pid, parent.Name) || slices.ContainsFunc(proc.Descendants(pid, nearest), IsLauncher)) {
 		return nil
 	}
 	return &unprobed{pid: pid, started: stat.Started, place: place, env: env, command: proc.Cmdline(pid)}

@@ -39,9 +39,9 @@ func (m member) shows(stream wire.Stream) bool {
 }
 
 func (c *Collector) serveStacks(ctx context.Context) {
-	sampler := stacks.NewSampler(c.symbols)
 	stacks.EachOrder(ctx, c.link, func(order wire.Order) {
-		value, _ := c.members.Load(order.Launch)
+		name, _, _ := wire.SplitRun(order.Launch) // the run may be another node's
+		value, _ := c.members.Load(name)
 		members, _ := value.([]member)
 		if len(members) == 0 {
 			return
@@ -50,7 +50,7 @@ func (c *Collector) serveStacks(ctx context.Context) {
 		for i, m := range members {
 			ranks[i] = m.Member
 		}
-		taken := sampler.Take(ctx, ranks, order.Samples, order.Gap)
+		taken := c.sampler.Take(ctx, ranks, order.Samples, order.Gap)
 		for i, m := range members {
 			if !m.shows(wire.Stdout) {
 				taken[i].Stdout = nil

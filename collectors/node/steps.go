@@ -49,7 +49,7 @@ func (r *rank) askPeek(table *symbols.Table) {
 		if buffer == nil {
 			buffer = &stacks.Buffer{}
 			if process, err := table.Process(pid); err == nil {
-				*buffer = stacks.FindBuffer(process, "stdout")
+				*buffer = stacks.FindBuffer(process, pid, wire.Stdout)
 			}
 		}
 		answer <- peeked{buffer, buffer.Read(maxPeekBytes)}

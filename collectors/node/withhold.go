@@ -18,13 +18,14 @@ const (
 	whyUnseen = "is left out: its launcher is not watched, and may be piping it on. To have it stored, start that with rankwatch run."
 	whyBinary = "is binary, and is left out."
 
+	whyTapped      = "goes to the launcher's own file or terminal, so it is captured as Python writes it, without what C and C++ print."
 	hasBinaryParts = "has binary parts, which are left out."
 )
 
 func (r *rank) withhold(env identity.Env, off bool) {
 	for i, which := range []wire.Stream{wire.Stdout, wire.Stderr} {
 		s, fate := &r.streams[i], env.Fate(which)
-		throughLauncher := !slices.Contains([]probe.Route{probe.File, probe.SharedFile, probe.UnreadFile}, s.ring.Route)
+		throughLauncher := !slices.Contains([]probe.Route{probe.File, probe.SharedFile, probe.UnreadFile, probe.Tapped}, s.ring.Route)
 		switch {
 		case off || endpoint.IsOff(env[endpoint.OutputVariable]):
 			s.withheld = whyOff

@@ -55,7 +55,7 @@ build() {
 	mkdir "$work/$1"
 	"$cc" -shared -nostdlib -Wl,-soname,libc.so.6 -o "$work/$1/libc.so.6" -x c /dev/null
 	"$cc" "${flags[@]}" "${extra[@]}" "${link[@]}" -o "$work/$1.so" \
-		c/*.[cS] c/mpi/*.[cS] "$work/$1/libc.so.6"
+		c/*.[cS] c/mpi/*.[cS] c/torch/*.[cS] "$work/$1/libc.so.6"
 }
 
 # An empty library, for 32-bit programs to find in the probe's place.
@@ -71,7 +71,7 @@ fail() {
 
 check() {
 	local arch
-	mkdir -p "$work/c/mpi"
+	mkdir -p "$work"/c/{mpi,torch}
 	go run ./internal/generate "$work/c"
 	(cd "$work" && find c -type f -exec sha256sum {} +) | sha256sum --check --quiet || fail "generated C is out of date"
 	grep -qxF "$(source_hash)" prebuilt/manifest || fail "the prebuilt probe is older than its source"

@@ -32,7 +32,13 @@ func (t *tables) thread(raw *layout.Thread, full bool) Thread {
 	if raw.Comm != 0 {
 		thread.Comm, thread.Position = wire.CommID(raw.Comm), raw.Position
 	}
-	if full && call.Name != "" {
+	switch {
+	case call.Runtime == calls.Torch && call.NamesRequests():
+		thread.WaitFor(t.oldestWork(func(r *layout.Request) bool { return r.Waiter == raw.Stamp() }))
+		thread.OpsCut = raw.Missed == raw.Stamp()
+	case call.Kind == wire.Init && call.Needs == calls.NeedsAll && t.header.Torch.Joined != 0 && t.header.Phase == uint32(wire.Active):
+		thread.Kind = wire.Collective // the phase is that of an earlier start, and cannot say who has come
+	case full && call.Name != "":
 		thread.Ops = t.awaited(raw, call)
 		thread.OpsCut = raw.Missed == raw.Stamp() || t.header.Escapes&layout.EscapeCallback != 0 && call.Kind != wire.Finalize
 	}
@@ -168,7 +174,7 @@ func overflowOf(cuts uint32) (overflow wire.Overflow) {
 
 func (t *tables) detail(full bool) wire.Detail {
 	cuts := t.header.Cuts
-	detail := wire.Detail{Full: full, CommsCut: cuts&layout.CutComms != 0, Overflow: overflowOf(cuts)}
+	detail := wire.Detail{Full: full, CommsCut: cuts&layout.CutComms != 0, Overflow: overflowOf(cuts), Doubts: doubtsOf(&t.header.Torch)}
 	detail.Recovers = t.header.Escapes&layout.EscapeErrors != 0
 	detail.Revocable = detail.Recovers && t.header.Escapes&layout.EscapeRevoke != 0
 	for i := range t.comms {

@@ -68,7 +68,7 @@ type Info struct {
 	// Rank and Size are MPI's own answer: -1 and 0 until MPI_Init has returned.
 	Rank, Size int
 	Phase      wire.Phase
-	// Library is the MPI's name and version, known from the start of MPI_Init.
+	// Library has the name and version of each runtime that it has begun to start.
 	Library string
 	// Unrecognised says that Phase is wire.Unseen because of an unknown ABI.
 	Unrecognised bool
@@ -89,7 +89,8 @@ type Info struct {
 	// Released says that a collector has reported all there is to say of the rank.
 	Released bool
 
-	Fate Fate
+	Fate  Fate
+	Torch Torch
 	// Noticed says that a collector has told of a hang in the rank's stderr.
 	Noticed bool
 
@@ -179,7 +180,8 @@ func (p *Page) write(offset int64, data ...byte) error {
 type header struct {
 	layout.Header
 	layout.Annex
-	Fate layout.Fate
+	Fate  layout.Fate
+	Torch layout.Torch
 }
 
 func (h *header) writers() []layout.Process {
@@ -193,7 +195,7 @@ func (p *Page) header() (*header, error) {
 
 func (p *Page) readHeader(header *header) error {
 	err := cmp.Or(read(p.file, 0, unsafe.Slice(&header.Header, 1)), read(p.file, layout.AnnexOffset, unsafe.Slice(&header.Annex, 1)),
-		read(p.file, layout.FateOffset, unsafe.Slice(&header.Fate, 1)))
+		read(p.file, layout.FateOffset, unsafe.Slice(&header.Fate, 1)), read(p.file, layout.TorchOffset, unsafe.Slice(&header.Torch, 1)))
 	if err != nil {
 		return err
 	}
@@ -223,7 +225,8 @@ func infoOf(header *header) Info {
 		RelayPID:     int(header.Relay.PID),
 		Rank:         -1,
 		Phase:        wire.Phase(header.Phase),
-		Library:      libraryName(text(header.Library[:])),
+		Library:      librariesOf(header),
+		Torch:        torchOf(&header.Torch),
 		Unrecognised: header.Unrecognised != 0,
 		Lingering:    header.Lingering != 0,
 		Released:     header.Released != 0,

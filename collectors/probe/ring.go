@@ -42,6 +42,7 @@ const (
 	UnreadFile Route = layout.RouteUnreadFile
 	Device     Route = layout.RouteDevice
 	Terminal   Route = layout.RouteTerminal
+	Tapped     Route = layout.RouteTapped
 )
 
 // Rings returns the state of stdout and stderr.

@@ -22,6 +22,8 @@ type Snapshot struct {
 	Threads []Thread
 	// Detail is complete but for Detail.Threads, which needs time and /proc.
 	Detail wire.Detail
+	// Unfinished is the oldest operation that the rank has issued through PyTorch, or nil.
+	Unfinished *wire.Op
 }
 
 // Thread is one thread's part of a Snapshot.
@@ -41,6 +43,8 @@ type Thread struct {
 	Polls uint64
 	// Inside is set if the thread is in Call right now, not between two polls.
 	Inside bool
+	// Inferred is for whoever finds that it waits, where the page does not say so.
+	Inferred bool
 	// OnFiles is set if Call does file I/O.
 	OnFiles bool
 }
@@ -60,6 +64,9 @@ func (p *Page) Snapshot(full bool) (Snapshot, error) {
 	snapshot := Snapshot{Info: infoOf(&t.header), Detail: t.detail(full)}
 	for slot := range t.threads {
 		snapshot.Threads = append(snapshot.Threads, t.thread(&t.threads[slot], full))
+	}
+	if snapshot.Torch.Joined {
+		snapshot.Unfinished = t.oldestWork(func(*layout.Request) bool { return true })
 	}
 	if full && !still {
 		snapshot.Detail.PendingCut, snapshot.Detail.TrafficCut = true, true
@@ -99,7 +106,12 @@ func (p *Page) readTables(t *tables, full bool) (still bool, err error) {
 	}
 	at := header.Tables()
 	if !full {
-		return false, readTable(p.file, &t.comms, at.Comms, header.CommsUsed, at.MaxComms)
+		if header.Torch.Joined == 0 { // only its requests say what a thread of PyTorch's waits for
+			header.RequestsUsed = 0
+		}
+		t.posts = t.posts[:0]
+		return false, cmp.Or(readTable(p.file, &t.comms, at.Comms, header.CommsUsed, at.MaxComms),
+			readTable(p.file, &t.requests, at.Requests, header.RequestsUsed, at.MaxRequests))
 	}
 	// A table may have grown before the threads were read.
 	if err := p.readHeader(header); err != nil {
@@ -131,9 +143,10 @@ func readTable[T any](file io.ReaderAt, records *[]T, offset uintptr, used, capa
 }
 
 // othersMayCall reports whether a thread that is not waiting could call MPI. Only
-// a full snapshot looks at the process's threads to rule that out.
+// a full snapshot looks at the process's threads to rule that out. Of PyTorch's many, it counts
+// those that have called before, and leaves Python's to the caller.
 func othersMayCall(header *header, snapshot Snapshot, full bool) bool {
-	if header.Multiple == 0 || snapshot.Phase != wire.Active || snapshot.State.Gone() {
+	if header.Multiple == 0 && !snapshot.Torch.Joined || snapshot.Phase != wire.Active || snapshot.State.Gone() {
 		return false
 	}
 	if !full {
@@ -150,6 +163,6 @@ func othersMayCall(header *header, snapshot Snapshot, full bool) bool {
 				return thread.Call == "" && (slot > 0 || len(snapshot.Threads) > 1)
 			}
 		}
-		return !slices.Contains(header.LibraryThreads[:], int32(tid))
+		return !snapshot.Torch.Joined && !slices.Contains(header.LibraryThreads[:], int32(tid))
 	})
 }

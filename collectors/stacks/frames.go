@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/rankwatch/rankwatch/collectors/stacks/unwind"
+	"github.com/rankwatch/rankwatch/collectors/symbols"
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -80,15 +82,18 @@ func callName(frame wire.StackFrame) string {
 	return ""
 }
 
-// Call returns the MPI call that a thread is in and the place that made it. The
-// call is empty outside MPI.
+// Call returns the call that a thread is in and the place that made it. The
+// call is empty outside MPI and torch.distributed.
 func (t *Thread) Call() (call string, site wire.Site) {
 	for i, frame := range t.Frames {
 		if frame.Call == "" {
 			continue
 		}
-		if i+1 < len(t.Frames) {
+		if i+1 < len(t.Frames) && !symbols.IsBinding(t.Frames[i+1].Module) {
 			site = t.Frames[i+1].Site
+		}
+		if own := t.Python.Site(); own.Line > 0 && (site.Line == 0 || calls.Named(frame.Call).Runtime == calls.Torch) {
+			site = own
 		}
 		return frame.Call, site
 	}

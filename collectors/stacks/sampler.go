@@ -8,6 +8,7 @@
 package stacks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,10 +60,10 @@ func NewSampler(table *symbols.Table) *Sampler {
 
 // Sample is one process at one moment, or the reason that it could not be read.
 type Sample struct {
-	// Threads starts with the first that is in an MPI call, or else the main one.
-	Threads         []Thread
-	Stdout, Stderr  []byte // not yet flushed
-	Missing, Detail string // as in wire.Stack
+	// Threads starts with the first that is in a call, or else the main one. Its children's come last.
+	Threads               []Thread
+	Stdout, Stderr        []byte // not yet flushed
+	Missing, Detail, Note string // as in wire.Stack
 }
 
 // SampleAll reads processes, and returns their samples in the same order. A pid
@@ -91,6 +92,17 @@ func (s *Sampler) Sample(ctx context.Context, pid int) Sample {
 	if pid <= 0 {
 		return Sample{Missing: wire.StackExited}
 	}
+	sample := s.within(ctx, pid, func(ctx context.Context) Sample { return s.read(ctx, pid) })
+	if len(sample.Threads) > 0 {
+		ctx, cancel := context.WithTimeout(ctx, readTimeout/2)
+		defer cancel()
+		sample.Threads = append(sample.Threads, s.children(ctx, pid, sample.Threads[0])...)
+	}
+	return sample
+}
+
+// within bounds the time that a reading of a process takes.
+func (s *Sampler) within(ctx context.Context, pid int, read func(context.Context) Sample) Sample {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	release := s.claim(ctx, pid)
@@ -100,7 +112,7 @@ func (s *Sampler) Sample(ctx context.Context, pid int) Sample {
 	answer := make(chan Sample, 1)
 	go func() {
 		defer release()
-		answer <- s.read(ctx, pid)
+		answer <- read(ctx)
 	}()
 	select {
 	case sample := <-answer:
@@ -135,37 +147,53 @@ func (s *Sampler) read(ctx context.Context, pid int) Sample {
 	if err != nil {
 		return whyMissing(pid, err)
 	}
+	return s.readThreads(ctx, pid, tids[:min(len(tids), wire.MaxStackThreads-maxChildren)]) // the main thread is listed first
+}
+
+func (s *Sampler) newReader(pid int) (reader *threadReader, done func(), err error) {
 	process, err := s.symbols.Process(pid)
+	if err != nil {
+		return nil, nil, err
+	}
+	buffer, _ := s.buffers.Get().(*[copiedBytes]byte)
+	reader = &threadReader{sampler: s, pid: pid, process: process, stack: stackCopy{buffer: buffer[:]}, patience: time.Now().Add(stoppableWithin)}
+	return reader, func() { s.buffers.Put(buffer) }, nil
+}
+
+func (s *Sampler) readThreads(ctx context.Context, pid int, tids []int) (sample Sample) {
+	reader, done, err := s.newReader(pid)
 	if err != nil {
 		return whyMissing(pid, err)
 	}
-	buffer, _ := s.buffers.Get().(*[copiedBytes]byte)
-	defer s.buffers.Put(buffer)
-	reader := threadReader{sampler: s, pid: pid, process: process, stack: stackCopy{buffer: buffer[:]}, patience: time.Now().Add(stoppableWithin)}
-
-	var sample Sample
-	for _, tid := range tids[:min(len(tids), wire.MaxStackThreads)] { // the main thread is listed first
+	defer done()
+	var unread error // why the main thread has no native frames
+	for _, tid := range tids {
 		thread, err := reader.read(tid)
 		if err == nil && len(thread.Frames) > 0 {
 			sample.Threads = append(sample.Threads, thread)
 		} else if tid == pid && !isZombie(pid) {
-			return whyMissing(pid, err)
+			unread = cmp.Or(err, context.DeadlineExceeded)
+			break
 		}
 		if ctx.Err() != nil {
 			break
 		}
 	}
-	if len(sample.Threads) == 0 {
-		return whyMissing(pid, nil)
+	if sample.Threads, sample.Note = addPython(sample.Threads, reader.process, pid); len(sample.Threads) == 0 {
+		return whyMissing(pid, unread)
 	}
-	if i := slices.IndexFunc(sample.Threads, inMPI); i > 0 {
+	for i := range sample.Threads {
+		sample.Threads[i].Frames = shorten(labelTorch(sample.Threads[i].Frames))
+	}
+	if i := slices.IndexFunc(sample.Threads, inCall); i > 0 {
 		sample.Threads[0], sample.Threads[i] = sample.Threads[i], sample.Threads[0]
 	}
-	sample.Stdout, sample.Stderr = FindBuffer(process, "stdout").Read(wire.MaxUnflushed), FindBuffer(process, "stderr").Read(wire.MaxUnflushed)
+	sample.Stdout = FindBuffer(reader.process, pid, wire.Stdout).Read(wire.MaxUnflushed)
+	sample.Stderr = FindBuffer(reader.process, pid, wire.Stderr).Read(wire.MaxUnflushed)
 	return sample
 }
 
-func inMPI(thread Thread) bool {
+func inCall(thread Thread) bool {
 	call, _ := thread.Call()
 	return call != ""
 }

@@ -4,8 +4,10 @@ import (
 	"encoding/binary"
 	"io"
 
+	"github.com/rankwatch/rankwatch/collectors/python"
 	"github.com/rankwatch/rankwatch/collectors/redact"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // glibcFile is the start of glibc's FILE. Macros such as putc_unlocked compile
@@ -18,23 +20,37 @@ type glibcFile struct {
 	BufferBase, BufferEnd      uint64
 }
 
-// Buffer is what stdio holds for one of a process's streams.
+// Buffer is what stdio, and Python, hold for one of a process's streams.
 type Buffer struct {
 	process *symbols.Process
 	address uint64 // 0 if it was not found
+	python  python.Stream
 }
 
-// FindBuffer finds that of "stdout" or "stderr".
-func FindBuffer(process *symbols.Process, stream string) Buffer {
-	address, found := process.Variable("_IO_2_1_"+stream+"_", symbols.IsCLibrary)
+// FindBuffer finds a stream's.
+func FindBuffer(process *symbols.Process, pid int, stream wire.Stream) Buffer {
+	name := "_IO_2_1_" + stream.String() + "_"
+	address, found := process.Variable(name, symbols.IsCLibrary)
 	if !found { // a static program has its own
-		address, _ = process.Variable("_IO_2_1_"+stream+"_", process.IsProgram)
+		address, _ = process.Variable(name, process.IsProgram)
 	}
-	return Buffer{process.MemoryOnly(), address}
+	buffer := Buffer{process: process.MemoryOnly(), address: address}
+	if interpreter, err := python.Find(process, pid); err == nil {
+		buffer.python = interpreter.Stream(stream)
+	}
+	return buffer
 }
 
 // Read returns up to the last so many bytes, if they are text. It does not stop the process.
 func (b Buffer) Read(most uint64) []byte {
+	text := b.python.Unflushed(most)
+	if text = append(b.stdio(most-uint64(len(text))), text...); len(text) == 0 || !redact.IsText(text) || redact.StartsBinary(text) {
+		return nil
+	}
+	return text
+}
+
+func (b Buffer) stdio(most uint64) []byte {
 	const magic = 0xfbad
 	var file glibcFile
 	if b.address == 0 || binary.Read(io.NewSectionReader(b.process, int64(b.address), 128), binary.LittleEndian, &file) != nil {
@@ -46,9 +62,6 @@ func (b Buffer) Read(most uint64) []byte {
 	}
 	text := make([]byte, min(file.WritePtr-file.WriteBase, most))
 	if _, err := b.process.ReadAt(text, int64(file.WritePtr)-int64(len(text))); err != nil {
-		return nil
-	}
-	if !redact.IsText(text) || redact.StartsBinary(text) {
 		return nil
 	}
 	return text

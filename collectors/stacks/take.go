@@ -49,13 +49,13 @@ func follow(before wire.Stack, sample Sample) wire.Stack {
 	if len(sample.Threads) == 0 && len(before.Threads) > 0 && sample.Missing != wire.StackExited {
 		return before
 	}
-	after := wire.Stack{Rank: before.Rank, Missing: sample.Missing, Detail: sample.Detail, Stdout: sample.Stdout, Stderr: sample.Stderr}
+	after := wire.Stack{Rank: before.Rank, Missing: sample.Missing, Detail: sample.Detail, Note: sample.Note, Stdout: sample.Stdout, Stderr: sample.Stderr}
 	earlier := make(map[int32]wire.ThreadStack, len(before.Threads))
 	for _, thread := range before.Threads {
 		earlier[thread.TID] = thread
 	}
 	for _, thread := range sample.Threads {
-		now := wire.ThreadStack{TID: int32(thread.TID), State: thread.State, Frames: thread.Frames, Partial: !thread.Whole, Samples: 1}
+		now := wire.ThreadStack{TID: int32(thread.TID), State: thread.State, Frames: thread.Frames, Partial: !thread.Whole, Samples: 1, GIL: thread.GIL, Child: thread.Child}
 		if then, seen := earlier[now.TID]; seen {
 			now.Samples = then.Samples + 1
 			now.Moving = len(now.Frames) - sharedOuter(then.Frames[then.Moving:], now.Frames)

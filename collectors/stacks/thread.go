@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/python"
 	"github.com/rankwatch/rankwatch/collectors/stacks/unwind"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -30,6 +31,10 @@ type Thread struct {
 	Held time.Duration
 	// Mark is that of the MPI call that the thread is in.
 	Mark Mark
+
+	Python python.Stack // those of Frames that are Python's
+	GIL    bool         // as in wire.ThreadStack, like Child
+	Child  string
 }
 
 type threadReader struct {
@@ -111,7 +116,6 @@ func (r *threadReader) walk(thread *Thread, registers unwind.Registers) {
 	if call >= 0 {
 		thread.Mark = markOf(frames[call+1:], whole, &r.stack)
 	}
-	thread.Frames = shorten(thread.Frames)
 }
 
 // sleep is what /proc/PID/task/TID/syscall says of a thread that is not running.

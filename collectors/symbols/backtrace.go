@@ -10,17 +10,14 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-var (
-	runtimeModule = regexp.MustCompile(`^(lib(p?mpi|mpich|open-|pmix|uc[mpst]|fabric|gfortran|stdc\+\+|gcc_s|gomp|[a-z]+san\.|python|rankwatch)|mca_|python[0-9.]*$)`)
-	runtimeSource = regexp.MustCompile(`/(site|dist)-packages/|/lib(64)?/python[0-9.t]*/|^<|/libsanitizer/`)
-)
+var runtimeModule = regexp.MustCompile(`^(lib(p?mpi|mpich|open-|pmix|uc[mpst]|fabric|gfortran|stdc\+\+|gcc_s|gomp|[a-z]+san\.|python|rankwatch)|mca_|python[0-9.]*$)`)
 
 // Backtrace names the frames that a process has printed. It returns those below
 // any signal handler, and the innermost that is the program's own.
 func (p *Process) Backtrace(t backtrace.Trace) (stack []wire.Site, own wire.Site) {
 	frames := slices.Clone(t.Frames)
 	inRuntime := func(f backtrace.Frame) bool {
-		return IsCLibrary(f.Module) || runtimeModule.MatchString(path.Base(f.Module)) || f.Module == "" && runtimeSource.MatchString(f.File)
+		return IsCLibrary(f.Module) || runtimeModule.MatchString(path.Base(f.Module)) || f.Module == "" && backtrace.IsLibrary(f.File)
 	}
 	for i := range frames {
 		if module, _ := p.Find(frames[i].Address); module != nil {
@@ -48,6 +45,9 @@ func (p *Process) Backtrace(t backtrace.Trace) (stack []wire.Site, own wire.Site
 			f.Function = cmp.Or(wire.CutText(f.Module, maxReadable), "?")
 		}
 		stack = append(stack, f.Site)
+	}
+	if own == (wire.Site{}) && t.Exception != "" {
+		own = backtrace.OwnSite(slices.DeleteFunc(slices.Clone(stack), func(s wire.Site) bool { return path.Ext(s.File) != ".py" }))
 	}
 	return stack, own
 }

@@ -3,9 +3,12 @@ package symbols
 import (
 	"fmt"
 	"maps"
+	"path"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/rankwatch/rankwatch/internal/backtrace"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -94,9 +97,18 @@ func (s *Sites) Forget(pid int) {
 	maps.DeleteFunc(s.known, func(at place, _ wire.Site) bool { return at.pid == pid })
 }
 
-// CallSite names the call that returns to an address.
+// CallSite names the call that returns to an address. One that mpi4py or another of Python's
+// libraries makes has no name, as only the Python line says anything.
 func (p *Process) CallSite(returnAddress uint64) wire.Site {
+	if module, _ := p.Find(returnAddress - 1); module != nil && IsBinding(module.Path) {
+		return wire.Site{}
+	}
 	return p.site(returnAddress-1, returnAddress)
+}
+
+// IsBinding reports whether a module makes calls on behalf of Python code.
+func IsBinding(module string) bool {
+	return backtrace.IsLibrary(module) || strings.HasPrefix(path.Base(module), "MPI.")
 }
 
 // site names code that has no symbol by the offset of the second address.

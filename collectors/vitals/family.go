@@ -20,8 +20,8 @@ func mayAwaitChild(blocked proc.Blocked) bool {
 	return blocked.Target == "pipe" || slices.Contains([]string{"", "wait", "sigsuspend", "poll", "select", "epoll_wait"}, blocked.Syscall)
 }
 
-func familyOf(pid int) (f family) {
-	for _, member := range proc.Descendants(pid, maxHelpers) {
+func familyOf(members []int) (f family) {
+	for _, member := range members {
 		relative, timed, alive := Relative(wire.Child, member)
 		if !alive {
 			continue

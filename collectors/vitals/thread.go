@@ -1,6 +1,7 @@
 package vitals
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
@@ -18,6 +19,9 @@ type Thread struct {
 	Wakes uint64
 	// Child is what the thread waited for then, if anything.
 	Child *wire.Relative
+	// Awaited, if the caller knows them, are the children that have the work that the thread waits for.
+	// That it wakes to ask for it, and its other children to ask for more, is then no sign of life.
+	Awaited []int
 	// asked is not nil while a look at what the thread is blocked in has not returned.
 	asked chan proc.Blocked
 }
@@ -42,8 +46,16 @@ func (t *Thread) Describe(thread *wire.Thread, pid int, now time.Duration) bool 
 	thread.Timed, thread.Joins, thread.Signal = blocked.Timed, blocked.Joins, uint8(status.Handles)
 
 	var below family
-	if int(thread.TID) == pid && thread.Call == "" && stat.State == wire.ProcSleeping && mayAwaitChild(blocked) {
-		below = familyOf(pid)
+	switch outside := int(thread.TID) == pid && thread.Call == ""; {
+	case outside && len(t.Awaited) > 0:
+		members := slices.Clone(t.Awaited)
+		for _, child := range t.Awaited {
+			members = append(members, proc.Descendants(child, maxHelpers)...)
+		}
+		below = familyOf(members)
+		thread.Timed, status.Sleeps = below.timed, 0
+	case outside && stat.State == wire.ProcSleeping && mayAwaitChild(blocked):
+		below = familyOf(proc.Descendants(pid, maxHelpers))
 		thread.Timed = thread.Timed || below.timed
 	}
 	sleeps := status.Sleeps + below.sleeps

@@ -16,12 +16,9 @@ import (
 //go:embed calls.txt
 var table string
 
-// MPI is the runtime whose calls the probe wraps.
-const MPI = "mpi"
-
 // Call is one function of a runtime. calls.txt explains its traits.
 type Call struct {
-	Runtime   string
+	Runtime   Runtime
 	Name      string // such as "MPI_Bcast"
 	Like      string // the name under which it matches other members' calls
 	Arguments []string
@@ -53,7 +50,8 @@ func Named(name string) *Call { return cmp.Or(byName()[name], &All()[0]) }
 func parse(table string) []Call {
 	known := shapes()
 	all := []Call{{}}
-	var runtime, prefix string
+	var runtime Runtime
+	var prefix string
 	for line := range strings.Lines(table) {
 		line, traits, _ := strings.Cut(line, "|")
 		fields := strings.Fields(line)
@@ -61,7 +59,7 @@ func parse(table string) []Call {
 			continue
 		}
 		if fields[0] == "runtime" {
-			runtime, prefix = fields[1], strings.Join(fields[2:], "")
+			runtime, prefix = Runtime(fields[1]), strings.Join(fields[2:], "")
 			continue
 		}
 		name, forms, arguments := fields[0], fields[2], fields[3:]
@@ -73,6 +71,9 @@ func parse(table string) []Call {
 				Runtime: runtime, Name: prefix + name, Like: prefix + name, Arguments: arguments, Shape: known[shape],
 				Large: strings.Contains(forms, "c"), Hot: strings.Contains(forms, "h"),
 				Rooted: slices.Contains(arguments, "root") && known[shape].Starts == wire.NoKind,
+			}
+			if runtime == Torch && call.Kind != wire.Init && call.Kind != wire.WaitAll {
+				call.Starts = call.Kind // each has a Work behind it, whether or not its caller waits
 			}
 			call.setTraits(traits, prefix)
 			all = append(all, call)

@@ -6,14 +6,13 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-func TestAnotherRuntimeIsOnlyMoreRows(t *testing.T) {
-	added := parse(table + "runtime torch\nall_reduce allreduce -\nbarrier barrier -\nrecv receive -\n")[len(All()):]
-	for i, want := range []struct {
+func TestPyTorchsCallsHaveTheTraitsOfTheirShapes(t *testing.T) {
+	for _, want := range []struct {
 		name  string
 		kind  wire.Kind
 		needs Needs
 	}{{"all_reduce", wire.Collective, NeedsDataOfAll}, {"barrier", wire.Collective, NeedsAll}, {"recv", wire.Receive, NeedsNobody}} {
-		if c := added[i]; c.Runtime != "torch" || c.Name != want.name || c.Kind != want.kind || c.Needs != want.needs || !c.Blocks() {
+		if c := Named(want.name); c.Runtime != Torch || c.Starts != want.kind || c.Name != want.name || c.Kind != want.kind || c.Needs != want.needs || !c.Blocks() {
 			t.Errorf("%s is %+v", want.name, c)
 		}
 	}

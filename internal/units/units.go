@@ -79,3 +79,6 @@ func (s *Size) UnmarshalText(text []byte) error {
 	*s = Size(n)
 	return nil
 }
+
+// Mebibytes is "1.5 GiB".
+func Mebibytes(n uint32) string { return humanize.IBytes(uint64(n) << 20) }

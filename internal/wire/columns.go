@@ -13,18 +13,19 @@ type place struct {
 	polling bool
 	comm    CommID
 	site    Site
+	here    bool
 }
 
 func placeOf[Row any](field func(*Row) *Activity) column[Row] {
 	return column[Row]{
 		func(row *Row, e *encoder) int64 {
 			a := field(row)
-			return e.places.index(place{a.Call, a.Kind, a.Polling, a.Comm, a.Site})
+			return e.places.index(place{a.Call, a.Kind, a.Polling, a.Comm, a.Site, a.Here})
 		},
 		func(rows []Row, values []int64, d *decoder) {
 			for i, v := range values {
 				a, p := field(&rows[i]), lookUp(d, d.places, v)
-				a.Call, a.Kind, a.Polling, a.Comm, a.Site = p.call, p.kind, p.polling, p.comm, p.site
+				a.Call, a.Kind, a.Polling, a.Comm, a.Site, a.Here = p.call, p.kind, p.polling, p.comm, p.site, p.here
 			}
 		},
 	}
@@ -38,6 +39,7 @@ var placeColumns = []column[place]{
 	text(func(p *place) *string { return &p.site.Function }),
 	text(func(p *place) *string { return &p.site.File }),
 	number(func(p *place) *int32 { return &p.site.Line }),
+	flag(func(p *place) *bool { return &p.here }),
 }
 
 var rankColumns = []column[Rank]{
@@ -64,6 +66,7 @@ var rankColumns = []column[Rank]{
 	float(func(r *Rank) *float64 { return &r.Total }),
 	float(func(r *Rank) *float64 { return &r.PerSecond }),
 	duration(func(r *Rank) *time.Duration { return &r.LongestStep }),
+	flag(func(r *Rank) *bool { return &r.Torch }),
 }
 
 var stepColumns = []column[Step]{
@@ -151,6 +154,10 @@ var relativeColumns = []column[Relative]{
 	text(func(r *Relative) *string { return &r.Target }),
 	duration(func(r *Relative) *time.Duration { return &r.For }),
 	duration(func(r *Relative) *time.Duration { return &r.Idle }),
+	text(func(r *Relative) *string { return &r.Role }),
+	text(func(r *Relative) *string { return &r.Site.Function }),
+	text(func(r *Relative) *string { return &r.Site.File }),
+	number(func(r *Relative) *int32 { return &r.Site.Line }),
 }
 
 var trafficColumns = []column[Traffic]{
@@ -187,6 +194,11 @@ var detailColumns = []column[rankDetail]{
 	flag(func(r *rankDetail) *bool { return &r.Revocable }),
 	number(func(r *rankDetail) *Overflow { return &r.Overflow }),
 	flag(func(r *rankDetail) *bool { return &r.ExactTags }),
+	number(func(r *rankDetail) *Doubts { return &r.Doubts }),
+	text(func(r *rankDetail) *string { return &r.Exception }),
+	text(func(r *rankDetail) *string { return &r.RaisedAt.Function }),
+	text(func(r *rankDetail) *string { return &r.RaisedAt.File }),
+	number(func(r *rankDetail) *int32 { return &r.RaisedAt.Line }),
 }
 
 // extraColumns are more of a detail, for the few ranks that have such lists.

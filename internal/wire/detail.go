@@ -30,6 +30,11 @@ type Detail struct {
 	Recovers, Revocable bool
 	// Overflow has the limits that the rank has passed.
 	Overflow Overflow
+	// Doubts keep any proof from passing through the rank.
+	Doubts Doubts
+	// Exception is the type of one that has ended the program at RaisedAt, while its process has not.
+	Exception string
+	RaisedAt  Site
 	// Loop has the calls that the rank was most often seen to make since its steps paused.
 	Loop []Op
 
@@ -66,6 +71,16 @@ const (
 	TooMuchForFrame // a list was cut to fit in a batch
 )
 
+// Doubts is a set of reasons for which a rank's waits are not certain.
+type Doubts uint8
+
+// The reasons.
+const (
+	OnGPU        Doubts = 1 << iota // it has a group on NCCL
+	UnseenWork                      // it has issued work whose end cannot be seen, as into a CUDA graph
+	WaitInferred                    // only its stack shows that it waits
+)
+
 // Relative is another process that says what a rank waits for, or has left behind.
 type Relative struct {
 	Relation        Relation
@@ -76,6 +91,9 @@ type Relative struct {
 	// For is the time since the rank ended, and Idle that since this process, or one
 	// below it, computed or used a file. A Child has neither.
 	For, Idle time.Duration
+	// A Child that runs Python has the line that it is at, and a Role such as "DataLoader worker".
+	Role string
+	Site Site
 }
 
 // Relation is what a process is to a rank.

@@ -59,6 +59,8 @@ type Rank struct {
 	Phase Phase
 	State ProcState
 	Exit  uint8
+	// Torch is set for a rank of PyTorch's, whose Phase goes by init_process_group.
+	Torch bool
 
 	// Activity is that of the thread that has waited longest in MPI, or else of
 	// the thread that initialized MPI.
@@ -114,7 +116,10 @@ type Activity struct {
 	// else of the last one that it entered. Position counts from 1.
 	Comm     CommID
 	Position uint64
-	Site     Site
+	// Site is that of Call, or else of the last call. If Here is set, the thread is in no
+	// call, and it is the line that an interpreter is at now.
+	Site Site
+	Here bool
 	// For is how long it has been in this very call or run of failed polls, or,
 	// with no Call, outside MPI.
 	For time.Duration

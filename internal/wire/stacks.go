@@ -55,11 +55,13 @@ const (
 type Stack struct {
 	Rank int32 `json:"rank"`
 	// Threads starts with the one that speaks for the rank: the first that is
-	// in an MPI call, or else the main thread.
+	// in a call, or else the main thread. It ends with the main threads of its children.
 	Threads []ThreadStack `json:"threads,omitempty"`
 	Missing string        `json:"missing,omitempty"`
 	Detail  string        `json:"detail,omitempty"` // more about Missing
-	// Stdout and Stderr end what the rank has printed and C's stdio still holds.
+	// Note says what the stacks lack, and why.
+	Note string `json:"note,omitempty"`
+	// Stdout and Stderr end what the rank has printed, and C's stdio or Python still holds.
 	Stdout []byte `json:"stdout,omitempty"`
 	Stderr []byte `json:"stderr,omitempty"`
 }
@@ -75,6 +77,10 @@ type ThreadStack struct {
 	Samples int `json:"samples"`
 	// Partial is set if the outermost frames could not be found.
 	Partial bool `json:"partial,omitempty"`
+	// GIL is set if the thread holds Python's lock.
+	GIL bool `json:"gil,omitempty"`
+	// Child is what the thread's process is to the rank, if it is not the rank itself.
+	Child string `json:"child,omitempty"`
 }
 
 // StackFrame is one function on a stack.
@@ -82,16 +88,19 @@ type StackFrame struct {
 	Site
 	Language Language `json:"language,omitempty" doc:"Absent for native code"`
 	Module   string   `json:"module,omitempty"`
-	// Call is the C name of the MPI call, on the frame by which the application
-	// entered MPI.
+	// Call is the name of the call, on the frame by which the application entered MPI
+	// or torch.distributed.
 	Call string `json:"call,omitempty"`
 }
 
 // Language is what runs a frame: the processor, or an interpreter of that name.
 type Language string
 
-// Native is empty, so a frame that names no language is native.
-const Native Language = ""
+// The languages. A frame that names none is native.
+const (
+	Native Language = ""
+	Python Language = "python"
+)
 
 // SignalFrame is the Function of the frame between a signal's handler and the
 // code that it interrupted.

@@ -168,5 +168,5 @@ func (c *comm) peerSide(view *wire.Comm) uint8 {
 
 // commName names a communicator as a rank knows it, without joining any.
 func (r *rank) commName(id wire.CommID) string {
-	return cmp.Or(r.Rank, &wire.Rank{}).Detail.CommName(id)
+	return cmp.Or(r.Rank, &wire.Rank{}).CommName(id)
 }

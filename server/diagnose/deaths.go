@@ -18,6 +18,7 @@ type Death struct {
 	// Number is that of the signal, or the exit status.
 	Number uint8
 	Phase  wire.Phase
+	Torch  bool
 	At     time.Time // zero if it is not known
 }
 
@@ -47,7 +48,7 @@ func (r *rank) death() Death {
 	if r.Rank == nil {
 		return Death{How: api.ByUnknown}
 	}
-	d := Death{Number: r.Exit, Phase: r.phase}
+	d := Death{Number: r.Exit, Phase: r.phase, Torch: r.Torch}
 	if r.died {
 		d.Death = *r.Detail.Death
 		d.At = r.node.SampledAt.Add(-d.Ago)
@@ -86,6 +87,8 @@ func (r *rank) manner() manner {
 		return fault
 	case r.state == wire.ProcKilled && signal == unix.SIGINT: // Python prints KeyboardInterrupt first
 		return signalled
+	case d.How == api.ByException && d.Inside && r.Torch: // a peer's end, or a timeout, is an exception
+		return consequence
 	case d.How == api.ByAbort, d.How == api.ByException:
 		return deliberate
 	case d.How == api.ByMPIError:

@@ -19,6 +19,7 @@ func (s *snapshot) diagnose() *Diagnosis {
 	d := s.withOthers(s.decide())
 	d.Progress, d.Serial, d.LongestWait, d.Parts = s.progress(), s.serial, s.longestWait, s.ownParts()
 	d.snapshot, d.Kind, d.Source = s, cmp.Or(d.Kind, api.NoTrouble), cmp.Or(d.Source, s.source())
+	d.Runtime = s.runtime
 	d.States = make([]api.RankState, len(s.ranks))
 	for r := range s.ranges() {
 		fill(d.States, r, s.stateOf(r.rank))

@@ -13,9 +13,11 @@
 package diagnose
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -32,6 +34,7 @@ type Diagnosis struct {
 	Busy        bool
 	LongestWait time.Duration
 	Progress    *Progress
+	Runtime     calls.Runtime
 	// Serial is set if the launch has no parallel runtime, or only one rank.
 	Serial bool
 	// Parts is empty unless there are spawned ranks.
@@ -72,6 +75,9 @@ type Rank struct {
 	// Ordered is set if Position is that of the call that it is in.
 	Ordered bool
 	Child   *wire.Relative // that it waits for
+	// Exception has ended its program at RaisedAt, though its process lives on.
+	Exception string
+	RaisedAt  wire.Site
 }
 
 // Rank looks up a rank that the diagnosis names.
@@ -80,7 +86,8 @@ func (d *Diagnosis) Rank(number int32) Rank {
 	if r.Rank == nil {
 		return Rank{}
 	}
-	return Rank{r.state, r.phase, r.Exit, *r.activity, r.ops(), r.thread, ordered(r.activity), r.Detail.Relative(wire.Child)}
+	detail := cmp.Or(r.Detail, &wire.Detail{})
+	return Rank{r.state, r.phase, r.Exit, *r.activity, r.ops(), r.thread, ordered(r.activity), detail.Relative(wire.Child), detail.Exception, detail.RaisedAt}
 }
 
 // CommName names a communicator as a rank knows it.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -17,6 +18,8 @@ type Findings struct {
 	OddNodes   OddNodes
 	Idling     Idling
 	Overflow   Overflow
+	// UnseenWork are the ranks that have issued some.
+	UnseenWork rankset.Set
 }
 
 // Idling is ranks that do nothing, and need not be in trouble for it.
@@ -61,6 +64,9 @@ func (s *snapshot) findings() Findings {
 		f.Overflow.Limits |= r.overflow
 		return r.overflow != 0
 	})
+	if s.runtime == calls.Torch {
+		f.UnseenWork = s.where(func(r *rank) bool { return r.doubts&wire.UnseenWork != 0 })
+	}
 	if s.someUnheard {
 		f.Lost = s.lost()
 		if min(s.now.Sub(s.StartedAt), s.now.Sub(s.HeardSince)) >= lostAfter {

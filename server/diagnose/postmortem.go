@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -102,6 +103,13 @@ func (s *snapshot) postMortem() *Diagnosis {
 // firstToDie returns the ranks of which any may have been the first, and the greatest of their manners.
 func (s *snapshot) firstToDie(a *aftermath) (first rankset.Set, top manner) {
 	candidates := a.between(signalled, fault)
+	if s.runtime == calls.Torch {
+		if first, top := s.firstToLeaveTorch(a); top == quit {
+			return first, top
+		} else if !first.Empty() {
+			candidates = first
+		}
+	}
 	var earliest *rank
 	var since time.Time
 	for i := range candidates.All() {
@@ -133,6 +141,40 @@ func (s *snapshot) firstToDie(a *aftermath) (first rankset.Set, top manner) {
 	return early[top].Union(early[earliest.manner()]), top
 }
 
+// firstToLeaveTorch returns the ranks of which others' calls have failed, or none. Gloo tells those
+// that a rank has gone well before its process ends, so times cannot put the two in order.
+func (s *snapshot) firstToLeaveTorch(a *aftermath) (rankset.Set, manner) {
+	own := a.between(deliberate, fault)
+	if a[consequence].Empty() || !own.Empty() || !a[killed].Empty() {
+		return own.Intersect(s.endedNear(a[consequence])), deliberate
+	}
+	var left rankset.Set
+	failed := s.ranks[a[consequence].First()].activity
+	for i := range a[done].All() {
+		if view := s.ranks[i].view(failed.Comm); view != nil && view.Position < failed.Position {
+			left.Add(i)
+		}
+	}
+	if left.Empty() {
+		return left, done
+	}
+	return left, quit
+}
+
+// endedNear returns the ranks that ended before the first of some, or soon enough after to have caused that.
+func (s *snapshot) endedNear(ranks rankset.Set) (near rankset.Set) {
+	if ranks.Empty() {
+		return near
+	}
+	until := s.ranks[ranks.First()].death().At.Add(dyingFor)
+	for i := range s.ranks {
+		if r := &s.ranks[i]; r.died && r.death().At.Before(until) {
+			near.Add(int32(i))
+		}
+	}
+	return near
+}
+
 func (s *snapshot) isCrash(a *aftermath, first rankset.Set, top manner) bool {
 	switch {
 	case first.Empty():
@@ -149,7 +191,7 @@ func (s *snapshot) isCrash(a *aftermath, first rankset.Set, top manner) bool {
 	case top == killed:
 		return !s.anyEndedBy(wire.WithJob) && (a[killed].Len() < len(s.ranks) || len(s.ranks) == 1) || s.anyEndedBy(wire.ByLauncher)
 	case top == quit:
-		return !a[victim].Empty() || !a[killed].Empty() || !a[unseen].Empty() && s.End != nil && s.End.State == wire.Failed
+		return !a[victim].Empty() || !a.between(consequence, killed).Empty() || !a[unseen].Empty() && s.End != nil && s.End.State == wire.Failed
 	case top == signalled:
 		return s.anyEndedBy(wire.ByLauncher)
 	}

@@ -52,7 +52,7 @@ func (s *snapshot) findCertain() (found bool) {
 }
 
 func (s *snapshot) provable(r *rank) bool {
-	if !r.visible || r.node.Source != wire.FromProbe || r.halted() {
+	if !r.visible || r.node.Source != wire.FromProbe || r.halted() || r.doubts != 0 {
 		return false
 	}
 	later := r.node.SampledAt.Sub(s.sampled)

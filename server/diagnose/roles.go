@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"cmp"
+
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -61,7 +63,7 @@ func (s *snapshot) doing(r *rank) Doing {
 		return InLocalCall
 	case (r.state == wire.ProcInKernel || t != nil && t.State == wire.ProcInKernel) && r.sinceCPU() >= staysAfter:
 		return InKernel
-	case r.Detail.Relative(wire.Child) != nil && (t == nil || t.Syscall != "" || t.State != wire.ProcRunning):
+	case r.Detail.Relative(wire.Child) != nil && (t == nil || t.Syscall != "" || t.State != wire.ProcRunning || r.Detail.Relative(wire.Child).Role != ""):
 		return AwaitsChild
 	case s.computes(r) && (t == nil || t.Syscall == "" || r.CPU >= 10):
 		return Computing
@@ -85,6 +87,7 @@ func (s *snapshot) roles(culprits rankset.Set) []Role {
 		site      wire.Site
 		opsCut    bool
 		crashed   bool
+		raisedAt  wire.Site
 	}
 	var roles []Role
 	index := map[sameness]int{}
@@ -92,9 +95,12 @@ func (s *snapshot) roles(culprits rankset.Set) []Role {
 		r := &s.ranks[i]
 		key := sameness{freshness: r.freshness}
 		if r.freshness == fresh {
-			key = sameness{fresh, r.state, r.phase, r.Exit, r.activity.Call, s.sleepsIn(r), wire.Site{}, r.opsCut, r.crashed}
+			key = sameness{fresh, r.state, r.phase, r.Exit, r.activity.Call, s.sleepsIn(r), wire.Site{}, r.opsCut, r.crashed, wire.Site{}}
+			if r.Detail != nil {
+				key.raisedAt = r.Detail.RaisedAt
+			}
 		}
-		if r.left && r.inCall() && !r.state.Gone() {
+		if (r.left && r.inCall() || r.freshness == fresh && r.activity.Here && !s.computes(r)) && !r.state.Gone() {
 			key.site = r.activity.Site
 		}
 		if key.state == wire.ProcSleeping {
@@ -108,7 +114,7 @@ func (s *snapshot) roles(culprits rankset.Set) []Role {
 			n, index[key] = len(roles), len(roles)
 			roles = append(roles, Role{Doing: s.doing(r)})
 			if r.freshness == fresh {
-				roles[n].Site = r.activity.Site
+				roles[n].Site = cmp.Or(key.raisedAt, r.activity.Site)
 			}
 		}
 		roles[n].Ranks.Add(i)

@@ -69,6 +69,7 @@ type status struct {
 	countsSteps       bool
 	died              bool // it has a wire.Death, though it may not have gone yet
 	overflow          wire.Overflow
+	doubts            wire.Doubts
 }
 
 // snapshot is a launch at one moment, arranged by rank.
@@ -89,7 +90,8 @@ type snapshot struct {
 	// certain says, once a proof is tried, through which ranks one may pass.
 	certain []bool
 	// serial is set if it has no parallel runtime, or only one rank.
-	serial bool
+	serial  bool
+	runtime calls.Runtime
 	// waitsElsewhere is set once a rank is found to wait for another launch.
 	waitsElsewhere bool
 	idling         Idling
@@ -107,6 +109,7 @@ func newSnapshot(launch Launch, now time.Time, limits Limits) *snapshot {
 		s.addNode(&launch.Nodes[i])
 	}
 	s.findRanges()
+	s.runtime = launch.runtime()
 	s.serial = len(s.ranks) < 2 || !s.usesMPI()
 	sideThreadsRunOn := false
 	for r := range s.ranges() {
@@ -124,6 +127,15 @@ func newSnapshot(launch Launch, now time.Time, limits Limits) *snapshot {
 		s.discountSideThreads()
 	}
 	return s
+}
+
+func (l Launch) runtime() calls.Runtime {
+	for i := range l.Nodes {
+		if ranks := l.Nodes[i].Frame.Ranks; len(ranks) > 0 && (ranks[0].Torch || ranks[len(ranks)-1].Torch) {
+			return calls.Torch
+		}
+	}
+	return calls.MPI
 }
 
 func (l Launch) rankCount() int {
@@ -223,7 +235,7 @@ func (r *rank) classify() {
 	}
 	if r.Detail != nil {
 		r.recovers, r.revocable, r.overflow = r.Detail.Recovers, r.Detail.Revocable, r.Detail.Overflow
-		r.died = r.Detail.Death != nil
+		r.died, r.doubts = r.Detail.Death != nil, r.Detail.Doubts
 	}
 	gone, stopped := r.state.Gone(), r.state == wire.ProcStopped
 	r.visible = r.freshness == fresh && (r.phase != wire.Unseen || gone || stopped)

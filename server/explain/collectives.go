@@ -70,7 +70,8 @@ func (w *writer) extraCall(e diagnose.ExtraCall) {
 	site := cmp.Or(e.Op.Site, w.Rank(waiter).Site)
 	doing := "called " + w.collective(waiter, e.Op)
 	w.addRole(w.Culprits, doing, site)
-	w.say("Only %s %s%s; %s went on to MPI_Finalize%s without it.", w.placed(w.Culprits), doing, at(site), w.named(e.Finished), at(w.Rank(e.Finished.First()).Site))
+	w.say("Only %s %s%s; %s %s without it.", w.placed(w.Culprits), doing, at(site), w.named(e.Finished),
+		pick(w.isTorch(), "exited", "went on to MPI_Finalize"+at(w.Rank(e.Finished.First()).Site)))
 	w.say("%s %s waited %s.", w.named(e.Waiters), has(e.Waiters), units.Span(e.Waited))
 	w.sayWhoIsBehind()
 	w.v.NextStep = "Most ranks never made this call, so look for a branch or a loop that the others do not take."
@@ -92,9 +93,10 @@ func (w *writer) matchingCalls(e diagnose.MatchingCalls) {
 	if e.Match == diagnose.Unchecked && e.Outlier.Kind == diagnose.NoOutlier && w.sayOverflow() {
 		return
 	}
+	suspects := pick(w.isTorch(), "the network, or a device that has stopped", "the MPI library, the network or the file system")
 	switch odd := e.Outlier.Ranks; e.Outlier.Kind {
 	case diagnose.NoOutlier:
-		w.say("No rank stands out, so suspect the MPI library, the network or the file system.")
+		w.say("No rank stands out, so suspect %s.", suspects)
 	case diagnose.Spins:
 		w.accuse(odd, agree(odd, "spins", "spin")+" inside it while the others sleep")
 	case diagnose.Sleeps:
@@ -102,10 +104,10 @@ func (w *writer) matchingCalls(e diagnose.MatchingCalls) {
 	case diagnose.StaysInFunction:
 		w.accuse(odd, agree(odd, "stays in ", "stay in ")+e.Outlier.Function+" inside it")
 	case diagnose.OnOddNode:
-		w.accuse(odd, agree(odd, "runs", "run")+" with another MPI library or settings than the rest")
+		w.accuse(odd, agree(odd, "runs", "run")+" with another "+pick(w.isTorch(), "release", "MPI library")+" or settings than the rest")
 	case diagnose.LeftBehind:
 		w.accuse(odd, is(odd)+" still inside, though the others have returned")
 	}
 	w.sayWhoIsBehind()
-	w.v.NextStep = "Suspect the MPI library, the network or the file system, not the order of calls. `rankwatch stacks` shows where inside the call each rank is."
+	w.v.NextStep = "Suspect " + suspects + ", not the order of calls. `rankwatch stacks` shows where inside the call each rank is."
 }

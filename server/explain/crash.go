@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 )
@@ -28,7 +28,7 @@ func (w *writer) crash(e diagnose.Crash) {
 	}
 	d := w.Death(e.Ways[0].First())
 	w.v.Crash, w.v.NextStep = postMortem(d), adviceAfter(d)
-	w.v.Crash.Victims, w.v.Crash.OrderKnown = e.Victims, w.Culprits.Len() == 1 && e.Unseen.Empty()
+	w.v.Crash.Victims, w.v.Crash.Unseen, w.v.Crash.OrderKnown = e.Victims, e.Unseen, w.Culprits.Len() == 1 && e.Unseen.Empty()
 	w.say("%s.", strings.Join(clauses, "; "))
 	if len(e.Ways) > 1 || w.Culprits.Len() > 1 && !e.Victims.Empty() {
 		w.say("Which of %s died first cannot be told.", w.named(w.Culprits))
@@ -51,7 +51,7 @@ func (w *writer) starved(e diagnose.Starved) {
 	w.v.Crash, w.v.NextStep = &api.PostMortem{Cause: api.ByMemory}, moreMemory
 	w.say("The scheduler says that the job ran out of memory. Which rank was killed for it was not seen.")
 	if e.MemoryMiB > 0 {
-		w.say("%s held the most when last heard: %s.", w.placed(rankset.Of(e.Largest)), mebibytes(e.MemoryMiB))
+		w.say("%s held the most when last heard: %s.", w.placed(rankset.Of(e.Largest)), units.Mebibytes(e.MemoryMiB))
 	}
 }
 
@@ -85,9 +85,9 @@ func died(d diagnose.Death, ranks rankset.Set) string {
 	case api.ByMemory:
 		text := was + " killed by the out-of-memory killer"
 		if d.MemoryMiB > 0 {
-			text += ", when last seen with " + mebibytes(d.MemoryMiB)
+			text += ", when last seen with " + units.Mebibytes(d.MemoryMiB)
 		}
-		return text + pick(d.LimitMiB > 0, ", under a limit of "+mebibytes(d.LimitMiB), "")
+		return text + pick(d.LimitMiB > 0, ", under a limit of "+units.Mebibytes(d.LimitMiB), "")
 	case api.ByException:
 		return "ended on the exception " + d.Exception + place(d.Site)
 	case api.ByAbort:
@@ -95,7 +95,7 @@ func died(d diagnose.Death, ranks rankset.Set) string {
 	case api.ByMPIError:
 		return "hit a fatal MPI error"
 	case api.ByExit:
-		return fmt.Sprintf("exited with status %d%s%s", d.Number, unfinished(d.Phase, d.LinksMPI), place(d.Site))
+		return fmt.Sprintf("exited with status %d%s%s", d.Number, unfinished(d, d.LinksMPI), place(d.Site))
 	case api.BySignal:
 		signal := unix.Signal(d.Number)
 		if signal == unix.SIGKILL || signal == unix.SIGTERM {
@@ -103,14 +103,16 @@ func died(d diagnose.Death, ranks rankset.Set) string {
 		}
 		return fmt.Sprintf("died of %s (%s)%s", signalName(d.Number), signal, place(d.Site))
 	}
-	return "ended" + pick(d.At.IsZero() || d.Phase == wire.Finalized, unfinished(d.Phase, false), " by a signal that the kernel did not tell")
+	return "ended" + pick(d.At.IsZero() || d.Phase == wire.Finalized, unfinished(d, false), " by a signal that the kernel did not tell")
 }
 
 // place is at, for code that need not be at a call.
 func place(site wire.Site) string { return strings.Replace(at(site), " from ", " in ", 1) }
 
-func unfinished(phase wire.Phase, linksMPI bool) string {
-	switch {
+func unfinished(d diagnose.Death, linksMPI bool) string {
+	switch phase := d.Phase; {
+	case d.Torch:
+		return ""
 	case phase == wire.BeforeInit && linksMPI:
 		return " before MPI_Init"
 	case phase == wire.Initializing || phase == wire.Active:
@@ -137,26 +139,36 @@ func signalName(number uint8) string {
 	return cmp.Or(unix.SignalName(unix.Signal(number)), fmt.Sprint("signal ", number))
 }
 
-func mebibytes(n uint32) string { return humanize.IBytes(uint64(n) << 20) }
-
 func adviceAfter(d diagnose.Death) string {
 	const readOutput = "Read its last output for the reason."
 	switch d.How {
 	case api.ByMemory:
 		return moreMemory
 	case api.ByException:
+		if d.Torch && d.Inside {
+			return "A call fails when it times out, when its peer has gone, or when the ranks' tensors differ. The exception's message says which."
+		}
+		if d.Torch {
+			return "The exception's message is in the job's output, and its stack shows how it got there."
+		}
 		return "Its last output has the exception's message, and its stack shows how it got there."
 	case api.ByAbort:
 		return "The program gave up by itself. " + readOutput
 	case api.ByMPIError:
 		return "The MPI library's message is in its last output, or in the job's. Check that call's arguments against those of its peers."
 	case api.ByExit:
+		if d.Torch && d.Number == 0 {
+			return "It finished while the others still needed it. " + unevenBatches
+		}
 		return pick(d.Number == 0, "Look for a path that leaves the program without calling MPI_Finalize.", readOutput)
 	case api.ByUnknown:
 		return "Read the launcher's message in the job's output, which names the signal."
 	}
 	switch unix.Signal(d.Number) {
 	case unix.SIGSEGV, unix.SIGBUS:
+		if d.Torch {
+			return "Run it with `python -X faulthandler` to get the Python line. For SIGBUS, check that /dev/shm has room."
+		}
 		if d.Inside {
 			return "Check the buffers and counts that are passed to that call, and that /dev/shm has room."
 		}
@@ -171,5 +183,5 @@ func adviceAfter(d diagnose.Death) string {
 	case unix.SIGXCPU, unix.SIGXFSZ:
 		return "It passed a limit on CPU time or on the size of a file; see `ulimit -a` in the job."
 	}
-	return "The signal came from outside MPI's launcher: a person, a script, or a limit on memory. Check the node's kernel log."
+	return "The signal came from outside the launcher: a person, a script, or a limit on memory. Check the node's kernel log."
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
@@ -35,7 +36,9 @@ func Diagnosis(d *diagnose.Diagnosis) api.Verdict {
 		Waiting: d.Waiting, Groups: slices.Clone(d.Groups), Communicators: d.Communicators, Edges: d.Edges, Settling: d.Settling,
 		Busy: d.Busy, Dying: d.Dying, LongestWait: d.LongestWait, Progress: cmp.Or(progress(d.Progress), d.Reached()),
 	}}
-	w.evidence()
+	if w.evidence(); w.isTorch() {
+		w.torchAdvice()
+	}
 	if l := d.Laggards; l != nil {
 		w.v.Roles = nil
 		w.accuse(l.Ranks, fmt.Sprintf("%s sent %s fewer messages than the others (%d, not %d)", has(l.Ranks), w.one(l.Receiver), l.Sent, l.Usual))
@@ -131,10 +134,11 @@ func (w *writer) groupText(g api.Group) string {
 	case g.State == api.Failed || g.State == api.Exited:
 		return died(w.Death(g.Ranks.First()), g.Ranks)
 	}
-	return activityText(g, first) + at(g.Site)
+	return activityText(g, first, w.Runtime) + at(g.Site)
 }
 
-func activityText(g api.Group, first diagnose.Rank) string {
+func activityText(g api.Group, first diagnose.Rank, runtime calls.Runtime) string {
+	words := runtime.Words()
 	switch {
 	case g.State == api.Missing:
 		return "never reported"
@@ -145,11 +149,11 @@ func activityText(g api.Group, first diagnose.Rank) string {
 	case g.Call != "":
 		return g.Call
 	case first.Phase == wire.Unseen:
-		return "no MPI detail"
+		return "no " + words.Name + " detail"
 	case first.Phase == wire.BeforeInit:
-		return "MPI not started"
-	case first.Phase == wire.Finalized:
+		return words.Name + " not started"
+	case first.Phase == wire.Finalized && runtime != calls.Torch:
 		return "after MPI_Finalize"
 	}
-	return "outside MPI"
+	return "outside " + words.Name
 }

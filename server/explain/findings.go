@@ -28,6 +28,11 @@ func (w *writer) findings() {
 	if f := w.Findings.Overflow; !f.Ranks.Empty() {
 		add(api.Finding{Kind: api.PastLimit, Ranks: f.Ranks, Text: capital(w.overflow()) + ", so a hang through the rest cannot be proved."})
 	}
+	if ranks := w.Findings.UnseenWork; !ranks.Empty() {
+		add(api.Finding{Kind: api.UnseenWork, Ranks: ranks, Text: fmt.Sprintf(
+			"%s %s issued work that rankwatch cannot follow, as in a CUDA graph or on another backend. A wait for that is not seen, and no hang is proved.",
+			capital(w.named(ranks)), has(ranks))})
+	}
 	if lost := w.Findings.Lost; !lost.Ranks.Empty() {
 		add(w.lost(lost))
 	}
@@ -35,8 +40,10 @@ func (w *writer) findings() {
 		add(api.Finding{Kind: api.Unreported, Ranks: ranks, Text: fmt.Sprintf("%s of %d never reported.", capital(w.named(ranks)), len(w.States))})
 	}
 	if f := w.Findings.Unprobed; !f.Ranks.Empty() {
-		text := pick(f.First.Source == wire.FromStacks, "MPI calls are read from stacks, without positions or peers, so nothing can be proved.",
-			"MPI calls are not visible, so a rank that spins in MPI looks like one that computes.")
+		name := w.Runtime.Words().Name
+		text := pick(w.isTorch(), "Calls to "+name, "MPI calls") + pick(f.First.Source == wire.FromStacks,
+			" are read from stacks, without positions or peers, so nothing can be proved.",
+			" are not visible, so a rank that spins in "+name+" looks like one that computes.")
 		if f.First.Note != "" {
 			text += " " + capital(f.First.Note)
 		}

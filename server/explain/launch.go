@@ -33,6 +33,8 @@ func (w *writer) cutShort(e diagnose.Ended) {
 		w.v.WhenEnded = "while still advancing, at " + p.String()
 	case e.Advancing:
 		w.v.WhenEnded = "while still advancing"
+	case w.Progress == nil && p != nil: // only an earlier verdict has its step, and not how long ago that was
+		w.v.WhenEnded = "after " + p.String()
 	case p != nil:
 		w.v.WhenEnded = "while its steps had paused, at " + p.String()
 	case e.Idle:

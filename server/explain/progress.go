@@ -41,7 +41,7 @@ func (w *writer) livelock(e diagnose.Livelock) {
 	})
 	var calls []string
 	for _, op := range loop {
-		calls = append(calls, cmp.Or(op.Call, "an MPI call")+at(op.Site))
+		calls = append(calls, cmp.Or(op.Call, pick(w.isTorch(), "a collective", "an MPI call"))+at(op.Site))
 	}
 	doing := pick(w.Serial, "running", "exchanging messages")
 	if len(calls) > 0 {
@@ -54,7 +54,7 @@ func (w *writer) livelock(e diagnose.Livelock) {
 }
 
 func (w *writer) sideThreads(e diagnose.SideThreads) {
-	const cycling = "Only side threads still call MPI, and they do no work."
+	cycling := "Only side threads still call " + w.Runtime.Words().Name + ", and they do no work."
 	if e.Apart.Empty() {
 		w.say("The main thread of every rank has been blocked for %s. %s", units.Span(w.Held), cycling)
 		w.v.NextStep = "Run `rankwatch stacks` to see what the main threads wait for."

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
 	"github.com/rankwatch/rankwatch/internal/rankset"
@@ -17,7 +18,7 @@ const meantToBeLong = "Run `rankwatch stacks` to see where. If this phase is mea
 func (w *writer) silence(e diagnose.Silence) {
 	w.say("%s, with no progress, output or file I/O for %s.", w.roles(e.Roles, e.Ranks), units.Span(w.Held))
 	if e.OthersBusy {
-		w.say("The other ranks are busy, but without MPI detail we cannot see whether they advance.")
+		w.say("The other ranks are busy, but without %s detail we cannot see whether they advance.", w.Runtime.Words().Name)
 	}
 	if w.Culprits.Empty() {
 		w.v.Roles = nil
@@ -47,6 +48,11 @@ func (w *writer) roles(roles []diagnose.Role, culprits rankset.Set) string {
 	var clauses []string
 	for i, role := range roles {
 		doing, next := w.doing(role)
+		if r := w.Rank(role.Ranks.First()); r.Exception != "" {
+			doing = "raised " + r.Exception + at(r.RaisedAt) + ", which nothing caught, and " + doing
+			next = "Its last output has the exception's message. The job cannot go on, so cancel it." +
+				pick(w.isTorch(), "", " Start the program with `python -m mpi4py`, and an exception ends all ranks.")
+		}
 		w.addRole(role.Ranks, doing, role.Site)
 		w.v.NextStep = cmp.Or(w.v.NextStep, next)
 		if i < rolesShown {
@@ -62,10 +68,17 @@ func (w *writer) roles(roles []diagnose.Role, culprits rankset.Set) string {
 // doing says what culprits are doing, and what to do about it.
 func (w *writer) doing(role diagnose.Role) (doing, next string) {
 	r, be := w.Rank(role.Ranks.First()), is(role.Ranks)+" "
-	where := pick(r.Phase == wire.BeforeInit, " before MPI_Init", " outside MPI")
+	words := w.Runtime.Words()
+	where := pick(r.Phase == wire.BeforeInit, " before "+words.Init, " outside "+words.Name)
 	site := at(r.Site)
 	since := pick(site == "", "", ", after the MPI call"+site)
 	switch {
+	case r.Here && r.Phase == wire.BeforeInit && !w.Serial:
+		where, since = site, ","+where
+	case r.Here:
+		where, since = "", site+pick(r.Phase == wire.Finalized, ", after MPI_Finalize", "")
+	case w.isTorch() && r.Phase == wire.Finalized:
+		where, since = "", " on its way out"
 	case r.Phase == wire.Finalized && role.Doing >= diagnose.InKernel:
 		where, since = "", " after MPI_Finalize"+site
 		defer func() {
@@ -80,16 +93,22 @@ func (w *writer) doing(role diagnose.Role) (doing, next string) {
 	case diagnose.NotHeard:
 		return be + "on a node that we cannot hear", "Check whether the node is up and on the network."
 	case diagnose.Gone:
+		if w.isTorch() && r.Phase == wire.Finalized && !w.Serial {
+			return "exited with status 0", "It finished while the others still needed it. " + unevenBatches
+		}
 		return died(w.Death(role.Ranks.First()), role.Ranks), "Read its last output for the reason, then cancel the job."
 	case diagnose.Stopped:
 		return be + "stopped by a signal or a debugger" + pick(r.Call != "", " inside "+r.Call, ""),
 			"Find out what stopped it. `kill -CONT` on its node lets the job go on."
 	case diagnose.Unprobed:
+		if w.isTorch() {
+			return be + "hidden from the probe" + since, "Run `rankwatch stacks` to see its Python lines."
+		}
 		return be + "hidden from the probe", "Start the program with `rankwatch exec` after the launcher to see its MPI calls."
 	case diagnose.InFinalizeCallbacks:
 		return be + "inside MPI_Finalize" + site + ", where its clean-up callbacks run", "Run `rankwatch stacks` to see what they wait for."
 	case diagnose.InFinalize:
-		return "went on to MPI_Finalize" + pick(r.Call != "", site, ""),
+		return pick(w.isTorch() && r.Call == "", is(role.Ranks)+" exiting", "went on to MPI_Finalize") + pick(r.Call != "", site, ""),
 			"Look for an early exit, an uncaught error or a rank-dependent branch that skips the call. The job cannot go on."
 	case diagnose.InLocalCall:
 		return be + "inside " + w.call(role.Ranks.First()), "That call needs no other rank. Run `rankwatch stacks` to see where inside it the rank is."
@@ -99,8 +118,10 @@ func (w *writer) doing(role diagnose.Role) (doing, next string) {
 	case diagnose.ComputingBetweenPolls:
 		return be + "computing between polls of " + r.Call + site, meantToBeLong
 	case diagnose.AwaitsChild:
-		return be + "waiting for " + r.Child.Name + pick(r.Child.Name == "sleep", "", ", which is "+relativeDoing(r.Child)) + pick(since == "", "", pick(r.Phase == wire.Finalized, ",", "")+since),
-			"Look at that process on its node. If it is meant to take long, raise --busy-after on `run`."
+		if r.Here {
+			return be + "waiting" + site + " for " + child(r.Child), childAdvice(r.Child)
+		}
+		return be + "waiting for " + child(r.Child) + pick(since == "", "", pick(r.Phase == wire.Finalized, ",", "")+since), childAdvice(r.Child)
 	case diagnose.InKernel:
 		return be + asleep(r) + since, "Check the node's file systems and its kernel log."
 	case diagnose.Computing:
@@ -111,6 +132,19 @@ func (w *writer) doing(role diagnose.Role) (doing, next string) {
 		return be + asleep(r) + since, "Check what should answer it there; `rankwatch stacks` shows the line that asks."
 	}
 	return be + asleep(r) + where + since, "Run `rankwatch stacks` to see what it waits for."
+}
+
+// child is "its DataLoader worker (pid 77), which is computing at data.py:9".
+func child(p *wire.Relative) string {
+	name := pick(p.Role == "", p.Name, fmt.Sprintf("its %s (pid %d)", p.Role, p.PID))
+	return name + pick(p.Name == "sleep", "", ", which is "+relativeDoing(p)+at(p.Site))
+}
+
+func childAdvice(p *wire.Relative) string {
+	if strings.HasPrefix(p.Role, "DataLoader") {
+		return pick(p.State == wire.ProcRunning, slowLoader, stuckLoader)
+	}
+	return "`rankwatch stacks` shows where that process is. If it is meant to take long, raise --busy-after on `run`."
 }
 
 // asleep says how a rank that uses no CPU is blocked: "blocked in read on stdin".

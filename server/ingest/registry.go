@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/jobs"
 )
 
@@ -46,7 +47,7 @@ func (g *registry) inTurn(ctx context.Context, work func() error) error {
 
 // register fills d.nodes for every launch that the batch names, and stores its rosters.
 func (g *registry) register(ctx context.Context, d *delivery) error {
-	started, commands := map[string]time.Time{}, map[string]string{}
+	started, commands, rosters := map[string]time.Time{}, map[string]string{}, map[string][]*wire.Roster{}
 	note := func(launch string, at time.Duration) {
 		if first, ok := started[launch]; !ok || d.of(at).Before(first) {
 			started[launch] = d.of(at)
@@ -56,6 +57,7 @@ func (g *registry) register(ctx context.Context, d *delivery) error {
 		roster := &d.Rosters[i]
 		note(roster.Launch, d.Now)
 		commands[roster.Launch] = cmp.Or(commands[roster.Launch], roster.Command)
+		rosters[roster.Launch] = append(rosters[roster.Launch], roster)
 	}
 	for i := range d.Packed {
 		note(d.Packed[i].Launch, d.Packed[i].At)
@@ -72,11 +74,11 @@ func (g *registry) register(ctx context.Context, d *delivery) error {
 			return fmt.Errorf("register node %s of job %d: %w", d.host, d.jobID, err)
 		}
 		d.nodes[launch] = node
-	}
-	for i := range d.Rosters {
-		roster := &d.Rosters[i]
-		if err := g.inTurn(ctx, func() error { return jobs.StoreRoster(ctx, g.db, d.jobID, d.nodes[roster.Launch], roster) }); err != nil {
-			return fmt.Errorf("store the roster of node %s of job %d: %w", d.host, d.jobID, err)
+		// Before the next, since a launch's ranks tell it from a later run of the same name.
+		for _, roster := range rosters[launch] {
+			if err := g.inTurn(ctx, func() error { return jobs.StoreRoster(ctx, g.db, d.jobID, node, roster) }); err != nil {
+				return fmt.Errorf("store the roster of node %s of job %d: %w", d.host, d.jobID, err)
+			}
 		}
 	}
 	return nil
@@ -88,7 +90,7 @@ func (g *registry) find(ctx context.Context, key nodeKey, started time.Time, com
 		return node, nil
 	}
 	err := g.inTurn(ctx, func() error {
-		launchID, err := jobs.AddLaunch(ctx, g.db, key.jobID, key.launch, command, started)
+		launchID, err := jobs.FindLaunch(ctx, g.db, key.jobID, key.launch, key.host, command, started)
 		if err == nil {
 			node, err = jobs.AddNode(ctx, g.db, launchID, key.host)
 		}

@@ -25,7 +25,7 @@ import (
 // The row holds it in ended_at, which is null exactly while Live, and end_inferred,
 // which is set exactly while PresumedEnded. These always hold:
 //
-//   - Ingest adds a launch, Live, when it first hears of it (AddLaunch).
+//   - Ingest adds a launch, Live, when it first hears of it (FindLaunch).
 //   - Only the judge that holds the job's lease ends it (QueueVerdict), and in the same
 //     transaction gives it its last verdict and resolves its incident.
 //   - Ended is final. A launch whose job has ended for certain is never reopened.
@@ -165,7 +165,7 @@ func QueueHealth(batch *pgx.Batch, jobIDs []int64) {
 	batch.Queue(`
 		UPDATE jobs j SET launch_id = l.id, size = l.size, health = l.health
 		FROM (SELECT DISTINCT ON (job_id) job_id, id, size, health FROM launches WHERE job_id = ANY($1)
-		      ORDER BY job_id, ended_at IS NULL DESC,
+		      ORDER BY job_id, withdrawn, ended_at IS NULL DESC,
 		               CASE WHEN ended_at IS NULL THEN array_position($2::text[], health) END DESC,
 		               ended_at DESC, id DESC) l
 		WHERE j.id = l.job_id AND (j.launch_id, j.size, j.health) IS DISTINCT FROM (l.id, l.size, l.health)`, jobIDs, api.AllHealths())

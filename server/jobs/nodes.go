@@ -84,6 +84,9 @@ func StoreRoster(ctx context.Context, q postgres.Querier, jobID int64, n Node, r
 	if err != nil {
 		return err
 	}
+	if len(roster.Members) == 0 {
+		return withdraw(ctx, q, n)
+	}
 	err = postgres.Indexed(`
 		INSERT INTO ranks AS r (launch_id, rank, node, pid)
 		SELECT DISTINCT ON (rank) $1::bigint, rank, $2::text, pid FROM unnest($3::integer[], $4::integer[]) m (rank, pid)
@@ -94,8 +97,8 @@ func StoreRoster(ctx context.Context, q postgres.Querier, jobID int64, n Node, r
 		return err
 	}
 	_, err = q.Exec(ctx, `
-		UPDATE launches SET size = greatest(size, $2), command = CASE command WHEN '' THEN $3 ELSE command END
-		WHERE id = $1 AND (size < $2 OR command = '' AND $3 <> '')`, n.LaunchID, roster.Size, roster.Command)
+		UPDATE launches SET size = greatest(size, $2), command = CASE command WHEN '' THEN $3 ELSE command END, withdrawn = false
+		WHERE id = $1 AND (withdrawn OR size < $2 OR command = '' AND $3 <> '')`, n.LaunchID, roster.Size, roster.Command)
 	if err == nil && roster.Program != "" {
 		err = learnProgram(ctx, q, jobID, n.LaunchID, roster.Program)
 	}
@@ -105,6 +108,15 @@ func StoreRoster(ctx context.Context, q postgres.Querier, jobID int64, n Node, r
 	_, err = q.Exec(ctx, `
 		UPDATE jobs SET launch_id = $2, size = $3
 		WHERE id = $1 AND (launch_id IS NULL OR launch_id = $2 AND size < $3)`, jobID, n.LaunchID, roster.Size)
+	return err
+}
+
+// withdraw is for a node whose processes have turned out to start ranks, as torchrun does under srun.
+func withdraw(ctx context.Context, q postgres.Querier, n Node) error {
+	_, err := q.Exec(ctx, `DELETE FROM ranks WHERE launch_id = $1 AND node = $2`, n.LaunchID, n.Name)
+	if err == nil {
+		_, err = q.Exec(ctx, `UPDATE launches SET withdrawn = true WHERE id = $1 AND NOT EXISTS (SELECT FROM ranks WHERE launch_id = $1)`, n.LaunchID)
+	}
 	return err
 }
 

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -19,12 +21,17 @@ const (
 	alike = 0.25
 )
 
-// The names of the places that are not one MPI call.
+// The names of the places that are not one call, around that of the runtime.
 const (
-	OutsideMPI = "outside MPI"
-	NotSeen    = "MPI calls not visible"
-	OtherCalls = "other MPI calls"
+	outside    = "outside "
+	notSeen    = "s not visible"
+	otherCalls = "other calls"
 )
+
+// IsNoCall reports whether a Place's Call is words for none, or for one that was not seen.
+func IsNoCall(call string) bool {
+	return strings.HasPrefix(call, outside) || strings.HasSuffix(call, notSeen)
+}
 
 // Place is where a heartbeat found a rank.
 type Place struct {
@@ -65,9 +72,10 @@ func (p *Profile) Add(ranks []wire.Rank) {
 		}
 		place := Place{rank.Call, rank.Site}
 		if rank.Call == "" {
-			place = Place{Call: OutsideMPI}
+			words := calls.RuntimeOf(rank).Words()
+			place = Place{Call: outside + words.Name}
 			if rank.Phase == wire.Unseen {
-				place.Call = NotSeen
+				place.Call = words.Call + notSeen
 			}
 		}
 		p.column(place)[rank.Rank]++
@@ -76,8 +84,8 @@ func (p *Profile) Add(ranks []wire.Rank) {
 
 func (p *Profile) column(place Place) []uint16 {
 	i, seen := p.index[place]
-	if !seen && len(p.places) >= mostPlaces && place.Call != OutsideMPI {
-		place = Place{Call: OtherCalls}
+	if !seen && len(p.places) >= mostPlaces && !IsNoCall(place.Call) {
+		place = Place{Call: otherCalls}
 		i, seen = p.index[place]
 	}
 	if !seen {

@@ -29,7 +29,7 @@ func TestAStragglerGetsAGroupOfItsOwn(t *testing.T) {
 	if len(groups) != 2 || groups[0].Ranks.String() != "77" || groups[1].Ranks.String() != "0-76,78-198" {
 		t.Fatalf("got %+v", groups)
 	}
-	if only := groups[0].Shares; len(only) != 1 || only[0].Call != profile.OutsideMPI || only[0].Beats != beats {
+	if only := groups[0].Shares; len(only) != 1 || only[0].Call != "outside MPI" || only[0].Beats != beats {
 		t.Errorf("the straggler's time is %+v", only)
 	}
 	top := groups[1].Shares[0]

@@ -72,7 +72,7 @@ func (s *Selection) chooseLaunch(ctx context.Context, asked int64) error {
 
 // Launches returns all of the job's, oldest first.
 func (s *Selection) Launches(ctx context.Context) ([]api.Launch, error) {
-	return query[api.Launch](ctx, s.reader, "a job's launches", selectLaunches+"ORDER BY id", s.Job.ID)
+	return query[api.Launch](ctx, s.reader, "a job's launches", selectLaunches+"AND (NOT withdrawn OR id = $2) ORDER BY id", s.Job.ID, s.Launch.ID)
 }
 
 func (s *Selection) chooseIncident(ctx context.Context, id int64) error {

@@ -7,7 +7,7 @@ import (
 
 func heartbeatOf(rank *wire.Rank) api.Heartbeat {
 	beat := api.Heartbeat{
-		Activity: activityOf(rank.Activity, rank.Detail), Process: processWord(rank.State), Exit: rank.Exit,
+		Activity: activityOf(rank.Activity, rank), Process: processWord(rank.State), Exit: rank.Exit,
 		CPUPercent: rank.CPU, MemoryMiB: rank.RSSMiB, ReadKiBPerS: rank.ReadKiB, WriteKiBPerS: rank.WriteKiB,
 		SecondsSinceOutput: rank.SinceOutput.Seconds(),
 	}
@@ -17,8 +17,8 @@ func heartbeatOf(rank *wire.Rank) api.Heartbeat {
 	return beat
 }
 
-func activityOf(a wire.Activity, detail *wire.Detail) api.Activity {
-	return api.Activity{Call: a.Call, Polling: a.Polling, Communicator: detail.CommName(a.Comm), Position: a.Position, Site: a.Site, Seconds: a.For.Seconds()}
+func activityOf(a wire.Activity, rank *wire.Rank) api.Activity {
+	return api.Activity{Call: a.Call, Polling: a.Polling, Communicator: rank.CommName(a.Comm), Position: a.Position, Site: a.Site, Seconds: a.For.Seconds()}
 }
 
 func processWord(state wire.ProcState) string {
@@ -32,10 +32,11 @@ func processWord(state wire.ProcState) string {
 	return words[state]
 }
 
-func membershipsOf(detail *wire.Detail) []api.Membership {
+func membershipsOf(rank *wire.Rank) []api.Membership {
+	detail := rank.Detail
 	memberships := make([]api.Membership, len(detail.Comms))
 	for i, comm := range detail.Comms {
-		memberships[i] = api.Membership{Name: detail.CommName(comm.ID), Size: comm.Size, Rank: comm.Rank, Position: comm.Position}
+		memberships[i] = api.Membership{Name: rank.CommName(comm.ID), Size: comm.Size, Rank: comm.Rank, Position: comm.Position}
 		for _, step := range comm.Recent {
 			memberships[i].Recent = append(memberships[i].Recent, step.Call)
 		}
@@ -43,11 +44,12 @@ func membershipsOf(detail *wire.Detail) []api.Membership {
 	return memberships
 }
 
-func threadsOf(detail *wire.Detail) []api.Thread {
+func threadsOf(rank *wire.Rank) []api.Thread {
+	detail := rank.Detail
 	threads := make([]api.Thread, len(detail.Threads))
 	for i, t := range detail.Threads {
 		threads[i] = api.Thread{
-			TID: t.TID, Activity: activityOf(t.Activity, detail), State: processWord(t.State), Syscall: t.Syscall, Target: t.Target, Wchan: t.Wchan,
+			TID: t.TID, Activity: activityOf(t.Activity, rank), State: processWord(t.State), Syscall: t.Syscall, Target: t.Target, Wchan: t.Wchan,
 		}
 	}
 	return threads

@@ -123,7 +123,7 @@ func getRank(ctx context.Context, sel *read.Selection, in getRankInput) (api.Ran
 	err = addProcesses(ctx, sel, ranks)
 	detail := api.RankDetail{Seen: seen(sel, view), Rank: ranks[0]}
 	if beat.rank != nil && beat.rank.Detail != nil {
-		detail.Communicators, detail.Threads = membershipsOf(beat.rank.Detail), threadsOf(beat.rank.Detail)
+		detail.Communicators, detail.Threads = membershipsOf(beat.rank), threadsOf(beat.rank)
 	}
 	return detail, err
 }

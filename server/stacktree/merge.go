@@ -16,6 +16,7 @@ const (
 	maxChildren  = 48
 	maxBranches  = 20000
 	maxUnflushed = 256
+	maxNotes     = 4
 )
 
 // Labels of branches that stand for no one frame.
@@ -57,7 +58,7 @@ func Merge(size int, nodes []Node, takenAt time.Time) *Tree {
 		tree.Size = max(size, int(entries[len(entries)-1].rank)+1)
 	}
 
-	var main, others builder
+	var main, others, children builder
 	for _, e := range entries {
 		if e.main() == nil {
 			continue
@@ -65,7 +66,14 @@ func Merge(size int, nodes []Node, takenAt time.Time) *Tree {
 		tree.Ranks.Add(e.rank)
 		main.add(e.rank, e.main())
 		for i := 1; i < len(e.stack.Threads); i++ {
-			others.add(e.rank, &e.stack.Threads[i])
+			if thread := &e.stack.Threads[i]; thread.Child != "" {
+				children.add(e.rank, thread)
+			} else {
+				others.add(e.rank, thread)
+			}
+		}
+		if note := e.stack.Note; note != "" && len(tree.Notes) < maxNotes && !slices.Contains(tree.Notes, note) {
+			tree.Notes = append(tree.Notes, note)
 		}
 	}
 	tree.Missing = absences(entries, tree.Size)
@@ -79,6 +87,7 @@ func Merge(size int, nodes []Node, takenAt time.Time) *Tree {
 	}
 	tree.Branches = arrange(main.root.Children, remarkable)
 	tree.OtherThreads = arrange(others.root.Children, rankset.Set{})
+	tree.Children = arrange(children.root.Children, rankset.Set{})
 	return tree
 }
 
@@ -123,6 +132,10 @@ func (b *builder) add(rank int32, thread *wire.ThreadStack) {
 			at.Stopped.Add(rank)
 		}
 	}
+	if thread.Child != "" {
+		step(&wire.StackFrame{Site: wire.Site{Function: "(" + thread.Child + ")"}})
+	}
+	innermostPython := slices.IndexFunc(thread.Frames, func(f wire.StackFrame) bool { return f.Language == wire.Python })
 	if thread.Partial {
 		step(&wire.StackFrame{Site: wire.Site{Function: unknownOuter}})
 	}
@@ -134,6 +147,9 @@ func (b *builder) add(rank int32, thread *wire.ThreadStack) {
 		// Below the probe's wrapper is the library's function of the same name.
 		if at.Call == "" || strings.TrimPrefix(thread.Frames[i].Function, "P") != at.Call {
 			step(&thread.Frames[i])
+		}
+		if thread.GIL && i == innermostPython {
+			at.GIL.Add(rank)
 		}
 	}
 }

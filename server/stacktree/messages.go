@@ -77,7 +77,7 @@ func pendingOps(detail *wire.Detail) []wire.Op {
 
 func message(e entry, op wire.Op, worldRanks map[commRank]int32) Message {
 	m := Message{Rank: e.rank, Call: op.Call, Send: op.Kind == wire.Send, Peer: op.Peer, Tag: op.Tag, Bytes: op.Bytes}
-	m.Comm = e.beat.Detail.CommName(op.Comm)
+	m.Comm = e.beat.CommName(op.Comm)
 	if op.Comm == wire.World {
 		return m
 	}

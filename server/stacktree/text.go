@@ -2,6 +2,7 @@ package stacktree
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -22,10 +23,19 @@ func (t *Tree) Text(full bool) string {
 	}
 	p.line("")
 	p.branches(t.Branches, "")
-	if full && len(t.OtherThreads) > 0 {
+	if len(t.Children) > 0 {
+		p.line("")
+		p.line("Their child processes:")
+		p.branches(t.Children, "")
+	}
+	if others := t.OtherThreads; len(others) > 0 && (full || HoldsGIL(others)) {
 		p.line("")
 		p.line("Other threads:")
-		p.branches(t.OtherThreads, "")
+		p.branches(slices.DeleteFunc(slices.Clone(others), func(b *Branch) bool { return !full && !HoldsGIL([]*Branch{b}) }), "")
+	}
+	for _, note := range t.Notes {
+		p.line("")
+		p.line("%s", note)
 	}
 	p.absences(t.Missing)
 	p.unflushed(t.Unflushed)
@@ -76,7 +86,7 @@ func heading(b *Branch) string {
 
 func (p *printer) chain(b *Branch, indent string) {
 	for {
-		p.line("%s%s", indent, b.Label())
+		p.line("%s%s", indent, strings.TrimSpace(b.Label()+"  "+b.GILNote()))
 		if b.Folded && !p.full {
 			return
 		}

@@ -5,6 +5,7 @@ package stacktree
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rankwatch/rankwatch/internal/rankset"
@@ -21,6 +22,10 @@ type Tree struct {
 	// Branches hold one thread of each rank: the one in MPI, or the main one.
 	Branches     []*Branch `json:"branches,omitempty"`
 	OtherThreads []*Branch `json:"other_threads,omitempty"`
+	// Children hold the processes below the ranks that are in no call. Each starts with what it is to them.
+	Children []*Branch `json:"children,omitempty"`
+	// Notes say what some stacks lack.
+	Notes []string `json:"notes,omitempty"`
 
 	Differences []Difference `json:"differences,omitempty"`
 	Unflushed   []Unflushed  `json:"unflushed,omitempty"`
@@ -33,6 +38,8 @@ type Branch struct {
 	Ranks rankset.Set `json:"ranks"`
 	// Stopped are the ranks among them that a signal or a debugger has stopped.
 	Stopped rankset.Set `json:"stopped,omitzero"`
+	// GIL are those whose thread holds Python's lock, on its innermost frame of Python.
+	GIL rankset.Set `json:"gil,omitzero"`
 	// Folded says that the children are MPI's inner frames, with nothing
 	// remarkable in them, and are best hidden at first.
 	Folded bool `json:"folded,omitempty"`
@@ -49,6 +56,22 @@ func (b *Branch) Label() string {
 		return fmt.Sprintf("%s at %s:%d", b.Function, b.File, b.Line)
 	}
 	return b.Function
+}
+
+// GILNote is "(holds the GIL)", with the ranks if they are not all of the branch's, or empty.
+func (b *Branch) GILNote() string {
+	switch {
+	case b.GIL.Empty():
+		return ""
+	case b.GIL.Equal(b.Ranks):
+		return "(holds the GIL)"
+	}
+	return "(holds the GIL in " + named(b.GIL) + ")"
+}
+
+// HoldsGIL reports whether a thread on any of the branches does.
+func HoldsGIL(branches []*Branch) bool {
+	return slices.ContainsFunc(branches, func(b *Branch) bool { return !b.GIL.Empty() || HoldsGIL(b.Children) })
 }
 
 // Absence says why some ranks have no stack.
@@ -69,7 +92,7 @@ type Difference struct {
 	Samples int    `json:"samples"`
 }
 
-// Unflushed is text that ranks have printed and that C's stdio still holds.
+// Unflushed is text that ranks have printed and that C's stdio or Python still holds.
 type Unflushed struct {
 	Ranks  rankset.Set `json:"ranks"`
 	Stream string      `json:"stream" enum:"stdout,stderr"`

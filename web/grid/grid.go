@@ -30,7 +30,7 @@ func Modes() []Mode { return []Mode{ByState, ByCall, ByLag, ByOutput, ByCPU, ByM
 // Label names the mode for a person.
 func (m Mode) Label() string {
 	return map[Mode]string{
-		ByState: "State", ByCall: "MPI call", ByLag: "Lag behind the leader", ByOutput: "Time since output", ByCPU: "CPU", ByMemory: "Memory",
+		ByState: "State", ByCall: "Call", ByLag: "Lag behind the leader", ByOutput: "Time since output", ByCPU: "CPU", ByMemory: "Memory",
 	}[m]
 }
 

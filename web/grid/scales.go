@@ -79,7 +79,7 @@ func callScale(samples []*wire.Rank) scale {
 	}
 	keys = append(keys,
 		Key{Code: other, Label: "other calls", Class: "cat-other", Mark: "+"},
-		Key{Code: outside, Label: "outside MPI", Class: "cat-none", Mark: "·"})
+		Key{Code: outside, Label: "in no call", Class: "cat-none", Mark: "·"})
 	return scale{keys, func(r *wire.Rank) uint8 {
 		switch i := slices.Index(calls, r.Call); {
 		case i >= 0:

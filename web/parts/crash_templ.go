@@ -13,8 +13,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/internal/units"
@@ -157,7 +155,7 @@ func CrashFacts(c *api.PostMortem) (facts [][2]string) {
 		facts = append(facts, [2]string{"When", Moment(*c.At)})
 	}
 	facts = append(facts, [2]string{"Where", c.Site.String()})
-	label := "Last MPI call"
+	label := "Last call"
 	if c.InLastCall {
 		label = "Inside"
 	}
@@ -171,7 +169,7 @@ func mebibytes(n uint32) string {
 	if n == 0 {
 		return ""
 	}
-	return humanize.IBytes(uint64(n) << 20)
+	return units.Mebibytes(n)
 }
 
 // curve has the points of a rank's memory, and the height of its limit, in a square of 100.

@@ -3,7 +3,9 @@ package parts
 import (
 	"strings"
 
+	"github.com/rankwatch/rankwatch/internal/backtrace"
 	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
@@ -32,6 +34,11 @@ func odd(branch *stacktree.Branch, siblings []*stacktree.Branch) bool {
 
 func isMPICall(function string) bool {
 	return strings.HasPrefix(strings.TrimPrefix(strings.ToUpper(function), "P"), "MPI_")
+}
+
+// isLibrary tells the Python frames that are shown fainter than the program's own.
+func isLibrary(frame wire.StackFrame) bool {
+	return frame.Language == wire.Python && frame.Call == "" && backtrace.IsLibrary(frame.File)
 }
 
 // withNoMessages returns the ranks that are known to have nothing pending.

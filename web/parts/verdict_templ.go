@@ -314,7 +314,7 @@ func keyFacts(v api.Verdict, wastedCoreHours float64, link RankLink) templ.Compo
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if v.Crash != nil && !v.Crash.OrderKnown && !v.Crash.Victims.Empty() {
+		if v.Crash != nil && !v.Crash.OrderKnown && !(v.Crash.Victims.Empty() && v.Crash.Unseen.Empty()) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 28, "<dt>Candidates</dt>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

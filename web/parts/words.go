@@ -86,7 +86,7 @@ func Headline(health api.Health, kind api.Kind) string {
 		api.CollectiveMismatch: "Mismatched collectives",
 		api.Deadlock:           "Deadlock",
 		api.StuckInCollective:  "Stuck inside a collective",
-		api.StuckInInit:        "Stuck in MPI_Init",
+		api.StuckInInit:        "Stuck at start-up",
 		api.StuckInFinalize:    "Stuck in MPI_Finalize",
 		api.Livelock:           "Busy, but the steps have stopped",
 		api.StuckInLauncher:    "The ranks have ended, and the launcher has not",

@@ -163,7 +163,7 @@ func (d *document) output(r Report) {
 
 func (d *document) software(nodes []api.LaunchNode) {
 	if len(nodes) > 0 {
-		d.line("\n## MPI versions and settings")
+		d.line("\n## Versions and settings")
 	}
 	for _, setup := range head(parts.Setups(nodes)) {
 		d.line("\nOn %s: %s, seen through %s.", parts.Names(setup.Nodes, 24), setup.Library, setup.Watched)

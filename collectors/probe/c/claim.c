@@ -1,7 +1,7 @@
 // Which process is the rank. Its children inherit its variables, and launchers'
 // daemons have some of them too. So the first process with a rank variable claims
-// the rank, launchers never do, a descendant that calls MPI_Init takes the claim
-// over, and other descendants touch nothing.
+// the rank, launchers never do, a descendant that calls MPI_Init or
+// init_process_group takes the claim over, and other descendants touch nothing.
 //
 // RANKWATCH_CLAIM tells descendants. It is "IDENTITY:FORWARDER:PAGE" below a rank
 // and "IDENTITY" below a launcher, where IDENTITY is a hash of the rank variables.
@@ -16,19 +16,39 @@ static bool in_slurm_step(char **env)
 	return *step >= '0' && *step <= '9' && parse_number(step) < 0xfffffff0;
 }
 
+bool is_under_torchrun(char **env)
+{
+	return *variable(env, "TORCHELASTIC_RUN_ID") && *variable(env, "RANK");
+}
+
 // given_rank is "" for a process that has none.
 static const char *given_rank(char **env)
 {
+	if (is_under_torchrun(env))
+		return variable(env, "RANK");
 	FOR_EACH(name, RANK_VARIABLES)
 		if (*variable(env, name))
 			return variable(env, name);
 	return in_slurm_step(env) ? variable(env, "SLURM_PROCID") : "";
 }
 
+// given_size is 0 if no launcher has said.
+uint64_t given_size(char **env)
+{
+	if (is_under_torchrun(env))
+		return parse_number(variable(env, "WORLD_SIZE"));
+	FOR_EACH(name, SIZE_VARIABLES)
+		if (*variable(env, name))
+			return parse_number(variable(env, name));
+	return in_slurm_step(env) ? parse_number(variable(env, *variable(env, "SLURM_HET_SIZE") ? "SLURM_NTASKS" : "SLURM_STEP_NUM_TASKS")) : 0;
+}
+
 static uint64_t identity_of(char **env)
 {
 	uint64_t hash = 0;
 	FOR_EACH(name, RANK_VARIABLES LAUNCH_VARIABLES)
+		hash = mix_string(hash, variable(env, name));
+	FOR_EACH(name, is_under_torchrun(env) ? TORCH_VARIABLES : "")
 		hash = mix_string(hash, variable(env, name));
 	return hash;
 }
@@ -70,6 +90,15 @@ static void let_go(struct claim *claim)
 	claim->page = NULL;
 }
 
+// disown is for the page of a process that has turned out to start ranks.
+static void disown(struct claim *claim)
+{
+	if (claim->page && !has_begun_mpi(claim->page)) {
+		claim->page->header.disowned = DISOWNED_DAEMON;
+		touch(claim->path.chars);
+	}
+}
+
 static bool open_page_of(struct claim *claim, struct process maker)
 {
 	claim->path = page_path(&claim->folder, maker);
@@ -101,6 +130,8 @@ static enum relation relate(struct claim *claim)
 		// MPI_Init may have changed the rank variables since the claim.
 		if (header->identity == identity || has_begun_mpi(claim->page))
 			return DESCENDANT;
+		if (is_under_torchrun(claim->env))
+			disown(claim);
 		let_go(claim);
 	}
 	return *mark && parse_number(mark) == identity ? DESCENDANT : UNRELATED;
@@ -148,14 +179,27 @@ static bool withdraw_if_crowded(struct claim *claim)
 	return true;
 }
 
-static void claim_anew(struct claim *claim, uint32_t phase)
+static void join_world(struct page *page, const struct world *world)
+{
+	page->header.rank = world->rank;
+	page->header.size = world->size;
+	STORE(page->torch.world, world->meeting | 1);
+}
+
+// claim_anew takes a world for a rank that PyTorch has numbered, and no launcher.
+static void claim_anew(struct claim *claim, uint32_t phase, const struct world *world)
 {
 	if (!has_room(claim, false))
 		return;
 	int fd = create_page(claim, identity_of(claim->env));
 	if (fd >= 0) {
+		bool for_torch = world || is_under_torchrun(claim->env);
 		claim->page->header.phase = phase;
-		start_forwarder(claim, fd);
+		if (world)
+			join_world(claim->page, world);
+		if (for_torch)
+			claim->page->fate.launcher = identify(sys(getppid));
+		start_forwarder(claim, fd, for_torch);
 		sys(close, fd);
 	}
 	// Also with no page, or each descendant would try again and one might pass for the rank.
@@ -176,11 +220,8 @@ static void name_launch(struct claim *claim)
 static void become_launcher(struct claim *claim, const char *program)
 {
 	// The script that claimed a rank may turn out to be a launcher's.
-	bool disowns = relate(claim) == SAME_PROCESS || is_named(program, DAEMONS);
-	if (disowns && claim->page && !has_begun_mpi(claim->page)) {
-		claim->page->header.disowned = DISOWNED_DAEMON;
-		touch(claim->path.chars);
-	}
+	if (relate(claim) == SAME_PROCESS || is_named(program, DAEMONS))
+		disown(claim);
 	let_go(claim);
 	struct launcher *self = &claim->launcher;
 	*self = (struct launcher){.pid = sys(getpid), .started = now_ms(), .is_mpirun = is_named(program, MPIRUNS)};
@@ -193,6 +234,17 @@ static void become_launcher(struct claim *claim, const char *program)
 	// Its ranks may not load the probe; the collector then finds them in /proc.
 	if (is_named(program, MPIRUNS DAEMONS) && has_room(claim, true))
 		start_collector_once(claim);
+	tell_descendants(claim);
+}
+
+// torchrun passes on none of its ranks' output, which goes where its own does.
+static void become_torch_agent(struct claim *claim)
+{
+	relate(claim);
+	disown(claim);
+	let_go(claim);
+	if (!*given_rank(claim->env))
+		tell_fates(claim, false);
 	tell_descendants(claim);
 }
 
@@ -212,7 +264,7 @@ static void join_rank(struct claim *claim)
 		// The rank has been claimed outside the container, where we cannot reach.
 		switch_off(claim);
 	} else if (relation == UNRELATED && *given_rank(claim->env)) {
-		claim_anew(claim, PHASE_BEFORE_INIT);
+		claim_anew(claim, PHASE_BEFORE_INIT, NULL);
 	} else if (relation == SAME_PROCESS && !withdraw_if_crowded(claim)) {
 		if (claim->page->header.phase == PHASE_UNSEEN)
 			claim->page->header.phase = PHASE_BEFORE_INIT;
@@ -224,14 +276,18 @@ static void join_rank(struct claim *claim)
 
 // claim_at_start runs before the main of every process in the job. It reports
 // whether the probe stays on.
-bool claim_at_start(struct claim *claim, const char *program)
+bool claim_at_start(struct claim *claim, const char *program, char **argv)
 {
+	claim->is_python = is_python(program);
 	if (is_named(program, MPIRUNS DAEMONS OTHER_LAUNCHERS))
 		become_launcher(claim, program);
+	else if (is_torch_agent(argv))
+		become_torch_agent(claim);
 	else if (!is_named(program, "rankwatch\0") && (*given_rank(claim->env) || *variable(claim->env, "RANKWATCH_CLAIM")))
 		join_rank(claim);
 	else
 		tell_fates(claim, false); // for a launcher that we do not know
+	taps_writes = claim->page && is_under_torchrun(claim->env);
 	return claim->folder.size > 0;
 }
 
@@ -240,7 +296,7 @@ void claim_for_exec(struct claim *claim)
 {
 	enum relation relation = relate(claim);
 	if (relation == UNRELATED)
-		claim_anew(claim, PHASE_UNSEEN);
+		claim_anew(claim, PHASE_UNSEEN, NULL);
 	if (relation == SAME_PROCESS)
 		claim->page->header.phase = PHASE_UNSEEN;
 }
@@ -252,6 +308,7 @@ static void forget_mpi(struct page *page)
 	header->threads_used = header->comms_used = header->requests_used = header->traffic_used = 0;
 	header->unrecognised = header->multiple = header->cuts = 0;
 	memset(header->library_threads, 0, sizeof header->library_threads);
+	page->torch = (struct torch){.run = page->torch.run};
 }
 
 static bool take_over(struct claim *claim)
@@ -274,8 +331,7 @@ static bool take_over(struct claim *claim)
 	return true;
 }
 
-// claim_for_mpi makes this process the holder of a page, as it enters MPI_Init.
-bool claim_for_mpi(struct claim *claim)
+static bool may_claim(struct claim *claim)
 {
 	// Outside its namespace, this process's pid is another's.
 	if (claim->page && claim->page->annex.pid_space != pid_space()) {
@@ -283,15 +339,49 @@ bool claim_for_mpi(struct claim *claim)
 		let_go(claim);
 		return false;
 	}
-	if (claim->page && !claim->page->header.disowned && withdraw_if_crowded(claim))
+	return !claim->page || claim->page->header.disowned || !withdraw_if_crowded(claim);
+}
+
+// claim_for_mpi makes this process the holder of a page, as it enters MPI_Init.
+bool claim_for_mpi(struct claim *claim)
+{
+	if (!may_claim(claim))
 		return false;
 	if (take_over(claim))
 		return true;
 	let_go(claim);
 	if (!*given_rank(claim->env))
 		tell_fates(claim, true);
-	claim_anew(claim, PHASE_BEFORE_INIT);
+	claim_anew(claim, PHASE_BEFORE_INIT, NULL);
 	return claim->page;
+}
+
+// claim_for_torch is the same for init_process_group. A world need not be the launcher's
+// ranks: each of those may start several of its own, and may be one of them itself.
+bool claim_for_torch(struct claim *claim, const struct world *world)
+{
+	if (!may_claim(claim))
+		return false;
+	struct page *page = claim->page;
+	uint64_t given = given_size(claim->env);
+	if (page && world->size == 1 && given != 1) {
+		page->torch.alone = 1;
+		return false;
+	}
+	bool holds = page && is_self(page->header.holder);
+	bool fits = (given == (uint64_t)world->size || !given) && *given_rank(claim->env);
+	bool spawned = !holds && is_python(link_at(proc_path(sys(getppid), "exe").chars).chars);
+	if ((holds || (fits && !spawned)) && take_over(claim)) {
+		if (!fits)
+			join_world(page, world);
+	} else {
+		disown(claim);
+		let_go(claim);
+		if (!*given_rank(claim->env))
+			tell_fates(claim, false);
+		claim_anew(claim, PHASE_BEFORE_INIT, world);
+	}
+	return taps_writes = claim->page;
 }
 
 // linger gives the collector time to deliver the end, before the scheduler kills
@@ -338,6 +428,9 @@ void end_claim(struct claim *claim, int status)
 	drain(claim->page, 0);
 	if (claimer)
 		end_reading_back(claim->page);
+	// PyTorch has no call that a rank must make at its end.
+	if (holder && claim->page->torch.joined && !(status & 0xff) && header->phase != PHASE_UNSEEN)
+		header->phase = PHASE_FINALIZED;
 	if (holder && ((status & 0xff) || is_in_mpi(claim->page)))
 		note_own_end(claim, at, CAUSE_EXIT, 0, 0);
 	if (holder) {

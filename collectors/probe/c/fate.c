@@ -108,10 +108,19 @@ static bool lives_on(long pid)
 	return status.state && !status.exiting;
 }
 
+// A rank of PyTorch's closes its groups well before it exits, and the others may fail of that, and exit, first.
 static void mark_doomed(struct page *page, int64_t at)
 {
+	if (page->torch.closed && !page->torch.failed)
+		return;
 	if (is_self(page->fate.launcher) && !LOAD(page->fate.at) && !LOAD(page->header.exit) && lives_on(page->header.holder.pid))
 		STORE(page->fate.doomed_at, at);
+}
+
+// A Python program may start ranks, which are then its children.
+static bool may_be_rank(const struct claim *claim, long pid)
+{
+	return lives_on(pid) && (claim->launcher.pid || status_of(pid).parent == sys(getpid));
 }
 
 // notice_kill runs in a launcher. By their signals alone, the ranks that it ends could not
@@ -119,7 +128,7 @@ static void mark_doomed(struct page *page, int64_t at)
 void notice_kill(const struct claim *claim, long target, int signal)
 {
 	static int64_t next_sweep;
-	if ((signal != SIGKILL && signal != SIGTERM && signal != SIGINT) || now_ms() < next_sweep || !lives_on(target < 0 ? -target : target))
+	if ((signal != SIGKILL && signal != SIGTERM && signal != SIGINT) || now_ms() < next_sweep || !may_be_rank(claim, target < 0 ? -target : target))
 		return;
 	visit_neighbours(claim, mark_doomed, now_ns());
 	next_sweep = now_ms() + SWEEP_EVERY_MS;

@@ -50,7 +50,7 @@ static void read_back(struct relay *relay, int stream, uint64_t size)
 		long got = sys(pread64, FD_SOURCES + stream, bytes, size - *offset < PIECE ? size - *offset : PIECE, *offset);
 		if (got <= 0)
 			return;
-		ring_append(relay->page, stream, bytes, got);
+		ring_append(relay->page, FD_PAGE, stream, bytes, got);
 		*offset += got;
 	}
 }
@@ -61,6 +61,8 @@ bool follow_files(struct follower *follower, struct relay *relay, bool last)
 	struct page *page = relay->page;
 	for (int stream = 0; stream < STREAMS; stream++) {
 		struct stat file;
+		if (last && is_tapped(page, stream))
+			STORE(page->header.rings[stream].state, RING_CLOSED);
 		if (!is_read_back(page, stream))
 			continue;
 		bool sized = sys(fstat, FD_SOURCES + stream, &file) == 0, shared = is_shared(follower, stream);

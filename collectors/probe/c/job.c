@@ -17,6 +17,27 @@ bool is_named(const char *program, const char *names)
 	return false;
 }
 
+bool is_python(const char *program)
+{
+	return is_named(program, "python\0python3\0");
+}
+
+// is_torch_agent is as IsTorchAgent in Go. An agent that goes by another name is found out by its first rank.
+bool is_torch_agent(char **argv)
+{
+	if (!argv || !is_python(argv[0]))
+		return false;
+	for (argv++; *argv && **argv == '-';)
+		argv++;
+	const char *script = *argv ? *argv : "";
+	for (const char *rest; (rest = after_text(script, "/"));)
+		script = rest;
+	FOR_EACH(name, TORCH_AGENTS)
+		if (equal(script, name))
+			return true;
+	return false;
+}
+
 // Slurm's TaskProlog and TaskEpilog run with the task's variables. The prolog's
 // mark leaks into the task, but the prolog alone descends from a task that has
 // yet to exec.

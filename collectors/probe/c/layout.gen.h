@@ -57,6 +57,10 @@ enum {
 	ROUTE_UNREAD_FILE = 4,
 	ROUTE_DEVICE = 5,
 	ROUTE_TERMINAL = 6,
+	ROUTE_TAPPED = 7,
+	TRACEBACK_OFFSET = 360448,
+	BACKEND_GLOO = 1,
+	BACKEND_NCCL = 2,
 	UNSEEN_CONTAINER = 1,
 	UNSEEN_LIBC = 2,
 	ESCAPE_ERRORS = 1,
@@ -225,6 +229,20 @@ struct fate {
 };
 _Static_assert(sizeof(struct fate) == 80, "as in Go");
 
+struct torch {
+	uint64_t world;
+	uint64_t run;
+	uint32_t traceback_size;
+	char joined;
+	char backends;
+	char alone;
+	char unseen;
+	char failed;
+	char closed;
+	char version[30];
+};
+_Static_assert(sizeof(struct torch) == 56, "as in Go");
+
 struct page {
 	struct header header;
 	struct thread threads[64];
@@ -235,8 +253,9 @@ struct page {
 	uint32_t failures[256];
 	struct tags tags[2048];
 	struct fate fate;
+	struct torch torch;
 };
-_Static_assert(sizeof(struct page) == 260224, "as in Go");
+_Static_assert(sizeof(struct page) == 260280, "as in Go");
 
 struct mark {
 	uint64_t site;

@@ -19,6 +19,7 @@
 extern char **environ WEAK;
 int on_exit(void (*handler)(int, void *), void *argument) WEAK;
 int __cxa_atexit(void (*handler)(void *), void *argument, void *object) WEAK;
+int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *object) WEAK;
 int fcloseall(void) WEAK;
 int fflush(void *stream) WEAK;
 const char *gnu_get_libc_version(void) WEAK;

@@ -45,6 +45,7 @@ struct claim {
 	struct text binary; // that collects
 	bool lingers;
 	bool carried; // into a container
+	bool is_python;
 	struct launcher {
 		long pid; // 0 unless this process, or the one that forked it, is a launcher
 		int64_t started;
@@ -66,14 +67,25 @@ void touch(const char *path);
 // job.c
 
 bool is_named(const char *program, const char *names);
+bool is_python(const char *program);
+bool is_torch_agent(char **argv);
 bool configure(struct claim *claim, const char *library);
 void pass_on(struct claim *claim, char **first_env, const char *library, char **argv);
 
 // claim.c
 
-bool claim_at_start(struct claim *claim, const char *program);
+// The ranks that meet in PyTorch's init_process_group.
+struct world {
+	uint64_t meeting; // a hash of where
+	int rank, size;
+};
+
+bool is_under_torchrun(char **env);
+uint64_t given_size(char **env);
+bool claim_at_start(struct claim *claim, const char *program, char **argv);
 void claim_for_exec(struct claim *claim);
 bool claim_for_mpi(struct claim *claim);
+bool claim_for_torch(struct claim *claim, const struct world *world);
 void mark_unseen(struct claim *claim, uint32_t why);
 void end_claim(struct claim *claim, int status);
 
@@ -117,16 +129,27 @@ INLINE bool is_read_back(const struct page *page, int stream)
 	return page->annex.routes[stream] == ROUTE_FILE && LOAD(page->header.rings[stream].state) == RING_OPEN;
 }
 
+INLINE bool is_tapped(const struct page *page, int stream)
+{
+	return page->annex.routes[stream] == ROUTE_TAPPED && LOAD(page->header.rings[stream].state) == RING_OPEN;
+}
+
 INLINE bool has_relayed(const struct page *page)
 {
 	return is_relayed(page, 0) || is_relayed(page, 1);
 }
 
-void start_forwarder(struct claim *claim, int page_fd);
+uint64_t file_id(int fd);
+void start_forwarder(struct claim *claim, int page_fd, bool for_torch);
 void restore_streams(struct page *page);
 void poke(struct process process);
 bool drain(struct page *page, int64_t until);
 void drain_neighbours(const struct claim *claim);
+
+// tap.c
+
+extern bool taps_writes;
+void tap(const struct claim *claim, int fd, const char *data, size_t size);
 
 // abort.c
 
@@ -158,7 +181,7 @@ enum { TRIM_UNIT = 64 << 10 }; // a whole number of pages everywhere
 long ring_place(int stream, uint64_t offset);
 size_t before_wrap(uint64_t offset, size_t size);
 void ring_skip(struct ring *ring, uint64_t size);
-size_t ring_append(struct page *page, int stream, const char *data, size_t size);
+size_t ring_append(struct page *page, int fd, int stream, const char *data, size_t size);
 void ring_trim(struct ring *ring, int stream, uint64_t *trimmed);
 
 // keeper.c
@@ -183,6 +206,6 @@ void start_collector_once(struct claim *claim);
 // The claim of this process, when the library was preloaded.
 extern struct claim own_claim;
 extern const char *own_library;
-bool claim_in_init(void);
+bool claim_in_init(const struct world *world);
 
 #pragma GCC visibility pop

@@ -80,6 +80,15 @@ static bool is_users_terminal(int fd)
 	return is_terminal(0) || sys(ioctl, fd, TIOCGSID, &session) == 0;
 }
 
+// A rank of PyTorch's shares its parent's file or terminal with the others.
+static bool is_for_tapping(const struct page *page, int fd)
+{
+	struct stat own, parents;
+	if (!page->annex.large || sys(fstat, fd, &own) < 0 || sys(newfstatat, AT_FDCWD, fd_path(sys(getppid), fd).chars, &parents, 0) < 0)
+		return false;
+	return own.st_dev == parents.st_dev && own.st_ino == parents.st_ino && (S_ISREG(own.st_mode) || is_terminal(fd));
+}
+
 // open_channel returns the stream's route. Only a pipe or a launcher's terminal
 // has a stand-in that the rank cannot tell from it.
 static uint32_t open_channel(struct channel *channel, int original)
@@ -107,7 +116,7 @@ static uint32_t open_channel(struct channel *channel, int original)
 }
 
 // file_id is 0 for a descriptor that is not open.
-static uint64_t file_id(int fd)
+uint64_t file_id(int fd)
 {
 	struct stat info;
 	return sys(fstat, fd, &info) < 0 ? 0 : mix(mix(0, info.st_dev), info.st_ino);
@@ -153,7 +162,7 @@ static void spawn(struct claim *claim, int page_fd, const struct channel *channe
 
 // start_forwarder also publishes the page. With no stream to record, the forwarder
 // still keeps a collector running and records how the rank ends.
-void start_forwarder(struct claim *claim, int page_fd)
+void start_forwarder(struct claim *claim, int page_fd, bool for_torch)
 {
 	struct page *page = claim->page;
 	struct channel channels[STREAMS] = {{-1, -1}, {-1, -1}};
@@ -161,9 +170,10 @@ void start_forwarder(struct claim *claim, int page_fd)
 	bool joined = file_id(1) && file_id(1) == file_id(2);
 	const char *output = variable(claim->env, "RANKWATCH_OUTPUT");
 	for (int i = 0; i < (joined ? 1 : STREAMS) && (!*output || equal(output, "on")); i++) {
-		page->annex.routes[i] = open_channel(&channels[i], 1 + i);
-		page->annex.channels[i] = file_id(channels[i].rank_end);
-		page->header.rings[i].state = channels[i].forwarder_end < 0 ? RING_OFF : RING_OPEN;
+		bool tapped = for_torch && is_for_tapping(page, 1 + i);
+		page->annex.routes[i] = tapped ? ROUTE_TAPPED : open_channel(&channels[i], 1 + i);
+		page->annex.channels[i] = file_id(tapped ? 1 + i : channels[i].rank_end);
+		page->header.rings[i].state = tapped || channels[i].forwarder_end >= 0 ? RING_OPEN : RING_OFF;
 	}
 	STORE(page->header.magic, MAGIC);
 	spawn(claim, page_fd, channels);

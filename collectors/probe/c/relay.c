@@ -79,7 +79,7 @@ static void record(struct relay *relay, int stream)
 	struct passage *passage = &relay->transit->passages[stream];
 	struct ring *ring = &relay->page->header.rings[stream];
 	if (ring->head >= passage->first && ring->head < passage->taken)
-		relay->written += ring_append(relay->page, stream, passage->bytes + (ring->head - passage->first), passage->taken - ring->head);
+		relay->written += ring_append(relay->page, FD_PAGE, stream, passage->bytes + (ring->head - passage->first), passage->taken - ring->head);
 }
 
 static void end_stream(struct relay *relay, int stream)

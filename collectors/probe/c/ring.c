@@ -37,8 +37,8 @@ static bool starts_archive(const char *data, size_t size)
 	return size >= HEADER && !data[MAGIC_AT - 1] && after_prefix(data + MAGIC_AT, "ustar");
 }
 
-// ring_append returns how much of the data it could keep.
-size_t ring_append(struct page *page, int stream, const char *data, size_t size)
+// ring_append takes the page's descriptor, and returns how much of the data it could keep.
+size_t ring_append(struct page *page, int fd, int stream, const char *data, size_t size)
 {
 	struct ring *ring = &page->header.rings[stream];
 	uint64_t start = ring->head, head = start, end = head + size;
@@ -47,7 +47,7 @@ size_t ring_append(struct page *page, int stream, const char *data, size_t size)
 	if (end > RING_SIZE)
 		raise_floor(ring, end - RING_SIZE);
 	while (head < end) {
-		long written = sys(pwrite64, FD_PAGE, data, before_wrap(head, end - head), ring_place(stream, head));
+		long written = sys(pwrite64, fd, data, before_wrap(head, end - head), ring_place(stream, head));
 		if (written <= 0) {
 			raise_floor(ring, end);
 			break;
@@ -60,7 +60,7 @@ size_t ring_append(struct page *page, int stream, const char *data, size_t size)
 }
 
 // ring_trim gives back the memory of what the collector no longer needs. Only
-// the process that appends may call it.
+// the process that appends may call it, or the forwarder for a rank that does.
 void ring_trim(struct ring *ring, int stream, uint64_t *trimmed)
 {
 	uint64_t head = ring->head, committed = LOAD(ring->committed);

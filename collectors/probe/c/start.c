@@ -58,19 +58,26 @@ EXPORT long write(int fd, const void *data, size_t size)
 {
 	if (unlikely(listens_for_abort))
 		notice_abort(fd, data, size);
-	return likely(next_write) ? next_write(fd, data, size) : with_errno(sys(write, fd, data, size));
+	if (unlikely(!next_write))
+		return with_errno(sys(write, fd, data, size));
+	if (likely(!taps_writes))
+		return next_write(fd, data, size);
+	long written = next_write(fd, data, size);
+	if (written > 0)
+		tap(&own_claim, fd, data, written);
+	return written;
 }
 
 EXPORT int kill(int pid, int signal)
 {
-	if (own_claim.launcher.pid)
+	if (own_claim.launcher.pid || own_claim.is_python)
 		notice_kill(&own_claim, pid, signal);
 	return next_kill ? next_kill(pid, signal) : with_errno(sys(kill, pid, signal));
 }
 
 EXPORT int killpg(int group, int signal)
 {
-	if (own_claim.launcher.pid)
+	if (own_claim.launcher.pid || own_claim.is_python)
 		notice_kill(&own_claim, group, signal);
 	return next_killpg ? next_killpg(group, signal) : with_errno(group < 0 ? -EINVAL : sys(kill, -group, signal));
 }
@@ -150,7 +157,7 @@ static void set_up(char **argv)
 			on_exit(at_exit, NULL);
 		else if (__cxa_atexit && fflush)
 			__cxa_atexit(at_plain_exit, NULL, NULL);
-		switched_on = claim_at_start(&own_claim, program);
+		switched_on = claim_at_start(&own_claim, program, argv);
 		if (own_claim.page && is_self(own_claim.page->header.holder))
 			own_claim.page->fate.links_mpi = look_up("PMPI_Comm_rank", true).address != NULL;
 		// Only glibc binds calls to the wrappers.
@@ -168,14 +175,14 @@ __attribute__((constructor)) static void on_load(int argc, char **argv)
 	set_up(gnu_get_libc_version && argc > 0 ? argv : NULL);
 }
 
-// claim_in_init reports whether this process has a page to record MPI in.
-bool claim_in_init(void)
+// claim_in_init reports whether this process has a page to record in. It takes NULL for MPI.
+bool claim_in_init(const struct world *world)
 {
 	set_up(NULL); // another library's constructor may call MPI_Init before ours has run
 	if (!switched_on || !environ)
 		return false;
 	own_claim.env = environ;
-	bool claimed = claim_for_mpi(&own_claim);
+	bool claimed = world ? claim_for_torch(&own_claim, world) : claim_for_mpi(&own_claim);
 	give_back_environment();
 	return claimed;
 }

@@ -1,4 +1,4 @@
-// System calls and strings without the C library. Everything outside mpi/ is
+// System calls and strings without the C library. Everything outside mpi/ and torch/ is
 // built on these alone, because it also runs where no loader has set the
 // library up: see start.c. That code must hold no pointer in static data.
 #pragma once

@@ -103,6 +103,7 @@ static void write_copy(int fd, const struct page *page)
 	fate.is_copy = 1;
 	for (size_t i = 0; i < COUNT(header.text_sizes); i++)
 		copy_part(fd, TEXT_OFFSET + i * MAX_TEXT, header.text_sizes[i]);
+	copy_part(fd, TRACEBACK_OFFSET, page->torch.traceback_size);
 	copy_part(fd, CODE_OFFSET, fate.code_size);
 	copy_part(fd, offsetof(struct page, threads), header.threads_used * sizeof(struct thread));
 	for (int stream = 0; stream < STREAMS; stream++) {
@@ -112,6 +113,7 @@ static void write_copy(int fd, const struct page *page)
 		for (uint64_t at = ring->floor, size; at < ring->head; at += size)
 			copy_part(fd, ring_place(stream, at), size = before_wrap(at, ring->head - at));
 	}
+	sys(pwrite64, fd, &page->torch, sizeof page->torch, offsetof(struct page, torch));
 	sys(pwrite64, fd, &annex, sizeof annex, offsetof(struct page, annex));
 	sys(pwrite64, fd, &fate, sizeof fate, offsetof(struct page, fate));
 	sys(pwrite64, fd, &header, sizeof header, 0);

@@ -2,7 +2,7 @@
 // The id is a hash of things that all of them know.
 #include "record.h"
 
-enum { SELF_SEED = 2, SPAWN_SEED = 3 };
+enum { SELF_SEED = 2, SPAWN_SEED = 3, WORLD_SEED = 4 };
 
 // Translating every rank of a group takes quadratic time in Open MPI 4.
 enum { SAMPLED_MEMBERS = 32 };
@@ -12,7 +12,7 @@ struct group {
 	uint64_t hash; // 0 if it cannot be told, as when a member is from another launch
 };
 
-static uint64_t to_id(uint64_t hash)
+uint64_t to_id(uint64_t hash)
 {
 	return hash > WORLD ? hash : hash + 2;
 }
@@ -63,7 +63,8 @@ static uint64_t describe(struct comm *comm, word handle, int samples)
 
 void add_world(int rank, int size)
 {
-	add_comm(key_of(abi.world), &(struct comm){.id = WORLD, .size = size, .rank = rank, .name = "MPI_COMM_WORLD"});
+	uint64_t id = torch_has_world ? to_id(mix(WORLD_SEED, size)) : WORLD;
+	add_comm(key_of(abi.world), &(struct comm){.id = id, .size = size, .rank = rank, .name = "MPI_COMM_WORLD"});
 }
 
 // add_self enters MPI_COMM_SELF at its first use, as few programs have one.

@@ -1,6 +1,8 @@
 // The start and end of MPI: Init, sessions and Finalize.
 #include "record.h"
 
+bool mpi_began, mpi_numbered, torch_began, torch_has_world;
+
 static bool has_world, uses_sessions;
 static word sessions[8]; // keys of some that are open
 
@@ -34,21 +36,20 @@ bool open_world_group(word *group)
 void start_recording(void)
 {
 	static int tried;
-	if (__atomic_exchange_n(&tried, 1, __ATOMIC_ACQ_REL) || !claim_in_init())
+	if (__atomic_exchange_n(&tried, 1, __ATOMIC_ACQ_REL) || (!torch_began && !claim_in_init(NULL)))
 		return;
 	listen_for_abort();
 	struct header *header = &own_claim.page->header;
-	if (!recognise_mpi(header->library, sizeof header->library)) {
-		header->unrecognised = 1;
+	header->unrecognised = !recognise_mpi(header->library, sizeof header->library);
+	if (header->unrecognised || !open_tables()) {
 		header->phase = PHASE_UNSEEN;
+		local.thread = NULL;
+		torch_began = false;
 		return;
 	}
-	if (!open_tables(own_claim.page)) {
-		header->phase = PHASE_UNSEEN;
-		return;
-	}
-	page = own_claim.page;
-	header->phase = PHASE_BEFORE_INIT;
+	if (!torch_began)
+		header->phase = PHASE_BEFORE_INIT;
+	mpi_began = true;
 	concurrent = true; // until MPI says otherwise
 	list_threads_before_init();
 	STORE(recording, true);
@@ -56,21 +57,27 @@ void start_recording(void)
 
 void begin_init(struct thread *thread, int call)
 {
+	thread->comm = 0;
 	begin(thread, call);
 	if (page->header.phase == PHASE_BEFORE_INIT)
 		page->header.phase = PHASE_INITIALIZING;
 }
 
-static void become_active(int rank, int size)
+// The runtime that starts first numbers the ranks.
+static void become_active(int rank, int size, bool multiple)
 {
 	struct header *header = &page->header;
-	if (header->phase == PHASE_INITIALIZING) {
+	if (header->phase == PHASE_INITIALIZING || torch_began) {
 		note_library_threads();
 		remember_code(&own_claim);
 	}
-	header->rank = rank;
-	header->size = size;
-	header->multiple = concurrent;
+	if (!torch_began) {
+		header->rank = rank;
+		header->size = size;
+		mpi_numbered = size > 1;
+	}
+	header->multiple = multiple;
+	concurrent = multiple || torch_began;
 	STORE(header->phase, PHASE_ACTIVE);
 }
 
@@ -80,12 +87,11 @@ void end_init(void)
 	mpi.Query_thread(&level);
 	mpi.Comm_rank(abi.world, &rank);
 	mpi.Comm_size(abi.world, &size);
-	concurrent = uses_sessions || level == abi.thread_multiple;
 	has_world = true;
 	add_world(rank, size);
 	add_parents();
 	post_sentinels();
-	become_active(rank, size);
+	become_active(rank, size, uses_sessions || level == abi.thread_multiple);
 }
 
 // A program that uses sessions has no MPI_COMM_WORLD, but the same ranks.
@@ -102,7 +108,7 @@ void end_session_init(word session)
 		mpi.Group_size(group, &size);
 		mpi.Group_free(&group);
 	}
-	become_active(rank, size);
+	become_active(rank, size, true);
 }
 
 void forget_session(word session)
@@ -111,20 +117,20 @@ void forget_session(word session)
 		replace_session(key_at(session), 0);
 }
 
-// With sessions MPI can go on after MPI_Finalize, so the rank stays active. Until
+// With sessions, or with PyTorch, the job can go on after MPI_Finalize, so the rank stays active. Until
 // the sentinels have been deleted, the program's callbacks may run.
 void begin_finalize(struct thread *thread, int call)
 {
 	thread->missed = stamp(thread) + (1 << 22); // what it will be once begun
 	begin(thread, call);
-	if (!uses_sessions)
+	if (!uses_sessions && !torch_began)
 		page->header.phase = PHASE_FINALIZING;
 }
 
 void end_finalize(void)
 {
 	has_world = false;
-	if (!uses_sessions)
+	if (!uses_sessions && !torch_began)
 		page->header.phase = PHASE_FINALIZED;
 }
 

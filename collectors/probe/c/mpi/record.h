@@ -65,7 +65,7 @@ struct tables {
 
 extern struct tables tables;
 void *allocate_sparse(size_t size);
-bool open_tables(struct page *mapped);
+bool open_tables(void);
 RARE bool has_memory(const void *table, uint32_t slot, size_t size);
 #define HAS_MEMORY(table, slot) has_memory(table, slot, sizeof *(table))
 
@@ -97,6 +97,7 @@ extern struct page *page;
 extern bool recording;
 extern bool concurrent; // threads may be in MPI at the same time
 
+struct thread *own_thread(void);
 RARE struct thread *enter_slowly(word frame, bool public);
 RARE void lock_slowly(void);
 RARE void cut(uint32_t what);
@@ -120,6 +121,9 @@ INLINE void unlock(void)
 }
 
 // life.c
+
+extern bool mpi_began, mpi_numbered; // the latter if it has more than one rank
+extern bool torch_began, torch_has_world;
 
 void start_recording(void);
 void begin_init(struct thread *thread, int call);
@@ -156,6 +160,7 @@ RARE int fail_collective(const struct thread *thread, int error);
 
 // comm_ids.c
 
+uint64_t to_id(uint64_t hash);
 void add_world(int rank, int size);
 bool add_self(word key);
 void add_duplicate(struct thread *thread, int call, word parent, word key, const char *name);
@@ -303,6 +308,14 @@ void cancel_request(word request);
 struct wait mark_requests(struct thread *thread, int count, word requests);
 bool finish_all(struct wait wait, word statuses, bool done);
 bool finish_some(struct wait wait, word requests, word statuses, int count, const int *indices);
+
+// These follow PyTorch's operations, of which several may have one key. All take the lock.
+enum { BUCKET = 128 }; // of DDP's gradients
+void track_work(const struct thread *thread, word key, int call, const struct op *op, int flags);
+bool move_work(word from, word to);
+bool await_work(const struct thread *thread, word key, struct request *copy);
+bool await_buckets(const struct thread *thread);
+bool end_work(word key, bool completed, int source, struct op *op);
 
 // statuses_for returns the statuses to pass to MPI, which is to fill in count of them.
 INLINE word statuses_for(struct wait wait, word statuses, int count, struct statuses *own)

@@ -1,5 +1,5 @@
-// Following each MPI_Request from the call that makes it to the one that
-// completes it.
+// Following each MPI_Request, and each Work of PyTorch's, from the call that makes
+// it to the one that completes it.
 #include "record.h"
 
 // The private half of a request's slot in the page.
@@ -46,6 +46,15 @@ static RARE struct link *new_link(void)
 	return &links[slot];
 }
 
+INLINE void enlist(struct link *link, word handle)
+{
+	struct link **bucket = &buckets[spread(handle, BUCKETS)];
+	link->handle = handle;
+	link->bucket = bucket;
+	link->next = *bucket;
+	*bucket = link;
+}
+
 INLINE struct link *take_link(word handle, int flags)
 {
 	struct link *link = first_free;
@@ -53,12 +62,8 @@ INLINE struct link *take_link(word handle, int flags)
 		first_free = link->next;
 	else if (!(link = new_link()))
 		return NULL;
-	struct link **bucket = &buckets[spread(handle, BUCKETS)];
-	link->handle = handle;
 	link->flags = flags;
-	link->bucket = bucket;
-	link->next = *bucket;
-	*bucket = link;
+	enlist(link, handle);
 	return link;
 }
 
@@ -109,9 +114,8 @@ INLINE void activate(struct request *request)
 	request->state = REQUEST_ACTIVE;
 }
 
-INLINE void follow(const struct thread *thread, word handle, int call, struct op op, int flags)
+INLINE struct link *follow_locked(const struct thread *thread, word handle, int call, struct op op, int flags)
 {
-	lock();
 	if ((flags & (SENDS | PERSISTENT)) == SENDS)
 		add_sent(&op, 1);
 	struct link *link = take_link(handle, flags);
@@ -133,6 +137,13 @@ INLINE void follow(const struct thread *thread, word handle, int call, struct op
 	} else {
 		cut(FULL_REQUESTS | CUT_PENDING | (flags & (RECEIVES | PERSISTENT) ? CUT_TRAFFIC : 0));
 	}
+	return link;
+}
+
+INLINE void follow(const struct thread *thread, word handle, int call, struct op op, int flags)
+{
+	lock();
+	follow_locked(thread, handle, call, op, flags);
 	unlock();
 }
 
@@ -325,4 +336,73 @@ bool finish_some(struct wait wait, word handles, word statuses, int count, const
 	}
 	unlock();
 	return count > 0;
+}
+
+// track_work counts a send at once, as for MPI. The thread waits for the operation until its next change.
+void track_work(const struct thread *thread, word key, int call, const struct op *op, int flags)
+{
+	lock();
+	struct link *link = follow_locked(thread, key, call, *op, flags);
+	if (likely(link))
+		link->request->waiter = stamp(thread);
+	unlock();
+}
+
+// move_work reports whether any had the first key.
+bool move_work(word from, word to)
+{
+	bool any = false;
+	lock();
+	for (struct link *link; from != to && (link = find(from, 0)); any = true) {
+		unlist(link);
+		enlist(link, to);
+	}
+	unlock();
+	return any;
+}
+
+bool await_work(const struct thread *thread, word key, struct request *copy)
+{
+	lock();
+	struct link *link = find(key, 0);
+	if (link) {
+		// As it will be once the thread has begun.
+		link->request->waiter = stamp(thread) + (1 << 22);
+		*copy = *link->request;
+	}
+	unlock();
+	return link;
+}
+
+bool await_buckets(const struct thread *thread)
+{
+	bool any = false;
+	lock();
+	for (uint32_t slot = 0; slot < page->header.requests_used; slot++) {
+		if ((links[slot].flags & BUCKET) && links[slot].request->state == REQUEST_ACTIVE) {
+			links[slot].request->waiter = stamp(thread) + (1 << 22);
+			any = true;
+		}
+	}
+	unlock();
+	return any;
+}
+
+// end_work takes the source for a receive from any. It reports whether there was an operation, and gives one.
+bool end_work(word key, bool completed, int source, struct op *op)
+{
+	bool any = false;
+	lock();
+	for (struct link *link; (link = find(key, 0)); any = true) {
+		uint32_t flags = link->flags;
+		*op = link->request->op;
+		drop(link);
+		IN_ORDER();
+		if ((flags & (SENDS | RECEIVES)) && !completed)
+			lose_track(0);
+		else if (flags & RECEIVES)
+			add_received_from(op->comm, op->peer == ANY ? source : op->peer, op->tag);
+	}
+	unlock();
+	return any;
 }

@@ -25,8 +25,12 @@ static struct large *map_large(struct page *mapped)
 	return (struct large *)(start + LARGE_OFFSET);
 }
 
-bool open_tables(struct page *mapped)
+// open_tables acts once, for MPI and PyTorch together.
+bool open_tables(void)
 {
+	if (page)
+		return true;
+	struct page *mapped = own_claim.page;
 	struct large *large = map_large(mapped);
 	if (large) {
 		tables = (struct tables){
@@ -44,7 +48,10 @@ bool open_tables(struct page *mapped)
 	if (mapped->annex.large)
 		mapped->annex.large = large ? LARGE_IN_USE : LARGE_FITS;
 	mapped->annex.exact_tags = 1;
-	return tables.marks && tables.posts && open_requests() && open_traffic();
+	if (!tables.marks || !tables.posts || !open_requests() || !open_traffic())
+		return false;
+	page = mapped;
+	return true;
 }
 
 // With no memory to be had, a store of ours would raise SIGBUS, where one by the kernel only fails.

@@ -58,6 +58,12 @@ static struct thread *take_slot(void)
 	return local.thread = thread;
 }
 
+// own_thread is NULL if there is no slot for it.
+struct thread *own_thread(void)
+{
+	return likely(local.thread) || has_no_slot ? local.thread : take_slot();
+}
+
 // Callbacks have called MPI from this many depths of other calls.
 enum { CALLBACK_DEPTHS = 3 };
 static __thread struct thread in_callbacks[CALLBACK_DEPTHS];
@@ -89,7 +95,7 @@ struct thread *enter_slowly(word frame, bool public)
 {
 	struct thread *thread = local.thread;
 	if (!thread)
-		return LOAD(recording) && !has_no_slot ? take_slot() : NULL;
+		return LOAD(recording) ? own_thread() : NULL;
 	if (frame < thread->frame) {
 		struct thread *inner = public || local.fortran_site ? enter_callback(thread, frame) : NULL;
 		if (!inner)

@@ -6421,6 +6421,7 @@ bool is_layered(int call)
 	case 226:
 	case 227:
 	case 234:
+	case 241:
 		return true;
 	}
 	return false;

@@ -43,6 +43,8 @@ func layoutHeader() string {
 		{"ROUTE_NONE", layout.RouteNone}, {"ROUTE_RELAYED", layout.RouteRelayed}, {"ROUTE_FILE", layout.RouteFile},
 		{"ROUTE_SHARED_FILE", layout.RouteSharedFile}, {"ROUTE_UNREAD_FILE", layout.RouteUnreadFile},
 		{"ROUTE_DEVICE", layout.RouteDevice}, {"ROUTE_TERMINAL", layout.RouteTerminal},
+		{"ROUTE_TAPPED", layout.RouteTapped}, {"TRACEBACK_OFFSET", layout.TracebackOffset},
+		{"BACKEND_GLOO", layout.BackendGloo}, {"BACKEND_NCCL", layout.BackendNCCL},
 		{"UNSEEN_CONTAINER", layout.UnseenContainer}, {"UNSEEN_LIBC", layout.UnseenLibc},
 		{"ESCAPE_ERRORS", layout.EscapeErrors}, {"ESCAPE_REVOKE", layout.EscapeRevoke}, {"ESCAPE_CALLBACK", layout.EscapeCallback},
 		{"SPARE_TASKS", layout.SpareTasks}, {"COLLECTOR_MIB", layout.CollectorMiB},

@@ -1,6 +1,6 @@
 // Command generate writes the probe's generated C into the folder that it is
-// given: the page's structs from package layout, the wrappers from package calls,
-// and the names of launchers and their variables from package identity.
+// given: the page's structs from package layout, the wrappers from package calls and
+// torch.txt, and the names of launchers and their variables from package identity.
 package main
 
 import (
@@ -17,6 +17,8 @@ func files() map[string]string {
 		"names.gen.h":        notice + namesHeader(),
 		"mpi/wrappers.gen.c": notice + wrappers(),
 		"mpi/fortran.gen.h":  notice + fortranNames(),
+		"torch/hooks.gen.h":  notice + torchHooks(),
+		"torch/calls.gen.h":  notice + torchCalls(),
 	}
 }
 

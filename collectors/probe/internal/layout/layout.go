@@ -29,7 +29,10 @@ const (
 // entry of a table gets its memory when it is first used.
 const (
 	TextOffset = 256 << 10
-	MaxText    = 64 << 10  // each of the three
+	MaxText    = 64 << 10 // each of the three
+	// TracebackOffset is in the second text's room, past its end. It has up to KeptOutput bytes.
+	TracebackOffset = TextOffset + MaxText + MaxText/2
+
 	CodeOffset = 448 << 10 // the executable lines of /proc/PID/maps, up to MaxText
 	RingOffset = 512 << 10
 	RingSize   = 2 << 20
@@ -109,6 +112,13 @@ const (
 	RouteUnreadFile = 4 // one that cannot be read back
 	RouteDevice     = 5 // or a socket
 	RouteTerminal   = 6 // the user's own
+	RouteTapped     = 7 // a file or terminal of the launcher's: the rank copies what it passes to write
+)
+
+// Bits of Torch.Backends.
+const (
+	BackendGloo = 1
+	BackendNCCL = 2
 )
 
 // Values of Annex.WhyUnseen: what keeps the rank's MPI calls from being seen.
@@ -135,6 +145,7 @@ type Page struct {
 	Failures [MaxComms]uint32 // by slot of Comms: collectives that returned an error
 	Tags     [MaxTraffic]Tags // by slot of Traffic
 	Fate     Fate
+	Torch    Torch
 }
 
 // Large takes the place of Page's tables, unless `ulimit -f` leaves no room for it.
@@ -153,6 +164,7 @@ const (
 	ThreadsOffset = int64(unsafe.Offsetof(Page{}.Threads))
 	AnnexOffset   = int64(unsafe.Offsetof(Page{}.Annex))
 	FateOffset    = int64(unsafe.Offsetof(Page{}.Fate))
+	TorchOffset   = int64(unsafe.Offsetof(Page{}.Torch))
 	LargeSize     = int64(unsafe.Sizeof(Large{}))
 )
 
@@ -255,6 +267,23 @@ type Fate struct {
 	Noticed     uint8 // set by the collector: it has told of a hang in the rank's stderr
 	IsCopy      uint8 // the page is a forwarder's copy, for a collector that comes after the step
 	_           [7]byte
+}
+
+// Torch is the rank's part in PyTorch.
+type Torch struct {
+	// World is a hash of where its ranks meet. It is set only if they are a launch of
+	// their own, and not the ranks that a launcher has started.
+	World uint64
+	// Run is written by the collector: what tells this launch from another of the same name.
+	Run           uint64
+	TracebackSize uint32 // at TracebackOffset
+	Joined        uint8  // it has begun init_process_group
+	Backends      uint8  // of the groups that are followed
+	Alone         uint8  // its world has one rank and its launch more, so nothing is recorded
+	Unseen        uint8  // it has issued work whose end cannot be seen
+	Failed        uint8  // its last operation ended in an error
+	Closed        uint8  // it has destroyed a group, and issued nothing since
+	Version       [30]byte
 }
 
 // Process names a process for good: ids are reused, but not with the same start.
