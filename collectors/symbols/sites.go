@@ -108,7 +108,8 @@ func (p *Process) CallSite(returnAddress uint64) wire.Site {
 
 // IsBinding reports whether a module makes calls on behalf of Python code.
 func IsBinding(module string) bool {
-	return backtrace.IsLibrary(module) || strings.HasPrefix(path.Base(module), "MPI.")
+	name := strings.TrimPrefix(path.Base(module), "lib")
+	return backtrace.IsLibrary(module) || strings.HasPrefix(name, "MPI.") || strings.HasPrefix(name, "python3")
 }
 
 // site names code that has no symbol by the offset of the second address.

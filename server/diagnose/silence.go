@@ -23,6 +23,9 @@ func (s *snapshot) mayIdle() bool {
 
 // silence finds a launch in which nobody waits in MPI, and nothing happens.
 func (s *snapshot) silence() *Diagnosis {
+	if !s.idling.Awaited.Empty() { // ranks can wait in their sleep
+		return nil
+	}
 	var silent, stopped rankset.Set
 	active, held, blocked := s.someUnheard, forever, forever
 	for r := range s.ranges() {

@@ -89,6 +89,10 @@ func (w *writer) doing(role diagnose.Role) (doing, next string) {
 	}
 	switch role.Doing {
 	case diagnose.NeverReported:
+		if w.isTorch() {
+			return "never reported", "A rank that no launcher numbers reports once it calls init_process_group. Check that each was started and gets there, " +
+				"that world_size is right, and that each node can reach this server."
+		}
 		return "never reported", "Check that the launcher started every rank, and that each node can reach this server."
 	case diagnose.NotHeard:
 		return be + "on a node that we cannot hear", "Check whether the node is up and on the network."

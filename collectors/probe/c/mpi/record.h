@@ -313,6 +313,7 @@ bool finish_some(struct wait wait, word requests, word statuses, int count, cons
 enum { BUCKET = 128 }; // of DDP's gradients
 void track_work(const struct thread *thread, word key, int call, const struct op *op, int flags);
 bool move_work(word from, word to);
+bool has_work(word key);
 bool await_work(const struct thread *thread, word key, struct request *copy);
 bool await_buckets(const struct thread *thread);
 bool end_work(word key, bool completed, int source, struct op *op);

@@ -361,6 +361,14 @@ bool move_work(word from, word to)
 	return any;
 }
 
+bool has_work(word key)
+{
+	lock();
+	bool found = find(key, 0);
+	unlock();
+	return found;
+}
+
 bool await_work(const struct thread *thread, word key, struct request *copy)
 {
 	lock();

@@ -24,10 +24,14 @@ wrapper_torch_\index:
 .endm
 
 	.text
+	.globl	first_torch_entry, last_torch_entry
+	.hidden	first_torch_entry, last_torch_entry
+first_torch_entry:
 	.cfi_startproc
 #define HOOK(index, symbol, role, call, data, peer) hook index, symbol
 #include "hooks.gen.h"
 	.cfi_endproc
+last_torch_entry:
 
 call_torch:
 	.cfi_startproc

@@ -197,15 +197,32 @@ static void before_group(struct frame *frame, int backend, bool known)
 	begin_set_up(frame, frame->call);
 }
 
+// A libtorch that is linked to bind its own symbols calls no method through us, though its constructor came here.
+static bool has_our_methods(word object)
+{
+	extern const char first_torch_entry[] __attribute__((visibility("hidden"))), last_torch_entry[] __attribute__((visibility("hidden")));
+	enum { DESTRUCTORS = 2, MOST_METHODS = 96 };
+	const char **methods = *(const char ***)object;
+	for (int i = DESTRUCTORS; i < MOST_METHODS; i++)
+		if (methods[i] >= first_torch_entry && methods[i] < last_torch_entry)
+			return true;
+	return false;
+}
+
 static void after_group(struct frame *frame, word result, bool threw)
 {
 	(void)result;
 	if (!frame->call)
 		return;
+	if (threw || !has_our_methods(frame->registers[0])) {
+		page->torch.unseen |= !threw;
+		end_set_up(frame, threw, PHASE_BEFORE_INIT);
+		return;
+	}
 	struct comm comm = {.rank = frame->registers[2], .size = frame->registers[3], .origin = frame->call};
-	uint64_t times = frame->op.comm && !threw ? times_made(frame->op.comm) : 0;
+	uint64_t times = frame->op.comm ? times_made(frame->op.comm) : 0;
 	comm.id = times ? to_id(mix(frame->op.comm, times)) : 0;
-	if (!threw && frame->call == CALL_INIT_PROCESS_GROUP && !torch_has_world && !mpi_began && comm.size == page->header.size) {
+	if (frame->call == CALL_INIT_PROCESS_GROUP && !torch_has_world && !mpi_began && comm.size == page->header.size) {
 		torch_has_world = true;
 		comm.id = WORLD;
 	}
@@ -213,14 +230,12 @@ static void after_group(struct frame *frame, word result, bool threw)
 		copy_string(comm.name, sizeof comm.name, "the default group");
 	else
 		name_group(&comm, frame->name);
-	if (!threw) {
-		add_comm(file_key(frame->registers[0]), &comm);
-		undescribed[undescribed_count++ % COUNT(undescribed)] = frame->registers[0];
-		if (!page->torch.backends)
-			remember_code(&own_claim);
-		page->torch.backends |= frame->flags;
-	}
-	end_set_up(frame, threw, PHASE_ACTIVE);
+	add_comm(file_key(frame->registers[0]), &comm);
+	undescribed[undescribed_count++ % COUNT(undescribed)] = frame->registers[0];
+	if (!page->torch.backends)
+		remember_code(&own_claim);
+	page->torch.backends |= frame->flags;
+	end_set_up(frame, false, PHASE_ACTIVE);
 }
 
 static void before_gloo_group(struct frame *frame)

@@ -187,8 +187,11 @@ static void before_error(struct frame *frame)
 
 const struct role gloo_finish = {before_gloo_finish, NULL}, gloo_error = {before_error, NULL}, nccl_error = {before_error, NULL};
 
+// Callbacks on Gloo's threads wait for what has ended. They must not pass for threads that make calls.
 static void before_wait(struct frame *frame)
 {
+	if (!torch_began || (unlikely(!local.thread) && !has_work(frame->registers[0])))
+		return;
 	struct thread *thread = idle_thread();
 	struct request request;
 	if (!thread || !await_work(thread, frame->registers[0], &request))

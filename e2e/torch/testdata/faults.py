@@ -1,0 +1,185 @@
+"""Small programs that hang, crash or only look so. usage: faults.py NAME [spawn|fork|srun SIZE PORT]
+
+A line that a verdict must name ends in a comment with a word of its own.
+"""
+import os
+import subprocess
+import sys
+import threading
+import time
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+import torch.multiprocessing as mp
+
+
+def warm_up():
+    for _ in range(3):
+        dist.all_reduce(torch.ones(4))
+
+
+def lone_barrier(rank):
+    warm_up()
+    if rank == 0:
+        dist.barrier()  # lone
+    dist.all_reduce(torch.ones(4))  # others
+
+
+def both_receive(rank):
+    warm_up()
+    dist.recv(torch.ones(4), src=1 - rank, tag=7)  # receive
+
+
+def both_send(rank):
+    dist.send(torch.ones(4), dst=1 - rank)  # send
+
+
+def other_root(rank):
+    dist.broadcast(torch.ones(4), src=2 if rank == 2 else 0)  # root
+
+
+def future(rank):
+    warm_up()
+    if rank == 1:
+        threading.Event().wait()  # absent
+    dist.all_reduce(torch.ones(4), async_op=True).get_future().wait()  # future
+
+
+def subprocess_stuck(rank):
+    if rank == 1:
+        subprocess.run([sys.executable, __file__, "sleeper"], check=True)  # subprocess
+    dist.barrier()
+
+
+def sleeper():
+    threading.Event().wait()  # sleeper
+
+
+def lone_group(rank):
+    if rank == 0:
+        dist.new_group([0, 1])  # group
+    dist.barrier()
+
+
+def uneven_fsdp(rank):
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+
+    model = fully_shard(torch.nn.Linear(8, 8), mesh=init_device_mesh("cpu", (dist.get_world_size(),)))
+    for _ in range(3 if rank == 1 else 4):
+        model(torch.ones(2, 8)).sum().backward()  # sharded
+    dist.barrier()
+
+
+def exception(rank):
+    warm_up()
+    if rank == 1:
+        print({}["missing"])  # raises
+    warm_up()
+
+
+def exception_with_clean_up(rank):
+    try:
+        exception(rank)
+    finally:
+        dist.destroy_process_group()
+
+
+def exception_behind_thread(rank):
+    threading.Thread(target=threading.Event().wait).start()
+    exception(rank)
+
+
+def early_exit(rank):
+    warm_up()
+    if rank != 1:
+        warm_up()
+
+
+def first_run_fails(rank):
+    warm_up()
+    if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+        exception(rank)
+    lone_barrier(rank)
+
+
+def late_thread(rank):
+    """Healthy: both main threads wait for a message that another thread will send."""
+    def send_later():
+        time.sleep(5)
+        dist.send(torch.ones(4), dst=1 - rank)
+
+    thread = threading.Thread(target=send_later)
+    thread.start()
+    dist.recv(torch.ones(4), src=1 - rank)
+    thread.join()
+
+
+def timed_wait(rank):
+    """Healthy: each gives up waiting for a collective that the other has yet to issue."""
+    groups = [dist.new_group([0, 1]), dist.new_group([0, 1])]
+    first = dist.all_reduce(torch.ones(4), group=groups[rank], async_op=True)
+    try:
+        first.wait(timedelta(seconds=5))
+    except RuntimeError:
+        pass
+    dist.all_reduce(torch.ones(4), group=groups[1 - rank])
+    first.wait()
+
+
+def every_operation(rank):
+    """Each of them, and then a hang, so that what was recorded can be looked at."""
+    size, one = dist.get_world_size(), torch.ones(4)
+    many = [torch.ones(4) for _ in range(size)]
+    dist.broadcast(one, src=1)
+    dist.reduce(one, dst=1)
+    dist.all_gather(many, one)
+    dist.all_gather_into_tensor(torch.ones(4 * size), one)
+    dist.gather(one, many if rank == 1 else None, dst=1)
+    dist.scatter(one, many if rank == 1 else None, src=1)
+    dist.reduce_scatter_tensor(one, torch.ones(4 * size))
+    dist.all_to_all_single(torch.ones(4 * size), torch.ones(4 * size))
+    dist.monitored_barrier()
+    dist.barrier()
+    for work in [dist.isend(one, 1 - rank), dist.irecv(torch.ones(4))]:
+        work.wait()
+    dist.recv(one, src=1 - rank)
+
+
+def with_mpi(rank):
+    from mpi4py import MPI
+
+    warm_up()
+    if rank == 0:
+        MPI.COMM_WORLD.Barrier()  # mpi
+    dist.all_reduce(torch.ones(4))  # torch
+
+
+def start(rank, name, size=-1, port=None):
+    if name == "late_start" and rank == 1:
+        threading.Event().wait()  # late
+    if port:
+        dist.init_process_group("gloo", f"tcp://{os.environ.get('MASTER_ADDR', '127.0.0.1')}:{port}", rank=rank, world_size=size)  # tcp
+    else:
+        dist.init_process_group("gloo")  # init
+    globals()[name](rank)
+
+
+def main(name, how=None, size=None, port=None):
+    if name == "sleeper":
+        sleeper()
+    elif how is None:
+        start(int(os.environ["RANK"]), name)
+    elif how == "srun":
+        start(int(os.environ["SLURM_PROCID"]), name, int(size), port)
+    elif how == "mpi":
+        from mpi4py import MPI
+
+        start(MPI.COMM_WORLD.rank, name, int(size), port)
+    else:
+        mp.start_processes(start, (name, int(size), port), nprocs=int(size), start_method=how)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
