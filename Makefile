@@ -3,7 +3,7 @@
 export CGO_ENABLED := 0
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: build demo test test-cluster lint generate bench dist clean
+.PHONY: build demo test test-torch test-cluster lint generate bench dist clean
 
 build: ## the binary, ./rankwatch
 	go build -o rankwatch .
@@ -16,6 +16,10 @@ demo: ## a server and three real MPI jobs, two of which hang
 test: ## all tests that need no root
 	@scripts/install-deps test
 	go test -count=1 -p 3 -timeout 20m ./...
+
+test-torch: ## PyTorch and six versions of Python, from conda-forge; its last test needs root
+	@scripts/install-deps torch
+	scripts/test-torch
 
 test-cluster: ## Slurm, Grid Engine, faults and packages; needs root
 	@scripts/install-deps cluster

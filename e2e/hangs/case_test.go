@@ -57,6 +57,9 @@ func readCases(t *testing.T) []hangCase {
 	return cases
 }
 
+// gloo stands for PyTorch among a case's MPIs.
+const gloo rig.MPI = "gloo"
+
 // serve starts a server on which only a proof can make a case hung.
 func serve(t *testing.T) *rig.Server {
 	t.Helper()
@@ -65,11 +68,16 @@ func serve(t *testing.T) *rig.Server {
 
 func (c hangCase) run(t *testing.T, s *rig.Server, mpi rig.MPI) {
 	t.Helper()
-	t.Run(c.name+"/"+string(mpi), func(t *testing.T) {
+	c.runWith(t, s, string(mpi), func(t *testing.T) []string { return mpi.Launch(c.Ranks, mpi.Compile(t, rig.Case(t, c.name))...) })
+}
+
+func (c hangCase) runWith(t *testing.T, s *rig.Server, library string, launch func(*testing.T) []string) {
+	t.Helper()
+	t.Run(c.name+"/"+library, func(t *testing.T) {
 		t.Parallel()
-		name := c.name + " " + string(mpi)
+		name := c.name + " " + library
 		run := []string{"run", "--name", name, "--busy-after", cmp.Or(c.BusyAfter, "5s"), "--"}
-		process := s.Command(t, append(run, mpi.Launch(c.Ranks, mpi.Compile(t, rig.Case(t, c.name))...)...)...)
+		process := s.Command(t, append(run, launch(t)...)...)
 		job := s.AwaitJob(t, name, nil)
 		if c.Outcome == "healthy" {
 			c.wantQuiet(t, s, process, job)
@@ -88,7 +96,7 @@ func (c hangCase) run(t *testing.T, s *rig.Server, mpi rig.MPI) {
 			return mistake == "", mistake + ": " + v.Summary
 		})
 		t.Log(v.Summary)
-		if len(v.Waiting) > 0 && !strings.HasSuffix(rig.Case(t, c.name), ".py") && !strings.Contains(v.Summary, " at main.") {
+		if len(v.Waiting) > 0 && !strings.Contains(v.Summary, " at main.") {
 			t.Errorf("the summary names no line of the source: %s", v.Summary)
 		}
 	})

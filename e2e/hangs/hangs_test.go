@@ -16,7 +16,7 @@ var everyMPI = flag.Bool("every-mpi", false, "run every case on each of its MPIs
 
 // basic cases always run on both MPIs.
 func (c hangCase) basic() bool {
-	return slices.Contains([]string{"skipped-allreduce", "stopped-rank", "healthy-rapid-bcast", "healthy-long-compute"}, c.name)
+	return slices.Contains([]string{"skipped-allreduce", "stopped-rank", "healthy-rapid-bcast", "healthy-long-compute", "python-exception"}, c.name)
 }
 
 // quick cases need not wait for a threshold.
@@ -30,7 +30,7 @@ func runCases(t *testing.T, chosen func(hangCase) bool) {
 	s := serve(t)
 	for i, c := range readCases(t) {
 		for j, mpi := range c.MPI {
-			if chosen(c) && (c.basic() || *everyMPI || j == i%len(c.MPI)) {
+			if mpi != gloo && chosen(c) && (c.basic() || *everyMPI || j == i%len(c.MPI)) {
 				c.run(t, s, mpi)
 			}
 		}

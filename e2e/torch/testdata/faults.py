@@ -1,4 +1,4 @@
-"""Small programs that hang, crash or only look so. usage: faults.py NAME [spawn|fork|srun SIZE PORT]
+"""Small programs that hang, crash or only look so. usage: faults.py NAME [spawn|fork|twice|srun|nodes|mpi SIZE PORT]
 
 A line that a verdict must name ends in a comment with a word of its own.
 """
@@ -35,8 +35,11 @@ def both_send(rank):
     dist.send(torch.ones(4), dst=1 - rank)  # send
 
 
-def other_root(rank):
-    dist.broadcast(torch.ones(4), src=2 if rank == 2 else 0)  # root
+def uneven_ddp(rank):
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
+    for _ in range(3 if rank == 2 else 4):
+        model(torch.ones(2, 8)).sum().backward()  # backward
+    dist.barrier()
 
 
 def future(rank):
@@ -97,9 +100,9 @@ def early_exit(rank):
         warm_up()
 
 
-def first_run_fails(rank):
-    warm_up()
-    if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+def fails_once(rank):
+    if not os.path.exists(f"failed{rank}"):
+        open(f"failed{rank}", "w").close()
         exception(rank)
     lone_barrier(rank)
 
@@ -159,16 +162,32 @@ def with_mpi(rank):
 def start(rank, name, size=-1, port=None):
     if name == "late_start" and rank == 1:
         threading.Event().wait()  # late
-    if port:
+    if name == "fails_once":  # torchrun's own store would still have the first run's addresses
+        store = f"file://{os.getcwd()}/store{os.path.exists(f'failed{rank}')}"
+        dist.init_process_group("gloo", store, rank=rank, world_size=int(os.environ["WORLD_SIZE"]))
+    elif port:
         dist.init_process_group("gloo", f"tcp://{os.environ.get('MASTER_ADDR', '127.0.0.1')}:{port}", rank=rank, world_size=size)  # tcp
     else:
         dist.init_process_group("gloo")  # init
     globals()[name](rank)
 
 
+def nothing(rank):
+    dist.barrier()
+
+
+def start_on_node(local_rank, name, size, port):
+    start(2 * int(os.environ["SLURM_NODEID"]) + local_rank, name, size, port)
+
+
 def main(name, how=None, size=None, port=None):
     if name == "sleeper":
         sleeper()
+    elif how == "twice":
+        for each in ("nothing", name):
+            mp.start_processes(start, (each, int(size), port), nprocs=int(size), start_method="fork")
+    elif how == "nodes":
+        mp.spawn(start_on_node, (name, int(size), port), nprocs=2)
     elif how is None:
         start(int(os.environ["RANK"]), name)
     elif how == "srun":
