@@ -20,8 +20,7 @@ const wholeWrite = 4096
 // postNotices writes each of the server's notices that is for this node into its launch's stderr, once.
 func (c *Collector) postNotices(notices []wire.Notice) {
 	for _, notice := range notices {
-		name, _, _ := wire.SplitRun(notice.Launch)
-		l := c.launchNamed(name)
+		l := c.launchNamed(notice.Launch)
 		if l == nil || l.noticed || !slices.ContainsFunc(l.ranks, func(r *rank) bool { return r.number == notice.Rank }) {
 			continue
 		}

@@ -18,7 +18,7 @@ var faults = rig.Path("e2e/torch/testdata/faults.py")
 
 func serve(t *testing.T) *rig.Server {
 	t.Helper()
-	return rig.Serve(t, "--stall-after", "3s", "--hung-after", "1h")
+	return rig.Serve(t, "--stall-after", "3s", "--busy-after", "3s", "--hung-after", "1h")
 }
 
 var mark = regexp.MustCompile(`@\w+`)

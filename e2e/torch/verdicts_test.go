@@ -32,6 +32,8 @@ func TestVerdictsUnderTorchrun(t *testing.T) {
 		{"late_start", 2, api.Stalled, "at @late, before init_process_group*in init_process_group at @init"},
 		{"exception_behind_thread", 2, api.Stalled, "Rank 1 raised KeyError at @raises, which nothing caught"},
 		{"exception_with_clean_up", 3, api.Crashed, keyError + ". Ranks 0,2 were ended as a result"},
+		{"loader_raises", 2, api.Crashed, "Rank 1 ended on the exception IndexError at @collate"},
+		{"times_out", 2, api.Crashed, "at @timeout, inside monitored_barrier. Rank 1 had not come to that call"},
 		{"early_exit", 2, api.Crashed, "Rank 1 exited with status 0*still needed it"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -133,13 +133,16 @@ func (r *reader) native(line string, at int) {
 }
 
 func (r *reader) python(line string, at int) {
+	// A DataLoader raises its worker's exception again, with the original traceback in the message.
 	if m := pythonStart.FindStringSubmatch(line); m != nil {
-		*r = reader{open: true, prefix: m[1], outermostFirst: strings.HasSuffix(line, "last):")}
+		*r = reader{open: true, prefix: strings.TrimSuffix(m[1], "Original "), outermostFirst: strings.HasSuffix(line, "last):")}
 		return
 	}
 	line, ours := strings.CutPrefix(line, r.prefix)
 	m := pythonFrame.FindStringSubmatch(line)
 	switch {
+	case !r.open && ours && r.prefix != "" && r.exception != "": // more of its message
+		r.last = at
 	case !r.open || !ours:
 	case m != nil && r.outermostFirst:
 		r.frames, r.last = slices.Insert(r.frames, 0, Frame{Site: site(m[3], m[1], m[2])}), at

@@ -27,7 +27,9 @@ type Ack struct {
 
 // Notice is what the owner of a launch that is proved to hang is to read in its stderr.
 type Notice struct {
-	Launch string `json:"launch"`
+	// Launch is as the node names it. LaunchID stays on the server.
+	Launch   string `json:"launch"`
+	LaunchID int64  `json:"-"`
 	// Rank picks the one node that writes it.
 	Rank  int32    `json:"rank"`
 	Lines []string `json:"lines"`

@@ -29,6 +29,8 @@ type Crash struct {
 	Victims, Later rankset.Set
 	// Unseen is set if the first may have been a rank whose end was not seen.
 	Unseen rankset.Set
+	// Absent had not entered the collective of PyTorch's that failed in the first, as by a timeout.
+	Absent rankset.Set
 }
 
 // Dying is a launch in which a rank has just died.
@@ -96,8 +98,25 @@ func (s *snapshot) postMortem() *Diagnosis {
 	if top <= consequence && top != quit || top == killed && !s.anyEndedBy(wire.ByLauncher) && a[consequence].Empty() {
 		e.Unseen, e.Victims = a[unseen], e.Victims.Minus(a[unseen])
 	}
+	if top == consequence && s.runtime == calls.Torch {
+		e.Absent = s.behind(first.First(), e.Victims)
+	}
 	d.Evidence = e
 	return d
+}
+
+// behind returns those of some ranks that have not entered the collective in which another has failed.
+func (s *snapshot) behind(failed int32, among rankset.Set) (ranks rankset.Set) {
+	r := &s.ranks[failed]
+	if !r.death().Inside || calls.Named(r.death().LastCall).Kind != wire.Collective {
+		return ranks
+	}
+	for i := range among.All() {
+		if view := s.ranks[i].view(r.activity.Comm); view != nil && view.Position < r.activity.Position {
+			ranks.Add(i)
+		}
+	}
+	return ranks
 }
 
 // firstToDie returns the ranks of which any may have been the first, and the greatest of their manners.
@@ -148,17 +167,10 @@ func (s *snapshot) firstToLeaveTorch(a *aftermath) (rankset.Set, manner) {
 	if a[consequence].Empty() || !own.Empty() || !a[killed].Empty() {
 		return own.Intersect(s.endedNear(a[consequence])), deliberate
 	}
-	var left rankset.Set
-	failed := s.ranks[a[consequence].First()].activity
-	for i := range a[done].All() {
-		if view := s.ranks[i].view(failed.Comm); view != nil && view.Position < failed.Position {
-			left.Add(i)
-		}
+	if left := s.behind(a[consequence].First(), a[done]); !left.Empty() {
+		return left, quit
 	}
-	if left.Empty() {
-		return left, done
-	}
-	return left, quit
+	return rankset.Set{}, done
 }
 
 // endedNear returns the ranks that ended before the first of some, or soon enough after to have caused that.

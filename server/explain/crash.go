@@ -36,6 +36,10 @@ func (w *writer) crash(e diagnose.Crash) {
 	if !e.Unseen.Empty() {
 		w.say("The end of %s was not seen, so %s may have died first.", w.named(e.Unseen), agree(e.Unseen, "it", "one of them"))
 	}
+	if !e.Absent.Empty() {
+		w.say("%s had not come to that call.", w.placed(e.Absent))
+		w.v.NextStep = fmt.Sprintf("The call most likely timed out. Look at what %s %s doing instead.", w.named(e.Absent), agree(e.Absent, "was", "were"))
+	}
 	if p := w.v.Progress; p != nil {
 		w.say("The launch had reached %s.", p)
 	}
@@ -141,13 +145,13 @@ func signalName(number uint8) string {
 
 func adviceAfter(d diagnose.Death) string {
 	const readOutput = "Read its last output for the reason."
+	if d.Torch && d.Inside && (d.How == api.ByException || d.How == api.BySignal && unix.Signal(d.Number) == unix.SIGABRT) {
+		return "A call fails when it times out, when its peer has gone, or when the ranks' tensors differ in size or dtype. The job's output says which."
+	}
 	switch d.How {
 	case api.ByMemory:
 		return moreMemory
 	case api.ByException:
-		if d.Torch && d.Inside {
-			return "A call fails when it times out, when its peer has gone, or when the ranks' tensors differ. The exception's message says which."
-		}
 		if d.Torch {
 			return "The exception's message is in the job's output, and its stack shows how it got there."
 		}

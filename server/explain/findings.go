@@ -65,7 +65,7 @@ func (w *writer) idling(idle diagnose.Idling) api.Finding {
 	case !idle.Awaited.Empty():
 		f.Text += fmt.Sprintf("%s in %s, while %s.", pick(idle.Most.Equal(idle.Ranks), "", ", mostly"), w.call(idle.Most.First()), w.aside().roles(idle.Roles, idle.Awaited))
 	case w.States[idle.Ranks.First()] != api.Idle:
-		f.Text += ", and may wake by itself."
+		f.Text += ", and may wake by " + agree(idle.Ranks, "itself.", "themselves.")
 	case len(w.States) == 1:
 		f.Text += ". This launch has only one rank, so that alone raises no alarm."
 	default:

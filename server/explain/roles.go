@@ -146,7 +146,7 @@ func child(p *wire.Relative) string {
 
 func childAdvice(p *wire.Relative) string {
 	if strings.HasPrefix(p.Role, "DataLoader") {
-		return pick(p.State == wire.ProcRunning, slowLoader, stuckLoader)
+		return pick(p.State == wire.ProcRunning, slowLoader, pick(p.Syscall == "futex", stuckLoader, idleLoader))
 	}
 	return "`rankwatch stacks` shows where that process is. If it is meant to take long, raise --busy-after on `run`."
 }

@@ -15,7 +15,8 @@ const (
 	loneBarrier = "A barrier needs every rank of its group. Look for one inside a branch such as `if rank == 0`, or for a rank with fewer batches " +
 		"than the others (DistributedSampler, drop_last, or DDP's join())."
 	stuckLoader = "`rankwatch stacks` shows the worker's stack. A lock that was held when it was forked is never released: " +
-		"try num_workers=0, or multiprocessing_context=\"spawn\". Check the storage that it reads, too."
+		"try num_workers=0, or multiprocessing_context=\"spawn\"."
+	idleLoader = "`rankwatch stacks` shows the worker's stack. Check the storage or the service that it reads from."
 	slowLoader = "`rankwatch stacks` shows the worker's stack. Look for a sample that it cannot finish; if one is meant to take this long, raise --busy-after on `run`."
 )
 
@@ -37,6 +38,8 @@ func (w *writer) torchAdvice() {
 			w.v.NextStep = loneBarrier + " Equal collectives pair up silently, so one that it skipped earlier shows only here."
 		case has("all_reduce") || has("all_gather_into_tensor") || has("reduce_scatter_tensor"):
 			w.v.NextStep = unevenBatches
+		default:
+			w.v.NextStep = "Every rank of a group must make the same collective calls in the same order. Look for one inside a branch such as `if rank == 0`."
 		}
 	case diagnose.ExtraCall:
 		w.v.NextStep = pick(e.Op.Call == "barrier", loneBarrier, unevenBatches)

@@ -68,8 +68,10 @@ func (in *Ingest) batch(w http.ResponseWriter, r *http.Request) (any, error) {
 	ack := wire.Ack{Interval: in.interval()}
 	if in.Notices != nil {
 		for _, notice := range in.Notices(d.jobID) {
-			if _, here := d.nodes[notice.Launch]; here {
-				ack.Notices = append(ack.Notices, notice)
+			for key, node := range d.nodes {
+				if notice.Launch = key; node.LaunchID == notice.LaunchID {
+					ack.Notices = append(ack.Notices, notice)
+				}
 			}
 		}
 	}

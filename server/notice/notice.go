@@ -46,19 +46,19 @@ const offerFor = 10 * time.Minute
 
 func (b *Board) refresh(ctx context.Context) error {
 	rows, _ := b.db.Query(ctx, `
-		SELECT i.job_id, l.key, i.verdict->>'summary', coalesce(i.verdict->>'next_step', ''),
+		SELECT i.job_id, i.launch_id, i.verdict->>'summary', coalesce(i.verdict->>'next_step', ''),
 		       (SELECT min(substring(g->>'ranks' FROM '^\d+')::integer) FROM jsonb_array_elements(i.verdict->'groups') g
 		        WHERE g->>'state' IN ('stuck', 'waiting'))
-		FROM incidents i JOIN launches l ON l.id = i.launch_id
+		FROM incidents i
 		WHERE i.resolved_at IS NULL AND i.proved_at > now() - $1::interval`, offerFor)
 	byJob := map[int64][]wire.Notice{}
-	var jobID int64
-	var launch, summary, nextStep string
+	var jobID, launchID int64
+	var summary, nextStep string
 	var rank *int32
-	_, err := pgx.ForEachRow(rows, []any{&jobID, &launch, &summary, &nextStep, &rank}, func() error {
+	_, err := pgx.ForEachRow(rows, []any{&jobID, &launchID, &summary, &nextStep, &rank}, func() error {
 		if rank != nil {
 			lines := []string{"This job is hung, and cannot go on. " + summary, nextStep, api.JobURL(b.linkBase, jobID)}
-			byJob[jobID] = append(byJob[jobID], wire.Notice{Launch: launch, Rank: *rank, Lines: lines})
+			byJob[jobID] = append(byJob[jobID], wire.Notice{LaunchID: launchID, Rank: *rank, Lines: lines})
 		}
 		return nil
 	})

@@ -94,6 +94,20 @@ def exception_behind_thread(rank):
     exception(rank)
 
 
+def loader_raises(rank):
+    def collate(batch):
+        return batch[4] if rank == 1 else batch  # collate
+
+    for _ in torch.utils.data.DataLoader(range(4), num_workers=1, collate_fn=collate, multiprocessing_context="fork"):
+        dist.barrier()
+
+
+def times_out(rank):
+    if rank == 1:
+        threading.Event().wait()
+    dist.monitored_barrier(timeout=timedelta(seconds=1))  # timeout
+
+
 def early_exit(rank):
     warm_up()
     if rank != 1:
