@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"slices"
@@ -54,9 +55,10 @@ func world(b *testing.B, size int, how string) (round func() float64, end func()
 	}
 }
 
-// Processes differ by more than the probe costs, so there are many sets of them, each timed in turns.
+// Processes differ by more than the probe costs, so there are many sets of them, each timed in shuffled turns.
 func BenchmarkAllReduce(b *testing.B) {
-	const sets, rounds = 12, 41
+	const sets, rounds = 10, 31
+	order := rand.New(rand.NewPCG(1, 2))
 	ways := []string{"bare", "watched", "recorder"}
 	for _, size := range []int{1, 2} {
 		b.Run(fmt.Sprint("ranks=", size), func(b *testing.B) {
@@ -64,14 +66,18 @@ func BenchmarkAllReduce(b *testing.B) {
 			added := make([][]float64, len(ways))
 			for range sets {
 				run, end, ratios := make([]func() float64, len(ways)), make([]func(), len(ways)), make([][]float64, len(ways))
-				for i, how := range ways {
-					run[i], end[i] = world(b, size, how)
+				for _, i := range order.Perm(len(ways)) {
+					run[i], end[i] = world(b, size, ways[i])
 				}
 				var times []float64
 				for range rounds {
-					times = append(times, run[0]())
-					for i := 1; i < len(ways); i++ {
-						ratios[i] = append(ratios[i], run[i]()/times[len(times)-1])
+					took := make([]float64, len(ways))
+					for _, i := range order.Perm(len(ways)) {
+						took[i] = run[i]()
+					}
+					times = append(times, took[0])
+					for i := range ways {
+						ratios[i] = append(ratios[i], took[i]/took[0])
 					}
 				}
 				bare += slices.Sorted(slices.Values(times))[rounds/2] / sets

@@ -16,6 +16,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/proc"
 	"github.com/rankwatch/rankwatch/collectors/uplink"
 	"github.com/rankwatch/rankwatch/internal/terminal"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // StatusHung is the exit status of a run that was ended because it hung.
@@ -173,7 +174,8 @@ func (w *watch) liveLaunches(ctx context.Context, job string) (live []listedLaun
 			return nil, err
 		}
 		live = append(live, slices.DeleteFunc(page.Launches, func(l listedLaunch) bool {
-			return l.EndedAt != nil || !strings.HasSuffix(l.Key, w.env.RunSuffix())
+			name, _, _ := wire.SplitRun(l.Key)
+			return l.EndedAt != nil || !strings.HasSuffix(name, w.env.RunSuffix())
 		})...)
 		if cursor = page.Next; cursor == "" {
 			return live, nil

@@ -73,7 +73,7 @@ func (c *Collector) allRanksFound(now time.Duration) bool {
 	}
 	return !slices.ContainsFunc(c.launches, func(l *launch) bool {
 		// A page with no name can be found only through its forwarder, and not from a container.
-		return now < l.joined+hideAfter || len(l.ranks) < l.localSize ||
+		return now < l.joined+hideAfter || len(l.ranks) < l.localSize || l.mayGrow() ||
 			!l.all(func(r *rank) bool { return r.page == nil || r.info.ForwarderPID != 0 && !r.info.Contained })
 	})
 }

@@ -22,7 +22,9 @@ const (
 	pythonPatience = 50 * time.Millisecond
 	// rereadAfter is how often that is while all its threads stay in their calls.
 	rereadAfter = 5 * time.Second
-	maxChildren = 64
+	// A rank that has made no call is read less often as it gets older, by this factor.
+	ageOverPause = 60
+	maxChildren  = 64
 )
 
 // interpreters are those of a rank and its children. Reading a process can block, so they are handed to
@@ -111,8 +113,11 @@ func (w *pythonWatch) isDue(snapshot probe.Snapshot, full bool, now time.Duratio
 	if !w.view.read && w.view.interpreters.byPID[w.view.pid] == nil {
 		return snapshot.Phase != w.phase || now-w.readAt >= min(w.readAt-w.since, longestUnasked)
 	}
+	if len(snapshot.Threads) == 0 { // it has no parallel runtime yet, and may never have
+		return now-w.readAt >= min((now-w.since)/ageOverPause, rereadAfter)
+	}
 	moved := slices.ContainsFunc(snapshot.Threads, func(t probe.Thread) bool { return t.Call != "" && !w.view.isOf(t) })
-	outside := len(snapshot.Threads) == 0 || slices.ContainsFunc(snapshot.Threads, func(t probe.Thread) bool { return !t.Inside })
+	outside := slices.ContainsFunc(snapshot.Threads, func(t probe.Thread) bool { return !t.Inside })
 	return moved || full && (outside || now-w.readAt >= rereadAfter)
 }
 
@@ -205,7 +210,11 @@ func (v *pythonView) locate(thread *wire.Thread, seen probe.Thread) {
 	case thread.Call == "":
 		thread.Site, thread.Here = site, true
 	case thread.Site.Line > 0:
-	case v.isOf(seen) && seen.Inside, seen.Inferred, thread.Polling && thread.For > 0, stack[0].Is("torch/distributed/distributed_c10d.py", thread.Call):
+	case thread.Polling: // it may be at any line of its loop
+		if thread.For > 0 {
+			thread.Site = wire.Site{Function: site.Function, File: site.File}
+		}
+	case v.isOf(seen) && seen.Inside, seen.Inferred, stack[0].Is("torch/distributed/distributed_c10d.py", thread.Call):
 		thread.Site = site
 	}
 }

@@ -31,6 +31,7 @@ type torchWatch struct {
 	waiting map[int32]uint64
 
 	lookedAt, ungroupedAt time.Duration
+	threads               [2]int // at the last two looks
 	unseen                bool
 }
 
@@ -86,7 +87,7 @@ func (r *rank) hasUnseenTorch(info probe.Info, now time.Duration) bool {
 		return false
 	}
 	if !w.unseen && now-w.lookedAt >= groupWithin && !info.State.Gone() {
-		if w.lookedAt = now; !info.Torch.Joined && !hasGroupThread(info.PID) {
+		if w.lookedAt = now; !info.Torch.Joined && !w.hasGroupThread(info.PID) {
 			w.ungroupedAt = 0
 		} else if w.unseen = w.ungroupedAt != 0; !w.unseen {
 			w.ungroupedAt = now
@@ -95,9 +96,12 @@ func (r *rank) hasUnseenTorch(info probe.Info, now time.Duration) bool {
 	return w.unseen
 }
 
-func hasGroupThread(pid int) bool {
+// hasGroupThread reads the threads' names only for a while after their number has changed.
+func (w *torchWatch) hasGroupThread(pid int) bool {
 	tids, _ := proc.TIDs(pid) // it may just have ended
-	return len(tids) > 1 && slices.ContainsFunc(tids, func(tid int) bool {
+	settled := w.threads == [2]int{len(tids), len(tids)} && w.ungroupedAt == 0
+	w.threads = [2]int{len(tids), w.threads[0]}
+	return len(tids) > 1 && !settled && slices.ContainsFunc(tids, func(tid int) bool {
 		stat, _ := proc.ReadThread(pid, tid)
 		return strings.HasPrefix(stat.Name, "gloo_") || strings.HasPrefix(stat.Name, "pt_gloo") || strings.HasPrefix(stat.Name, "pt_nccl")
 	})
@@ -119,6 +123,12 @@ func (c *Collector) runOf(place identity.Place, page *page, info probe.Info) uin
 
 // rankInRun is the bit from which a run's number has the rank that it began with.
 const rankInRun = 42
+
+// mayGrow reports whether more ranks of PyTorch's may come to this node, when no launcher says how
+// many it has. A second collective is entered only once all have come to the first.
+func (l *launch) mayGrow() bool {
+	return l.localSize == 0 && len(l.ranks) < l.size && !l.all(func(r *rank) bool { return !r.fromTorch || r.beat.Position > 1 })
+}
 
 // moveRanks takes out of a launcher's launch the ranks that have since joined a world of PyTorch's own.
 func (c *Collector) moveRanks(l *launch, now time.Duration) {

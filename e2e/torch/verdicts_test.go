@@ -99,6 +99,7 @@ func TestOtherWaysToStart(t *testing.T) {
 		"twice":         {own("lone_barrier", "twice"), 2, api.Hung, "rank 0 called barrier at @lone*at @others"},
 		"spawn_crashes": {own("exception", "fork"), 1, api.Crashed, keyError},
 		"spawn_is_late": {own("late_start", "fork"), 1, api.Stalled, "Rank 1 never reported*in init_process_group at @tcp"},
+		"parent":        {slices.Concat(mpirun[:3], []string{"-n", "1"}, own("lone_barrier", "parent")), 1, api.Hung, "rank 0 called barrier at @lone*at @others"},
 		"mpi_first":     {slices.Concat(mpirun, own("with_mpi", "mpi")), 1, api.Hung, withMPI},
 		"torch_first": {slices.Concat(mpirun, []string{"sh", "-c", `RANK=$PMI_RANK WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=$0 "$@"`, rig.FreePort(t)},
 			rig.Torch.Python(faults, "with_mpi")), 1, api.Hung, withMPI},
@@ -124,6 +125,14 @@ func TestARestartIsALaunchAndTheEarlierKeepsItsPostMortem(t *testing.T) {
 		s.Get(t, fmt.Sprintf("/jobs/%d/diagnosis?launch=%d", job.ID, all[0].ID), &first)
 		return len(all) == 2 && all[0].EndedAt != nil && first.Health == api.Crashed && says(t, first.Summary, keyError), all
 	})
+}
+
+func TestAProvedHangIsToldAndEnded(t *testing.T) {
+	s := serve(t)
+	process := s.Command(t, append([]string{"run", "--on-hang=kill", "--"}, rig.Torch.Torchrun(t, 2, faults, "lone_barrier")...)...)
+	if status := process.Wait(); status != 86 || !says(t, process.Stderr(), "called barrier at @lone") {
+		t.Errorf("status %d", status)
+	}
 }
 
 func TestTrainingIsTheSameWatchedAndUnwatched(t *testing.T) {

@@ -1,4 +1,4 @@
-"""Small programs that hang, crash or only look so. usage: faults.py NAME [spawn|fork|twice|srun|nodes|mpi SIZE PORT]
+"""Small programs that hang, crash or only look so. usage: faults.py NAME [spawn|fork|twice|parent|srun|nodes|mpi SIZE PORT]
 
 A line that a verdict must name ends in a comment with a word of its own.
 """
@@ -184,6 +184,7 @@ def start(rank, name, size=-1, port=None):
     else:
         dist.init_process_group("gloo")  # init
     globals()[name](rank)
+    dist.destroy_process_group()  # or a thread of Gloo's may abort the process as Python exits
 
 
 def nothing(rank):
@@ -191,6 +192,7 @@ def nothing(rank):
 
 
 def start_on_node(local_rank, name, size, port):
+    time.sleep(5 * local_rank)  # long enough for a collector to take its node's ranks for complete
     start(2 * int(os.environ["SLURM_NODEID"]) + local_rank, name, size, port)
 
 
@@ -200,6 +202,11 @@ def main(name, how=None, size=None, port=None):
     elif how == "twice":
         for each in ("nothing", name):
             mp.start_processes(start, (each, int(size), port), nprocs=int(size), start_method="fork")
+    elif how == "parent":  # as Lightning does
+        subprocess.Popen([sys.executable, __file__, name, "child", size, port])
+        start(0, name, int(size), port)
+    elif how == "child":
+        start(1, name, int(size), port)
     elif how == "nodes":
         mp.spawn(start_on_node, (name, int(size), port), nprocs=2)
     elif how is None:
