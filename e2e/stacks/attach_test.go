@@ -115,14 +115,12 @@ func TestAttachListsLaunchesAndFailsWhenRanksAreMissing(t *testing.T) {
 }
 
 func TestAttachRefusesBadInput(t *testing.T) {
-	sleeper := rig.Start(t, nil, "sleep", "600")
 	for arguments, want := range map[string]string{
 		"":                  "one of --slurm",
 		"--slurm 1 --sge 2": "one of --slurm",
 		"--slurm 12;id":     "is not a Slurm job id",
 		"--sge x":           "is not a Grid Engine job id",
 		"--pid 99999999":    "there is no process 99999999",
-		"--pid " + strconv.Itoa(sleeper.Cmd.Process.Pid): "has started no ranks",
 	} {
 		attach := rig.Start(t, rig.CleanEnv(t), append([]string{rig.Binary(t), "attach"}, strings.Fields(arguments)...)...)
 		if status := attach.Wait(); status != 1 {

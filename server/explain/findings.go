@@ -39,7 +39,7 @@ func (w *writer) findings() {
 	if ranks := w.Findings.Unreported; !ranks.Empty() {
 		add(api.Finding{Kind: api.Unreported, Ranks: ranks, Text: fmt.Sprintf("%s of %d never reported.", capital(w.named(ranks)), len(w.States))})
 	}
-	if f := w.Findings.Unprobed; !f.Ranks.Empty() {
+	if f := w.Findings.Unprobed; !f.Ranks.Empty() && (!w.Serial || f.First.Source != wire.FromStacks || f.First.Note != "") {
 		name := w.Runtime.Words().Name
 		text := pick(w.isTorch(), "Calls to "+name, "MPI calls") + pick(f.First.Source == wire.FromStacks,
 			" are read from stacks, without positions or peers, so nothing can be proved.",

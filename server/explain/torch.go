@@ -44,9 +44,10 @@ func (w *writer) torchAdvice() {
 	case diagnose.ExtraCall:
 		w.v.NextStep = pick(e.Op.Call == "barrier", loneBarrier, unevenBatches)
 	case diagnose.Deadlock:
-		if e.Omission.Kind == diagnose.NoReceive {
+		switch e.Omission.Kind {
+		case diagnose.NoReceive:
 			w.v.NextStep = "A send blocks until it is received. Have one side receive first, or use isend and irecv, or batch_isend_irecv."
-		} else if e.Omission.Kind == diagnose.SkippedCollective {
+		case diagnose.SkippedCollective:
 			w.v.NextStep = "Ranks that share several groups must use them in the same order. Compare the order at those lines."
 		}
 	case diagnose.UnseenWaits:

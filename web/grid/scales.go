@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -60,28 +61,31 @@ func ramp(labels []string, bounds []float64, value func(*wire.Rank) float64) sca
 // callScale names the most common calls. They are coloured in the order of
 // their names, so that colours hold still while counts change.
 func callScale(samples []*wire.Rank) scale {
-	counts := map[string]int{}
+	counts, runtime := map[string]int{}, calls.MPI
 	for _, sample := range samples {
+		if sample != nil && sample.Torch {
+			runtime = calls.Torch
+		}
 		if sample != nil && sample.Call != "" {
 			counts[sample.Call]++
 		}
 	}
-	calls := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
 		return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b))
 	})
-	calls = calls[:min(len(calls), namedCalls)]
-	slices.Sort(calls)
+	names = names[:min(len(names), namedCalls)]
+	slices.Sort(names)
 
 	const other, outside = namedCalls, namedCalls + 1
 	var keys []Key
-	for i, call := range calls {
+	for i, call := range names {
 		keys = append(keys, Key{Code: uint8(i), Label: call, Class: "cat-" + strconv.Itoa(i), Mark: string(rune('A' + i))})
 	}
 	keys = append(keys,
 		Key{Code: other, Label: "other calls", Class: "cat-other", Mark: "+"},
-		Key{Code: outside, Label: "in no call", Class: "cat-none", Mark: "·"})
+		Key{Code: outside, Label: "outside " + runtime.Words().Name, Class: "cat-none", Mark: "·"})
 	return scale{keys, func(r *wire.Rank) uint8 {
-		switch i := slices.Index(calls, r.Call); {
+		switch i := slices.Index(names, r.Call); {
 		case i >= 0:
 			return uint8(i)
 		case r.Call != "":

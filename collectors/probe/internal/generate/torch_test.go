@@ -27,7 +27,7 @@ func bindings(t *testing.T, path string) map[string]bool {
 	}
 	relocated := map[uint32]bool{}
 	for _, section := range file.Sections {
-		if section.Type != elf.SHT_RELA {
+		if section.Type != elf.SHT_RELA { //nolint:misspell // it is ELF's name
 			continue
 		}
 		data, err := section.Data()
