@@ -35,6 +35,7 @@ func TestVerdictsUnderTorchrun(t *testing.T) {
 		{"loader_raises", 2, api.Crashed, "Rank 1 ended on the exception IndexError at @collate"},
 		{"times_out", 2, api.Crashed, "at @timeout, inside monitored_barrier. Rank 1 had not come to that call"},
 		{"early_exit", 2, api.Crashed, "Rank 1 exited with status 0*still needed it"},
+		{"early_close", 2, api.Crashed, "Rank 1 had closed a process group, and was then killed by SIGTERM*Rank 0 was ended as a result*still needed it"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()

@@ -245,6 +245,7 @@ var deathColumns = []column[rankDeath]{
 	text(func(r *rankDeath) *string { return &r.Exception }),
 	list("frames of a backtrace", func(r *rankDeath) *[]Site { return &r.Stack },
 		func(d *decoder) *[]Site { return &d.left.frames }),
+	flag(func(r *rankDeath) *bool { return &r.Left }),
 }
 
 // chunkRow is a Chunk whose data follows the table.

@@ -22,6 +22,8 @@ type Death struct {
 	LastCall string
 	LastSite Site
 	Inside   bool
+	// Left says that it had closed a process group of PyTorch's, with no call failed, and had issued nothing since.
+	Left bool
 
 	// Site is the place in the program of its MPI_Abort, or the innermost in Stack.
 	Site Site

@@ -164,10 +164,12 @@ func (s *snapshot) firstToDie(a *aftermath) (first rankset.Set, top manner) {
 // that a rank has gone well before its process ends, so times cannot put the two in order.
 func (s *snapshot) firstToLeaveTorch(a *aftermath) (rankset.Set, manner) {
 	own := a.between(deliberate, fault)
-	if a[consequence].Empty() || !own.Empty() || !a[killed].Empty() {
+	// A launcher may end one that has left before it can exit.
+	leaving := s.where(func(r *rank) bool { return r.death().Left }).Minus(a[consequence])
+	if a[consequence].Empty() || !own.Empty() || !a[killed].Minus(leaving).Empty() {
 		return own.Intersect(s.endedNear(a[consequence])), deliberate
 	}
-	if left := s.behind(a[consequence].First(), a[done]); !left.Empty() {
+	if left := s.behind(a[consequence].First(), a[done].Union(leaving)); !left.Empty() {
 		return left, quit
 	}
 	return rankset.Set{}, done

@@ -103,7 +103,7 @@ func died(d diagnose.Death, ranks rankset.Set) string {
 	case api.BySignal:
 		signal := unix.Signal(d.Number)
 		if signal == unix.SIGKILL || signal == unix.SIGTERM {
-			return was + " killed by " + signalName(d.Number)
+			return pick(d.Left, "had closed a process group, and "+was+" then", was) + " killed by " + signalName(d.Number)
 		}
 		return fmt.Sprintf("died of %s (%s)%s", signalName(d.Number), signal, place(d.Site))
 	}
@@ -147,6 +147,12 @@ func adviceAfter(d diagnose.Death) string {
 	const readOutput = "Read its last output for the reason."
 	if d.Torch && d.Inside && (d.How == api.ByException || d.How == api.BySignal && unix.Signal(d.Number) == unix.SIGABRT) {
 		return "A call fails when it times out, when its peer has gone, or when the ranks' tensors differ in size or dtype. The job's output says which."
+	}
+	if signal := unix.Signal(d.Number); d.Left && d.How == api.BySignal && (signal == unix.SIGTERM || signal == unix.SIGKILL) {
+		return "It seems to have been leaving while the others still needed it. " + unevenBatches
+	}
+	if d.Torch && d.How == api.BySignal && unix.Signal(d.Number) == unix.SIGABRT {
+		return readOutput + " If it had finished, call destroy_process_group first: a thread of Gloo's can abort Python as that exits."
 	}
 	switch d.How {
 	case api.ByMemory:

@@ -110,8 +110,17 @@ def times_out(rank):
 
 def early_exit(rank):
     warm_up()
-    if rank != 1:
-        warm_up()
+    if rank == 1:
+        os._exit(0)  # or torchrun may end it first, as in early_close
+    warm_up()
+
+
+def early_close(rank):
+    warm_up()
+    if rank == 1:
+        dist.destroy_process_group()
+        threading.Event().wait()
+    warm_up()
 
 
 def fails_once(rank):
