@@ -18,6 +18,8 @@ type Torch struct {
 	Alone bool
 	// Failed says that its last operation ended in an error.
 	Failed bool
+	// Message is that operation, if it was a send or a receive.
+	Message wire.FailedMessage
 	// Closed says that it has destroyed a group, and issued nothing since.
 	Closed bool
 	// World is not 0 if its ranks are a launch of their own, which it then names.
@@ -27,7 +29,11 @@ type Torch struct {
 }
 
 func torchOf(raw *layout.Torch) Torch {
-	return Torch{raw.Joined != 0, raw.Backends != 0, raw.Alone != 0, raw.Failed != 0, raw.Closed != 0, raw.World, raw.Run}
+	var message wire.FailedMessage
+	if raw.Failed != 0 && raw.FailedComm != 0 {
+		message = wire.FailedMessage{Comm: wire.CommID(raw.FailedComm), Peer: max(raw.FailedPeer, wire.None), Awaited: raw.Awaited != 0}
+	}
+	return Torch{raw.Joined != 0, raw.Backends != 0, raw.Alone != 0, raw.Failed != 0, message, raw.Closed != 0, raw.World, raw.Run}
 }
 
 // librariesOf is "Open MPI v4.1.4, PyTorch 2.13.0", or as much of that as the rank has started.

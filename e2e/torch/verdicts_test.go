@@ -35,6 +35,9 @@ func TestVerdictsUnderTorchrun(t *testing.T) {
 		{"loader_raises", 2, api.Crashed, "Rank 1 ended on the exception IndexError at @collate"},
 		{"times_out", 2, api.Crashed, "at @timeout, inside monitored_barrier. Rank 1 had not come to that call"},
 		{"early_exit", 2, api.Crashed, "Rank 1 exited with status 0*still needed it"},
+		{"sender_leaves", 3, api.Crashed, "Rank 2 *Ranks 0-1 were ended as a result*still needed it"},
+		{"receiver_leaves", 2, api.Crashed, "Rank 1 *Rank 0 was ended as a result*still needed it"},
+		{"receive_times_out", 3, api.Crashed, "at @unanswered, inside recv. Rank 2 had not come to that call"},
 		{"early_close", 2, api.Crashed, "Rank 1 had closed a process group, and was then killed by SIGTERM*Rank 0 was ended as a result*still needed it"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -246,6 +246,9 @@ var deathColumns = []column[rankDeath]{
 	list("frames of a backtrace", func(r *rankDeath) *[]Site { return &r.Stack },
 		func(d *decoder) *[]Site { return &d.left.frames }),
 	flag(func(r *rankDeath) *bool { return &r.Left }),
+	number(func(r *rankDeath) *CommID { return &r.Message.Comm }),
+	number(func(r *rankDeath) *int32 { return &r.Message.Peer }),
+	flag(func(r *rankDeath) *bool { return &r.Message.Awaited }),
 }
 
 // chunkRow is a Chunk whose data follows the table.

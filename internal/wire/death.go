@@ -24,6 +24,8 @@ type Death struct {
 	Inside   bool
 	// Left says that it had closed a process group of PyTorch's, with no call failed, and had issued nothing since.
 	Left bool
+	// Message is set if its last call was a send or a receive of PyTorch's that failed.
+	Message FailedMessage
 
 	// Site is the place in the program of its MPI_Abort, or the innermost in Stack.
 	Site Site
@@ -31,6 +33,14 @@ type Death struct {
 	Exception string
 	// Stack is the backtrace that it printed, innermost first.
 	Stack []Site
+}
+
+// FailedMessage is a send or a receive that ended in an error. Comm is 0 if there is none.
+type FailedMessage struct {
+	Comm CommID
+	Peer int32 // rank in Comm, or Any
+	// Awaited says that it had been under way, so that the error may be a timeout.
+	Awaited bool
 }
 
 // MaxDeathFrames bounds Death.Stack.

@@ -29,7 +29,7 @@ type Crash struct {
 	Victims, Later rankset.Set
 	// Unseen is set if the first may have been a rank whose end was not seen.
 	Unseen rankset.Set
-	// Absent had not entered the collective of PyTorch's that failed in the first, as by a timeout.
+	// Absent had not come to the call of PyTorch's that failed in the first, as by a timeout.
 	Absent rankset.Set
 }
 
@@ -99,24 +99,10 @@ func (s *snapshot) postMortem() *Diagnosis {
 		e.Unseen, e.Victims = a[unseen], e.Victims.Minus(a[unseen])
 	}
 	if top == consequence && s.runtime == calls.Torch {
-		e.Absent = s.behind(first.First(), e.Victims)
+		e.Absent = s.timedOutOn(first.First(), e.Victims)
 	}
 	d.Evidence = e
 	return d
-}
-
-// behind returns those of some ranks that have not entered the collective in which another has failed.
-func (s *snapshot) behind(failed int32, among rankset.Set) (ranks rankset.Set) {
-	r := &s.ranks[failed]
-	if !r.death().Inside || calls.Named(r.death().LastCall).Kind != wire.Collective {
-		return ranks
-	}
-	for i := range among.All() {
-		if view := s.ranks[i].view(r.activity.Comm); view != nil && view.Position < r.activity.Position {
-			ranks.Add(i)
-		}
-	}
-	return ranks
 }
 
 // firstToDie returns the ranks of which any may have been the first, and the greatest of their manners.
@@ -158,35 +144,6 @@ func (s *snapshot) firstToDie(a *aftermath) (first rankset.Set, top manner) {
 		return early[top], top
 	}
 	return early[top].Union(early[earliest.manner()]), top
-}
-
-// firstToLeaveTorch returns the ranks of which others' calls have failed, or none. Gloo tells those
-// that a rank has gone well before its process ends, so times cannot put the two in order.
-func (s *snapshot) firstToLeaveTorch(a *aftermath) (rankset.Set, manner) {
-	own := a.between(deliberate, fault)
-	// A launcher may end one that has left before it can exit.
-	leaving := s.where(func(r *rank) bool { return r.death().Left }).Minus(a[consequence])
-	if a[consequence].Empty() || !own.Empty() || !a[killed].Minus(leaving).Empty() {
-		return own.Intersect(s.endedNear(a[consequence])), deliberate
-	}
-	if left := s.behind(a[consequence].First(), a[done].Union(leaving)); !left.Empty() {
-		return left, quit
-	}
-	return rankset.Set{}, done
-}
-
-// endedNear returns the ranks that ended before the first of some, or soon enough after to have caused that.
-func (s *snapshot) endedNear(ranks rankset.Set) (near rankset.Set) {
-	if ranks.Empty() {
-		return near
-	}
-	until := s.ranks[ranks.First()].death().At.Add(dyingFor)
-	for i := range s.ranks {
-		if r := &s.ranks[i]; r.died && r.death().At.Before(until) {
-			near.Add(int32(i))
-		}
-	}
-	return near
 }
 
 func (s *snapshot) isCrash(a *aftermath, first rankset.Set, top manner) bool {

@@ -232,16 +232,19 @@ _Static_assert(sizeof(struct fate) == 80, "as in Go");
 struct torch {
 	uint64_t world;
 	uint64_t run;
+	uint64_t failed_comm;
+	int32_t failed_peer;
 	uint32_t traceback_size;
 	char joined;
 	char backends;
 	char alone;
 	char unseen;
 	char failed;
+	char awaited;
 	char closed;
-	char version[30];
+	char version[33];
 };
-_Static_assert(sizeof(struct torch) == 56, "as in Go");
+_Static_assert(sizeof(struct torch) == 72, "as in Go");
 
 struct page {
 	struct header header;
@@ -255,7 +258,7 @@ struct page {
 	struct fate fate;
 	struct torch torch;
 };
-_Static_assert(sizeof(struct page) == 260280, "as in Go");
+_Static_assert(sizeof(struct page) == 260296, "as in Go");
 
 struct mark {
 	uint64_t site;

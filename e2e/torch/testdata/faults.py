@@ -123,6 +123,26 @@ def early_close(rank):
     warm_up()
 
 
+def sender_leaves(rank):
+    """Rank 1 fails for want of rank 2, and rank 0 for want of rank 1."""
+    warm_up()
+    if rank < 2:
+        dist.recv(torch.ones(4), src=rank + 1)
+
+
+def receiver_leaves(rank):
+    warm_up()
+    if rank == 0:
+        dist.send(torch.ones(4), dst=1)
+
+
+def receive_times_out(rank):
+    warm_up()
+    if rank:
+        threading.Event().wait()
+    dist.irecv(torch.ones(4), src=2).wait(timedelta(seconds=1))  # unanswered
+
+
 def fails_once(rank):
     if not os.path.exists(f"failed{rank}"):
         open(f"failed{rank}", "w").close()

@@ -93,6 +93,7 @@ static void end_set_up(struct frame *frame, bool threw, uint32_t phase)
 {
 	stop_waiting(frame);
 	page->torch.failed = threw;
+	page->torch.failed_comm = 0;
 	if (!threw && (page->header.phase == PHASE_INITIALIZING || page->header.phase == PHASE_BEFORE_INIT))
 		page->header.phase = phase;
 }

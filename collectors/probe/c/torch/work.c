@@ -66,10 +66,13 @@ static void issue(struct frame *frame, const word *arguments, int call)
 	track_work(thread, (word)frame, call, op, frame->flags);
 }
 
-static void count_failure(const struct op *op)
+static void count_failure(const struct op *op, bool awaited)
 {
 	if (op->position)
 		fail_collective(&(struct thread){.comm = op->comm}, 0);
+	page->torch.failed_comm = op->position ? 0 : op->comm;
+	page->torch.failed_peer = op->peer;
+	page->torch.awaited = awaited;
 }
 
 static void finish(word work, int source)
@@ -83,7 +86,7 @@ static void fail(word work)
 {
 	struct op op;
 	if (end_work(work, false, ANY, &op)) {
-		count_failure(&op);
+		count_failure(&op, true);
 		page->torch.failed = 1;
 	}
 }
@@ -107,7 +110,7 @@ static void abandon(struct frame *frame)
 {
 	struct op op;
 	end_work((word)frame, false, ANY, &op);
-	count_failure(&frame->op);
+	count_failure(&frame->op, false);
 	page->torch.failed = !frame->op.position || frame->hook->role == &nccl_method;
 }
 

@@ -275,15 +275,19 @@ type Torch struct {
 	// their own, and not the ranks that a launcher has started.
 	World uint64
 	// Run is written by the collector: what tells this launch from another of the same name.
-	Run           uint64
+	Run uint64
+	// FailedComm is not 0 if the operation that has Failed is a message, to or from FailedPeer.
+	FailedComm    uint64
+	FailedPeer    int32
 	TracebackSize uint32 // at TracebackOffset
 	Joined        uint8  // it has begun init_process_group
 	Backends      uint8  // of the groups that are followed
 	Alone         uint8  // its world has one rank and its launch more, so nothing is recorded
 	Unseen        uint8  // it has issued work whose end cannot be seen
 	Failed        uint8  // its last operation ended in an error
+	Awaited       uint8  // and had been under way, so that the error may be a timeout
 	Closed        uint8  // it has destroyed a group, and issued nothing since
-	Version       [30]byte
+	Version       [33]byte
 }
 
 // Process names a process for good: ids are reused, but not with the same start.
