@@ -57,6 +57,8 @@ type Info struct {
 	Title string         // for people
 	// SuspendsFirstNodeOnly is set if a suspended job's other nodes run on.
 	SuspendsFirstNodeOnly bool
+	// KillsSteps is set if it can kill a launch's processes, with no warning, in a job that goes on.
+	KillsSteps bool
 	// Submit has the commands that make a job. The first takes a batch script.
 	Submit []string
 	// Tools are the commands that Identify runs, which a task with no PATH must find.

@@ -50,6 +50,10 @@ func TestWhyJobsDie(t *testing.T) {
 	}
 	for _, path := range testbed.Paths() {
 		ends["cancel_"+path.Name] = func(t *testing.T) { s.cancel(t, path) }
+		ends["timeout_"+path.Name] = func(t *testing.T) { s.endStep(t, path, `kill $!`) }
+		if strings.HasPrefix(path.Launcher, "srun") {
+			ends["step_"+path.Name] = func(t *testing.T) { s.endStep(t, path, `scancel "$SLURM_JOB_ID.0"`) }
+		}
 	}
 	together(t, "end", ends)
 	together(t, "owner", map[string]func(*testing.T){
@@ -90,7 +94,7 @@ func (s *autopsies) crash(t *testing.T, path testbed.Path, how string, settled b
 	}[how]
 	// srun answers a SIGKILL with one of its own to the whole step, witnesses included.
 	if how == "kill" && strings.HasPrefix(launcher, "srun") && !v.Culprits.Has(2) {
-		if !strings.Contains(v.Summary, "was not seen") || v.Crash != nil && (v.Crash.OrderKnown || v.Crash.Victims.Has(2)) {
+		if !regexp.MustCompile("was not seen|cannot be told").MatchString(v.Summary) || v.Crash != nil && (v.Crash.OrderKnown || v.Crash.Victims.Has(2)) {
 			t.Errorf("rank 2 is not among the candidates: %s", v.Summary)
 		}
 		return
@@ -155,6 +159,22 @@ func (s *autopsies) cancel(t *testing.T, path testbed.Path) {
 	s.awaitOne(t, submitted, func(j api.Job) bool { return j.State == wire.Cancelled && s.launchIsOver(t, j) })
 	if job := s.runs(t, submitted)[0]; job.Health != api.OK || !strings.HasPrefix(job.Outcome, "cancelled") {
 		t.Errorf("it is %s, and %s: %s", job.Health, job.Outcome, job.Summary)
+	}
+}
+
+// endStep has a job's script end a healthy launch that runs under timeout, and go on.
+func (s *autopsies) endStep(t *testing.T, path testbed.Path, command string) {
+	trigger := strings.ReplaceAll(t.Name(), "/", "-")
+	submitted := s.submit(t, testbed.Spec{Scheduler: path.Scheduler, Ranks: 4, Script: fmt.Sprintf(
+		"timeout 1h %s %s alone 0 1000000 &\nuntil [ -e %s ]; do sleep 0.1; done\n%s\nwait\n", path.Launcher, s.dies[path.MPI], trigger, command)})
+	s.awaitAdvancing(t, submitted)
+	s.Write(t, trigger, "")
+	job := s.awaitOne(t, submitted, func(j api.Job) bool { return j.State == wire.Completed && s.launchIsOver(t, j) })
+	v := s.server.Verdict(t, job.ID)
+	t.Log(v.Summary)
+	// srun's SIGKILL cannot be told from a rank's own, if a forwarder lives to see it.
+	if v.Health != api.OK && (v.Health != api.Unknown || !strings.HasPrefix(path.Launcher, "srun")) || !v.Culprits.Empty() {
+		t.Errorf("it is %s: %s\n%s", v.Health, v.Summary, submitted.Output())
 	}
 }
 

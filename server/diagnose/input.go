@@ -29,6 +29,8 @@ type Launch struct {
 	Others []Launch
 	// Scheduled is set if a scheduler will say how its job ends.
 	Scheduled bool
+	// KillsSteps is set if its scheduler can kill it, with no warning, in a job that goes on.
+	KillsSteps bool
 	// End is nil unless the launch is over, whatever its frames say.
 	End *End
 }

@@ -47,6 +47,8 @@ type Ended struct {
 	Failed []Role
 	// Stopped were ended from outside, and Unseen were not seen to end.
 	Stopped, Unseen rankset.Set
+	// Killed are the first that were seen to die of SIGKILL, if that may have been either a crash or the step's end.
+	Killed rankset.Set
 	Advancing, Idle bool
 }
 
@@ -91,6 +93,12 @@ func (s *snapshot) postMortem() *Diagnosis {
 		return s.ended(&a)
 	case s.End == nil && s.Scheduled && top <= killed:
 		return unknown(Dying{first}) // a cancel can look the same, and the scheduler will say
+	case s.mayBeSwept(&a):
+		d := s.ended(&a)
+		e := d.Evidence.(Ended)
+		e.Killed = first
+		d.Health, d.Evidence = api.Unknown, e
+		return d
 	}
 	e := Crash{Ways: s.byWay(first), Victims: a.between(victim, killed).Minus(first), Later: a.between(deliberate, fault).Minus(first)}
 	d := &Diagnosis{Health: api.Crashed, Kind: api.Crash, Culprits: first, ended: e.Victims}
@@ -163,10 +171,17 @@ func (s *snapshot) isCrash(a *aftermath, first rankset.Set, top manner) bool {
 		return !s.anyEndedBy(wire.WithJob) && (a[killed].Len() < len(s.ranks) || len(s.ranks) == 1) || s.anyEndedBy(wire.ByLauncher)
 	case top == quit:
 		return !a[victim].Empty() || !a.between(consequence, killed).Empty() || !a[unseen].Empty() && s.End != nil && s.End.State == wire.Failed
-	case top == signalled:
-		return s.anyEndedBy(wire.ByLauncher)
+	case top == signalled: // only a forwarder can say that the signal was not the launcher's
+		return s.anyEndedBy(wire.ByLauncher) && !first.Intersect(s.where(func(r *rank) bool { return r.died })).Empty()
 	}
 	return true
+}
+
+// mayBeSwept reports whether SIGKILL is all that was seen to end any rank. Slurm kills a step's processes one
+// by one, so a forwarder can see its rank die whether that has brought on the step's end, or is a part of it.
+func (s *snapshot) mayBeSwept(a *aftermath) bool {
+	others := a[victim].Union(a.between(signalled, consequence)).Union(a.between(deliberate, fault))
+	return s.KillsSteps && others.Empty() && (s.End == nil || s.End.Reason != wire.MemoryLimit)
 }
 
 func (s *snapshot) anyEndedBy(who wire.EndedBy) bool {

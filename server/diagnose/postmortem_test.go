@@ -31,7 +31,7 @@ func exits(status uint8, ms time.Duration, d wire.Death) end {
 
 // autopsy puts each rank on a node of its own, whose last frame comes at a time of its own.
 func autopsy(how *diagnose.End, ends ...end) (api.Verdict, []api.RankState) {
-	launch := diagnose.Launch{Size: len(ends), StartedAt: epoch().Add(-time.Hour), Scheduled: true, End: how}
+	launch := diagnose.Launch{Size: len(ends), StartedAt: epoch().Add(-time.Hour), Scheduled: true, KillsSteps: true, End: how}
 	for i, e := range ends {
 		r, sampled := wire.Rank{Rank: int32(i), State: e.state, Exit: e.exit, Phase: wire.Active}, time.Duration(6-i)*time.Second
 		if e.death == nil {
@@ -77,10 +77,13 @@ func TestWhoDiedFirst(t *testing.T) {
 		{"a later fault is not the first", failed, []end{diesOf(syscall.SIGBUS, 2000, plain), exits(3, 0, plain), ended}, api.Crashed, "1", "2", true, "Rank 0 failed after that"},
 		{"two at once", failed, []end{diesOf(syscall.SIGFPE, 100, plain), segfault, ended}, api.Crashed, "0-1", "2", false, "cannot be told"},
 		{"SIGKILL, then the launcher's", failed, []end{ended, diesOf(syscall.SIGKILL, 0, plain), unseen}, api.Crashed, "1", "0,2", true, "killed by SIGKILL"},
-		{"SIGKILL, which may be srun's", failed, []end{unseen, swept, unseen}, api.Crashed, "1", "", false, "ranks 0,2 was not seen"},
+		{"SIGKILL, which may be that of timeout srun", failed, []end{unseen, swept, unseen}, api.Unknown, "", "", false,
+			"Rank 1 (n1) was killed by SIGKILL, inside MPI_Allreduce. The end of ranks 0,2 was not seen. Whether that was a crash cannot be told"},
+		{"SIGKILL, and a peer fails", failed, []end{exits(1, 20, *lostPeer.death), diesOf(syscall.SIGKILL, 0, plain)}, api.Crashed, "1", "0", true, "killed by SIGKILL"},
+		{"SIGKILL, in a job that ran out of memory", &diagnose.End{State: wire.Failed, Reason: wire.MemoryLimit}, []end{unseen, swept}, api.Crashed, "1", "", false, "SIGKILL"},
 		{"several are killed as they wait", failed, []end{swept, swept, unseen}, api.Unknown, "", "", false, "rank 2 ended was not seen"},
 		{"srun sends SIGTERM too", failed, []end{withJob, swept, unseen}, api.Crashed, "1", "0", false, "rank 2 was not seen"},
-		{"SIGKILL of all, in a job that was not cancelled", failed, []end{swept, diesOf(syscall.SIGKILL, 0, plain)}, api.Crashed, "0-1", "", false, "cannot be told"},
+		{"SIGKILL of all, in a job that was not cancelled", failed, []end{swept, diesOf(syscall.SIGKILL, 0, plain)}, api.Unknown, "", "", false, "Whether that was a crash"},
 		{"scancel, with no word from the scheduler", &diagnose.End{State: wire.Ended}, []end{withJob, swept}, api.OK, "", "", false, "ended from outside"},
 		{"srun answers an exit with SIGKILL", failed, []end{swept, exits(0, 0, plain), swept}, api.Crashed, "1", "0,2", true, "status 0 without MPI_Finalize"},
 		{"and an error", failed, []end{swept, lostPeer, swept}, api.Crashed, "1", "0,2", true, "fatal MPI error in MPI_Recv"},
@@ -89,6 +92,9 @@ func TestWhoDiedFirst(t *testing.T) {
 		{"nothing was seen", failed, []end{unseen, unseen}, api.Unknown, "", "", false, "not seen"},
 		{"scancel", cancelled, []end{withJob, withJob, unseen}, api.OK, "", "", false, "ended from outside"},
 		{"qdel", cancelled, []end{swept, lostPeer, unseen}, api.OK, "", "", false, "ended from outside"},
+		{"SIGTERM, then the launcher", failed, []end{diesOf(syscall.SIGTERM, 0, plain), ended}, api.Crashed, "0", "1", true, "killed by SIGTERM"},
+		{"timeout mpirun, and a node is killed before it says whose signal it was", failed,
+			[]end{{state: wire.ProcKilled, exit: uint8(syscall.SIGTERM)}, ended}, api.OK, "", "", false, "ended from outside"},
 		{"Ctrl-C", failed, []end{ctrlC, ctrlC}, api.OK, "", "", false, "ended from outside"},
 		{"a time limit", &diagnose.End{State: wire.Failed, Reason: wire.TimeLimit}, []end{swept, unseen}, api.OK, "", "", false, "ended from outside"},
 	} {

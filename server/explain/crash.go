@@ -59,6 +59,17 @@ func (w *writer) starved(e diagnose.Starved) {
 	}
 }
 
+func (w *writer) killedWithStep(e diagnose.Ended) {
+	d := w.Death(e.Killed.First())
+	w.addRole(e.Killed, died(d, e.Killed), d.LastSite)
+	w.say("%s %s%s.", w.placed(e.Killed), died(d, e.Killed), lastCall(d, e.Killed))
+	if !e.Unseen.Empty() {
+		w.say("The end of %s was not seen.", w.named(e.Unseen))
+	}
+	w.say("Whether that was a crash cannot be told, as scancel and timeout end a step in the same way.")
+	w.v.NextStep = "If nobody meant to end the step, the signal came from a person, a script, or a limit on memory. Check the node's kernel log."
+}
+
 func (w *writer) dying(e diagnose.Dying) {
 	w.say("%s %s, and the launch seems to be ending.", w.placed(e.Ranks), died(w.Death(e.Ranks.First()), e.Ranks))
 }

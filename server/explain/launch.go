@@ -41,6 +41,8 @@ func (w *writer) cutShort(e diagnose.Ended) {
 		w.v.WhenEnded = "while idle"
 	}
 	switch {
+	case !e.Killed.Empty():
+		w.killedWithStep(e)
 	case w.Health == api.Unknown:
 		w.say("How %s ended was not seen, and the job failed.", w.named(e.Unseen))
 		w.v.NextStep = "Read the launcher's and the scheduler's messages at the end of the job's output."

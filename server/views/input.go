@@ -25,7 +25,7 @@ const pollerLag = 20 * time.Second
 func Input(l jobs.Launch, nodes []diagnose.Node, heardSince time.Time) diagnose.Launch {
 	launch := diagnose.Launch{
 		ID: l.ID, Size: l.Size, StartedAt: l.StartedAt, Suspended: l.JobState == wire.Suspended, HeardSince: heardSince, Nodes: nodes,
-		Scheduled: l.Confirmed,
+		Scheduled: l.Confirmed, KillsSteps: all.Info(l.Scheduler).KillsSteps,
 	}
 	if l.ResumedAt != nil {
 		launch = Resumed(launch, *l.ResumedAt)

@@ -22,7 +22,7 @@ type slurm struct{}
 
 func (slurm) Info() scheduler.Info {
 	return scheduler.Info{
-		Name: Name, Title: "Slurm", Hook: hook, NodeVariable: "SLURMD_NODENAME",
+		Name: Name, Title: "Slurm", Hook: hook, NodeVariable: "SLURMD_NODENAME", KillsSteps: true,
 		Submit: []string{"sbatch", "salloc", "srun"}, Tools: []string{"squeue"},
 	}
 }

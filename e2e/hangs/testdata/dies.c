@@ -1,4 +1,4 @@
-/* usage: dies HOW RANK STEP [FILE]. Steps take 50 ms. With a file, the rank first waits until that exists. */
+/* usage: dies HOW RANK STEP [FILE]. Steps take 50 ms. With a file, the rank first waits until that exists. Ranks that are "alone" have no peers. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -29,6 +29,6 @@ int main(int argc, char **argv) {
         if (rank == 0) printf("step %d\n", step), fflush(stdout);
         usleep(50000);
         if (rank == atoi(argv[2]) && step >= atoi(argv[3]) && (argc < 5 || access(argv[4], F_OK) == 0)) die(argv[1], rank);
-        MPI_Allreduce(&step, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        MPI_Allreduce(&step, &sum, 1, MPI_INT, MPI_SUM, strcmp(argv[1], "alone") ? MPI_COMM_WORLD : MPI_COMM_SELF);
     }
 }
