@@ -50,7 +50,9 @@ func TestWhyJobsDie(t *testing.T) {
 	}
 	for _, path := range testbed.Paths() {
 		ends["cancel_"+path.Name] = func(t *testing.T) { s.cancel(t, path) }
-		ends["timeout_"+path.Name] = func(t *testing.T) { s.endStep(t, path, `kill $!`) }
+		if path.Scheduler == slurm.Name { // Grid Engine may kill the whole job when one of its tasks is killed
+			ends["timeout_"+path.Name] = func(t *testing.T) { s.endStep(t, path, `kill $!`) }
+		}
 		if strings.HasPrefix(path.Launcher, "srun") {
 			ends["step_"+path.Name] = func(t *testing.T) { s.endStep(t, path, `scancel "$SLURM_JOB_ID.0"`) }
 		}
