@@ -48,7 +48,7 @@ type Ended struct {
 	// Stopped were ended from outside, and Unseen were not seen to end.
 	Stopped, Unseen rankset.Set
 	// Killed are the first that were seen to die of SIGKILL, if that may have been either a crash or the step's end.
-	Killed rankset.Set
+	Killed          rankset.Set
 	Advancing, Idle bool
 }
 
