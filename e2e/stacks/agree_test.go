@@ -86,6 +86,7 @@ func wantAgreement(t *testing.T, sampler *stacks.Sampler, pid int) (frames int) 
 	var ours stacks.Sample
 	rig.Eventually(t, "all threads to stop", func() (bool, any) {
 		ours = sampler.Sample(t.Context(), pid)
+		ours.Threads = slices.DeleteFunc(ours.Threads, func(thread stacks.Thread) bool { return thread.Child != "" })
 		moving := func(thread stacks.Thread) bool { return thread.State != wire.ProcStopped }
 		tids, _ := proc.TIDs(pid)
 		return len(ours.Threads) == len(tids) && !slices.ContainsFunc(ours.Threads, moving), ours.Missing

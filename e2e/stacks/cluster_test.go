@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -139,6 +140,7 @@ type expectation struct {
 	Ranks        int
 	MPI          []rig.MPI
 	Outcome      string
+	Kind         string
 	Waiting      map[string][]int32
 	MaybeOutside []int32 `json:"maybe_outside"`
 }
@@ -151,7 +153,7 @@ func TestFramesAgreeWithEuStackOnEveryHang(t *testing.T) {
 	for _, file := range files {
 		text, _ := os.ReadFile(file)
 		name, want := filepath.Base(filepath.Dir(file)), decode[expectation](t, string(text))
-		if want.Outcome != "hang" {
+		if want.Outcome != "hang" || want.Kind == "stuck_in_launcher" { // which has no rank left
 			continue
 		}
 		calls := map[string]string{}
@@ -159,6 +161,9 @@ func TestFramesAgreeWithEuStackOnEveryHang(t *testing.T) {
 			calls[call] = rankset.Of(ranks...).Minus(rankset.Of(want.MaybeOutside...)).String()
 		}
 		for _, mpi := range want.MPI {
+			if !slices.Contains(rig.Both(), mpi) {
+				continue // PyTorch's cases are for make test-torch
+			}
 			t.Run(name+"/"+string(mpi), func(t *testing.T) {
 				_, pids := startUnwatched(t, mpi, want.Ranks, mpi.Compile(t, rig.Case(t, name))...)
 				awaitCalls(t, pids, calls)
