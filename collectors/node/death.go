@@ -125,6 +125,7 @@ func (r *rank) describeDeath(beat *wire.Rank, threads []probe.Thread, at time.Du
 	told.Ago, told.Cause, told.EndedBy, told.Code, told.LinksMPI = at-fate.At, fate.Cause, fate.EndedBy, fate.AbortCode, fate.LinksMPI
 	told.MemoryMiB, told.LimitMiB, told.LastCall, told.Inside = d.memoryMiB, uint32(fate.MemoryLimit>>20), d.last.LastCall, d.last.Inside || r.info.Torch.Failed
 	told.Signal, told.Left, told.Message = cmp.Or(fate.Signal, told.Signal), r.info.Torch.Closed && !told.Inside, r.info.Torch.Message
+	told.Outlived = fate.Outlived
 	beat.Detail = cmp.Or(beat.Detail, &wire.Detail{})
 	beat.Detail.Death = &told
 }

@@ -32,6 +32,7 @@ type Fate struct {
 	AbortAddress uint64 // that MPI_Abort would return to
 	MemoryLimit  uint64
 	LinksMPI     bool
+	Outlived     bool // as in wire.Death
 
 	// IsCopy says that the page is one that a forwarder made of a dead rank's, in case the
 	// collector were killed. It is for another only once the page is finished.
@@ -43,7 +44,7 @@ func fateOf(raw *layout.Fate, exit uint32) Fate {
 	if raw.Cause == 0 {
 		return fate
 	}
-	fate.At, fate.LinksMPI = time.Duration(raw.At), raw.LinksMPI != 0
+	fate.At, fate.LinksMPI, fate.Outlived = time.Duration(raw.At), raw.LinksMPI != 0, raw.Outlived != 0
 	switch raw.Cause {
 	case layout.CauseAbort:
 		fate.Cause, fate.AbortCode, fate.AbortAddress = wire.Aborted, raw.AbortCode, raw.AbortSite

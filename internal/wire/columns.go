@@ -249,6 +249,7 @@ var deathColumns = []column[rankDeath]{
 	number(func(r *rankDeath) *CommID { return &r.Message.Comm }),
 	number(func(r *rankDeath) *int32 { return &r.Message.Peer }),
 	flag(func(r *rankDeath) *bool { return &r.Message.Awaited }),
+	flag(func(r *rankDeath) *bool { return &r.Outlived }),
 }
 
 // chunkRow is a Chunk whose data follows the table.

@@ -9,6 +9,8 @@ type Death struct {
 	Ago     time.Duration
 	Cause   Cause
 	EndedBy EndedBy
+	// Outlived says that mpirun, its daemon or torchrun was its parent, and was unharmed when it was seen dead.
+	Outlived bool
 	// Code is MPI_Abort's.
 	Code int32
 	// Signal is the one that its backtrace names, for a kernel that does not tell.

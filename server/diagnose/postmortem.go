@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/rankset"
@@ -93,7 +95,7 @@ func (s *snapshot) postMortem() *Diagnosis {
 		return s.ended(&a)
 	case s.End == nil && s.Scheduled && top <= killed:
 		return unknown(Dying{first}) // a cancel can look the same, and the scheduler will say
-	case s.mayBeSwept(&a):
+	case s.mayBeSwept():
 		d := s.ended(&a)
 		e := d.Evidence.(Ended)
 		e.Killed = first
@@ -179,9 +181,20 @@ func (s *snapshot) isCrash(a *aftermath, first rankset.Set, top manner) bool {
 
 // mayBeSwept reports whether SIGKILL is all that was seen to end any rank. Slurm kills a step's processes one
 // by one, so a forwarder can see its rank die whether that has brought on the step's end, or is a part of it.
-func (s *snapshot) mayBeSwept(a *aftermath) bool {
-	others := a[victim].Union(a.between(signalled, consequence)).Union(a.between(deliberate, fault))
-	return s.KillsSteps && others.Empty() && (s.End == nil || s.End.Reason != wire.MemoryLimit)
+// A launcher's daemon is older than its ranks, and is killed before them.
+func (s *snapshot) mayBeSwept() bool {
+	signs := s.where(func(r *rank) bool {
+		switch d := r.death(); r.manner() {
+		case done, unseen:
+			return false
+		case killed:
+			return d.Outlived
+		case signalled: // a collector outside the step sees the SIGKILL of a rank whose forwarder is dead
+			return unix.Signal(d.Number) != unix.SIGKILL
+		}
+		return true
+	})
+	return s.KillsSteps && signs.Empty() && (s.End == nil || s.End.Reason != wire.MemoryLimit)
 }
 
 func (s *snapshot) anyEndedBy(who wire.EndedBy) bool {

@@ -14,7 +14,7 @@
 // It is not named after rankwatch, so that `pkill rankwatch` leaves one of the two.
 #define RELAY_NAME "output-relay"
 
-enum { TICK_MS = 1000, FOLLOW_MS = 200, REPORT_POLL_MS = 10 };
+enum { TICK_MS = 1000, FOLLOW_MS = 200, DYING_MS = 200, REPORT_POLL_MS = 10 };
 
 // What the forwarder sleeps on.
 enum { SIGNALS, HOLDER, CLAIMER, EVENTS };
@@ -92,6 +92,33 @@ static void check_processes(struct forwarder *self)
 }
 
 // close_ended shows the reader the end of a stream, or the rank a broken pipe.
+static void await_events(struct forwarder *self, int64_t until)
+{
+	struct pollfd *events = self->events;
+	struct timespec timeout = time_until(until);
+	if (sys(ppoll, events, EVENTS, &timeout, NULL, 8) <= 0)
+		return;
+	struct signalfd_siginfo signals[8];
+	long size = events[SIGNALS].revents ? sys(read, events[SIGNALS].fd, signals, sizeof signals) : 0;
+	for (long i = 0; i < size / (long)sizeof *signals; i++)
+		if (signals[i].ssi_signo != SIGURG && signals[i].ssi_signo != SIGCHLD)
+			STORE(self->page->fate.signalled_at, now_ns());
+	// At once, because the status is there only until the launcher has waited.
+	check_processes(self);
+}
+
+// witness_first comes before a stream is closed. Hydra's daemon exits on that, and Slurm then kills
+// what is left of the step. A rank's streams end just before it can be seen to be dead.
+static void witness_first(struct forwarder *self)
+{
+	if (!self->witness.step_is_killed)
+		return;
+	check_processes(self);
+	for (int64_t until = now_ms() + DYING_MS; !self->holder_gone && status_of(self->holder.pid).exiting && now_ms() < until;)
+		await_events(self, until);
+	see_to_report(&self->witness, self->page, &self->keeper);
+}
+
 static void close_ended(struct forwarder *self)
 {
 	for (int stream = 0; stream < STREAMS; stream++) {
@@ -112,6 +139,7 @@ static void reap_relay(struct forwarder *self)
 	sys(close, self->relay_io);
 	wait_for(self->relay_pid);
 	self->relay_pid = 0;
+	witness_first(self);
 }
 
 // be_relay returns only if the forwarder has died, and this process is to be it.
@@ -180,21 +208,6 @@ static void tick(struct forwarder *self)
 	// A rank that has been let go needs no collector, and its step may be killed at any moment.
 	if (!header->disowned && !LOAD(header->released))
 		keep_collector(&self->keeper, false);
-}
-
-static void await_events(struct forwarder *self, int64_t until)
-{
-	struct pollfd *events = self->events;
-	struct timespec timeout = time_until(until);
-	if (sys(ppoll, events, EVENTS, &timeout, NULL, 8) <= 0)
-		return;
-	struct signalfd_siginfo signals[8];
-	long size = events[SIGNALS].revents ? sys(read, events[SIGNALS].fd, signals, sizeof signals) : 0;
-	for (long i = 0; i < size / (long)sizeof *signals; i++)
-		if (signals[i].ssi_signo != SIGURG && signals[i].ssi_signo != SIGCHLD)
-			STORE(self->page->fate.signalled_at, now_ns());
-	// At once, because the status is there only until the launcher has waited.
-	check_processes(self);
 }
 
 static bool rank_has_gone(const struct forwarder *self)

@@ -225,7 +225,8 @@ struct fate {
 	char links_mpi;
 	char noticed;
 	char is_copy;
-	char _[7];
+	char outlived;
+	char _[6];
 };
 _Static_assert(sizeof(struct fate) == 80, "as in Go");
 

@@ -76,6 +76,8 @@ struct status status_of(long pid)
 			status.threads = parse_number(value);
 		else if (field == 22)
 			status.start = parse_number(value);
+		else if (field == 31)
+			status.killed = parse_number(value) & 256 /* a SIGKILL is pending */;
 		else if (field == 52)
 			status.wait_status = parse_number(value);
 	}

@@ -14,6 +14,7 @@ struct status {
 	char state; // as in /proc, or 0 if there is no such process
 	char name[16];
 	bool exiting; // or gone
+	bool killed;  // and yet to act on it
 	long parent;
 	long threads;
 	uint64_t start;

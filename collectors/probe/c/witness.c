@@ -82,6 +82,10 @@ void witness_death(struct witness *witness, struct page *page, uint32_t end)
 	bool starved = (end == (EXIT_SIGNAL | SIGKILL) || end == EXIT_UNKNOWN) && memory_kills() > witness->kills[0];
 	if (starved)
 		page->fate.memory_limit = memory_limit();
+	if (page->fate.launcher.pid) {
+		struct status launcher = status_of(page->fate.launcher.pid);
+		page->fate.outlived = launcher.state && !launcher.exiting && !launcher.killed;
+	}
 	STORE(page->fate.cause, starved ? CAUSE_MEMORY : CAUSE_DEATH);
 }
 

@@ -266,7 +266,8 @@ type Fate struct {
 	LinksMPI    uint8
 	Noticed     uint8 // set by the collector: it has told of a hang in the rank's stderr
 	IsCopy      uint8 // the page is a forwarder's copy, for a collector that comes after the step
-	_           [7]byte
+	Outlived    uint8 // the forwarder saw it dead, and the launcher unharmed
+	_           [6]byte
 }
 
 // Torch is the rank's part in PyTorch.
