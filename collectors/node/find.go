@@ -22,7 +22,10 @@ func (c *Collector) acquire(ctx context.Context) (found bool, err error) {
 		c.folder.hidden, c.scan.onlyWatching = true, c.folder.lock
 		c.scanProcesses(c.clock.read())
 		return len(c.launches) > 0, nil
-	case c.config.Leftovers && !c.folder.inUse(), !c.awaitRanks(ctx):
+	case c.config.Leftovers && !c.folder.inUse():
+		_ = os.Remove(c.config.Dir) // a forwarder may have been killed just after making it
+		return false, nil
+	case !c.awaitRanks(ctx):
 		return false, nil
 	}
 	c.folder.lock, err = probe.Lock(c.config.Dir)
