@@ -111,7 +111,7 @@ static void await_events(struct forwarder *self, int64_t until)
 // what is left of the step. A rank's streams end just before it can be seen to be dead.
 static void witness_first(struct forwarder *self)
 {
-	if (!self->witness.step_is_killed)
+	if (!self->witness.step_is_killed || !self->page->fate.launcher.pid)
 		return;
 	check_processes(self);
 	for (int64_t until = now_ms() + DYING_MS; !self->holder_gone && status_of(self->holder.pid).exiting && now_ms() < until;)
