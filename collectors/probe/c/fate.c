@@ -137,6 +137,17 @@ void notice_kill(const struct claim *claim, long target, int signal)
 // Any failure of an srun this short is taken for a command's own, as in a farm of tasks.
 enum { BRIEF_MS = 10000 };
 
+// Under PMIx, srun exits with MPI_Abort's code, although it has killed the step.
+static bool asks_for_pmix(char **env)
+{
+	char arguments[2048] = {0};
+	read_file("/proc/self/cmdline", arguments, sizeof arguments - 2);
+	FOR_EACH(argument, arguments)
+		if (has_any_prefix(argument, "--mpi=pmix\0pmix\0"))
+			return true;
+	return after_prefix(variable(env, "SLURM_MPI_TYPE"), "pmix");
+}
+
 // collect_after_failure runs as a launcher exits, and waits for `rankwatch collect` to
 // fetch what killed ranks have left, before the job ends.
 void collect_after_failure(const struct claim *claim, char **env, int status)
@@ -144,7 +155,7 @@ void collect_after_failure(const struct claim *claim, char **env, int status)
 	const struct launcher *self = &claim->launcher;
 	if (!status || !self->is_top || self->pid != sys(getpid) || !claim->lingers || !can_start_collector(claim))
 		return;
-	if (status == 128 + SIGINT || (!self->is_mpirun && status <= 128 && now_ms() < self->started + BRIEF_MS))
+	if (status == 128 + SIGINT || (!self->is_mpirun && status <= 128 && now_ms() < self->started + BRIEF_MS && !asks_for_pmix(env)))
 		return;
 	run_helper((const char *[]){claim->binary.chars, "collect", "--after-failure", NULL}, env);
 }
