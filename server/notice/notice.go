@@ -56,6 +56,12 @@ func (b *Board) refresh(ctx context.Context) error {
 	var summary, nextStep string
 	var rank *int32
 	_, err := pgx.ForEachRow(rows, []any{&jobID, &launchID, &summary, &nextStep, &rank}, func() error {
+		// More ranks may have come to wait, and another's collector would write it again.
+		for _, posted := range b.Of(jobID) {
+			if posted.LaunchID == launchID {
+				rank = &posted.Rank
+			}
+		}
 		if rank != nil {
 			lines := []string{"This job is hung, and cannot go on. " + summary, nextStep, api.JobURL(b.linkBase, jobID)}
 			byJob[jobID] = append(byJob[jobID], wire.Notice{LaunchID: launchID, Rank: *rank, Lines: lines})
