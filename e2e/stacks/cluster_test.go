@@ -162,7 +162,7 @@ func TestFramesAgreeWithEuStackOnEveryHang(t *testing.T) {
 		}
 		for _, mpi := range want.MPI {
 			if !slices.Contains(rig.Both(), mpi) {
-				continue // PyTorch's cases are for make test-torch
+				continue // make test-cluster does not install PyTorch
 			}
 			t.Run(name+"/"+string(mpi), func(t *testing.T) {
 				_, pids := startUnwatched(t, mpi, want.Ranks, mpi.Compile(t, rig.Case(t, name))...)

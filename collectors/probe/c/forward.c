@@ -91,7 +91,6 @@ static void check_processes(struct forwarder *self)
 	}
 }
 
-// close_ended shows the reader the end of a stream, or the rank a broken pipe.
 static void await_events(struct forwarder *self, int64_t until)
 {
 	struct pollfd *events = self->events;
@@ -119,6 +118,7 @@ static void witness_first(struct forwarder *self)
 	see_to_report(&self->witness, self->page, &self->keeper);
 }
 
+// close_ended shows the reader the end of a stream, or the rank a broken pipe.
 static void close_ended(struct forwarder *self)
 {
 	for (int stream = 0; stream < STREAMS; stream++) {
