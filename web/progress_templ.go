@@ -63,7 +63,7 @@ func progressCard(s *jobPage, history []frames.Sample) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = parts.Fact("Reached", p.String()+", at "+parts.Clock(p.At)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = parts.Fact("Reached", p.String()+", at "+parts.Clock(ctx, p.At)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -84,7 +84,7 @@ func progressCard(s *jobPage, history []frames.Sample) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = chart("steps", parts.Capital(p.Unit)+", from "+parts.Clock(history[0].At)+" to "+parts.Clock(history[len(history)-1].At), "", series(history, stepOf), "").Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = chart("steps", parts.Capital(p.Unit)+", from "+parts.Clock(ctx, history[0].At)+" to "+parts.Clock(ctx, history[len(history)-1].At), "", series(history, stepOf), "").Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

@@ -39,7 +39,7 @@ func readReport(ctx context.Context, s *jobPage) (content report.Report, err err
 		return content, err
 	}
 	content = report.Report{
-		Name: s.name(), Facts: jobFacts(s), At: s.view.At, Outcome: s.Outcome(s.view.Verdict),
+		Name: s.name(), Facts: jobFacts(ctx, s), At: s.view.At, Outcome: s.Outcome(s.view.Verdict),
 		Verdict: s.view.Verdict, WastedCoreHours: s.Job.WastedCoreHours, States: s.view.States,
 	}
 	out, err := s.Output(ctx, nil, "")
@@ -58,7 +58,7 @@ func readReport(ctx context.Context, s *jobPage) (content report.Report, err err
 }
 
 // jobFacts describes a job for its report and its page of details.
-func jobFacts(s *jobPage) []report.Fact {
+func jobFacts(ctx context.Context, s *jobPage) []report.Fact {
 	job := s.Job
 	return []report.Fact{
 		{Label: "Id in the scheduler", Value: job.SchedulerID},
@@ -72,19 +72,19 @@ func jobFacts(s *jobPage) []report.Fact {
 		{Label: "Ranks", Value: idText(int64(s.Launch.Size))},
 		{Label: "Cores", Value: idText(int64(job.Cores))},
 		{Label: "Nodes", Value: parts.Names(job.Nodes, 8)},
-		{Label: "Started", Value: optionalMoment(job.StartedAt)},
-		{Label: "Ended", Value: optionalMoment(job.EndedAt)},
+		{Label: "Started", Value: optionalMoment(ctx, job.StartedAt)},
+		{Label: "Ended", Value: optionalMoment(ctx, job.EndedAt)},
 		{Label: "Run time", Value: runTime(job)},
 		{Label: "Time limit", Value: timeLimit(job)},
 		{Label: "Command", Value: s.Launch.Command},
 	}
 }
 
-func optionalMoment(t *time.Time) string {
+func optionalMoment(ctx context.Context, t *time.Time) string {
 	if t == nil {
 		return ""
 	}
-	return parts.Moment(*t)
+	return parts.Moment(ctx, *t)
 }
 
 func timeLimit(job api.Job) string {

@@ -15,6 +15,7 @@ import (
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/problem"
+	"github.com/rankwatch/rankwatch/web/parts"
 	"github.com/rankwatch/rankwatch/web/static"
 )
 
@@ -37,7 +38,7 @@ func (p *Pages) serve(h handler) http.HandlerFunc {
 		if cookie, err := r.Cookie("rankwatch_theme"); err == nil && (cookie.Value == "light" || cookie.Value == "dark") {
 			v.theme = cookie.Value
 		}
-		r = r.WithContext(context.WithValue(r.Context(), visitKey{}, v))
+		r = r.WithContext(parts.WithZone(context.WithValue(r.Context(), visitKey{}, v), zoneOf(r)))
 		if err := h(w, r); err != nil && r.Context().Err() == nil {
 			p.fail(w, r, err)
 		}

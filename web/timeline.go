@@ -83,10 +83,10 @@ func drawTimeline(line read.Timeline, span time.Duration) *parts.Drawing {
 }
 
 // tick labels a point of the time axis, with its day if the launch spans several.
-func (t *timeline) tick(quarter int) string {
+func (t *timeline) tick(ctx context.Context, quarter int) string {
 	at := t.start.Add(t.end.Sub(t.start) / 4 * time.Duration(quarter))
 	if t.end.Sub(t.start) > 24*time.Hour {
-		return at.Local().Format("Jan 2 15:04")
+		return parts.Local(ctx, at).Format("Jan 2 15:04")
 	}
-	return parts.Clock(at)
+	return parts.Clock(ctx, at)
 }

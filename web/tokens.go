@@ -1,6 +1,7 @@
 package web
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/web/parts"
 )
 
 // tokensView is the list of tokens, and what came of the last try to make one.
@@ -60,14 +62,14 @@ func (p *Pages) revokeToken(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func expiry(token api.Token) string {
+func expiry(ctx context.Context, token api.Token) string {
 	switch {
 	case token.ExpiresAt == nil:
 		return "never"
 	case token.ExpiresAt.Before(time.Now()):
 		return "expired"
 	default:
-		return token.ExpiresAt.Local().Format(time.DateOnly)
+		return parts.Local(ctx, *token.ExpiresAt).Format(time.DateOnly)
 	}
 }
 

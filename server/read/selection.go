@@ -108,6 +108,9 @@ func (s *Selection) Running() bool { return s.Launched() && s.Launch.EndedAt == 
 // End is the launch's latest moment.
 func (s *Selection) End() time.Time { return *cmp.Or(s.Launch.EndedAt, new(time.Now())) }
 
+// Until is the selected moment if it is past, and else zero. Nothing that came after it is shown.
+func (s *Selection) Until() time.Time { return s.At }
+
 // Nodes returns the nodes that have reported in the launch, by name.
 func (s *Selection) Nodes(ctx context.Context) ([]api.LaunchNode, error) {
 	return query[api.LaunchNode](ctx, s.reader, "a launch's nodes", `

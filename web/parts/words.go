@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -16,12 +15,6 @@ import (
 )
 
 const rangesShown = 6
-
-// Moment is a date and time in the server's zone.
-func Moment(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
-
-// Clock is a time of day in the server's zone.
-func Clock(t time.Time) string { return t.Local().Format(time.TimeOnly) }
 
 // Number is a count with commas.
 func Number(n int) string { return humanize.Comma(int64(n)) }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"strings"
@@ -45,15 +46,15 @@ func (d *document) code(text string) {
 	fmt.Fprintf(d, "\n%stext\n%s\n%s\n", fence, strings.TrimRight(terminal.Text(text), "\n"), fence)
 }
 
-func (r Report) markdown() string {
+func (r Report) markdown(ctx context.Context) string {
 	d := &document{}
 	d.line("# rankwatch report: %s", r.Name)
-	d.verdict(r)
+	d.verdict(ctx, r)
 	if r.Verdict.Crash != nil {
-		d.postMortem(r.Verdict.Crash)
+		d.postMortem(ctx, r.Verdict.Crash)
 	}
 	d.line("\n## Job\n")
-	for _, fact := range append([]Fact{{"As of", parts.Moment(r.At)}}, r.Facts...) {
+	for _, fact := range append([]Fact{{"As of", parts.Moment(ctx, r.At)}}, r.Facts...) {
 		if fact.Value != "" {
 			d.line("- %s: %s", fact.Label, fact.Value)
 		}
@@ -61,14 +62,14 @@ func (r Report) markdown() string {
 	d.evidence(r.Verdict)
 	d.output(r)
 	if r.Stacks != nil {
-		d.line("\n## Stacks\n\nTaken %s.", parts.Moment(r.Stacks.TakenAt))
+		d.line("\n## Stacks\n\nTaken %s.", parts.Moment(ctx, r.Stacks.TakenAt))
 		d.code(r.Stacks.Text(false))
 	}
 	d.software(r.Nodes)
 	return d.String()
 }
 
-func (d *document) verdict(r Report) {
+func (d *document) verdict(ctx context.Context, r Report) {
 	v := r.Verdict
 	health := parts.HealthWord(v.Health)
 	if v.Proved {
@@ -98,9 +99,9 @@ func (d *document) verdict(r Report) {
 	}
 }
 
-func (d *document) postMortem(crash *api.PostMortem) {
+func (d *document) postMortem(ctx context.Context, crash *api.PostMortem) {
 	d.line("\n## Post-mortem\n")
-	for _, fact := range append(parts.CrashFacts(crash), [2]string{"Victims", parts.Ranges(crash.Victims)}) {
+	for _, fact := range append(parts.CrashFacts(ctx, crash), [2]string{"Victims", parts.Ranges(crash.Victims)}) {
 		if fact[1] != "" {
 			d.line("- %s: %s", fact[0], fact[1])
 		}
@@ -114,66 +115,6 @@ func (d *document) postMortem(crash *api.PostMortem) {
 	}
 }
 
-func (d *document) evidence(v api.Verdict) {
-	table(d, "What the ranks are doing", "| Ranks | State | Doing | For |", parts.CulpritsFirst(v), func(group api.Group) {
-		d.line("| %s | %s | %s | %s |", parts.Ranges(group.Ranks), group.State.String(), group.Text, units.Span(units.Seconds(group.Seconds)))
-	})
-	table(d, "Who has arrived", "| Communicator | Collective | Arrived | Not arrived |", v.Communicators, func(comm api.Communicator) {
-		d.line("| %s | %s #%s | %s | %s |", comm.Name, comm.Call, fmt.Sprint(comm.Position), parts.Ranges(comm.Arrived), parts.Ranges(comm.Absent))
-	})
-	table(d, "Who waits for whom", "| Ranks | In | Wait for | Part of a cycle |", v.Edges, func(edge api.Edge) {
-		target, cycle := parts.Ranges(edge.To), "no"
-		if edge.AnyOf {
-			target = "any of " + target
-		}
-		if edge.InCycle {
-			cycle = "yes"
-		}
-		d.line("| %s | %s | %s | %s |", parts.Ranges(edge.From), edge.Call, target, cycle)
-	})
-}
-
-func (d *document) output(r Report) {
-	if len(r.Output) == 0 && r.OutputNote == "" {
-		return
-	}
-	d.line("\n## Last output")
-	for _, role := range head(r.Verdict.Roles) {
-		if len(role.LastOutput) > 0 {
-			d.line("\nOf rank %s, a culprit:", fmt.Sprint(role.Ranks.First()))
-			d.code(strings.Join(role.LastOutput, "\n"))
-		}
-	}
-	var text strings.Builder
-	for _, line := range r.Output {
-		fmt.Fprintf(&text, "[%s] %s", line.Ranks.Brief(3), line.Text)
-		if line.Absent != "" {
-			fmt.Fprintf(&text, "    <- %s", line.Absent)
-		}
-		text.WriteByte('\n')
-	}
-	if text.Len() > 0 {
-		d.line("\nEach line once, with the ranks that printed it:")
-		d.code(text.String())
-	}
-	if r.OutputNote != "" {
-		d.line("\n%s", r.OutputNote)
-	}
-}
-
-func (d *document) software(nodes []api.LaunchNode) {
-	if len(nodes) > 0 {
-		d.line("\n## Versions and settings")
-	}
-	for _, setup := range head(parts.Setups(nodes)) {
-		d.line("\nOn %s: %s, seen through %s.", parts.Names(setup.Nodes, 24), setup.Library, setup.Watched)
-		if setup.Settings != "" {
-			d.code(setup.Settings)
-		}
-	}
-}
-
-// table writes a section of four columns, unless it has no rows.
 func table[T any](d *document, title, heading string, rows []T, write func(T)) {
 	if len(rows) > 0 {
 		d.line("\n## " + title + "\n\n" + heading + "\n|---|---|---|---|")

@@ -73,7 +73,7 @@ func FormatOf(file string) Format {
 func (r Report) Write(ctx context.Context, w io.Writer, format Format) error {
 	var text strings.Builder
 	if format == Markdown {
-		text.WriteString(r.markdown())
+		text.WriteString(r.markdown(ctx))
 	} else if err := page(r).Render(ctx, &text); err != nil {
 		return fmt.Errorf("draw the report: %w", err)
 	}

@@ -24,8 +24,11 @@ var baseStyle string
 //go:embed css/evidence.css
 var evidenceStyle string
 
+//go:embed css/output.css
+var outputStyle string
+
 // ReportStyle is the CSS of everything that a report can hold.
-func ReportStyle() string { return baseStyle + evidenceStyle }
+func ReportStyle() string { return baseStyle + evidenceStyle + outputStyle }
 
 // Version changes with any file. It is part of their URLs, so that browsers may
 // keep them for good.

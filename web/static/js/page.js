@@ -5,8 +5,8 @@ import { Refresher } from "./refresh.js";
 
 const root = document.documentElement;
 
-const seconds = Number(document.body.dataset.refresh);
-const refresher = new Refresher(seconds);
+export const seconds = Number(document.body.dataset.refresh);
+export const refresher = new Refresher(seconds);
 if (seconds) refresher.follow(location.href, seconds * 1000);
 
 on("click", "#theme", () => {
@@ -44,21 +44,3 @@ document.addEventListener("click", ({ target }) => {
     if (!(target instanceof Node && menu.firstElementChild?.contains(target))) menu.removeAttribute("open");
   }
 });
-
-// The output follows its end, and holds still while the reader has scrolled up.
-const log = document.getElementById("log");
-if (log?.hasAttribute("data-tail")) {
-  const toEnd = () => {
-    if (!log.hasAttribute("data-paused")) log.scrollTop = log.scrollHeight;
-  };
-  log.addEventListener("scroll", () => {
-    const paused = log.scrollHeight - log.scrollTop - log.clientHeight > 40;
-    if (paused === log.hasAttribute("data-paused")) return;
-    log.toggleAttribute("data-paused", paused);
-    document.getElementById("log-paused")?.toggleAttribute("hidden", !paused);
-    if (!paused && seconds) refresher.follow(location.href);
-  });
-  document.addEventListener("updated", toEnd);
-  document.fonts.ready.then(toEnd);
-  toEnd();
-}
