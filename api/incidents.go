@@ -20,6 +20,7 @@ type Incident struct {
 	Verdict        Verdict    `json:"verdict"`
 	HeldSince      time.Time  `json:"held_since"`
 	OpenedAt       time.Time  `json:"opened_at"`
+	JudgedAt       time.Time  `json:"-"` // the moment of Verdict
 	ResolvedAt     *time.Time `json:"resolved_at,omitempty"`
 	Resolution     string     `json:"resolution,omitempty"` // "recovered" or "ended"
 	AcknowledgedBy string     `json:"acknowledged_by,omitempty"`

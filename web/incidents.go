@@ -46,11 +46,7 @@ func (p *Pages) handleIncident(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	back := "/incidents"
-	if r.PostFormValue("from") == "job" {
-		back = jobPath(incident.JobID)
-	}
-	http.Redirect(w, r, link(ctx, back), http.StatusSeeOther)
+	http.Redirect(w, r, cameFrom(r, "/incidents"), http.StatusSeeOther)
 	return nil
 }
 

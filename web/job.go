@@ -3,10 +3,10 @@ package web
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +14,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/read"
 	"github.com/rankwatch/rankwatch/web/parts"
@@ -26,13 +27,17 @@ type jobPage struct {
 	*read.Selection
 	launches  []api.Launch   // oldest first
 	incidents []api.Incident // the job's newest
-	view      read.View      // filled by look
+
+	// These are filled by look.
+	view   read.View
+	hold   *api.Incident // the one that a past moment lies in
+	wasted float64       // core-hours, by the moment
 }
 
 // onJob finds the job in the path, if the visitor may see it.
 func (p *Pages) onJob(h func(http.ResponseWriter, *http.Request, *jobPage) error) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		s, err := p.findJob(r.Context(), param(r.Context(), "at"))
+		s, err := p.findJob(r.Context())
 		if err != nil {
 			return err
 		}
@@ -50,10 +55,10 @@ func (p *Pages) jobID(ctx context.Context) (int64, error) {
 	return job.ID, err
 }
 
-func (p *Pages) findJob(ctx context.Context, at string) (*jobPage, error) {
+func (p *Pages) findJob(ctx context.Context) (*jobPage, error) {
 	launchID, err1 := number(ctx, "launch")
 	incidentID, err2 := number(ctx, "incident")
-	second, err3 := whole("at", at)
+	second, err3 := number(ctx, "at")
 	if err := cmp.Or(err1, err2, err3); err != nil {
 		return nil, err
 	}
@@ -61,12 +66,13 @@ func (p *Pages) findJob(ctx context.Context, at string) (*jobPage, error) {
 	if err != nil {
 		return nil, err
 	}
-	sel, err := p.read.Select(ctx, auth.From(ctx), read.Query{JobID: id, LaunchID: launchID, IncidentID: incidentID})
+	query := read.Query{JobID: id, LaunchID: launchID, IncidentID: incidentID}
+	if second != 0 {
+		query.At = time.Unix(min(second, time.Now().Unix()), 0)
+	}
+	sel, err := p.read.Select(ctx, auth.From(ctx), query)
 	if err != nil {
 		return nil, err
-	}
-	if second != 0 {
-		sel = sel.Replay(time.Unix(min(max(second, sel.Launch.StartedAt.Unix()), sel.End().Unix()), 0))
 	}
 	launches, err := sel.Launches(ctx)
 	if err != nil {
@@ -78,20 +84,75 @@ func (p *Pages) findJob(ctx context.Context, at string) (*jobPage, error) {
 
 func showDetails(ctx context.Context, s *jobPage) (templ.Component, error) {
 	nodes, err := s.Nodes(ctx)
-	return detailsPage(s, nodes), err
+	return detailsPage(s, nodes), cmp.Or(err, s.lookIfPast(ctx))
 }
 
 // look reads the ranks and the verdict.
-func (s *jobPage) look(ctx context.Context) (err error) {
-	s.view, err = s.View(ctx)
+func (s *jobPage) look(ctx context.Context) error {
+	var err1, err2, err3 error
+	s.view, err1 = s.View(ctx)
 	s.view.At = cmp.Or(s.view.At, time.Now())
-	return err
+	s.hold, err2 = s.Hold(ctx)
+	s.wasted, err3 = s.WastedCoreHours(ctx)
+	return cmp.Or(err1, err2, err3)
+}
+
+// lookIfPast is for the pages that need no ranks. The present's verdict is stored with its launch.
+func (s *jobPage) lookIfPast(ctx context.Context) error {
+	if s.At.IsZero() {
+		return nil
+	}
+	return s.look(ctx)
+}
+
+// pastNote says that what is shown is the past, and what has come of it. It is empty for the latest.
+func (s *jobPage) pastNote(ctx context.Context) string {
+	if s.At.IsZero() && s.Past == nil {
+		return ""
+	}
+	note := "This is the past, as it stood at " + parts.Moment(ctx, cmp.Or(s.At, s.view.At)) + "."
+	switch {
+	case s.hold != nil && s.hold.Resolution == "recovered":
+		note += " The job recovered from this " + ago(*s.hold.ResolvedAt) + "."
+	case s.hold != nil && s.hold.Resolution == "ended":
+		note += " This launch ended " + ago(*s.hold.ResolvedAt) + ", while it was held up. " +
+			parts.Capital(s.Job.LaunchOutcome(s.Launch.EndedAt, s.hold.Verdict)) + "."
+	case s.hold != nil:
+		note += " The job has not recovered."
+	case !s.Running():
+		note += " This launch ended " + ago(s.End()) + "."
+	}
+	return note
+}
+
+// jobThen is the job as it stood at the moment, and for how long it had run.
+func (s *jobPage) jobThen() (job api.Job, ran string) {
+	job = s.Job
+	if s.At.IsZero() || job.StartedAt == nil {
+		return job, runTime(job)
+	}
+	job.State, job.Outcome, job.EndedAt = wire.Running, string(wire.Running), nil
+	return job, lasted(*job.StartedAt, &s.At)
+}
+
+// launchName is "launch 2 of 3", or empty for a job's only one.
+func (s *jobPage) launchName() string {
+	if len(s.launches) < 2 {
+		return ""
+	}
+	i := slices.IndexFunc(s.launches, func(l api.Launch) bool { return l.ID == s.Launch.ID })
+	return fmt.Sprintf("launch %d of %d", i+1, len(s.launches))
+}
+
+// incidentsThen leaves out those that were still to come.
+func (s *jobPage) incidentsThen() []api.Incident {
+	return slices.DeleteFunc(slices.Clone(s.incidents), func(i api.Incident) bool { return !s.At.IsZero() && i.HeldSince.After(s.At) })
 }
 
 // otherCrash is the last of the job's other launches that crashed, or nil.
 func (s *jobPage) otherCrash() *api.Launch {
 	for _, launch := range slices.Backward(s.launches) {
-		if launch.Health == api.Crashed && launch.ID != s.Launch.ID {
+		if launch.Health == api.Crashed && launch.ID != s.Launch.ID && (s.At.IsZero() || launch.EndedAt != nil && launch.EndedAt.Before(s.At)) {
 			return &launch
 		}
 	}
@@ -101,28 +162,8 @@ func (s *jobPage) otherCrash() *api.Launch {
 func (s *jobPage) name() string { return jobName(s.Job.Name, s.Job.ID) }
 
 func (s *jobPage) title() string {
-	if s.Job.EndedAt == nil && s.Job.Health.Alarming() {
+	if s.At.IsZero() && s.Job.EndedAt == nil && s.Job.Health.Alarming() {
 		return parts.HealthWord(s.Job.Health) + ": " + s.name()
 	}
 	return s.name()
 }
-
-// link leads to another of the job's pages, on the same launch and incident.
-func (s *jobPage) link(ctx context.Context, page string, pairs ...string) string {
-	kept := []string{"launch", param(ctx, "launch"), "incident", param(ctx, "incident")}
-	return link(ctx, jobPath(s.Job.ID)+page, append(kept, pairs...)...)
-}
-
-func (s *jobPage) rankLink(ctx context.Context) parts.RankLink {
-	return func(rank int32) string { return s.link(ctx, "", "rank", strconv.Itoa(int(rank)), "at", s.replayed()) }
-}
-
-// replayed is the moment that the visitor chose, as it appears in addresses.
-func (s *jobPage) replayed() string {
-	if s.At.IsZero() || s.Past != nil {
-		return ""
-	}
-	return unix(s.At)
-}
-
-func unix(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }

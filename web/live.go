@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -21,14 +22,14 @@ const (
 	// rereadPast is how often a moment gone by is read again: a node's backlog
 	// may still fill it in.
 	rereadPast = 30 * time.Second
-	maxChoice  = 1 << 10
+	maxChoice  = 1 << 14
 )
 
 // liveChoice is what the page asks to see. It sends one first, and another
 // whenever the reader changes it.
 type liveChoice struct {
-	Mode grid.Mode `json:"mode"`
-	At   string    `json:"at"`
+	// Query is that of the page's address.
+	Query string `json:"query"`
 }
 
 // liveHeader goes with each grid. All but the legend is left out unless it has changed.
@@ -117,11 +118,13 @@ func (st *stream) run(ctx context.Context, conn *websocket.Conn, choices <-chan 
 }
 
 func (st *stream) next(ctx context.Context, choice liveChoice) ([]byte, error) {
-	s, err := st.look(ctx, choice.At)
+	query, _ := url.ParseQuery(choice.Query) // as for an address, what cannot be read is left out
+	ctx = withParams(ctx, query)
+	s, err := st.look(ctx)
 	if err != nil {
 		return nil, err
 	}
-	picture := grid.Paint(s.view.Launch, s.view.States, choice.Mode)
+	picture := grid.Paint(s.view.Launch, s.view.States, grid.Mode(param(ctx, "mode")))
 	header := liveHeader{Legend: picture.Legend}
 	if culprits := s.view.Verdict.Culprits.String(); st.culprits == nil || culprits != *st.culprits {
 		header.Culprits, st.culprits = &culprits, &culprits
@@ -131,7 +134,7 @@ func (st *stream) next(ctx context.Context, choice liveChoice) ([]byte, error) {
 		header.Hosts, st.hosts = hosts, hosts
 	}
 	for name, part := range map[string]templ.Component{
-		"title": title(s.title()), "heading": jobHeading(s), "verdict": verdict(s),
+		"title": title(s.title()), "heading": jobHeading(s, ""), "tabs": jobNav(s, ""), "verdict": verdict(s),
 		"moment": moment(s), "legend": legend(s, picture.Legend), "evidence": evidence(s),
 	} {
 		html, err := templ.ToGoHTML(ctx, part)
@@ -147,13 +150,13 @@ func (st *stream) next(ctx context.Context, choice liveChoice) ([]byte, error) {
 }
 
 // look reads the job again, and its ranks too unless they are the same past as last time.
-func (st *stream) look(ctx context.Context, at string) (*jobPage, error) {
-	s, err := st.pages.findJob(ctx, at)
+func (st *stream) look(ctx context.Context) (*jobPage, error) {
+	s, err := st.pages.findJob(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if st.last != nil && s.samePast(st.last) && time.Since(st.lookedAt) < rereadPast {
-		s.view = st.last.view
+		s.view, s.hold, s.wasted = st.last.view, st.last.hold, st.last.wasted
 		return s, nil
 	}
 	st.last, st.lookedAt = s, time.Now()

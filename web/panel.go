@@ -51,14 +51,18 @@ func showPanel(ctx context.Context, s *jobPage) (templ.Component, error) {
 	return rankPanel(s, panel), err
 }
 
-// parseRank refuses a rank that the launch does not have.
+// parseRank refuses a rank that none of the job's launches has. A page that follows
+// the job may have been opened on one that is larger than the present one.
 func parseRank(s *jobPage, text string) (int32, error) {
 	rank, err := whole("rank", text)
-	if size := max(s.Launch.Size, len(s.view.States)); err == nil && rank >= int64(size) {
-		err = api.Refuse(http.StatusNotFound, "there is no rank %d in this launch of %d", rank, size)
+	exists := func(l api.Launch) bool { return rank < int64(l.Size) }
+	if err == nil && rank >= int64(s.size()) && !slices.ContainsFunc(s.launches, exists) {
+		err = api.Refuse(http.StatusNotFound, "there is no rank %d in this launch of %d", rank, s.size())
 	}
 	return int32(rank), err
 }
+
+func (s *jobPage) size() int { return max(s.Launch.Size, len(s.view.States)) }
 
 func readPanel(ctx context.Context, s *jobPage, text string) (*panel, error) {
 	rank, err := parseRank(s, text)

@@ -27,18 +27,18 @@ func showProfile(ctx context.Context, s *jobPage) (templ.Component, error) {
 	if err := oneOf("last", last, "1h", "10m", "1m"); err != nil {
 		return nil, err
 	}
-	v := profileView{from: s.Launch.StartedAt, to: s.End()}
+	v := profileView{from: s.Launch.StartedAt, to: s.Moment()}
 	if span, err := time.ParseDuration(last); err == nil && span < v.to.Sub(v.from) {
 		v.from = v.to.Add(-span)
 	}
-	if s.Job.EndedAt == nil {
+	if s.Job.EndedAt == nil && s.At.IsZero() {
 		v.refresh = 30 // it reads much history
 	}
 	var err error
 	if s.Launched() {
 		v.groups, err = s.Profile(ctx, v.from, v.to)
 	}
-	return profilePage(s, v), err
+	return profilePage(s, v), cmp.Or(err, s.lookIfPast(ctx))
 }
 
 // colourCalls gives the calls that take the most time a colour each, which is

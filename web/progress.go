@@ -36,7 +36,9 @@ func readSteps(ctx context.Context, s *jobPage) ([]frames.Sample, error) {
 	step := max(time.Second, s.view.At.Sub(s.Launch.StartedAt)/chartPoints).Round(time.Second)
 	// Whole steps from the start keep the chart from jittering between updates.
 	history, err := s.Heartbeats(ctx, p.Rank, s.Launch.StartedAt, s.view.At.Add(step), step)
-	return slices.DeleteFunc(history, func(beat frames.Sample) bool { return !beat.HasStep || api.UnitOf(beat.Counter) != p.Unit }), err
+	return slices.DeleteFunc(history, func(beat frames.Sample) bool {
+		return !beat.HasStep || api.UnitOf(beat.Counter) != p.Unit || beat.At.After(s.view.At)
+	}), err
 }
 
 func stepOf(s frames.Sample) float64 { return s.Value() }

@@ -39,8 +39,11 @@ func readReport(ctx context.Context, s *jobPage) (content report.Report, err err
 		return content, err
 	}
 	content = report.Report{
-		Name: s.name(), Facts: jobFacts(ctx, s), At: s.view.At, Outcome: s.Outcome(s.view.Verdict),
-		Verdict: s.view.Verdict, WastedCoreHours: s.Job.WastedCoreHours, States: s.view.States,
+		Name: s.name(), Facts: jobFacts(ctx, s), At: s.view.At, Past: s.pastNote(ctx),
+		Verdict: s.view.Verdict, WastedCoreHours: s.wasted, States: s.view.States,
+	}
+	if content.Past == "" {
+		content.Outcome = s.Outcome(s.view.Verdict)
 	}
 	out, err := s.Output(ctx, nil, "")
 	if err != nil {
@@ -59,7 +62,7 @@ func readReport(ctx context.Context, s *jobPage) (content report.Report, err err
 
 // jobFacts describes a job for its report and its page of details.
 func jobFacts(ctx context.Context, s *jobPage) []report.Fact {
-	job := s.Job
+	job, ran := s.jobThen()
 	return []report.Fact{
 		{Label: "Id in the scheduler", Value: job.SchedulerID},
 		{Label: "Id in rankwatch", Value: idText(job.ID)},
@@ -69,12 +72,13 @@ func jobFacts(ctx context.Context, s *jobPage) []report.Fact {
 		{Label: "Partition", Value: job.Partition},
 		{Label: "State", Value: job.Outcome},
 		{Label: "Requeues", Value: idText(int64(job.Attempt))},
+		{Label: "Launch", Value: strings.TrimPrefix(s.launchName(), "launch ")},
 		{Label: "Ranks", Value: idText(int64(s.Launch.Size))},
 		{Label: "Cores", Value: idText(int64(job.Cores))},
 		{Label: "Nodes", Value: parts.Names(job.Nodes, 8)},
 		{Label: "Started", Value: optionalMoment(ctx, job.StartedAt)},
 		{Label: "Ended", Value: optionalMoment(ctx, job.EndedAt)},
-		{Label: "Run time", Value: runTime(job)},
+		{Label: "Run time", Value: ran},
 		{Label: "Time limit", Value: timeLimit(job)},
 		{Label: "Command", Value: s.Launch.Command},
 	}

@@ -62,6 +62,30 @@ func relink(ctx context.Context, pairs ...string) string {
 	return v.prefix + v.path + encode(maps.Clone(v.query), pairs)
 }
 
+// carried are the pairs that hand values of the page's address on to a link.
+func carried(ctx context.Context, names ...string) (pairs []string) {
+	for _, name := range names {
+		pairs = append(pairs, name, param(ctx, name))
+	}
+	return pairs
+}
+
+// withParams is a context in which the page's address has other values.
+func withParams(ctx context.Context, values url.Values) context.Context {
+	v := visitOf(ctx)
+	v.query = values
+	return context.WithValue(ctx, visitKey{}, v)
+}
+
+// cameFrom is the address of the page that sent a form, with all its choices, or else that of a path of ours.
+func cameFrom(r *http.Request, otherwise string) string {
+	from, err := url.Parse(r.Referer())
+	if err != nil || !strings.HasPrefix(from.Path, link(r.Context(), "/")) || strings.HasPrefix(from.RequestURI(), "//") {
+		return link(r.Context(), otherwise)
+	}
+	return from.RequestURI()
+}
+
 func encode(query url.Values, pairs []string) string {
 	for i := 0; i+1 < len(pairs); i += 2 {
 		query.Set(pairs[i], pairs[i+1])

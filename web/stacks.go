@@ -6,6 +6,7 @@ import (
 
 	"github.com/a-h/templ"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
@@ -18,18 +19,28 @@ func showStacks(ctx context.Context, s *jobPage) (templ.Component, error) {
 	return stacksPage(s, tree, pendingMessages(s, tree, nil)), err
 }
 
+// lastRecovery is the latest incident that the launch had got over by the moment, or nil.
+func (s *jobPage) lastRecovery() *api.Incident {
+	for _, i := range s.incidents {
+		if i.LaunchID == s.Launch.ID && i.Resolution == "recovered" && !i.ResolvedAt.After(s.Moment()) {
+			return &i
+		}
+	}
+	return nil
+}
+
 func (p *Pages) takeStacks(w http.ResponseWriter, r *http.Request, s *jobPage) error {
 	if _, err := p.act.TakeStacks(r.Context(), s.Selection); err != nil {
 		return err
 	}
-	http.Redirect(w, r, s.link(r.Context(), "/stacks", "incident", ""), http.StatusSeeOther)
+	http.Redirect(w, r, cameFrom(r, jobPath(s.Job.ID)+"/stacks"), http.StatusSeeOther)
 	return nil
 }
 
-// pendingMessages are the live ones while the launch runs, and afterwards those
-// kept with its stacks. With a heartbeat, only that rank's need be right.
+// pendingMessages are the live ones, or for a past hold-up those kept with its stacks.
+// With a heartbeat, only that rank's need be right.
 func pendingMessages(s *jobPage, tree *stacktree.Tree, only *wire.Rank) stacktree.Messages {
-	if tree != nil && (s.Past != nil || !s.Running()) {
+	if tree != nil && s.hold != nil {
 		return tree.Messages
 	}
 	// The other ranks are needed only to name peers in communicators other than the world.

@@ -62,6 +62,13 @@ func drawTimeline(line read.Timeline, span time.Duration) *parts.Drawing {
 	}
 	step := int(line.Step.Seconds())
 	drawing := &parts.Drawing{Width: max(1, int(span.Seconds())), Height: max(1, bands*bandHeight-gap)}
+	// The last column keeps a width that can be seen, however little of its step has passed.
+	edge := func(column int) int {
+		if column == len(line.Columns) {
+			return drawing.Width
+		}
+		return max(0, min(column*step, drawing.Width-step*3/4))
+	}
 	for band := range bands {
 		for first, next := 0, 0; first < len(line.Columns); first = next {
 			next = first + 1
@@ -72,11 +79,7 @@ func drawTimeline(line read.Timeline, span time.Duration) *parts.Drawing {
 			for next < len(line.Columns) && band < len(line.Columns[next]) && line.Columns[next][band] == state {
 				next++
 			}
-			right := next * step
-			if next == len(line.Columns) {
-				right = drawing.Width
-			}
-			drawing.Add(state, first*step, band*bandHeight, right-first*step, bandHeight-gap)
+			drawing.Add(state, edge(first), band*bandHeight, edge(next)-edge(first), bandHeight-gap)
 		}
 	}
 	return drawing

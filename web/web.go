@@ -56,7 +56,7 @@ func (p *Pages) Mount(router chi.Router) {
 	}
 	ofJob := func(path string, show func(context.Context, *jobPage) (templ.Component, error)) {
 		page(auth.ReadOutput, "/jobs/{id}"+path, func(ctx context.Context) (templ.Component, error) {
-			s, err := p.findJob(ctx, param(ctx, "at"))
+			s, err := p.findJob(ctx)
 			if err != nil {
 				return nil, err
 			}

@@ -16,9 +16,12 @@ const (
 )
 
 // Pulse records that a server is taking frames, and whether it has kept up with
-// them since its last pulse. It returns the database's time.
+// them since its last pulse. The first after an outage records that. It returns the database's time.
 func Pulse(ctx context.Context, q postgres.Querier, server string, keptUp bool) (now time.Time, err error) {
 	err = q.QueryRow(ctx, `
+		WITH outage AS (
+			INSERT INTO outages SELECT max(beat_at), now() FROM ingest_pulses HAVING max(beat_at) < now() - $3::interval
+			ON CONFLICT DO NOTHING)
 		INSERT INTO ingest_pulses AS p (server, since, beat_at) VALUES ($1, now(), now())
 		ON CONFLICT (server) DO UPDATE SET
 			since = CASE WHEN $2 AND p.beat_at > now() - $3::interval THEN p.since ELSE now() END,
@@ -43,4 +46,13 @@ func Clock(ctx context.Context, q postgres.Querier) (now, since time.Time, err e
 		return now, since, fmt.Errorf("read since when ingest has kept up: %w", err)
 	}
 	return now, since, nil
+}
+
+// OutageWithin reports whether there was no server, or none with a database, at some time between two.
+func OutageWithin(ctx context.Context, q postgres.Querier, from, to time.Time) (outage bool, err error) {
+	err = q.QueryRow(ctx, `SELECT EXISTS (SELECT FROM outages WHERE began_at <= $2 AND ended_at > $1)`, from, to).Scan(&outage)
+	if err != nil {
+		return false, fmt.Errorf("read the outages: %w", err)
+	}
+	return outage, nil
 }

@@ -3,6 +3,7 @@ package read
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
@@ -15,7 +16,8 @@ type IncidentFilter struct {
 	Jobs                JobFilter
 	ID, JobID, LaunchID int64
 	Kind                api.Kind
-	State               string // "open" or "resolved"
+	State               string    // "open" or "resolved"
+	At                  time.Time // only those in which a launch was held up then
 }
 
 // Incidents returns a page of the incidents that pass the filter, newest first.
@@ -27,6 +29,7 @@ func (r *Reader) Incidents(ctx context.Context, who auth.Principal, filter Incid
 	addUnlessZero(where, "i.launch_id = @launch", "launch", filter.LaunchID)
 	addUnlessZero(where, "i.kind = @kind", "kind", string(filter.Kind))
 	addUnlessZero(where, "i.id < @before", "before", page.Before)
+	addUnlessZero(where, "i.held_since <= @at AND coalesce(i.resolved_at > @at, true)", "at", filter.At)
 	switch filter.State {
 	case "open":
 		where.add("i.resolved_at IS NULL", nil)
@@ -35,7 +38,7 @@ func (r *Reader) Incidents(ctx context.Context, who auth.Principal, filter Incid
 	}
 	incidents, more, err = queryPage[api.Incident](ctx, r, "incidents", page, `
 		SELECT i.id, i.job_id, i.launch_id, j.name AS job_name, j.owner AS user, j.cluster, j.scheduler_id, i.health, i.kind,
-		       i.verdict, i.held_since, i.opened_at, i.resolved_at, coalesce(i.resolution, '') AS resolution,
+		       i.verdict, i.held_since, i.opened_at, i.judged_at, i.resolved_at, coalesce(i.resolution, '') AS resolution,
 		       coalesce(i.acknowledged_by, '') AS acknowledged_by, i.acknowledged_at, i.muted_until
 		FROM incidents i JOIN (SELECT * FROM jobs `+ofJobs.String()+`) j ON j.id = i.job_id
 		`+where.String()+` ORDER BY i.id DESC`+page.sql(), where.args)

@@ -13,7 +13,7 @@ import (
 
 // selectJobs takes the place of the jobs table, so that a page of jobs is chosen
 // before anything is joined to it.
-const selectJobs = `
+var selectJobs = `
 	SELECT j.id, j.name, j.owner AS user, j.cluster, j.scheduler, j.scheduler_id, j.attempt, j.account, j.partition,
 	       j.nodes, j.cores, coalesce(extract(epoch FROM j.time_limit), 0)::bigint AS time_limit_s, j.state, j.exit_code,
 	       j.end_reason, CASE WHEN j.state = 'cancelled' AND EXISTS (SELECT FROM actions WHERE job_id = j.id AND action = 'cancel' AND state = 'done')
@@ -27,12 +27,17 @@ const selectJobs = `
 	       l.verdict->'progress' AS progress, (l.verdict->'idle')::boolean IS TRUE AS idle,
 	       coalesce(i.id, 0) AS incident_id, i.held_since, i.acknowledged_at IS NOT NULL AS acknowledged,
 	       (i.muted_until > now()) IS TRUE AS muted,
-	       greatest(j.cores, j.size) * (
-	           SELECT coalesce(extract(epoch FROM sum(coalesce(resolved_at, now()) - held_since)), 0)::float8 / 3600
-	           FROM incidents WHERE job_id = j.id) AS wasted_core_hours
+	       ` + wastedBy("now()") + ` AS wasted_core_hours
 	FROM (%s) j
 	LEFT JOIN launches l ON l.id = j.launch_id
 	LEFT JOIN incidents i ON i.launch_id = l.id AND i.resolved_at IS NULL`
+
+// wastedBy is the core-hours for which a job j had been held up by a moment.
+func wastedBy(moment string) string {
+	return `greatest(j.cores, j.size) * (
+		SELECT coalesce(extract(epoch FROM sum(least(resolved_at, ` + moment + `) - held_since)), 0)::float8 / 3600
+		FROM incidents WHERE job_id = j.id AND held_since < ` + moment + `)`
+}
 
 // attention ranks jobs for every list that is not by age.
 const attention = `CASE WHEN j.ended_at IS NOT NULL THEN 5 WHEN j.health = 'hung' THEN 0 WHEN j.health = 'stalled' THEN 1

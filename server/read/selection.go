@@ -6,19 +6,18 @@ import (
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
-	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/server/auth"
-	"github.com/rankwatch/rankwatch/server/stacks"
-	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
 // Query names a job, and perhaps a part of it.
 type Query struct {
 	JobID int64
-	// LaunchID is 0 for the least healthy live launch, or else the last.
+	// LaunchID is 0 for the last to start before At, or else the least healthy live launch, or else the last.
 	LaunchID int64
 	// IncidentID, unless 0, chooses that incident's launch and moment.
 	IncidentID int64
+	// At, unless zero, is a moment to replay. It is moved into the launch's life.
+	At time.Time
 }
 
 // Selection is one launch of a job at one moment, for one caller. All that its
@@ -43,10 +42,17 @@ func (r *Reader) Select(ctx context.Context, who auth.Principal, q Query) (s *Se
 		return nil, err
 	}
 	if q.IncidentID != 0 {
-		return s, s.chooseIncident(ctx, q.IncidentID)
+		err = s.chooseIncident(ctx, q.IncidentID)
+	} else {
+		err = s.chooseLaunch(ctx, q.LaunchID, q.At)
 	}
-	if err := s.chooseLaunch(ctx, q.LaunchID); err != nil || s.Launch.EndedAt == nil || s.Launch.Health == api.Crashed {
-		return s, err
+	switch {
+	case err != nil:
+		return nil, err
+	case !q.At.IsZero() && s.Launched():
+		return s.Replay(s.within(q.At)), nil
+	case q.IncidentID != 0 || s.Launch.EndedAt == nil || s.Launch.Health == api.Crashed:
+		return s, nil
 	}
 	last, _, err := r.Incidents(ctx, who, IncidentFilter{LaunchID: s.Launch.ID}, Page{Limit: 1})
 	if len(last) > 0 && last[0].Resolution == "ended" {
@@ -55,15 +61,21 @@ func (r *Reader) Select(ctx context.Context, who auth.Principal, q Query) (s *Se
 	return s, err
 }
 
+// within is the whole second nearest to a time in the launch's life.
+func (s *Selection) within(at time.Time) time.Time {
+	return time.Unix(min(max(at.Unix(), s.Launch.StartedAt.Unix()), s.End().Unix()), 0)
+}
+
 const selectLaunches = `
 	SELECT id, job_id, key, command, size, started_at, ended_at, health,
 	       CASE WHEN health IN ('stalled', 'hung', 'crashed') THEN coalesce(verdict->>'summary', '') ELSE '' END AS trouble
 	FROM launches WHERE job_id = $1 `
 
-func (s *Selection) chooseLaunch(ctx context.Context, asked int64) error {
+func (s *Selection) chooseLaunch(ctx context.Context, asked int64, at time.Time) error {
 	// The + 0 keeps Postgres from walking back through the ids of all jobs' launches.
 	found, err := query[api.Launch](ctx, s.reader, "a launch", selectLaunches+`
-		AND id = coalesce(nullif($2::bigint, 0), (SELECT max(id + 0) FROM launches WHERE job_id = $1))`, s.Job.ID, cmp.Or(asked, s.Job.LaunchID))
+		AND id = coalesce(nullif($2::bigint, 0), (SELECT max(id + 0) FROM launches WHERE job_id = $1 AND started_at <= $3 AND NOT withdrawn),
+		                  nullif($4::bigint, 0), (SELECT max(id + 0) FROM launches WHERE job_id = $1))`, s.Job.ID, asked, at, s.Job.LaunchID)
 	if len(found) > 0 || asked != 0 {
 		s.Launch, err = first(found, err, "launch %d of job %d", asked, s.Job.ID)
 	}
@@ -81,22 +93,9 @@ func (s *Selection) chooseIncident(ctx context.Context, id int64) error {
 		return cmp.Or(err, notFound("incident %d", id))
 	}
 	if incident.ResolvedAt != nil {
-		s.Past = &incident
+		s.Past, s.At = &incident, incident.JudgedAt
 	}
-	// The latest view of a launch that ended in an incident is already from just before.
-	err = s.chooseLaunch(ctx, incident.LaunchID)
-	if incident.Resolution == "recovered" || s.Past != nil && s.Launch.Health == api.Crashed {
-		s.At = incident.HeldSince.Add(units.Seconds(incident.Verdict.HeldSeconds))
-	}
-	return err
-}
-
-// Replay returns the same launch at another moment. The zero time changes nothing.
-func (s Selection) Replay(at time.Time) *Selection {
-	if !at.IsZero() {
-		s.At, s.Past = at, nil
-	}
-	return &s
+	return s.chooseLaunch(ctx, incident.LaunchID, time.Time{})
 }
 
 // Launched reports whether the job has had a launch.
@@ -104,12 +103,6 @@ func (s *Selection) Launched() bool { return s.Launch.ID != 0 }
 
 // Running reports whether the launch has yet to end.
 func (s *Selection) Running() bool { return s.Launched() && s.Launch.EndedAt == nil }
-
-// End is the launch's latest moment.
-func (s *Selection) End() time.Time { return *cmp.Or(s.Launch.EndedAt, new(time.Now())) }
-
-// Until is the selected moment if it is past, and else zero. Nothing that came after it is shown.
-func (s *Selection) Until() time.Time { return s.At }
 
 // Nodes returns the nodes that have reported in the launch, by name.
 func (s *Selection) Nodes(ctx context.Context) ([]api.LaunchNode, error) {
@@ -128,16 +121,4 @@ type Process struct {
 func (s *Selection) Processes(ctx context.Context, first, last int32) ([]Process, error) {
 	return query[Process](ctx, s.reader, "a launch's ranks", `
 		SELECT rank, node, pid FROM ranks WHERE launch_id = $1 AND rank BETWEEN $2 AND $3 ORDER BY rank`, s.Launch.ID, first, last)
-}
-
-// Stacks returns the tree of the incident that was recovered from, or else the latest.
-// It returns nil if there is none.
-func (s *Selection) Stacks(ctx context.Context) (*stacktree.Tree, error) {
-	if err := needOutput(s.who); err != nil {
-		return nil, err
-	}
-	if s.Past != nil && s.Past.Resolution != "ended" {
-		return stacks.OfIncident(ctx, s.reader.db, s.Past.ID)
-	}
-	return stacks.Latest(ctx, s.reader.db, s.Launch.ID)
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/diagnose"
-	"github.com/rankwatch/rankwatch/server/views"
 )
 
 const (
@@ -27,8 +26,8 @@ const (
 // Timeline is the states of a launch's ranks at even steps.
 type Timeline struct {
 	Step time.Duration
-	// Columns start one step after the launch did. Each has a state for each
-	// band of ranks. It is nil if there is no history.
+	// Columns each stand for a step from the launch's start; the last may be shorter. Each
+	// has a state for each band of ranks. It is nil if there is no history.
 	Columns [][]api.RankState
 	// Unread counts the columns that there was no time for. Each repeats the
 	// nearest one that was read.
@@ -38,6 +37,8 @@ type Timeline struct {
 type instant struct {
 	launchID int64
 	offset   time.Duration
+	// incidentID is set for the moment of an incident's evidence, which outlives history.
+	incidentID int64
 }
 
 type column struct {
@@ -55,12 +56,16 @@ func (s *Selection) Timeline(ctx context.Context, end time.Time, patience time.D
 	for end.Sub(start) > most*line.Step {
 		line.Step *= 2
 	}
-	line.Columns = make([][]api.RankState, max(end.Sub(start)/line.Step, 0))
+	instants, err := s.instants(ctx, end.Sub(start), line.Step)
+	if err != nil {
+		return Timeline{}, err
+	}
+	line.Columns = make([][]api.RankState, len(instants))
 
 	deadline := time.Now().Add(patience)
 	read := make([]bool, len(line.Columns))
 	for _, i := range coarseFirst(len(line.Columns)) {
-		c, found, err := s.reader.column(ctx, start, instant{s.Launch.ID, time.Duration(i+1) * line.Step}, deadline)
+		c, found, err := s.column(ctx, instants[i], deadline)
 		if err != nil {
 			return Timeline{}, err
 		}
@@ -75,19 +80,53 @@ func (s *Selection) Timeline(ctx context.Context, end time.Time, patience time.D
 	return line, nil
 }
 
+// instants chooses the moment that each column shows: its end, or that of the evidence of an
+// incident which was over by then. A hold-up is so never missed for being shorter than a step.
+func (s *Selection) instants(ctx context.Context, span, step time.Duration) ([]instant, error) {
+	var all []instant
+	for offset := step; offset <= span; offset += step {
+		all = append(all, instant{launchID: s.Launch.ID, offset: offset})
+	}
+	if rest := span % step; step > time.Second && rest > 0 {
+		// At the very end of a launch, every rank has gone. Eighths spare a live one a new column each second.
+		all = append(all, instant{launchID: s.Launch.ID, offset: (span - rest/4).Truncate(step / 8)})
+	}
+	over, err := query[struct {
+		ID       int64
+		JudgedAt time.Time
+	}](ctx, s.reader, "a launch's incidents", `
+		SELECT id, judged_at FROM incidents WHERE launch_id = $1 AND resolved_at IS NOT NULL ORDER BY id`, s.Launch.ID)
+	for _, incident := range over {
+		if offset := max(incident.JudgedAt.Sub(s.Launch.StartedAt), 0); len(all) > 0 {
+			all[min(int(offset/step), len(all)-1)] = instant{s.Launch.ID, offset, incident.ID}
+		}
+	}
+	return all, err
+}
+
 // column reads a column that is not known, or may have changed, while there is time.
-func (r *Reader) column(ctx context.Context, start time.Time, when instant, deadline time.Time) (c column, found bool, err error) {
-	c, found = r.columns.Get(when)
+func (s *Selection) column(ctx context.Context, when instant, deadline time.Time) (c column, found bool, err error) {
+	c, found = s.reader.columns.Get(when)
 	current := found && (c.expires.IsZero() || time.Now().Before(c.expires))
 	if current || !time.Now().Before(deadline) {
 		return c, found, nil
 	}
-	view, err := r.views.At(ctx, when.launchID, start.Add(when.offset))
+	var states []api.RankState
+	if when.incidentID != 0 {
+		var incident api.Incident
+		incident, err = s.reader.Incident(ctx, s.who, when.incidentID)
+		states = s.statesIn(incident.Verdict)
+	} else {
+		var view View
+		if view, err = s.reader.views.At(ctx, when.launchID, s.Launch.StartedAt.Add(when.offset)); len(view.Launch.Nodes) > 0 {
+			states = view.States
+		}
+	}
 	if err != nil {
 		return c, false, err
 	}
-	c = columnOf(view)
-	r.columns.Add(when, c)
+	c = columnOf(states)
+	s.reader.columns.Add(when, c)
 	return c, true, nil
 }
 
@@ -113,12 +152,9 @@ func standIn(read []bool, i int) int {
 	return i
 }
 
-func columnOf(view views.View) column {
-	var c column
-	if len(view.Launch.Nodes) > 0 {
-		c.states = slices.Clone(diagnose.Shrink(view.States, bands))
-	}
-	if c.states == nil || slices.Contains(view.States, api.Lost) || slices.Contains(view.States, api.Missing) {
+func columnOf(states []api.RankState) column {
+	c := column{states: slices.Clone(diagnose.Shrink(states, bands))}
+	if states == nil || slices.Contains(states, api.Lost) || slices.Contains(states, api.Missing) {
 		c.expires = time.Now().Add(doubtfulFor)
 	}
 	return c

@@ -20,10 +20,14 @@ func (s *Selection) View(ctx context.Context) (View, error) {
 	view, err := s.reader.views.At(ctx, s.Launch.ID, s.At)
 	// History has too little detail to reach the same verdict again.
 	if s.Past != nil && !s.At.IsZero() {
-		view.Verdict = s.Past.Verdict
+		view.Verdict, view.States = s.Past.Verdict, s.statesIn(s.Past.Verdict)
 	}
 	view.Verdict = quotable(s.who, view.Verdict)
 	return view, err
+}
+
+func (s *Selection) statesIn(v api.Verdict) []api.RankState {
+	return views.StatesOf(v, max(s.Launch.Size, views.RanksIn(v)))
 }
 
 // Outcome says how the launch ended, given its view's verdict. It is empty for any moment before.

@@ -26,7 +26,7 @@ func (s *API) takeStacks(ctx context.Context, sel *read.Selection, _ LaunchPath)
 }
 
 func getStacks(ctx context.Context, sel *read.Selection, in LaunchPath) (*stacktree.Tree, error) {
-	tree, err := sel.Stacks(ctx)
+	tree, err := sel.LastStacks(ctx)
 	if err == nil && tree == nil {
 		err = api.Refuse(http.StatusNotFound, "no stacks have been taken of job %d", in.ID)
 	}

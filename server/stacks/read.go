@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -12,10 +13,10 @@ import (
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
-// Latest returns the last tree that was taken of a launch, or nil. One with no
-// stack in it, taken as the job died, does not hide an earlier one.
-func Latest(ctx context.Context, q postgres.Querier, launchID int64) (*stacktree.Tree, error) {
-	return readTree(ctx, q, "launch_id = $1", launchID)
+// Latest returns the last tree that was taken of a launch between two times, or nil. A zero
+// time is no bound. One with no stack in it, taken as the job died, does not hide an earlier one.
+func Latest(ctx context.Context, q postgres.Querier, launchID int64, from, to time.Time) (*stacktree.Tree, error) {
+	return readTree(ctx, q, "launch_id = $1 AND created_at >= $2 AND ($3 OR created_at <= $4)", launchID, from, to.IsZero(), to)
 }
 
 // OfIncident returns the tree that was taken when an incident opened, or nil.
@@ -30,15 +31,15 @@ func Differences(ctx context.Context, q postgres.Querier, launchID int64) ([]sta
 		WHERE i.launch_id = $1 AND i.resolved_at IS NULL AND r.finished_at IS NOT NULL`, launchID)
 }
 
-func readTree(ctx context.Context, q postgres.Querier, condition string, id int64) (*stacktree.Tree, error) {
+func readTree(ctx context.Context, q postgres.Querier, condition string, args ...any) (*stacktree.Tree, error) {
 	return readJSON[*stacktree.Tree](ctx, q, `
-		SELECT tree FROM stack_requests WHERE `+condition+` AND finished_at IS NOT NULL ORDER BY has_stacks DESC, id DESC LIMIT 1`, id)
+		SELECT tree FROM stack_requests WHERE `+condition+` AND finished_at IS NOT NULL ORDER BY has_stacks DESC, id DESC LIMIT 1`, args...)
 }
 
 // readJSON returns the zero value if the query finds no row.
-func readJSON[T any](ctx context.Context, q postgres.Querier, query string, id int64) (value T, err error) {
+func readJSON[T any](ctx context.Context, q postgres.Querier, query string, args ...any) (value T, err error) {
 	var text []byte
-	err = q.QueryRow(ctx, query, id).Scan(&text)
+	err = q.QueryRow(ctx, query, args...).Scan(&text)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return value, nil
 	}

@@ -22,11 +22,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/problem"
 )
 
-const (
-	viewTimeout = 30 * time.Second
-	// provedAfter stands in for StallAfter when replaying a proved hang.
-	provedAfter = time.Second
-)
+const viewTimeout = 30 * time.Second
 
 // View is a launch at one moment. It is shared, so it must not be changed.
 type View struct {
@@ -162,42 +158,13 @@ func (src *Source) lastView(ctx context.Context, s stored) (View, error) {
 	view := View{Verdict: *s.verdict, At: *s.judgedAt, States: StatesOf(*s.verdict, max(s.Size, RanksIn(*s.verdict)))}
 	if s.verdict.Health.Alarming() {
 		nodes, err := frames.At(ctx, src.db, s.ID, view.At)
+		if err != nil {
+			return view, err
+		}
 		view.Launch = Input(s.Launch, nodes, time.Time{})
-		return view, err
+		return view, src.addPositions(ctx, s.ID, nodes)
 	}
 	nodes, err := frames.Latest(ctx, src.db, s.ID)
 	view.Launch = Input(s.Launch, nodes[s.ID], time.Time{})
 	return view, err
-}
-
-// replay diagnoses frames from history. They lack the detail for a proof, so the
-// verdict is the one that was published at the time.
-func (src *Source) replay(ctx context.Context, s stored, at time.Time) (View, error) {
-	nodes, err := frames.At(ctx, src.db, s.ID, at)
-	if err != nil {
-		return View{}, err
-	}
-	view := View{Launch: diagnose.Launch{Size: s.Size, StartedAt: s.StartedAt, Nodes: nodes}, At: at}
-	var then api.Verdict
-	err = src.db.QueryRow(ctx, `
-		SELECT health, kind, culprits, summary, proved FROM health_changes
-		WHERE launch_id = $1 AND at <= $2 ORDER BY at DESC LIMIT 1`, s.ID, at).
-		Scan(&then.Health, &then.Kind, &then.Culprits, &then.Summary, &then.Proved)
-	if err != nil && !errors.Is(err, pgx.ErrNoRows) {
-		return view, err
-	}
-	limits := src.Limits(s.Launch)
-	if then.Health.Alarming() {
-		s.Recovered = jobs.Waits{}
-		limits = src.Limits(s.Launch)
-	}
-	if then.Proved {
-		limits.StallAfter = provedAfter
-	}
-	view.Verdict, view.States = explain.Verdict(view.Launch, at, limits)
-	if v := view.Verdict; then.Health != "" && !SameAlert(v, then) {
-		then.Groups, then.Waiting, then.Findings, then.Source, then.Progress = v.Groups, v.Waiting, v.Findings, v.Source, v.Progress
-		view.Verdict = then
-	}
-	return view, nil
 }

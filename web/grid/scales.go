@@ -43,7 +43,7 @@ func scaleFor(mode Mode, samples []*wire.Rank) scale {
 	}
 }
 
-// ramp is a scale of rising values. Step i+1 begins at bounds[i].
+// ramp is a scale of rising values. Step i+1 begins at bounds[i]. NaN is no data.
 func ramp(labels []string, bounds []float64, value func(*wire.Rank) float64) scale {
 	keys := make([]Key, len(labels))
 	for i, label := range labels {
@@ -51,6 +51,9 @@ func ramp(labels []string, bounds []float64, value func(*wire.Rank) float64) sca
 	}
 	return scale{keys, func(r *wire.Rank) uint8 {
 		v, step := value(r), 0
+		if math.IsNaN(v) {
+			return noData
+		}
 		for step < len(bounds) && v >= bounds[step] {
 			step++
 		}
@@ -100,7 +103,8 @@ func callScale(samples []*wire.Rank) scale {
 
 // lag returns how many collectives a rank is behind the leader, on the
 // communicator where it is furthest behind. The step that the job's pattern finds counts
-// like one more communicator.
+// like one more communicator. History has only a rank's last collective, which says nothing
+// of its lag where there are several communicators.
 func lag(samples []*wire.Rank) func(*wire.Rank) float64 {
 	leaders := map[wire.CommID]uint64{}
 	for _, sample := range samples {
@@ -108,15 +112,23 @@ func lag(samples []*wire.Rank) func(*wire.Rank) float64 {
 			positions(sample, func(comm wire.CommID, position uint64) { leaders[comm] = max(leaders[comm], position) })
 		}
 	}
+	comms := len(leaders)
+	if _, counted := leaders[ownStep]; counted {
+		comms--
+	}
 	return func(r *wire.Rank) float64 {
+		if comms > 1 && r.Comm != 0 && (r.Detail == nil || len(r.Detail.Comms) == 0) {
+			return math.NaN()
+		}
 		var behind uint64
 		positions(r, func(comm wire.CommID, position uint64) { behind = max(behind, leaders[comm]-position) })
 		return float64(behind)
 	}
 }
 
+const ownStep wire.CommID = 0 // no communicator has this id
+
 func positions(r *wire.Rank, visit func(wire.CommID, uint64)) {
-	const ownStep wire.CommID = 0  // no communicator has this id
 	if r.HasStep && r.Unit == "" { // a counter that was found may be each rank's own
 		visit(ownStep, uint64(max(r.Step, 0)))
 	}

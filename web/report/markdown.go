@@ -49,7 +49,10 @@ func (d *document) code(text string) {
 func (r Report) markdown(ctx context.Context) string {
 	d := &document{}
 	d.line("# rankwatch report: %s", r.Name)
-	d.verdict(ctx, r)
+	if r.Past != "" {
+		d.line("\n> %s", r.Past)
+	}
+	d.verdict(r)
 	if r.Verdict.Crash != nil {
 		d.postMortem(ctx, r.Verdict.Crash)
 	}
@@ -69,7 +72,7 @@ func (r Report) markdown(ctx context.Context) string {
 	return d.String()
 }
 
-func (d *document) verdict(ctx context.Context, r Report) {
+func (d *document) verdict(r Report) {
 	v := r.Verdict
 	health := parts.HealthWord(v.Health)
 	if v.Proved {

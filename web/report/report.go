@@ -25,6 +25,8 @@ type Report struct {
 	Name  string
 	Facts []Fact // who ran it, where and when
 	At    time.Time
+	// Past says that At is not the latest moment, and what has happened since.
+	Past string
 
 	Verdict         api.Verdict
 	Outcome         string // of a launch that has ended
