@@ -43,7 +43,7 @@ type Line struct {
 	Rank   int32     `json:"rank"`
 	Stream string    `json:"stream" enum:"stdout,stderr"`
 	At     time.Time `json:"at"`
-	Text   string    `json:"text" doc:"Cut after 1,000 bytes."`
+	Text   string    `json:"text" doc:"As a terminal would show it, less its colours. Cut after 1,000 bytes."`
 }
 
 // MatchPage is a page of lines that hold a text.
@@ -56,12 +56,14 @@ type MatchPage struct {
 type Folded struct {
 	Lines   []FoldedLine `json:"lines"`
 	Partial bool         `json:"partial" doc:"Older output was not read, so a rank may be absent from a line that it wrote long ago."`
+	Omitted bool         `json:"omitted,omitempty" doc:"There are earlier distinct lines, past the limit."`
 }
 
 // FoldedLine is a line and all the ranks that wrote it.
 type FoldedLine struct {
-	Text  string      `json:"text"`
-	Ranks rankset.Set `json:"ranks"`
-	Count int         `json:"count" doc:"How many times it was written."`
-	At    time.Time   `json:"at" doc:"When it was last written."`
+	Text   string      `json:"text"`
+	Ranks  rankset.Set `json:"ranks"`
+	Behind rankset.Set `json:"behind,omitzero" required:"false" doc:"Those of them that wrote it fewer times than most did."`
+	Count  int         `json:"count" doc:"How many times it was written."`
+	At     time.Time   `json:"at" doc:"When it was last written."`
 }

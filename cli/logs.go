@@ -48,8 +48,8 @@ func logsCommand() *cobra.Command {
 		Short: "Print what a job's ranks wrote",
 		Long: `Print what a job's ranks wrote, each line after its rank.
 
-Colour codes are dropped and other control characters are written as escapes,
-so that a job cannot drive your terminal. --raw prints the bytes as they are.`,
+Each line is printed as a terminal would leave it, less its colours, so that
+a job cannot drive your terminal. --raw prints the bytes as they are.`,
 		Example: `  rankwatch logs 1234 --rank 2 -f
   rankwatch logs 1234 --rank 0 --stream stdout --raw > rank0.out`,
 		Args: cobra.ExactArgs(1),

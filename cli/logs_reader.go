@@ -83,12 +83,12 @@ func (r *logReader) format(line output.Line) string {
 	if line.Gap > 0 {
 		text = output.GapMarker(line.Gap)
 	}
+	if !r.raw {
+		text = terminal.Shown(text)
+	}
 	// One rank's raw bytes get no line break that the rank did not write.
 	if exact := r.raw && r.rank >= 0; !exact || !line.Open {
 		text += "\n"
-	}
-	if !r.raw {
-		text = terminal.Text(text)
 	}
 	if r.rank < 0 {
 		text = line.Label() + text

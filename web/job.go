@@ -140,8 +140,11 @@ func (s *jobPage) launchName() string {
 	if len(s.launches) < 2 {
 		return ""
 	}
-	i := slices.IndexFunc(s.launches, func(l api.Launch) bool { return l.ID == s.Launch.ID })
-	return fmt.Sprintf("launch %d of %d", i+1, len(s.launches))
+	return fmt.Sprintf("launch %d of %d", s.launchNumber(), len(s.launches))
+}
+
+func (s *jobPage) launchNumber() int {
+	return 1 + slices.IndexFunc(s.launches, func(l api.Launch) bool { return l.ID == s.Launch.ID })
 }
 
 // incidentsThen leaves out those that were still to come.

@@ -5,16 +5,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 
 	"github.com/a-h/templ"
-	"github.com/dustin/go-humanize"
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
-	"github.com/rankwatch/rankwatch/internal/terminal"
-	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/output"
 	"github.com/rankwatch/rankwatch/server/read"
@@ -22,28 +17,35 @@ import (
 )
 
 const (
-	logLinesShown = 1000
-	logBytesShown = 64 << 10
-	foldedShown   = 300
+	logLinesShown = 500
+	// linesAround are shown on each side of a line that is asked for.
+	linesAround  = 100
+	matchesShown = 200
+	foldedShown  = 300
 )
 
 type logView struct {
-	lines      []output.Line
-	folded     []parts.FoldedLine
-	search     string
-	earlier    int64 // the cursor of what precedes it, if anything does
-	later      int64 // the cursor at which a search goes on, if it has not finished
-	incomplete rankset.Set
-	note       string
-	uncaptured string
-	removed    string
+	lines  []output.Line
+	folded []parts.FoldedLine
+	// earlier and later are where the pages on each side start, if there are any.
+	earlier, later output.Place
+	target         output.Place // the line that was asked for
+	hits           bool         // lines are a search's, out of their context
+	tail           bool         // they reach the end, and go on
+	incomplete     rankset.Set
+	note           string
+	uncaptured     string
+	removed        string
+	rank           *int32
+	stream, search string
 }
 
 func showOutput(ctx context.Context, s *jobPage) (templ.Component, error) {
 	out, rank, err1 := chooseOutput(ctx, s)
 	before, err2 := number(ctx, "before")
 	after, err3 := number(ctx, "after")
-	err := cmp.Or(err1, err2, err3, oneOf("view", param(ctx, "view"), "folded"))
+	line, err4 := number(ctx, "line")
+	err := cmp.Or(err1, err2, err3, err4, oneOf("view", param(ctx, "view"), "folded"), s.lookIfPast(ctx))
 	if err != nil {
 		return nil, err
 	}
@@ -51,31 +53,28 @@ func showOutput(ctx context.Context, s *jobPage) (templ.Component, error) {
 	var log logView
 	refresh := 0
 	switch text := param(ctx, "q"); {
+	case line != 0:
+		log, err = around(ctx, out, output.Place(line))
 	case text != "":
-		log, err = search(ctx, out, text, after)
+		log, err = search(ctx, out, text, output.Place(after))
 	case param(ctx, "view") == "folded":
 		refresh = 5
 		log, err = fold(ctx, s, out, rank == nil, foldedShown)
+	case param(ctx, "after") != "":
+		log, err = forward(ctx, out, output.Place(after))
 	default:
-		if before == 0 {
+		if log, err = backward(ctx, out, output.Place(before), logLinesShown); log.tail {
 			refresh = 1
 		}
-		log, err = tail(ctx, out, output.Query{Before: before, MaxBytes: logBytesShown}, logLinesShown)
 	}
-	log.removed, log.uncaptured = out.Removed, out.Uncaptured
-	if s.Job.EndedAt != nil {
+	log.removed, log.uncaptured, log.rank = out.Removed, out.Uncaptured, rank
+	log.stream, log.search = param(ctx, "stream"), param(ctx, "q")
+	if !s.At.IsZero() {
+		refresh = 0
+	} else if s.Job.EndedAt != nil {
 		refresh *= 10
 	}
 	return outputPage(s, log, refresh), err
-}
-
-func (p *Pages) deleteOutput(w http.ResponseWriter, r *http.Request, s *jobPage) error {
-	ctx := r.Context()
-	if err := p.act.DeleteOutput(ctx, auth.From(ctx), s.Job.ID); err != nil {
-		return err
-	}
-	http.Redirect(w, r, s.link(ctx, "/output"), http.StatusSeeOther)
-	return nil
 }
 
 // chooseOutput returns the streams that the address asks for, and their rank if it names one.
@@ -92,79 +91,82 @@ func chooseOutput(ctx context.Context, s *jobPage) (out read.Output, rank *int32
 	return out, rank, err
 }
 
-// tail returns the last lines before the query's cursor.
-func tail(ctx context.Context, out read.Output, query output.Query, most int) (logView, error) {
-	page, err := out.Tail(ctx, query)
-	log := logView{lines: output.Lines(page.Pieces), earlier: page.Earlier, incomplete: page.Incomplete}
-	if extra := len(log.lines) - most; extra > 0 {
-		// The page before starts with the piece that is cut here, unless that
-		// would be this page again.
-		cut := log.lines[extra-1].ID
-		log.lines, log.earlier = log.lines[extra:], cut+1
-		if cut == page.Pieces[len(page.Pieces)-1].ID {
-			log.earlier = cut
-			log.note = parts.Count(extra, "earlier line") + " of one burst are not shown. The download has them."
-		}
+// backward returns the lines before a place, or with 0 the last.
+func backward(ctx context.Context, out read.Output, before output.Place, most int) (log logView, err error) {
+	page, err := out.Before(ctx, before, most)
+	log = logView{lines: page.Lines, earlier: page.Next, tail: before == 0}
+	if !log.tail {
+		log.later = before - 1
+	} else if err == nil {
+		log.incomplete, err = out.IncompleteAmong(ctx, page.Lines)
 	}
 	return log, err
 }
 
-func search(ctx context.Context, out read.Output, text string, after int64) (logView, error) {
-	matches, err := out.Search(ctx, text, after, 0)
-	log := logView{lines: matches.Lines, later: matches.Next, search: text}
-	if len(log.lines) > logLinesShown {
-		log.note = parts.Count(len(log.lines)-logLinesShown, "more matching line") + " here are not shown."
-		log.lines = log.lines[:logLinesShown]
+// forward returns the lines after a place, or with 0 the first.
+func forward(ctx context.Context, out read.Output, after output.Place) (logView, error) {
+	page, err := out.After(ctx, after, logLinesShown)
+	log := logView{lines: page.Lines, later: page.Next}
+	if after != 0 {
+		log.earlier = after + 1
 	}
 	return log, err
 }
 
-// fold shows each line once, and names who did not print what most ranks did.
-func fold(ctx context.Context, s *jobPage, out read.Output, allRanks bool, most int) (logView, error) {
-	folded, err := out.Fold(ctx, most)
-	var log logView
-	absent := "not printed by "
-	if folded.Partial {
-		absent, log.note = "not seen from ", "Only the end of the output was read, so a rank may have printed a line earlier."
+func around(ctx context.Context, out read.Output, address output.Place) (logView, error) {
+	target, err1 := out.Find(ctx, address)
+	place := cmp.Or(target, address)
+	above, err2 := out.Before(ctx, place, linesAround)
+	below, err3 := out.After(ctx, place-1, linesAround)
+	log := logView{lines: append(above.Lines, below.Lines...), earlier: above.Next, later: below.Next, target: target}
+	if target == 0 {
+		log.note = "The line that was asked for is not among these: it is no longer stored, or is of another rank or launch."
 	}
-	everyone := rankset.Range(0, int32(max(s.Launch.Size, 1)-1))
-	for _, line := range folded.Lines {
-		row := parts.FoldedLine{Text: lineText(line.Line), Stderr: line.Stream == wire.Stderr, Marker: line.Gap != 0, Ranks: line.Ranks}
-		printers := line.Ranks.Len()
-		if !row.Marker && allRanks && printers < s.Launch.Size && 2*printers >= s.Launch.Size {
-			row.Absent = absent + parts.Ranks(everyone.Minus(line.Ranks))
-		}
-		log.folded = append(log.folded, row)
+	return log, cmp.Or(err1, err2, err3)
+}
+
+func search(ctx context.Context, out read.Output, text string, after output.Place) (logView, error) {
+	found, err := out.Search(ctx, text, after, matchesShown)
+	log := logView{lines: found.Lines, later: found.Next, hits: true, note: parts.Count(found.Count, "matching line")}
+	if after != 0 {
+		log.note += " from here on"
 	}
+	if !found.Whole {
+		log.note += " in the part that was read; there is more to search"
+	}
+	if found.Count > len(found.Lines) {
+		log.note += fmt.Sprintf(". The first %d are shown", len(found.Lines))
+	}
+	log.note += "."
 	return log, err
 }
 
-func lineText(line output.Line) string {
-	if line.Gap != 0 {
-		return fmt.Sprintf("Gap: %s of output are missing here.", humanize.Bytes(uint64(line.Gap)))
-	}
-	return terminal.Text(strings.TrimSuffix(line.Text(), "\r"))
+// pageLink leads to other lines of the same launch, which a place belongs to.
+func pageLink(ctx context.Context, s *jobPage, name string, place output.Place, pairs ...string) string {
+	return relink(ctx, append(pairs, "launch", idText(s.Launch.ID), "before", "", "after", "", "line", "", name, fmt.Sprint(place))...)
 }
 
-// around cuts a line at the first match of a search, which ignores the case of ASCII letters.
-func around(text, search string) (before, match, after string) {
-	lower := func(b byte) byte {
-		if 'A' <= b && b <= 'Z' {
-			return b + 'a' - 'A'
-		}
-		return b
+// lineLink is a line's address. It opens among its neighbours, with the view's filter.
+func lineLink(ctx context.Context, s *jobPage, log logView, place output.Place) string {
+	rank := ""
+	if log.rank != nil {
+		rank = fmt.Sprint(*log.rank)
 	}
-	for i := 0; search != "" && i+len(search) <= len(text); i++ {
-		candidate := text[i : i+len(search)]
-		if slices.EqualFunc([]byte(candidate), []byte(search), func(a, b byte) bool { return lower(a) == lower(b) }) {
-			return text[:i], candidate, text[i+len(search):]
-		}
-	}
-	return text, "", ""
+	return s.link(ctx, "/output", "launch", idText(s.Launch.ID), "rank", rank, "stream", log.stream, "q", log.search, "line", fmt.Sprint(place)) +
+		fmt.Sprint("#line-", place)
 }
 
-// download sends all the output that passes the filter. With more than one
-// rank, each line starts with its rank.
+func (p *Pages) deleteOutput(w http.ResponseWriter, r *http.Request, s *jobPage) error {
+	ctx := r.Context()
+	if err := p.act.DeleteOutput(ctx, auth.From(ctx), s.Job.ID); err != nil {
+		return err
+	}
+	http.Redirect(w, r, s.link(ctx, "/output"), http.StatusSeeOther)
+	return nil
+}
+
+// download sends all the output that passes the filter: one rank's bytes as they
+// are, or else each line after its rank.
 func (p *Pages) download(w http.ResponseWriter, r *http.Request, s *jobPage) error {
 	out, rank, err := chooseOutput(r.Context(), s)
 	switch {
@@ -175,12 +177,15 @@ func (p *Pages) download(w http.ResponseWriter, r *http.Request, s *jobPage) err
 	case out.Removed != "":
 		return api.Refuse(http.StatusGone, "%s", out.Removed)
 	}
-	name := fmt.Sprintf("job-%d-output.txt", s.Job.ID)
-	if rank != nil {
-		name = fmt.Sprintf("job-%d-rank-%d.txt", s.Job.ID, *rank)
+	name, what, write := fmt.Sprint("job-", s.Job.ID), "output", out.WriteLines
+	if len(s.launches) > 1 {
+		name += fmt.Sprint("-launch-", s.launchNumber())
 	}
-	attachment(w, "text/plain", name)
-	if err := out.WriteLines(r.Context(), w); err != nil {
+	if rank != nil {
+		what, write = fmt.Sprint("rank-", *rank), out.WriteBytes
+	}
+	attachment(w, "text/plain", name+"-"+what+".txt")
+	if err := write(r.Context(), w); err != nil {
 		p.log.Warn("send a job's output", "job", s.Job.ID, "error", err)
 		panic(http.ErrAbortHandler) // so that half a file does not pass for a whole one
 	}

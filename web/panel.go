@@ -17,7 +17,6 @@ import (
 	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/frames"
-	"github.com/rankwatch/rankwatch/server/output"
 	"github.com/rankwatch/rankwatch/server/read"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 	"github.com/rankwatch/rankwatch/web/grid"
@@ -88,7 +87,8 @@ func readPanel(ctx context.Context, s *jobPage, text string) (*panel, error) {
 	}
 	out, err := s.Output(ctx, &rank, "")
 	if err == nil {
-		v.log, err = tail(ctx, out, output.Query{MaxBytes: 16 << 10}, panelLines)
+		v.log, err = backward(ctx, out, 0, panelLines)
+		v.log.removed, v.log.uncaptured, v.log.rank = out.Removed, out.Uncaptured, &rank
 	}
 	if err != nil {
 		return nil, err

@@ -20,6 +20,9 @@ func Line(text string) string { return escape(text, "") }
 func Text(text string) string { return escape(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") }
 
 func escape(text, keep string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	text = colourCode.ReplaceAllString(text, "")
 	var safe strings.Builder
 	for len(text) > 0 {

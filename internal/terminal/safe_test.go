@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"encoding/json"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode"
@@ -66,4 +67,40 @@ func TestParagraphBreaksBetweenWords(t *testing.T) {
 			t.Errorf("at width %d: %q", width, got)
 		}
 	}
+}
+
+func TestShownIsWhatATerminalLeaves(t *testing.T) {
+	for line, want := range map[string]string{
+		"\r 17%|#   |\r100%|####|":                   "100%|####|",
+		"downloading...\r\x1b[Kdone\r":               "done",
+		"12345\b\bx\x1b[2Gy":                         "1y3x5",
+		"\x1b[?25l\x1b[1;31mer\x1b[0mror\tΔt":        "error\tΔt",
+		"caf\xe9 \x1b[32m\x00\u202e\x1b":             `caf\xe9 \x00\u202e\x1b`,
+		"\x1b]8;;http://a/\x1b\\text\x1b]8;;\x1b\\":  "text",
+		"a\x1b[9223372036854775807Cb\x1b[5A\x1b[2Jc": "abc",
+	} {
+		if got := Shown(line); got != want {
+			t.Errorf("Shown(%q) = %q, want %q", line, got, want)
+		}
+	}
+	if got, want := ShownHTML(ColourAfter("\x1b[32ma\x1b[0m\x1b[31mb")+"<b>"), `<span class="term-fg31">&lt;b&gt;</span>`; got != want {
+		t.Errorf("a colour from the line before gives %s", got)
+	}
+}
+
+func TestShownLinesStayText(t *testing.T) {
+	ownTags := regexp.MustCompile(`<span class="[a-z0-9 -]*">|</span>`)
+	piece := rapid.SampledFrom([]string{
+		"\x1b", "[", "]", "_", "\\", "\a", "\r", "\b", "m", "C", "D", "G", "K", "31", "38;2;1;2;3", "999", ";", "<a>", "\xc2", "\x9b", "x", " ",
+		"\x1b]1339;url=http://a/\a", "\x1b]1338;url=http://a/b.png\a", "\x1b]8;;http://a/\a", "\x1b_bk;t=1\a",
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		line := strings.Join(rapid.SliceOf(piece).Draw(t, "pieces"), "")
+		if got := Shown(line); !utf8.ValidString(got) || strings.ContainsFunc(got, unicode.IsControl) {
+			t.Fatalf("Shown(%q) = %q", line, got)
+		}
+		if got := ShownHTML(line); strings.ContainsAny(ownTags.ReplaceAllString(got, ""), "<>\x1b") {
+			t.Fatalf("ShownHTML(%q) = %q", line, got)
+		}
+	})
 }

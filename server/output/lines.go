@@ -5,58 +5,60 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 const (
 	// maxLineBytes is the length at which an unfinished line is given up on.
-	maxLineBytes = 64 << 10
+	maxLineBytes = 1 << 20
 	// maxShownBytes is where Line.Text cuts.
 	maxShownBytes = 1000
 )
 
+// Place is a point in a launch's output: a piece, and how many of its bytes precede the point.
+// Places rise in the order of arrival.
+type Place int64
+
+// placeBits hold any count of a piece's bytes.
+const placeBits = 16
+
+func placeOf(id int64, bytes int) Place { return Place(id<<placeBits + int64(bytes)) }
+
+func (p Place) piece() int64 { return int64(p) >> placeBits }
+
 // Line is one line of one stream, or a gap.
 type Line struct {
-	ID     int64 // of the piece in which it ends
+	Place  Place // of its end, which is its address
 	Rank   int32
 	Stream wire.Stream
 	At     time.Time
 	Data   []byte // without its newline
 	Open   bool   // no newline has ended it
+	Cut    bool   // it is so long that its start was not read
 	Gap    int64  // if not zero, this is no line: that many bytes are missing
 }
 
-// Text is the line as valid UTF-8 without NUL, cut if it is long. It may still
-// hold control characters and markup.
+// Text is the line as a terminal would show it, less its colours, and cut if it is long.
 func (l Line) Text() string {
 	if l.Gap > 0 {
 		return GapMarker(l.Gap)
 	}
-	data, more := bytes.TrimSuffix(l.Data, []byte("\r")), ""
-	if len(data) > maxShownBytes {
-		data, more = data[:maxShownBytes], "…"
+	text := terminal.Shown(string(l.Data))
+	if len(text) > maxShownBytes {
+		return strings.ToValidUTF8(text[:maxShownBytes], "") + "…"
 	}
-	return wire.ValidText(string(data)) + more
+	return text
 }
 
-// Lines cuts pieces into lines, and joins those that span pieces. Lines that
-// are still open come last.
-func Lines(pieces []Piece) []Line {
-	var lines []Line
-	s := NewSplitter(func(l Line) { lines = append(lines, l) })
-	for _, p := range pieces {
-		s.Add(p)
-	}
-	s.Flush()
-	return lines
-}
-
-// Splitter is Lines for pieces that come a few at a time.
+// Splitter cuts pieces into lines, and joins those that span pieces.
 type Splitter struct {
-	emit func(Line)
-	open map[streamKey]openLine
+	emit    func(Line)
+	open    map[streamKey]openLine
+	longest int
 }
 
 type openLine struct {
@@ -65,24 +67,27 @@ type openLine struct {
 }
 
 // NewSplitter returns a Splitter that gives each line to emit as it ends.
-func NewSplitter(emit func(Line)) *Splitter { return &Splitter{emit, map[streamKey]openLine{}} }
+func NewSplitter(emit func(Line)) *Splitter {
+	return &Splitter{emit, map[streamKey]openLine{}, maxLineBytes}
+}
 
 // Add takes the next piece of one launch.
 func (s *Splitter) Add(p Piece) {
-	key := streamKey{rank: p.Rank, stream: p.Stream}
+	key := p.key()
 	begun, ok := s.open[key]
 	delete(s.open, key)
 	if ok && begun.end != p.Offset {
 		s.emit(begun.Line)
-		begun.Data = nil
+		begun = openLine{}
 	}
 	if p.Gap > 0 {
-		s.emit(Line{ID: p.ID, Rank: p.Rank, Stream: p.Stream, At: p.At, Gap: p.Gap})
+		s.emit(Line{Place: placeOf(p.ID, 0), Rank: p.Rank, Stream: p.Stream, At: p.At, Gap: p.Gap})
 	}
-	line := Line{ID: p.ID, Rank: p.Rank, Stream: p.Stream, At: p.At}
-	for rest := p.Data; !line.Open; begun.Data = nil {
+	line := Line{Rank: p.Rank, Stream: p.Stream, At: p.At}
+	for rest := p.Data; !line.Open; begun = (openLine{}) {
 		var ended bool
 		line.Data, rest, ended = bytes.Cut(rest, []byte("\n"))
+		line.Place, line.Cut = placeOf(p.ID, len(p.Data)-len(rest)), begun.Cut
 		if len(begun.Data) > 0 {
 			line.Data = append(begun.Data, line.Data...)
 		}
@@ -92,18 +97,20 @@ func (s *Splitter) Add(p Piece) {
 	}
 	switch {
 	case len(line.Data) == 0:
-	case p.Last || len(line.Data) >= maxLineBytes:
+	case p.Last || len(line.Data) >= s.longest:
 		s.emit(line)
 	default:
-		line.Data = bytes.Clone(line.Data) // so as not to hold the whole piece
+		if len(line.Data) <= len(p.Data) {
+			line.Data = bytes.Clone(line.Data) // so as not to hold the whole piece
+		}
 		s.open[key] = openLine{line, p.Offset + int64(len(p.Data))}
 	}
 }
 
 // Flush emits the lines that are still open.
 func (s *Splitter) Flush() {
-	byID := func(a, b openLine) int { return cmp.Compare(a.ID, b.ID) }
-	for _, l := range slices.SortedFunc(maps.Values(s.open), byID) {
+	byPlace := func(a, b openLine) int { return cmp.Compare(a.Place, b.Place) }
+	for _, l := range slices.SortedFunc(maps.Values(s.open), byPlace) {
 		s.emit(l.Line)
 	}
 	clear(s.open)

@@ -147,7 +147,7 @@ func TestAWriterForgetsWhatItFailedToCommit(t *testing.T) {
 	l.want("after the resend", l.read(0), "ab")
 }
 
-func TestTailPagesBackwardAndMarksAnUnfinishedStream(t *testing.T) {
+func TestTheTailMarksAnUnfinishedStream(t *testing.T) {
 	l := newLaunch(t, pgtest.New(t))
 	newLaunch(t, l.db).print(0, "another job\n")
 	l.print(0, "a\nb")
@@ -157,13 +157,11 @@ func TestTailPagesBackwardAndMarksAnUnfinishedStream(t *testing.T) {
 	end.Last = true
 	l.append(end, end)
 
-	l.want("merged", labelled(Lines(l.tail(Query{}).Pieces)), []string{"0:a", "1:c", "0:bb"})
+	merged, err := Select(l.db, l.id, nil, 0).Before(t.Context(), 0, 10)
+	l.check(err)
+	l.want("merged", labelled(merged.Lines), []string{"0:a", "1:c", "0:bb"})
 	l.want("stderr", len(l.tailOf(nil, wire.Stderr, Query{}).Pieces), 0)
-	newest := l.tailOf(new(int32(0)), 0, Query{Limit: 1})
-	l.want("newest of rank 0", labelled(Lines(newest.Pieces)), []string{"0:b"})
-	earlier := l.tailOf(new(int32(0)), 0, Query{Before: newest.Earlier})
-	l.want("before that", labelled(Lines(earlier.Pieces)), []string{"0:a", "0:b"})
-	l.want("nothing is earlier", earlier.Earlier, int64(0))
+	l.want("newest piece of rank 0", string(l.tailOf(new(int32(0)), 0, Query{Limit: 1}).Pieces[0].Data), "b\n")
 	last, err := LastLines(t.Context(), l.db, l.id, 0, 1)
 	l.check(err)
 	l.want("last line", last, []string{"bb"})
@@ -178,11 +176,11 @@ func TestSearchFindsLinesThatSpanPiecesAndPages(t *testing.T) {
 	l := newLaunch(t, pgtest.New(t))
 	l.print(0, "fine\nresidual is N")
 	l.print(1, "\xff nan here\n100% _\n")
-	l.print(0, "aN\nfine\n")
+	l.print(0, "aN\nfine\na n\x1b[31man in red\nnan\rwritten over\n")
 	l.print(2, "open NAN")
-	for _, limit := range []int{0, 1} {
+	for _, limit := range []int{100, 1} {
 		var found []Line
-		for after := int64(0); ; {
+		for after := Place(0); ; {
 			matches, err := Select(l.db, l.id, nil, 0).Search(t.Context(), "NaN", after, limit)
 			l.check(err)
 			found = append(found, matches.Lines...)
@@ -190,7 +188,7 @@ func TestSearchFindsLinesThatSpanPiecesAndPages(t *testing.T) {
 				break
 			}
 		}
-		l.want("matches", labelled(found), []string{"1:\uFFFD nan here", "0:residual is NaN", "2:open NAN"})
+		l.want("matches", labelled(found), []string{`1:\xff nan here`, "0:residual is NaN", "0:a nan in red", "2:open NAN"})
 	}
 }
 

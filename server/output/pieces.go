@@ -6,6 +6,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
@@ -16,11 +18,20 @@ type Streams struct {
 	launchID int64
 	rank     *int32
 	stream   wire.Stream
+	until    pgtype.Timestamptz
 }
 
 // Select chooses the output of a rank, or with nil of all, on a stream, or with 0 on both.
 func Select(q postgres.Querier, launchID int64, rank *int32, stream wire.Stream) Streams {
-	return Streams{q, launchID, rank, stream}
+	return Streams{q, launchID, rank, stream, pgtype.Timestamptz{InfinityModifier: pgtype.Infinity, Valid: true}}
+}
+
+// Until leaves out what was written after a moment. The zero time changes nothing.
+func (s Streams) Until(moment time.Time) Streams {
+	if !moment.IsZero() {
+		s.until = pgtype.Timestamptz{Time: moment, Valid: true}
+	}
+	return s
 }
 
 // ParseStream gives 0, which means both, for anything but a stream's name.
@@ -45,6 +56,9 @@ type Piece struct {
 	Last   bool // the stream ended here
 }
 
+// key tells the streams of one launch apart.
+func (p *Piece) key() streamKey { return streamKey{rank: p.Rank, stream: p.Stream} }
+
 type window struct {
 	Streams
 	after, before int64 // ids, not included; a before of 0 is no bound
@@ -64,11 +78,11 @@ func (w window) sql() string {
 	source := `
 		SELECT * FROM output
 		WHERE job_id = (SELECT job_id FROM launches WHERE id = $1) AND launch_id + 0 = $1
-		  AND $2::integer IS NULL AND stream + 0 = ANY($3::smallint[]) AND id > $4 AND id < $5 `
+		  AND $2::integer IS NULL AND stream + 0 = ANY($3::smallint[]) AND id > $4 AND id < $5 AND at <= $8 `
 	if w.rank != nil {
 		source = `
 			SELECT o.* FROM unnest($3::smallint[]) s (stream) CROSS JOIN LATERAL (
-				SELECT * FROM output WHERE (launch_id, rank, stream) = ($1, $2, s.stream) AND id > $4 AND id < $5
+				SELECT * FROM output WHERE (launch_id, rank, stream) = ($1, $2, s.stream) AND id > $4 AND id < $5 AND at <= $8
 				` + order + ` LIMIT $6
 			) o `
 	}
@@ -98,7 +112,7 @@ func (w window) read(ctx context.Context) (pieces []Piece, full bool, err error)
 	if w.before == 0 {
 		w.before = math.MaxInt64
 	}
-	query := postgres.Indexed(w.sql(), w.launchID, w.rank, w.numbers(), w.after, w.before, w.rows, w.bytes)
+	query := postgres.Indexed(w.sql(), w.launchID, w.rank, w.numbers(), w.after, w.before, w.rows, w.bytes, w.until)
 	var p Piece
 	var stream int16
 	size := 0

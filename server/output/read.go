@@ -1,7 +1,6 @@
 package output
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 // Query asks for one page of output. With no cursor it gets the newest.
 type Query struct {
 	After     int64 // a Page's Next, for what follows that page
-	Before    int64 // a Page's Earlier, for what precedes it
 	FromStart bool  // with no cursor, get the oldest
 	Limit     int   // on pieces; 500 if zero, and 5,000 at most
 	MaxBytes  int   // about; 256 kB if zero, and 4 MB at most
@@ -28,9 +26,6 @@ type Page struct {
 	Next int64
 	// More says that asking for Next at once may bring more.
 	More bool
-	// Earlier is the Before that leads further back, or 0 at the start. Only a
-	// page that was read backward has it.
-	Earlier int64
 	// Incomplete are those of the page's ranks, or the one asked for, whose
 	// tail may be incomplete: the launch has ended, and their stream has not.
 	Incomplete rankset.Set
@@ -39,8 +34,8 @@ type Page struct {
 // Tail returns a page, in the order of arrival. Following Next misses nothing and repeats nothing.
 func (s Streams) Tail(ctx context.Context, query Query) (Page, error) {
 	w := window{
-		Streams: s, after: query.After, before: query.Before, gaps: true,
-		backward: query.After == 0 && (query.Before != 0 || !query.FromStart),
+		Streams: s, after: query.After, gaps: true,
+		backward: query.After == 0 && !query.FromStart,
 		rows:     min(cmp.Or(max(query.Limit, 0), 500), 5000),
 		bytes:    min(cmp.Or(max(query.MaxBytes, 0), 256<<10), 4<<20),
 	}
@@ -51,9 +46,6 @@ func (s Streams) Tail(ctx context.Context, query Query) (Page, error) {
 	page := Page{Pieces: pieces, Next: query.After, More: full && !w.backward}
 	if w.backward {
 		slices.Reverse(pieces)
-		if full {
-			page.Earlier = pieces[0].ID
-		}
 	}
 	var ranks []int32
 	for _, p := range pieces {
@@ -69,6 +61,15 @@ func (s Streams) Incomplete(ctx context.Context) (bool, error) {
 	return !ranks.Empty(), err
 }
 
+// IncompleteAmong returns those of the lines' ranks whose tail may be missing.
+func (s Streams) IncompleteAmong(ctx context.Context, lines []Line) (rankset.Set, error) {
+	ranks := make([]int32, len(lines))
+	for i, line := range lines {
+		ranks[i] = line.Rank
+	}
+	return s.incomplete(ctx, ranks)
+}
+
 func (s Streams) incomplete(ctx context.Context, ranks []int32) (rankset.Set, error) {
 	if s.rank != nil {
 		ranks = []int32{*s.rank}
@@ -79,9 +80,9 @@ func (s Streams) incomplete(ctx context.Context, ranks []int32) (rankset.Set, er
 	slices.Sort(ranks)
 	query := postgres.Indexed(`
 		SELECT r.rank FROM unnest($2::integer[]) r (rank), unnest($3::smallint[]) s (stream)
-		WHERE (SELECT coalesce(l.ended_at, j.ended_at) FROM launches l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1) IS NOT NULL
+		WHERE (SELECT coalesce(l.ended_at, j.ended_at) FROM launches l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1) <= $4
 		  AND NOT (SELECT last FROM output WHERE (launch_id, rank, stream) = ($1, r.rank, s.stream) ORDER BY id DESC LIMIT 1)`,
-		s.launchID, slices.Compact(ranks), s.numbers())
+		s.launchID, slices.Compact(ranks), s.numbers(), s.until)
 	var open []int32
 	var rank int32
 	err := query.ForEachRow(ctx, s.q, []any{&rank}, func() error {
@@ -92,19 +93,4 @@ func (s Streams) incomplete(ctx context.Context, ranks []int32) (rankset.Set, er
 		return rankset.Set{}, fmt.Errorf("find the unfinished output of launch %d: %w", s.launchID, err)
 	}
 	return rankset.Of(open...), nil
-}
-
-// LastLines returns up to n of the last lines that a rank wrote to either
-// stream, oldest first. They are valid UTF-8 without NUL, and cut if long.
-func LastLines(ctx context.Context, q postgres.Querier, launchID int64, rank int32, n int) ([]string, error) {
-	w := window{Streams: Select(q, launchID, &rank, 0), backward: true, rows: 4*n + 16, bytes: maxRowBytes + n*maxShownBytes}
-	pieces, _, err := w.read(ctx)
-	slices.Reverse(pieces)
-	var texts []string
-	for _, line := range Lines(pieces) {
-		if len(bytes.TrimSpace(line.Data)) > 0 {
-			texts = append(texts, line.Text())
-		}
-	}
-	return texts[max(0, len(texts)-n):], err
 }

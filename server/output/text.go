@@ -16,7 +16,7 @@ func GapMarker(missing int64) string {
 	return fmt.Sprintf("[rankwatch: %d bytes of output are missing here]", missing)
 }
 
-// WriteBytes writes one rank's stream to w. Where bytes are missing, it writes
+// WriteBytes writes one rank's bytes to w, and adds nothing between its streams. Where bytes are missing, it writes
 // a GapMarker on a line of its own.
 func (s Streams) WriteBytes(ctx context.Context, w io.Writer) error {
 	lineBreak := ""

@@ -20,7 +20,7 @@ func (s *Selection) Output(ctx context.Context, rank *int32, stream string) (o O
 	if err := needOutput(s.who); err != nil {
 		return o, err
 	}
-	o.Streams = output.Select(s.reader.db, s.Launch.ID, rank, output.ParseStream(stream))
+	o.Streams = output.Select(s.reader.db, s.Launch.ID, rank, output.ParseStream(stream)).Until(s.At)
 	if o.Removed, err = output.Removed(ctx, s.reader.db, s.Job.ID); err != nil {
 		return o, err
 	}

@@ -75,7 +75,7 @@ func pieceOf(p output.Piece) api.Piece {
 
 type searchOutputInput struct {
 	Streams
-	Text string `query:"q" required:"true" minLength:"1" maxLength:"1000" doc:"Plain text, not a pattern. The case of ASCII letters is ignored."`
+	Text string `query:"q" required:"true" minLength:"1" maxLength:"1000" doc:"Plain text, not a pattern. Case and colour codes are ignored."`
 	Paging
 }
 
@@ -84,13 +84,13 @@ func searchOutput(ctx context.Context, sel *read.Selection, in searchOutputInput
 	if err != nil {
 		return api.MatchPage{}, err
 	}
-	found, err := out.Search(ctx, in.Text, in.key, in.Limit)
+	found, err := out.Search(ctx, in.Text, output.Place(in.key), in.Limit)
 	page := api.MatchPage{Lines: make([]api.Line, len(found.Lines))}
 	for i, line := range found.Lines {
 		page.Lines[i] = api.Line{Rank: line.Rank, Stream: line.Stream.String(), At: line.At, Text: line.Text()}
 	}
 	if found.Next != 0 {
-		page.Next = strconv.FormatInt(found.Next, 10)
+		page.Next = strconv.FormatInt(int64(found.Next), 10)
 	}
 	return page, err
 }
@@ -106,9 +106,9 @@ func foldOutput(ctx context.Context, sel *read.Selection, in foldOutputInput) (a
 		return api.Folded{}, err
 	}
 	found, err := out.Fold(ctx, in.Limit)
-	folded := api.Folded{Lines: make([]api.FoldedLine, len(found.Lines)), Partial: found.Partial}
+	folded := api.Folded{Lines: make([]api.FoldedLine, len(found.Lines)), Partial: found.Partial, Omitted: found.Omitted}
 	for i, line := range found.Lines {
-		folded.Lines[i] = api.FoldedLine{Text: line.Text(), Ranks: line.Ranks, Count: line.Count, At: line.At}
+		folded.Lines[i] = api.FoldedLine{Text: line.Text(), Ranks: line.Ranks, Behind: line.Behind, Count: line.Count, At: line.At}
 	}
 	return folded, err
 }

@@ -275,9 +275,9 @@ func LastOutput(v api.Verdict) templ.Component {
 					return templ_7745c5c3_Err
 				}
 				var templ_7745c5c3_Var9 string
-				templ_7745c5c3_Var9, templ_7745c5c3_Err = templ.JoinStringErrs(terminal.Text(strings.Join(role.LastOutput[max(0, len(role.LastOutput)-shown):], "\n")))
+				templ_7745c5c3_Var9, templ_7745c5c3_Err = templ.JoinStringErrs(terminal.ShownLines(strings.Join(role.LastOutput[max(0, len(role.LastOutput)-shown):], "\n")))
 				if templ_7745c5c3_Err != nil {
-					return templ.Error{Err: templ_7745c5c3_Err, FileName: `parts/verdict.templ`, Line: 79, Col: 114}
+					return templ.Error{Err: templ_7745c5c3_Err, FileName: `parts/verdict.templ`, Line: 79, Col: 120}
 				}
 				_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var9))
 				if templ_7745c5c3_Err != nil {

@@ -4,6 +4,7 @@ import { refresher, seconds } from "./page.js";
 
 // The output follows its end, and holds still while the reader has scrolled up.
 const log = document.getElementById("log");
+if (log?.hasAttribute("data-from-end")) log.scrollTop = log.scrollHeight;
 if (log?.hasAttribute("data-tail")) {
   const toEnd = () => {
     if (!log.hasAttribute("data-paused")) log.scrollTop = log.scrollHeight;
