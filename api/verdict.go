@@ -104,6 +104,7 @@ type Group struct {
 	Call     string      `json:"call,omitempty"`
 	Comm     string      `json:"communicator,omitempty"`
 	Position uint64      `json:"position,omitempty"`
+	Root     *int32      `json:"root,omitempty" doc:"Of the collective, as a rank of its communicator."`
 	Site     wire.Site   `json:"site,omitzero"`
 	Seconds  float64     `json:"seconds"`
 	Text     string      `json:"text"` // "MPI_Allreduce #1207 at solver.f90:88"
@@ -117,6 +118,13 @@ type Communicator struct {
 	Position uint64      `json:"position"`
 	Arrived  rankset.Set `json:"arrived"`
 	Absent   rankset.Set `json:"absent"`
+	Variants []Variant   `json:"variants,omitempty" doc:"Given if those who arrived made different calls. The rarest first; call is the commonest's."`
+}
+
+// Variant is the call that some of a communicator's members made at one position.
+type Variant struct {
+	Ranks rankset.Set `json:"ranks"`
+	Text  string      `json:"text"` // "MPI_Bcast with root 1"
 }
 
 // Edge says that some ranks wait for others.

@@ -93,7 +93,7 @@ func readPanel(ctx context.Context, s *jobPage, text string) (*panel, error) {
 	if err != nil {
 		return nil, err
 	}
-	tree, err := s.Stacks(ctx)
+	tree, err := s.stacks(ctx)
 	if tree != nil {
 		v.unflushed = slices.DeleteFunc(tree.Unflushed, func(u stacktree.Unflushed) bool { return !u.Ranks.Has(rank) })
 		v.takenAt = tree.TakenAt

@@ -55,7 +55,7 @@ func readReport(ctx context.Context, s *jobPage) (content report.Report, err err
 	}
 	content.Output, content.OutputNote = log.folded, strings.TrimSpace(cmp.Or(out.Removed, log.note)+" "+out.Uncaptured)
 	var err2, err3 error
-	content.Stacks, err2 = s.Stacks(ctx)
+	content.Stacks, err2 = s.stacks(ctx)
 	content.Nodes, err3 = s.Nodes(ctx)
 	return content, cmp.Or(err, err2, err3)
 }

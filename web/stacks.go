@@ -15,8 +15,17 @@ func showStacks(ctx context.Context, s *jobPage) (templ.Component, error) {
 	if err := s.look(ctx); err != nil {
 		return nil, err
 	}
-	tree, err := s.Stacks(ctx)
+	tree, err := s.stacks(ctx)
 	return stacksPage(s, tree, pendingMessages(s, tree, nil)), err
+}
+
+// stacks are ordered by the verdict that stands beside them, which they may have changed.
+func (s *jobPage) stacks(ctx context.Context) (*stacktree.Tree, error) {
+	tree, err := s.Stacks(ctx)
+	if tree != nil {
+		tree.Blame(s.view.Verdict.Culprits)
+	}
+	return tree, err
 }
 
 // lastRecovery is the latest incident that the launch had got over by the moment, or nil.

@@ -154,15 +154,15 @@ func (c candidate) isWrapper() bool {
 
 func partOf(ranks []candidate) launchPart {
 	first := ranks[0]
-	command := redact.Command(first.command)
 	part := launchPart{Probed: first.probed, Roster: wire.Roster{
-		Launch: first.place.Launch, Size: int(first.place.Size), Command: command[:min(len(command), 200)],
+		Launch: first.place.Launch, Size: int(first.place.Size),
 		Source: wire.FromStacks, Library: first.library, Settings: first.env.Settings(),
 	}}
 	part.Job, _ = all.Job(first.env)
 	part.Job.Age = first.stat.Age()
 	for _, c := range ranks {
 		part.Roster.Members = append(part.Roster.Members, wire.Member{Rank: c.place.Rank, PID: int32(c.pid)})
+		part.Roster.AddCommand(redact.Command(c.command))
 	}
 	return part
 }

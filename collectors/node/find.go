@@ -10,6 +10,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/proc"
+	"github.com/rankwatch/rankwatch/collectors/redact"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -164,13 +165,13 @@ func (c *Collector) holds(place identity.Place) bool { return c.rankAt(place) !=
 func (c *Collector) join(place identity.Place, env identity.Env, command []string, r *rank, now time.Duration) {
 	l := c.launchNamed(place.Launch)
 	if l == nil {
-		l = newLaunch(place, env, command, now)
+		l = newLaunch(place, env, now)
 		if earlier := c.launchNamed(l.name); earlier != nil {
 			earlier.replaced = true
 		}
 		c.launches = append(c.launches, l)
 	}
-	r.given, r.number = place.Rank, place.Rank
+	r.given, r.number, r.command = place.Rank, place.Rank, redact.Command(command)
 	r.withhold(env, c.config.OutputOff)
 	l.add(r, now)
 	c.tickQuickly(now)

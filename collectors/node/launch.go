@@ -2,14 +2,14 @@ package node
 
 import (
 	"cmp"
+	"maps"
+	"math/rand/v2"
 	"regexp"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
-	"github.com/rankwatch/rankwatch/collectors/redact"
 	"github.com/rankwatch/rankwatch/collectors/spool"
 	"github.com/rankwatch/rankwatch/collectors/steps"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
@@ -23,8 +23,8 @@ const (
 	// lateRankTimeout is how long a launch whose ranks have all gone waits for those
 	// that the launcher has yet to start.
 	lateRankTimeout = 2 * time.Second
-
-	maxCommandBytes = 1024
+	// wrapperFor is how long a rank that has not started MPI may still be a script that sets variables.
+	wrapperFor = 30 * time.Second
 )
 
 // launch is one MPI_COMM_WORLD's ranks on this node, or those of one default group of PyTorch's.
@@ -33,8 +33,8 @@ type launch struct {
 	replaced  bool   // by a later run
 	size      int    // as the launcher gave it
 	localSize int
-	command   string
 	settings  map[string]string
+	settled   bool // they are those with which a rank started MPI
 	progress  *regexp.Regexp
 	program   string
 	launchers launchers
@@ -44,6 +44,7 @@ type launch struct {
 	ranks       []*rank // in rising order
 	joined      time.Duration
 	due         time.Duration
+	rhythm      rhythm
 	sampledAt   time.Duration // on the node's clock
 	roster      wire.Roster   // as last sent
 	rosterStale bool
@@ -54,8 +55,7 @@ type launch struct {
 	unsafe atomic.Int32
 }
 
-func newLaunch(place identity.Place, env identity.Env, command []string, now time.Duration) *launch {
-	line := redact.Command(command)
+func newLaunch(place identity.Place, env identity.Env, now time.Duration) *launch {
 	// `run` has refused a bad pattern; under a site's hook the job's page names it.
 	progress, _ := identity.ParseProgress(env[identity.VarProgress])
 	name, _, _ := wire.SplitRun(place.Launch)
@@ -68,7 +68,6 @@ func newLaunch(place identity.Place, env identity.Env, command []string, now tim
 		name:      name,
 		size:      int(place.Size),
 		localSize: localSize,
-		command:   strings.ToValidUTF8(line[:min(len(line), maxCommandBytes)], "?"),
 		settings:  env.Settings(),
 		progress:  progress,
 		due:       now + announceDelay,
@@ -124,6 +123,7 @@ func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 	})
 	c.moveRanks(l, now)
 	l.assignNumbers()
+	l.learnSettings(now)
 	alive := make([]member, len(l.ranks))
 	for i, r := range l.ranks {
 		alive[i] = r.member()
@@ -166,6 +166,23 @@ func (l *launch) learnFrom(r *rank) {
 	}
 }
 
+// learnSettings reads them from the first rank's process. The page has those that the
+// launcher gave, which a wrapper script may have changed on the way to the program.
+func (l *launch) learnSettings(now time.Duration) {
+	if l.settled || len(l.ranks) == 0 || l.ranks[0].beat.State.Gone() {
+		return
+	}
+	r := l.ranks[0]
+	started := r.beat.Phase != wire.BeforeInit && r.beat.Phase != wire.Unseen
+	if !started && now > l.joined+wrapperFor {
+		return
+	}
+	if env := EnvOf(r.vitals.PID()); len(env) > 0 {
+		l.settings = env.Settings()
+	}
+	l.settled = started
+}
+
 // assignNumbers takes MPI's own answer over the launcher's, unless that would
 // give two ranks one number, and sorts the ranks.
 func (l *launch) assignNumbers() {
@@ -190,7 +207,7 @@ func (l *launch) assignNumbers() {
 
 // schedule decides when the next frame is due, or that there is none.
 func (l *launch) schedule(now, interval time.Duration) {
-	l.due = now + interval
+	l.due = now + l.rhythm.gap(interval, rand.Float64())
 	moreToCome := len(l.ranks) > 0 && len(l.ranks) < l.localSize && now < l.joined+lateRankTimeout && !l.ranks[0].info.Fate.IsCopy
 	if !moreToCome && l.all(func(r *rank) bool { return r.beat.State.Gone() && r.outputEnded() && r.settled(now) }) {
 		l.final, l.finalAt = true, now
@@ -210,9 +227,10 @@ func (l *launch) releaseEarlyRanks() {
 }
 
 func (l *launch) makeRoster() wire.Roster {
-	roster := wire.Roster{Launch: l.key, Size: l.size, Command: l.command, Program: l.program, Settings: l.settings, Source: wire.FromProcess, OutputNote: l.outputNote()}
+	roster := wire.Roster{Launch: l.key, Size: l.size, Program: l.program, Settings: l.settings, Source: wire.FromProcess, OutputNote: l.outputNote()}
 	for _, r := range l.ranks {
 		roster.Members = append(roster.Members, wire.Member{Rank: r.number, PID: int32(r.vitals.PID())})
+		roster.AddCommand(r.command)
 		roster.Note = cmp.Or(roster.Note, r.note)
 		if len(r.info.Library) > len(roster.Library) {
 			roster.Library = r.info.Library
@@ -230,10 +248,10 @@ func (l *launch) makeRoster() wire.Roster {
 	return roster
 }
 
-// sameRoster leaves out what never changes.
 func sameRoster(a, b wire.Roster) bool {
 	return a.Size == b.Size && a.Source == b.Source && a.Note == b.Note && a.OutputNote == b.OutputNote && a.Library == b.Library &&
-		a.Program == b.Program && slices.Equal(a.Members, b.Members)
+		a.Program == b.Program && a.Command == b.Command && slices.Equal(a.OtherCommands, b.OtherCommands) &&
+		maps.Equal(a.Settings, b.Settings) && slices.Equal(a.Members, b.Members)
 }
 
 func (l *launch) all(holds func(*rank) bool) bool {

@@ -23,6 +23,7 @@ type rank struct {
 	finished  bool // nothing can write to the page any more
 	announced bool // a roster has named it, so its output may follow
 	note      string
+	command   string // with its secrets masked
 
 	vitals  *vitals.Tracker
 	calls   callClocks

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+
+	"github.com/rankwatch/rankwatch/collectors/scheduler"
 )
 
 const mask = "***"
@@ -28,6 +30,8 @@ var (
 	// tuning names the variables that say how a job runs, which a reader needs.
 	tuning = lazy(`^(?:(?:LD_\w+|\w*PATH|\w+_NUM_THREADS|\w+_VISIBLE_DEVICES)$|(?:OMP|KMP|OMPI|MPICH|MPIR|I_MPI|UCX|FI|NCCL)_)`)
 
+	plainWord = lazy(`^(?:[\pL\pN_@%+=:,./-]|\*\*\*)+$`)
+
 	header = lazy(`(?i)(\b(?:authorization|cookie|x-[\w-]*(?:key|token)):\s*)[^"'\n]+`)
 
 	// variables finds them in a script, where only capitals tell one from an argument.
@@ -48,9 +52,18 @@ func lazy(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
-// Command returns a command as one line, with what looks like a secret masked. It errs
-// towards masking.
+// between parts words while they are searched as one text. The patterns take it for a space.
+const between = "\f"
+
+// maxCommandBytes is where a command is cut.
+const maxCommandBytes = 1024
+
+// Command returns a command as one line that a shell would read the same, with what looks
+// like a secret masked. It errs towards masking. A long one is cut, and then ends in "…".
 func Command(words []string) string {
+	if len(words) == 0 {
+		return ""
+	}
 	masked := make([]string, len(words))
 	exporting := false // the words so far are env's
 	for i, word := range words {
@@ -67,7 +80,17 @@ func Command(words []string) string {
 		}
 		exporting = filepath.Base(word) == "env" || exporting && (name != nil || strings.HasPrefix(word, "-"))
 	}
-	return text(strings.Join(masked, " "))
+	masked = strings.Split(text(strings.Join(masked, between)), between)
+	for i, word := range masked {
+		if word == ":" || !plainWord().MatchString(word) { // a colon parts the programs of a launch
+			masked[i] = scheduler.Quote(word)
+		}
+	}
+	line := strings.ToValidUTF8(strings.Join(masked, " "), "?")
+	if len(line) > maxCommandBytes {
+		return strings.ToValidUTF8(line[:maxCommandBytes], "") + "…"
+	}
+	return line
 }
 
 func text(line string) string {
@@ -77,7 +100,7 @@ func text(line string) string {
 	}
 	return variables().ReplaceAllStringFunc(line, func(found string) string {
 		name, _, _ := strings.Cut(found, "=")
-		if tuning().MatchString(strings.TrimLeft(name, " \t\n;&|(,")) {
+		if tuning().MatchString(strings.TrimLeft(name, " \t\n\f;&|(,")) {
 			return found
 		}
 		return name + "=" + mask

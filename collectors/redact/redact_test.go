@@ -22,15 +22,15 @@ func TestSecretsInCommandsAreMasked(t *testing.T) {
 		"git|https://x@h/repo":                            "git https://***@h/repo",
 		"env|KEY=x|licence=y z|OMP_NUM_THREADS=4|app|n=1": "env KEY=*** licence=*** OMP_NUM_THREADS=4 app n=1",
 		"env|-u|A|UCX_TLS=sm|UCX_AUTH_KEY=x|DB=x|app":     "env -u A UCX_TLS=sm UCX_AUTH_KEY=*** DB=*** app",
-		"app|https://h/f?a=1&sig=x&access_token=y&b=2":    "app https://h/f?a=1&sig=***&access_token=***&b=2",
-		"psql|host=h password=x user=u":                   "psql host=h password=*** user=u",
-		"curl|-H|Authorization: Bearer x|h":               "curl -H Authorization: *** h",
+		"app|https://h/f?a=1&sig=x&access_token=y&b=2":    "app 'https://h/f?a=1&sig=***&access_token=***&b=2'",
+		"psql|host=h password=x user=u":                   "psql 'host=h password=*** user=u'",
+		"curl|-H|Authorization: Bearer x|h":               "curl -H 'Authorization: ***' h",
 		"curl|-s|-u|ann:x|h":                              "curl -s -u ann:*** h",
 		"mysql|-u|ann|-px|db":                             "mysql -u ann -p*** db",
-		`app|{"api_key": "x y", "n": 1}`:                  `app {"api_key": *** "n": 1}`,
+		`app|{"api_key": "x y", "n": 1}`:                  `app '{"api_key": *** "n": 1}'`,
 		"app|hf_abcdefghijklmnopqrstuvwx":                 "app hf_***",
-		`sh|-c|A=x B='y z' app --secret "p q"; app -n 1`:  "sh -c A=*** B=*** app --secret ***; app -n 1",
-		`bash|-lc|TOKEN=x app in.dat`:                     "bash -lc TOKEN=*** app in.dat",
+		`sh|-c|A=x B='y z' app --secret "p q"; app -n 1`:  "sh -c 'A=*** B=*** app --secret ***; app -n 1'",
+		`bash|-lc|TOKEN=x app in.dat`:                     "bash -lc 'TOKEN=*** app in.dat'",
 	} {
 		if got := Command(strings.Split(words, "|")); got != want {
 			t.Errorf("%s\n got %s\nwant %s", words, got, want)
@@ -48,6 +48,15 @@ func TestOrdinaryCommandsStayWhole(t *testing.T) {
 		if got := Command(strings.Fields(line)); got != line {
 			t.Errorf("%s\nbecame %s", line, got)
 		}
+	}
+}
+
+func TestACommandKeepsItsWordsApartAndSaysWhenItIsCut(t *testing.T) {
+	if got, want := Command([]string{"./app", "two words", "", "it's", "*.dat", ":"}), `./app 'two words' '' 'it'\''s' '*.dat' ':'`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if got := Command([]string{"app", strings.Repeat("é", 2000)}); !strings.HasSuffix(got, "é…") || len(got) > maxCommandBytes+len("…") {
+		t.Errorf("a long command became %s", got)
 	}
 }
 

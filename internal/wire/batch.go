@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Batch is one request from a collector. Sending it again is always safe.
 type Batch struct {
@@ -53,7 +56,9 @@ type Roster struct {
 	Launch  string `json:"launch"`
 	Size    int    `json:"size"` // ranks on all nodes; 0 while unknown
 	Command string `json:"command"`
-	Source  Source `json:"source"`
+	// OtherCommands are those of ranks that do not run Command, as in an MPMD launch.
+	OtherCommands []string `json:"other_commands,omitempty"`
+	Source        Source   `json:"source"`
 	// Program is a digest of the path of what the ranks run, once they have started MPI.
 	Program string `json:"program,omitempty"`
 	// Note says why MPI detail is missing, and how to get it.
@@ -66,6 +71,22 @@ type Roster struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	Members  []Member          `json:"members"`
 }
+
+// AddCommand notes what a rank runs. Past the limit, the last of the others is MoreCommands.
+func (r *Roster) AddCommand(command string) {
+	switch {
+	case r.Command == "" || command == r.Command:
+		r.Command = command
+	case command == "" || slices.Contains(r.OtherCommands, command):
+	case len(r.OtherCommands) == MaxOtherCommands:
+		r.OtherCommands[MaxOtherCommands-1] = MoreCommands
+	default:
+		r.OtherCommands = append(r.OtherCommands, command)
+	}
+}
+
+// MoreCommands stands for the commands of a launch that there was no room for.
+const MoreCommands = "…"
 
 // Member is the process that holds a rank.
 type Member struct {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -62,6 +63,10 @@ func (r *Roster) check() error {
 		return tooLarge("ranks on a node", len(r.Members), MaxNodeRanks)
 	case len(r.Settings) > MaxSettings:
 		return tooLarge("settings", len(r.Settings), MaxSettings)
+	case len(r.OtherCommands) > MaxOtherCommands:
+		return tooLarge("other commands", len(r.OtherCommands), MaxOtherCommands)
+	case slices.ContainsFunc(r.OtherCommands, func(command string) bool { return !validText(command) }):
+		return errBadText
 	case r.Source != FromProbe && r.Source != FromStacks && r.Source != FromProcess:
 		return fmt.Errorf("the source %.40q is not probe, stacks or process", r.Source)
 	case len(r.Program) > MaxNameBytes:

@@ -16,7 +16,7 @@ type Frame struct {
 	Launch   string
 	Seq      uint64        // from 1, per launch and incarnation
 	At       time.Duration // on the collector's clock
-	Interval time.Duration // until the next frame is due
+	Interval time.Duration // until the next frame, give or take a half
 	// Final is set on the last frame: every rank on this node has gone.
 	Final bool
 	Ranks []Rank // in rising order

@@ -26,9 +26,10 @@ const (
 	MaxList   = 1 << 16
 	MaxRecent = 64 // of Comm.Recent; the oldest are left out
 
-	MaxNameBytes = 255  // of what names a node, a launch or a job
-	MaxTextBytes = 4096 // of any other text; EncodeBatch cuts what is longer
-	MaxSettings  = 256
+	MaxNameBytes     = 255  // of what names a node, a launch or a job
+	MaxTextBytes     = 4096 // of any other text; EncodeBatch cuts what is longer
+	MaxSettings      = 256
+	MaxOtherCommands = 7
 )
 
 // ErrTooLarge is wrapped by each error about a limit on size. The same content

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
+	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // Bounds on the evidence, so that a verdict stays small whatever the job's size.
@@ -54,7 +55,9 @@ func (h *holdup) edges(links []link) []api.Edge {
 	byTarget := map[vertex][]int{}
 	for i, l := range links {
 		r := &h.ranks[l.from]
-		edges[i] = api.Edge{To: h.ranksBehind(l.to), Call: r.activity.Call, AnyOf: h.needsAny[l.from] || !h.isRank(l.to) && h.needsAny[l.to]}
+		// A rank in another call is marked as needing any only where it is unknown which operation is left.
+		anyRequest := r.activity.Kind == wire.WaitAny && len(h.out.of(l.from)) > 1
+		edges[i] = api.Edge{To: h.ranksBehind(l.to), Call: r.activity.Call, AnyOf: anyRequest || !h.isRank(l.to) && h.needsAny[l.to]}
 		if l.op != nil {
 			edges[i].Comm = r.commName(l.op.Comm)
 			if l.isMessage() && l.op.Tag >= 0 {

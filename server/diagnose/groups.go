@@ -46,6 +46,7 @@ type groupKey struct {
 	call     string
 	comm     wire.CommID
 	position uint64
+	root     int32 // from 1
 	site     wire.Site
 }
 
@@ -62,6 +63,9 @@ func (r *rank) groupKey(state api.RankState) groupKey {
 		// Ranks that are just passing through are all at different positions.
 		if ordered(r.activity) && r.activity.For >= staysAfter {
 			key.comm, key.position = r.activity.Comm, r.activity.Position
+			if ops := r.ops(); len(ops) == 1 {
+				key.root = max(ops[0].Root+1, 0)
+			}
 		}
 	}
 	return key
@@ -91,6 +95,9 @@ func (s *snapshot) groups(states []api.RankState, culprits rankset.Set) []api.Gr
 				g := api.Group{State: key.state, Call: key.call, Comm: r.commName(key.comm), Position: key.position, Site: key.site}
 				if key.state == api.Failed || key.state == api.Exited {
 					g.Call = ""
+				}
+				if key.root > 0 {
+					g.Root = new(key.root - 1)
 				}
 				groups, keys = append(groups, g), append(keys, key)
 			}

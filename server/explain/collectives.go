@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/server/diagnose"
@@ -17,18 +18,27 @@ func (w *writer) mismatch(e diagnose.Mismatch) {
 	oneCall := !slices.ContainsFunc(e.Variants, func(v diagnose.Variant) bool { return v.Call != e.Variants[0].Call })
 	bySize := oneCall && e.Variants[0].Root == e.Variants[1].Root
 	var clauses []string
-	for _, v := range e.Variants[:min(len(e.Variants), variantsShown)] {
-		who, doing := w.named(v.Ranks), "called "+v.Call
+	var variants []api.Variant
+	for i, v := range e.Variants {
+		call := v.Call
 		if bySize {
-			doing += " with " + bytes(v.Bytes) + " in all"
+			call += " with " + bytes(v.Bytes) + " in all"
 		} else if v.Root >= 0 && (oneCall || len(e.Variants) > 2) {
-			doing += fmt.Sprintf(" with root %d", v.Root)
+			call += fmt.Sprintf(" with root %d", v.Root)
 		}
+		if variants = append(variants, api.Variant{Ranks: v.Ranks, Text: call}); i >= variantsShown {
+			continue
+		}
+		who, doing := w.named(v.Ranks), "called "+call
 		if w.Culprits.Has(v.Ranks.First()) {
 			who = w.placed(v.Ranks)
 			w.addRole(v.Ranks, doing, v.Site)
 		}
 		clauses = append(clauses, who+" "+doing+at(v.Site))
+	}
+	w.v.Communicators = slices.Clone(w.v.Communicators)
+	for i := range w.v.Communicators {
+		w.v.Communicators[i].Variants = variants
 	}
 	w.say("Collective #%d on %s does not match: %s.", e.Position, e.Comm, strings.Join(clauses, "; "))
 	if !e.Ahead.Empty() {

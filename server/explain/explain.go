@@ -144,6 +144,8 @@ func activityText(g api.Group, first diagnose.Rank, runtime calls.Runtime) strin
 		return "never reported"
 	case g.State == api.Lost:
 		return "not heard"
+	case g.Root != nil:
+		return fmt.Sprintf("%s #%d with root %d", g.Call, g.Position, *g.Root)
 	case g.Position > 0:
 		return fmt.Sprintf("%s #%d", g.Call, g.Position)
 	case g.Call != "":

@@ -97,7 +97,7 @@ func TestReplayFindsEachNodesLastFrame(t *testing.T) {
 	l.want("after the end", l.replay(9000), "[n1 #400 every 1s][n2 #400 every 1s]")
 
 	var steps []string
-	l.check(History(t.Context(), l.db, launchID, l.at(0), l.at(50), 25*time.Second, func(at time.Time, nodes []diagnose.Node) error {
+	l.check(History(t.Context(), l.db, launchID, Steps(l.at(0), l.at(50), 25*time.Second), func(at time.Time, nodes []diagnose.Node) error {
 		steps = append(steps, at.Sub(l.start).String()+describe(nodes))
 		return nil
 	}, "n2"))

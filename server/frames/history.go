@@ -52,26 +52,29 @@ const replaySQL = `
 // At returns each node's last frame at or before a moment. Only a collector's
 // newest frame has detail. A node that had not yet reported is left out.
 func At(ctx context.Context, q postgres.Querier, launchID int64, moment time.Time) (nodes []diagnose.Node, err error) {
-	err = History(ctx, q, launchID, moment, moment, time.Second, func(_ time.Time, found []diagnose.Node) error {
+	err = History(ctx, q, launchID, []time.Time{moment}, func(_ time.Time, found []diagnose.Node) error {
 		nodes = found
 		return nil
 	})
 	return nodes, err
 }
 
-// History calls visit with what At would return for from, from+step and so on
-// up to to, skipping moments at which there is nothing. With names, it reads
-// only those nodes. Its cost is that of steps times nodes, however long the
-// span. The connection is busy while visit runs.
-func History(ctx context.Context, q postgres.Querier, launchID int64, from, to time.Time, step time.Duration,
+// Steps returns from, from+step and so on up to to. It stops at one more than History takes.
+func Steps(from, to time.Time, step time.Duration) (moments []time.Time) {
+	for at := from; !at.After(to) && len(moments) <= MaxSteps; at = at.Add(step) {
+		moments = append(moments, at)
+	}
+	return moments
+}
+
+// History calls visit with what At would return for each moment, skipping those
+// at which there is nothing. With names, it reads only those nodes. Its cost is that
+// of moments times nodes, however long the span. The connection is busy while visit runs.
+func History(ctx context.Context, q postgres.Querier, launchID int64, moments []time.Time,
 	visit func(at time.Time, nodes []diagnose.Node) error, names ...string,
 ) error {
-	if step <= 0 || to.Sub(from)/step >= MaxSteps {
-		return fmt.Errorf("replay launch %d: %s in steps of %s is not 1 to %d steps", launchID, to.Sub(from), step, MaxSteps)
-	}
-	var moments []time.Time
-	for at := from; !at.After(to); at = at.Add(step) {
-		moments = append(moments, at)
+	if len(moments) > MaxSteps {
+		return fmt.Errorf("replay launch %d: more than %d moments are asked for", launchID, MaxSteps)
 	}
 	query := postgres.Indexed(replaySQL, launchID, moments, append([]string{}, names...), ThinnedInterval.Milliseconds())
 	var (
@@ -117,7 +120,7 @@ func RankHistory(ctx context.Context, q postgres.Querier, launchID int64, rank i
 		return nil, fmt.Errorf("find rank %d of launch %d: %w", rank, launchID, err)
 	}
 	var samples []Sample
-	err = History(ctx, q, launchID, from, to, step, func(_ time.Time, nodes []diagnose.Node) error {
+	err = History(ctx, q, launchID, Steps(from, to, step), func(_ time.Time, nodes []diagnose.Node) error {
 		node := &nodes[0]
 		i := slices.IndexFunc(node.Frame.Ranks, func(r wire.Rank) bool { return r.Rank == rank })
 		if i >= 0 && (len(samples) == 0 || node.SampledAt.After(samples[len(samples)-1].At)) {

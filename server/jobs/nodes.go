@@ -71,6 +71,15 @@ func addNode(ctx context.Context, q postgres.Querier, launchID int64, name, host
 	return id, err
 }
 
+// addCommand joins the different commands of a launch's ranks with colons, as mpirun takes them.
+func addCommand(ctx context.Context, q postgres.Querier, launchID int64, command string) error {
+	_, err := q.Exec(ctx, `
+		UPDATE launches SET command = CASE WHEN command = '' THEN $2 WHEN length(command || $2) > $3 THEN command || ' : ' || $4 ELSE command || ' : ' || $2 END
+		WHERE id = $1 AND strpos(' : ' || command || ' : ', ' : ' || $2 || ' : ') = 0 AND command NOT LIKE '% : ' || $4`,
+		launchID, command, wire.MaxTextBytes, wire.MoreCommands)
+	return err
+}
+
 // StoreRoster stores what a node runs. Each statement commits alone, so that it never holds
 // a row that the judge waits for while it waits for one of the judge's.
 func StoreRoster(ctx context.Context, q postgres.Querier, jobID int64, n Node, roster *wire.Roster) error {
@@ -97,8 +106,12 @@ func StoreRoster(ctx context.Context, q postgres.Querier, jobID int64, n Node, r
 		return err
 	}
 	_, err = q.Exec(ctx, `
-		UPDATE launches SET size = greatest(size, $2), command = CASE command WHEN '' THEN $3 ELSE command END, withdrawn = false
-		WHERE id = $1 AND (withdrawn OR size < $2 OR command = '' AND $3 <> '')`, n.LaunchID, roster.Size, roster.Command)
+		UPDATE launches SET size = greatest(size, $2), withdrawn = false WHERE id = $1 AND (withdrawn OR size < $2)`, n.LaunchID, roster.Size)
+	for _, command := range append([]string{roster.Command}, roster.OtherCommands...) {
+		if err == nil && command != "" {
+			err = addCommand(ctx, q, n.LaunchID, command)
+		}
+	}
 	if err == nil && roster.Program != "" {
 		err = learnProgram(ctx, q, jobID, n.LaunchID, roster.Program)
 	}

@@ -2,6 +2,7 @@ package read
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -27,16 +28,23 @@ func (s *Selection) Heartbeats(ctx context.Context, rank int32, from, to time.Ti
 	return frames.RankHistory(ctx, s.reader.db, s.Launch.ID, rank, from, to, step)
 }
 
-// Profile counts the launch's heartbeats at even steps between two times.
+// Profile counts the launch's heartbeats at moments between two times. Each is drawn
+// at random from its own step, so that they keep no rhythm that the program may have.
 func (s *Selection) Profile(ctx context.Context, from, to time.Time) ([]profile.Group, error) {
-	moments := min(mostMoments, max(leastMoments, rankBudget/max(s.Launch.Size, 1)))
-	step := max(time.Second, to.Sub(from)/time.Duration(moments))
-	counts := profile.New(s.Launch.Size)
-	err := frames.History(ctx, s.reader.db, s.Launch.ID, from, to, step, func(at time.Time, nodes []diagnose.Node) error {
+	most := min(mostMoments, max(leastMoments, rankBudget/max(s.Launch.Size, 1)))
+	step := max(time.Second/2, to.Sub(from)/time.Duration(most)) // the least gap between heartbeats
+	moments := frames.Steps(from.Add(step), to, step)
+	random := rand.New(rand.NewPCG(uint64(s.Launch.ID), 0)) // a launch that is over always shows the same
+	for i := range moments {
+		moments[i] = moments[i].Add(-time.Duration(random.Int64N(int64(step))))
+	}
+	counts, counted := profile.New(s.Launch.Size), map[string]time.Time{}
+	err := frames.History(ctx, s.reader.db, s.Launch.ID, moments, func(at time.Time, nodes []diagnose.Node) error {
 		for _, node := range nodes {
 			// Thinned history has long gaps; a longer one is a node that was not heard.
-			if at.Sub(node.SampledAt) <= frames.ThinnedInterval+node.Frame.Interval {
-				counts.Add(node.Frame.Ranks)
+			if at.Sub(node.SampledAt) <= frames.ThinnedInterval+2*node.Frame.Interval {
+				counts.Add(node.Frame.Ranks, node.SampledAt.Equal(counted[node.Name]))
+				counted[node.Name] = node.SampledAt
 			}
 		}
 		return nil

@@ -91,7 +91,7 @@ func getProfile(ctx context.Context, sel *read.Selection, in Period) (api.Profil
 		for i, share := range group.Shares {
 			places[i] = api.ProfilePlace{Call: share.Call, Site: share.Site, Share: float64(share.Beats) / float64(group.Beats)}
 		}
-		profile.Groups = append(profile.Groups, api.ProfileGroup{Ranks: group.Ranks, Heartbeats: group.Beats, Places: places})
+		profile.Groups = append(profile.Groups, api.ProfileGroup{Ranks: group.Ranks, Heartbeats: group.Heartbeats, Places: places})
 	}
 	return profile, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/frames"
@@ -55,9 +56,11 @@ func (s *Service) finishRequests(ctx context.Context) error {
 func finish(ctx context.Context, tx pgx.Tx, r request) error {
 	var now time.Time
 	var outputRemoved bool
+	var culprits rankset.Set
 	err := tx.QueryRow(ctx, `
-		SELECT now(), EXISTS (SELECT FROM launches l JOIN output_usage u USING (job_id) WHERE l.id = launch_id AND u.expired)
-		FROM stack_requests WHERE id = $1 AND finished_at IS NULL FOR UPDATE`, r.ID).Scan(&now, &outputRemoved)
+		SELECT now(), EXISTS (SELECT FROM launches l JOIN output_usage u USING (job_id) WHERE l.id = launch_id AND u.expired),
+		       (SELECT verdict->>'culprits' FROM launches WHERE id = launch_id)
+		FROM stack_requests WHERE id = $1 AND finished_at IS NULL FOR UPDATE`, r.ID).Scan(&now, &outputRemoved, &culprits)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil // another server was first
 	}
@@ -77,6 +80,7 @@ func finish(ctx context.Context, tx pgx.Tx, r request) error {
 		nodes = append(nodes, withAnswer(node, answers[node.Name], now))
 	}
 	tree := stacktree.Merge(r.Size, nodes, r.CreatedAt)
+	tree.Blame(culprits)
 	if outputRemoved {
 		tree.Unflushed = nil
 	}

@@ -85,9 +85,10 @@ func Merge(size int, nodes []Node, takenAt time.Time) *Tree {
 	for _, d := range tree.Differences {
 		remarkable = remarkable.Union(d.Ranks)
 	}
-	tree.Branches = arrange(main.root.Children, remarkable)
-	tree.OtherThreads = arrange(others.root.Children, rankset.Set{})
-	tree.Children = arrange(children.root.Children, rankset.Set{})
+	tree.Branches = fold(main.root.Children, remarkable)
+	tree.OtherThreads = fold(others.root.Children, rankset.Set{})
+	tree.Children = fold(children.root.Children, rankset.Set{})
+	tree.Blame(rankset.Set{})
 	return tree
 }
 
@@ -182,18 +183,14 @@ func (b *builder) child(parent *Branch, frame *wire.StackFrame) *Branch {
 	return child
 }
 
-// arrange puts the odd ones out first, and folds each MPI call that holds no
-// remarkable or stopped rank.
-func arrange(branches []*Branch, remarkable rankset.Set) []*Branch {
+// fold folds each MPI call that holds no remarkable or stopped rank.
+func fold(branches []*Branch, remarkable rankset.Set) []*Branch {
 	for _, b := range branches {
 		if b.Call != "" && len(b.Children) > 0 {
 			b.Folded = b.Stopped.Empty() && b.Ranks.Minus(remarkable).Equal(b.Ranks)
 		}
-		arrange(b.Children, remarkable)
+		fold(b.Children, remarkable)
 	}
-	slices.SortStableFunc(branches, func(a, b *Branch) int {
-		return cmp.Or(cmp.Compare(a.Ranks.Len(), b.Ranks.Len()), cmp.Compare(b.Stopped.Len(), a.Stopped.Len()))
-	})
 	return branches
 }
 

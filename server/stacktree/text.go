@@ -18,6 +18,9 @@ const rangesShown = 12
 func (t *Tree) Text(full bool) string {
 	p := &printer{full: full}
 	p.line("Stacks of %d of %d ranks, outermost frame first", t.Ranks.Len(), t.Size)
+	if !t.Culprits.Empty() {
+		p.line("To blame, and shown first: %s", named(t.Culprits))
+	}
 	for _, d := range t.Differences {
 		p.line("Odd one out: %s stayed in %s inside %s through %d samples", named(d.Ranks), d.Where, d.Call, d.Samples)
 	}

@@ -4,6 +4,7 @@
 package stacktree
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -19,6 +20,8 @@ type Tree struct {
 	// Ranks have a stack. Every other rank is in Missing.
 	Ranks   rankset.Set `json:"ranks"`
 	Missing []Absence   `json:"missing,omitempty"`
+	// Culprits are the verdict's. Their branches come first.
+	Culprits rankset.Set `json:"culprits,omitzero" required:"false"`
 	// Branches hold one thread of each rank: the one in MPI, or the main one.
 	Branches     []*Branch `json:"branches,omitempty"`
 	OtherThreads []*Branch `json:"other_threads,omitempty"`
@@ -32,6 +35,32 @@ type Tree struct {
 	Messages    Messages     `json:"messages"`
 }
 
+// Blame names the culprits, and puts their branches first wherever ranks part.
+func (t *Tree) Blame(culprits rankset.Set) {
+	t.Culprits = culprits
+	for _, branches := range [][]*Branch{t.Branches, t.OtherThreads, t.Children} {
+		order(branches, culprits)
+	}
+}
+
+func order(branches []*Branch, culprits rankset.Set) {
+	standing := func(b *Branch) int {
+		switch blamed := b.Ranks.Intersect(culprits); {
+		case blamed.Empty():
+			return 2
+		case !blamed.Equal(b.Ranks):
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(branches, func(a, b *Branch) int {
+		return cmp.Or(standing(a)-standing(b), a.Ranks.Len()-b.Ranks.Len(), b.Stopped.Len()-a.Stopped.Len())
+	})
+	for _, b := range branches {
+		order(b.Children, culprits)
+	}
+}
+
 // Branch is a frame, and the ranks that got there by the same path.
 type Branch struct {
 	wire.StackFrame
@@ -43,7 +72,7 @@ type Branch struct {
 	// Folded says that the children are MPI's inner frames, with nothing
 	// remarkable in them, and are best hidden at first.
 	Folded bool `json:"folded,omitempty"`
-	// Children are the functions called from here, those with the fewest ranks first.
+	// Children are the functions called from here: the culprits' first, then those with the fewest ranks.
 	Children []*Branch `json:"children,omitempty"`
 }
 

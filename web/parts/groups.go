@@ -1,6 +1,7 @@
 package parts
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/a-h/templ"
@@ -27,6 +28,14 @@ func CulpritsFirst(v api.Verdict) []api.Group {
 		}
 	}
 	return slices.Concat(blamed, others)
+}
+
+// Collective names the one that a communicator's members wait in.
+func Collective(comm api.Communicator) string {
+	if len(comm.Variants) > 0 {
+		return fmt.Sprintf("Collective #%d", comm.Position)
+	}
+	return fmt.Sprintf("%s #%d", comm.Call, comm.Position)
 }
 
 // arrivedShown is the length of the bar, in hundredths of a rank. It leaves a

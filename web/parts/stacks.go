@@ -1,6 +1,7 @@
 package parts
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/rankwatch/rankwatch/internal/backtrace"
@@ -10,8 +11,8 @@ import (
 )
 
 const (
-	// branchesShown bounds the ways that ranks part at one frame. The odd ones
-	// come first, and the most common is always kept.
+	// branchesShown bounds the ways that ranks part at one frame. Culprits and
+	// odd ones come first, and the most common is always kept.
 	branchesShown = 24
 	messagesShown = 100
 )
@@ -27,9 +28,10 @@ func chain(branch *stacktree.Branch) []*stacktree.Branch {
 	return frames
 }
 
-// odd reports whether a branch holds a minority of the ranks that part here.
-func odd(branch *stacktree.Branch, siblings []*stacktree.Branch) bool {
-	return 2*branch.Ranks.Len() < siblings[len(siblings)-1].Ranks.Len()
+// blamed reports whether a branch is where culprits part from the other ranks.
+func blamed(branch *stacktree.Branch, siblings []*stacktree.Branch, culprits rankset.Set) bool {
+	innocent := func(b *stacktree.Branch) bool { return !b.Ranks.Minus(culprits).Empty() }
+	return !innocent(branch) && slices.ContainsFunc(siblings, innocent)
 }
 
 func isMPICall(function string) bool {

@@ -118,6 +118,7 @@ func (d *document) postMortem(ctx context.Context, crash *api.PostMortem) {
 	}
 }
 
+// table writes a section of four columns, unless it has no rows.
 func table[T any](d *document, title, heading string, rows []T, write func(T)) {
 	if len(rows) > 0 {
 		d.line("\n## " + title + "\n\n" + heading + "\n|---|---|---|---|")

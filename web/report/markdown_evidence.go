@@ -1,8 +1,6 @@
 package report
 
 import (
-	"fmt"
-
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/web/parts"
@@ -13,7 +11,12 @@ func (d *document) evidence(v api.Verdict) {
 		d.line("| %s | %s | %s | %s |", parts.Ranges(group.Ranks), group.State.String(), group.Text, units.Span(units.Seconds(group.Seconds)))
 	})
 	table(d, "Who has arrived", "| Communicator | Collective | Arrived | Not arrived |", v.Communicators, func(comm api.Communicator) {
-		d.line("| %s | %s #%s | %s | %s |", comm.Name, comm.Call, fmt.Sprint(comm.Position), parts.Ranges(comm.Arrived), parts.Ranges(comm.Absent))
+		if len(comm.Variants) == 0 {
+			d.line("| %s | %s | %s | %s |", comm.Name, parts.Collective(comm), parts.Ranges(comm.Arrived), parts.Ranges(comm.Absent))
+		}
+		for _, variant := range comm.Variants {
+			d.line("| %s | %s: %s | %s | %s |", comm.Name, parts.Collective(comm), variant.Text, parts.Ranges(variant.Ranks), parts.Ranges(comm.Absent))
+		}
 	})
 	table(d, "Who waits for whom", "| Ranks | In | Wait for | Part of a cycle |", v.Edges, func(edge api.Edge) {
 		target, cycle := parts.Ranges(edge.To), "no"
@@ -38,5 +41,3 @@ func (d *document) software(nodes []api.LaunchNode) {
 		}
 	}
 }
-
-// table writes a section of four columns, unless it has no rows.

@@ -22,6 +22,7 @@ const (
 // Graph is a drawing, in pixels.
 type Graph struct {
 	Width, Height int
+	BoxHeight     int
 	Boxes         []Box
 	Arrows        []Arrow
 }
@@ -31,10 +32,10 @@ type Box struct {
 	Ranks   rankset.Set
 	Doing   string
 	Culprit bool
-	X, Y    int // of its top left corner
+	X, Y    int  // of its top left corner
+	Within  bool // its ranks wait for one another
 
-	rest  bool // stands for all that did not fit
-	layer int
+	rest bool // stands for all that did not fit
 }
 
 // Title names the ranks in as much text as fits the box.
@@ -50,17 +51,36 @@ func (b Box) Title() string {
 	}
 }
 
+// WithinText says what an arrow from the box to itself would.
+func (b Box) WithinText() string {
+	if b.Ranks.Len() == 1 {
+		return "waits for itself"
+	}
+	return "wait for one another"
+}
+
 // Arrow says that one box waits for another.
 type Arrow struct {
 	From, To       int // in Graph.Boxes
 	Label          string
 	InCycle, AnyOf bool
-	Path           string // SVG path data
+	Points         []Point // joined by straight lines
 	LabelX, LabelY int
 }
 
+// Point is a place in the drawing.
+type Point struct{ X, Y int }
+
+// Path is the arrow as SVG path data.
+func (a Arrow) Path() (path string) {
+	for _, p := range a.Points {
+		path += fmt.Sprintf(" %d %d", p.X, p.Y)
+	}
+	return "M" + path
+}
+
 // Draw lays out the verdict's wait edges, with those who wait above those whom
-// they wait for. Without edges the graph is empty.
+// they wait for. Without edges, or if they cannot be laid out, the graph is empty.
 func Draw(verdict api.Verdict) Graph {
 	if len(verdict.Edges) == 0 {
 		return Graph{}
@@ -70,7 +90,9 @@ func Draw(verdict api.Verdict) Graph {
 		graph.Boxes[i].Doing = doing(graph.Boxes[i], verdict)
 	}
 	graph.Arrows = arrows(graph.Boxes, verdict.Edges)
-	graph.arrange()
+	if graph.arrange() != nil {
+		return Graph{}
+	}
 	return graph
 }
 
@@ -139,10 +161,11 @@ func arrows(boxes []Box, edges []api.Edge) []Arrow {
 		for _, from := range touched(boxes, edge.From) {
 			for _, to := range touched(boxes, edge.To) {
 				drawn := slices.ContainsFunc(found, func(a Arrow) bool { return a.From == from && a.To == to })
-				if drawn || from == to && boxes[from].rest {
-					continue
+				if from == to && !boxes[from].rest {
+					boxes[from].Within = true
+				} else if from != to && !drawn {
+					found = append(found, Arrow{From: from, To: to, Label: label(edge), InCycle: edge.InCycle, AnyOf: edge.AnyOf})
 				}
-				found = append(found, Arrow{From: from, To: to, Label: label(edge), InCycle: edge.InCycle, AnyOf: edge.AnyOf})
 			}
 		}
 	}

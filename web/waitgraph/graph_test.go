@@ -45,17 +45,34 @@ func TestALongRingStaysSmallAndClosed(t *testing.T) {
 	}
 }
 
-func TestBoxesNeverOverlapOrLeaveThePicture(t *testing.T) {
+// crosses reports whether an arrow passes through a box, and not only along its edge.
+func crosses(arrow waitgraph.Arrow, box waitgraph.Box, height int) bool {
+	const steps, edge = 100, 2
+	for i, to := range arrow.Points[1:] {
+		for step, from := 0, arrow.Points[i]; step <= steps; step++ {
+			x, y := from.X+(to.X-from.X)*step/steps-box.X, from.Y+(to.Y-from.Y)*step/steps-box.Y
+			if x > edge && x < waitgraph.BoxWidth-edge && y > edge && y < height-edge {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func TestNothingOverlapsABoxOrLeavesThePicture(t *testing.T) {
 	set := rapid.Map(rapid.SliceOfN(rapid.Int32Range(0, 12), 1, 4), func(ranks []int32) rankset.Set { return rankset.Of(ranks...) })
 	edge := rapid.Custom(func(t *rapid.T) api.Edge { return api.Edge{From: set.Draw(t, "from"), To: set.Draw(t, "to")} })
 	rapid.Check(t, func(t *rapid.T) {
 		graph := waitgraph.Draw(api.Verdict{Culprits: set.Draw(t, "culprits"), Edges: rapid.SliceOfN(edge, 1, 10).Draw(t, "edges")})
+		if len(graph.Boxes) == 0 {
+			t.Fatal("it was not laid out")
+		}
 		for i, box := range graph.Boxes {
-			outside := box.X < 0 || box.X+waitgraph.BoxWidth > graph.Width || box.Y+waitgraph.BoxHeight > graph.Height
+			outside := box.X < 0 || box.X+waitgraph.BoxWidth > graph.Width || box.Y+graph.BoxHeight > graph.Height
 			covers := func(other waitgraph.Box) bool {
 				return other.Y == box.Y && max(box.X-other.X, other.X-box.X) < waitgraph.BoxWidth
 			}
-			if outside || slices.ContainsFunc(graph.Boxes[:i], covers) {
+			if outside || slices.ContainsFunc(graph.Arrows, func(a waitgraph.Arrow) bool { return crosses(a, box, graph.BoxHeight) }) || slices.ContainsFunc(graph.Boxes[:i], covers) {
 				t.Fatalf("box %d is misplaced in %+v", i, graph)
 			}
 		}

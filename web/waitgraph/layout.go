@@ -1,113 +1,69 @@
 package waitgraph
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+	"strconv"
 
-// The size of a box.
-const (
-	BoxWidth  = 190
-	BoxHeight = 50
+	"github.com/d2lang/dagro"
 )
 
-const (
-	columnGap = 20
-	rowGap    = 48
-	margin    = 4
-	// sideRoom is kept free on both sides, for arrows that go round other boxes.
-	sideRoom = 110
-	sideBend = 70
-)
+// BoxWidth is the same for all, and boxHeight is that of two lines.
+const BoxWidth, boxHeight = 190, 50
 
-// arrange puts each box in a row below all that wait for it, and routes the arrows.
-func (g *Graph) arrange() {
-	g.assignLayers()
-	rows := map[int]int{}
-	widest := 0
-	for _, box := range g.Boxes {
-		rows[box.layer]++
-		widest = max(widest, rows[box.layer])
-	}
-	side := margin
-	for _, arrow := range g.Arrows {
-		if !g.straight(arrow) {
-			side = sideRoom
-		}
-	}
-	g.Width = rowWidth(widest) + 2*side
-	g.Height = len(rows)*(BoxHeight+rowGap) - rowGap + 2*margin
+// A label's size, from the font that the style sheet gives it.
+const letterWidth, labelHeight = 6, 16
 
-	placed := map[int]int{}
+// arrange puts each box below those that wait for it, and routes the arrows round boxes and labels.
+func (g *Graph) arrange() error {
+	in := dagro.DefaultLayoutInput()
+	in.RankSep, in.NodeSep, in.MarginX, in.MarginY = 44, 24, 6, 6
+	if g.BoxHeight = boxHeight; slices.ContainsFunc(g.Boxes, func(b Box) bool { return b.Within }) {
+		g.BoxHeight += labelHeight
+	}
 	for i := range g.Boxes {
-		box := &g.Boxes[i]
-		box.X = (g.Width-rowWidth(rows[box.layer]))/2 + placed[box.layer]*(BoxWidth+columnGap)
-		box.Y = margin + box.layer*(BoxHeight+rowGap)
-		placed[box.layer]++
+		in.Nodes = append(in.Nodes, dagro.LayoutNode{ID: strconv.Itoa(i), Parent: -1, Width: BoxWidth, Height: float64(g.BoxHeight)})
 	}
-	for i := range g.Arrows {
-		g.route(&g.Arrows[i])
+	for _, arrow := range g.Arrows {
+		edge := dagro.NewLayoutEdge(arrow.From, arrow.To)
+		edge.Width, edge.Height, edge.LabelPos = float64(letterWidth*len(arrow.Label)), labelHeight, "c"
+		in.Edges = append(in.Edges, edge)
 	}
+	var out dagro.LayoutOutput
+	if err := dagro.LayoutTyped(&in, &out); err != nil {
+		return fmt.Errorf("lay out who waits for whom: %w", err)
+	}
+
+	g.Width, g.Height = int(out.Width+1), int(out.Height+1)
+	for i, node := range out.Nodes {
+		g.Boxes[i].X, g.Boxes[i].Y = int(node.X)-BoxWidth/2, int(node.Y-node.Height/2)
+	}
+	for i, route := range out.Edges {
+		arrow := &g.Arrows[i]
+		arrow.Points = g.skirt(*arrow, route.Points)
+		arrow.LabelX, arrow.LabelY = int(route.X), int(route.Y)+labelHeight/4
+	}
+	return nil
 }
 
-func rowWidth(boxes int) int { return boxes*(BoxWidth+columnGap) - columnGap }
-
-// assignLayers orders the boxes depth first, which leaves out the arrows that
-// close a cycle, and then takes the longest path to each.
-func (g *Graph) assignLayers() {
-	finished := make([]int, 0, len(g.Boxes))
-	seen := make([]bool, len(g.Boxes))
-	var visit func(box int)
-	visit = func(box int) {
-		if seen[box] {
-			return
-		}
-		seen[box] = true
-		for _, arrow := range g.Arrows {
-			if arrow.From == box {
-				visit(arrow.To)
-			}
-		}
-		finished = append(finished, box)
-	}
-	for box := range g.Boxes {
-		visit(box)
-	}
-
-	settled := make([]bool, len(g.Boxes))
-	for i := len(finished) - 1; i >= 0; i-- {
-		box := finished[i]
-		settled[box] = true
-		for _, arrow := range g.Arrows {
-			if arrow.From == box && !settled[arrow.To] {
-				g.Boxes[arrow.To].layer = max(g.Boxes[arrow.To].layer, g.Boxes[box].layer+1)
-			}
-		}
-	}
-}
-
-func (g *Graph) straight(arrow Arrow) bool {
-	return g.Boxes[arrow.To].layer == g.Boxes[arrow.From].layer+1
-}
-
-// route sends an arrow straight down to the next row, round the left to a later
-// row, or round the right back up.
-func (g *Graph) route(arrow *Arrow) {
+// skirt keeps a route from cutting the corners of boxes: it leaves and enters by their tops
+// and bottoms, and goes straight through each row on its way.
+func (g *Graph) skirt(arrow Arrow, route []dagro.Point) []Point {
+	const corner = 16
 	from, to := g.Boxes[arrow.From], g.Boxes[arrow.To]
-	if g.straight(*arrow) {
-		x1, y1 := from.X+BoxWidth/2, from.Y+BoxHeight
-		// Arrows from several boxes end side by side, not on one point.
-		x2, y2 := to.X+BoxWidth/2+(from.X-to.X)/5, to.Y
-		middle := (y1 + y2) / 2
-		arrow.Path = fmt.Sprintf("M%d %dC%d %d %d %d %d %d", x1, y1, x1, middle, x2, middle, x2, y2)
-		arrow.LabelX, arrow.LabelY = (x1+x2)/2, middle
-		return
+	leave, enter := g.BoxHeight, 0
+	if to.Y < from.Y {
+		leave, enter = enter, leave
 	}
-	x1, x2, bend := from.X+BoxWidth, to.X+BoxWidth, g.Width-sideRoom+sideBend
-	if to.layer > from.layer {
-		x1, x2, bend = from.X, to.X, sideRoom-sideBend
+	along := func(box Box, p dagro.Point) int { return min(max(int(p.X), box.X+corner), box.X+BoxWidth-corner) }
+	points := []Point{{along(from, route[0]), from.Y + leave}}
+	for _, p := range route[1 : len(route)-1] {
+		x, y := int(p.X), int(p.Y)
+		if row := slices.IndexFunc(g.Boxes, func(b Box) bool { return b.Y < y && y < b.Y+g.BoxHeight }); row >= 0 {
+			points = append(points, Point{x, g.Boxes[row].Y + enter}, Point{x, g.Boxes[row].Y + leave})
+		} else {
+			points = append(points, Point{x, y})
+		}
 	}
-	y1, y2 := from.Y+BoxHeight*2/3, to.Y+BoxHeight/3
-	arrow.Path = fmt.Sprintf("M%d %dC%d %d %d %d %d %d", x1, y1, bend, y1, bend, y2, x2, y2)
-	arrow.LabelX, arrow.LabelY = (x1+x2+6*bend)/8, (y1+y2)/2+4
-	if arrow.From == arrow.To {
-		arrow.LabelY = from.Y + margin*2
-	}
+	return append(points, Point{along(to, route[len(route)-1]), to.Y + enter})
 }
