@@ -8,24 +8,32 @@ import (
 
 // Incident is one period in which a launch was held up.
 type Incident struct {
-	ID             int64      `json:"id"`
-	JobID          int64      `json:"job_id"`
-	LaunchID       int64      `json:"launch_id"`
-	JobName        string     `json:"job_name"`
-	User           string     `json:"user"`
-	Cluster        string     `json:"cluster"`
-	SchedulerID    string     `json:"scheduler_id"`
-	Health         Health     `json:"health"`
-	Kind           Kind       `json:"kind"`
-	Verdict        Verdict    `json:"verdict"`
-	HeldSince      time.Time  `json:"held_since"`
-	OpenedAt       time.Time  `json:"opened_at"`
-	JudgedAt       time.Time  `json:"-"` // the moment of Verdict
-	ResolvedAt     *time.Time `json:"resolved_at,omitempty"`
-	Resolution     string     `json:"resolution,omitempty"` // "recovered" or "ended"
-	AcknowledgedBy string     `json:"acknowledged_by,omitempty"`
-	AcknowledgedAt *time.Time `json:"acknowledged_at,omitempty"`
-	MutedUntil     *time.Time `json:"muted_until,omitempty"`
+	ID             int64         `json:"id"`
+	JobID          int64         `json:"job_id"`
+	LaunchID       int64         `json:"launch_id"`
+	JobName        string        `json:"job_name"`
+	User           string        `json:"user"`
+	Cluster        string        `json:"cluster"`
+	SchedulerID    string        `json:"scheduler_id"`
+	Health         Health        `json:"health"`
+	Kind           Kind          `json:"kind"`
+	Verdict        Verdict       `json:"verdict"`
+	HeldSince      time.Time     `json:"held_since"`
+	OpenedAt       time.Time     `json:"opened_at"`
+	JudgedAt       time.Time     `json:"-"` // the moment of Verdict
+	ResolvedAt     *time.Time    `json:"resolved_at,omitempty"`
+	Resolution     string        `json:"resolution,omitempty"` // "recovered" or "ended"
+	AcknowledgedBy string        `json:"acknowledged_by,omitempty"`
+	AcknowledgedAt *time.Time    `json:"acknowledged_at,omitempty"`
+	MutedUntil     *time.Time    `json:"muted_until,omitempty" doc:"A mute holds for all of a job's incidents."`
+	Undelivered    []Undelivered `json:"undelivered,omitempty"`
+}
+
+// Undelivered is an alert that a route has not taken.
+type Undelivered struct {
+	Route    string `json:"route"`
+	Reason   string `json:"reason,omitempty" doc:"Left out for those who see only their own jobs."`
+	Retrying bool   `json:"retrying"`
 }
 
 // IncidentPage is a page of incidents.

@@ -50,6 +50,7 @@ type Job struct {
 	SecondsToSpare *float64 `json:"seconds_to_spare,omitempty" db:"-" doc:"From the expected end to the time limit, if both are known."`
 	Idle           bool     `json:"idle,omitempty" doc:"It is ok, and none of its ranks does anything."`
 	Thumbnail      []byte   `json:"-"` // RankState values
+	Attention      int64    `json:"-"` // the higher, the sooner it is listed
 	// LastVerdict and LaunchEndedAt are what Outcome needs of that launch.
 	LastVerdict   Verdict    `json:"-"`
 	LaunchEndedAt *time.Time `json:"-"`

@@ -9,6 +9,7 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/internal/terminal"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/read"
 )
@@ -46,10 +47,17 @@ func (p *Pages) handleIncident(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	http.Redirect(w, r, cameFrom(r, "/incidents"), http.StatusSeeOther)
+	http.Redirect(w, r, link(ctx, p.auth.CameFrom(r, "/incidents")), http.StatusSeeOther)
 	return nil
 }
 
-func muted(incident api.Incident) bool {
-	return incident.MutedUntil != nil && incident.MutedUntil.After(time.Now())
+func undeliveredText(alert api.Undelivered) string {
+	text := "An alert could not be delivered to " + alert.Route
+	if alert.Reason != "" {
+		text += ": " + terminal.Line(alert.Reason)
+	}
+	if alert.Retrying {
+		return text + ". It will be tried again."
+	}
+	return text + "."
 }

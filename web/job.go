@@ -147,6 +147,15 @@ func (s *jobPage) launchNumber() int {
 	return 1 + slices.IndexFunc(s.launches, func(l api.Launch) bool { return l.ID == s.Launch.ID })
 }
 
+// openIncident is the one that the launch is in, unless the past is shown, or nil.
+func (s *jobPage) openIncident() *api.Incident {
+	i := slices.IndexFunc(s.incidents, func(i api.Incident) bool { return i.LaunchID == s.Launch.ID && i.ResolvedAt == nil })
+	if i < 0 || !s.At.IsZero() {
+		return nil
+	}
+	return &s.incidents[i]
+}
+
 // incidentsThen leaves out those that were still to come.
 func (s *jobPage) incidentsThen() []api.Incident {
 	return slices.DeleteFunc(slices.Clone(s.incidents), func(i api.Incident) bool { return !s.At.IsZero() && i.HeldSince.After(s.At) })

@@ -172,7 +172,7 @@ func layout(f frame) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			for _, module := range []string{"controls", "grid", "layout", "live", "painter", "palette", "ranges"} {
+			for _, module := range []string{"controls", "grid", "layout", "live", "painter", "palette", "panel", "ranges"} {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 14, "<link rel=\"modulepreload\" href=\"")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -323,11 +323,11 @@ func topBar(section string) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = tab("Jobs", link(ctx, "/"), section == "/").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = tab("Jobs", listLink(ctx, "/", "/incidents"), section == "/").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = tab("Incidents", link(ctx, "/incidents"), section == "/incidents").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = tab("Incidents", listLink(ctx, "/incidents", "/"), section == "/incidents").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -22,45 +22,54 @@ import (
 
 const rowsPerPage = 50
 
-// overview is the front page. Its two lists are paged apart: by page for the
+// overview is the front page. Its two lists are paged apart: by after for the
 // jobs that have not ended, and by before for those that have.
 type overview struct {
 	byHealth  map[api.Health]int // of running jobs that are watched
-	live      int
 	alarms    []api.Job
 	calm      []api.Job
 	finished  []api.Job
-	page      int64
-	moreLive  bool
+	moreAfter int64 // the key of the last live job, if others follow
 	moreEnded bool
 }
 
 func (p *Pages) overview(ctx context.Context) (templ.Component, error) {
 	filter, err1 := jobFilter(ctx)
-	page, err2 := number(ctx, "page")
+	after, err2 := number(ctx, "after")
 	before, err3 := number(ctx, "before")
 	err := cmp.Or(err1, err2, err3)
 	if err != nil {
 		return nil, err
 	}
-	o := &overview{page: page}
+	o := &overview{}
 	if err := p.countJobs(ctx, o, filter); err != nil {
 		return nil, err
 	}
 	if before == 0 {
-		if err := p.listLive(ctx, o, filter); err != nil {
+		if err := p.listLive(ctx, o, filter, after); err != nil {
 			return nil, err
 		}
 	}
-	if o.page == 0 {
-		filter.Finished = true
+	if after == 0 {
+		filter.Finished, filter.Order = true, read.LastEndedFirst
 		o.finished, o.moreEnded, err = p.read.Jobs(ctx, auth.From(ctx), filter, read.Page{Before: before, Limit: rowsPerPage})
 	}
 	return overviewPage(o), err
 }
 
+// sharedFilters are those that the lists of jobs and of incidents both have.
+func sharedFilters() []string { return []string{"q", "user", "cluster", "partition", "node"} }
+
+// listLink leads to one of those lists, and from the other keeps its filters.
+func listLink(ctx context.Context, path, other string) string {
+	if visitOf(ctx).path != other {
+		return link(ctx, path)
+	}
+	return link(ctx, path, carried(ctx, sharedFilters()...)...)
+}
+
 func filtered(ctx context.Context) bool {
-	return slices.ContainsFunc([]string{"q", "user", "partition", "node", "state", "health"}, func(name string) bool { return param(ctx, name) != "" })
+	return slices.ContainsFunc(append(sharedFilters(), "state", "health"), func(name string) bool { return param(ctx, name) != "" })
 }
 
 // healths has the worst first.
@@ -80,8 +89,9 @@ func words[Word ~string](all []Word) (texts []string) {
 func jobFilter(ctx context.Context) (read.JobFilter, error) {
 	value := func(name string) string { return strings.TrimSpace(param(ctx, name)) }
 	filter := read.JobFilter{
-		Search: value("q"), User: value("user"), Partition: value("partition"), Node: value("node"),
+		Search: value("q"), User: value("user"), Cluster: value("cluster"), Partition: value("partition"), Node: value("node"),
 		State: wire.JobState(value("state")), Health: api.Health(value("health")),
+		Watched: value("health") != "", // the others are shown with no health, and no tile counts them
 	}
 	return filter, cmp.Or(oneOf("state", value("state"), words(wire.JobStates())...), oneOf("health", value("health"), healths()...))
 }
@@ -100,7 +110,6 @@ func (p *Pages) countJobs(ctx context.Context, o *overview, filter read.JobFilte
 	counts, err := p.read.CountLiveJobs(ctx, auth.From(ctx), filter)
 	o.byHealth = map[api.Health]int{}
 	for _, count := range counts {
-		o.live += count.Jobs
 		if count.Watched && count.State == wire.Running {
 			o.byHealth[count.Health] += count.Jobs
 		}
@@ -108,11 +117,12 @@ func (p *Pages) countJobs(ctx context.Context, o *overview, filter read.JobFilte
 	return err
 }
 
-func (p *Pages) listLive(ctx context.Context, o *overview, filter read.JobFilter) error {
-	const lastPage = 1 << 20 // keeps the offset from overflowing
-	filter.Live, filter.Ranked = true, true
-	jobs, more, err := p.read.Jobs(ctx, auth.From(ctx), filter, read.Page{Offset: int(min(o.page, lastPage)) * rowsPerPage, Limit: rowsPerPage})
-	o.moreLive = more
+func (p *Pages) listLive(ctx context.Context, o *overview, filter read.JobFilter, after int64) error {
+	filter.Live, filter.Order = true, read.ByAttention
+	jobs, more, err := p.read.Jobs(ctx, auth.From(ctx), filter, read.Page{Before: after, Limit: rowsPerPage})
+	if more {
+		o.moreAfter = filter.Order.Key(jobs[len(jobs)-1])
+	}
 	for _, job := range jobs {
 		if job.Health.Alarming() {
 			o.alarms = append(o.alarms, job)

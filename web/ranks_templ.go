@@ -292,7 +292,7 @@ func gridTools(s *jobPage) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = carry("launch", "incident", "at").Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = carry(append(choicesBeside(""), "launch", "incident", "at", "mode", "group")...).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

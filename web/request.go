@@ -77,15 +77,6 @@ func withParams(ctx context.Context, values url.Values) context.Context {
 	return context.WithValue(ctx, visitKey{}, v)
 }
 
-// cameFrom is the address of the page that sent a form, with all its choices, or else that of a path of ours.
-func cameFrom(r *http.Request, otherwise string) string {
-	from, err := url.Parse(r.Referer())
-	if err != nil || !strings.HasPrefix(from.Path, link(r.Context(), "/")) || strings.HasPrefix(from.RequestURI(), "//") {
-		return link(r.Context(), otherwise)
-	}
-	return from.RequestURI()
-}
-
 func encode(query url.Values, pairs []string) string {
 	for i := 0; i+1 < len(pairs); i += 2 {
 		query.Set(pairs[i], pairs[i+1])
@@ -167,4 +158,9 @@ func (p *Pages) signIn(w http.ResponseWriter, r *http.Request, page auth.SignInP
 	p.serve(func(w http.ResponseWriter, r *http.Request) error {
 		return render(w, r, page.Status, signInPage(page))
 	})(w, r)
+}
+
+// refuse answers for a route's guard. That may be the API's, which has not set the pages' headers.
+func (p *Pages) refuse(w http.ResponseWriter, r *http.Request, refusal error) {
+	secureHeaders(p.serve(func(http.ResponseWriter, *http.Request) error { return refusal })).ServeHTTP(w, r)
 }

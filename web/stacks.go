@@ -42,7 +42,7 @@ func (p *Pages) takeStacks(w http.ResponseWriter, r *http.Request, s *jobPage) e
 	if _, err := p.act.TakeStacks(r.Context(), s.Selection); err != nil {
 		return err
 	}
-	http.Redirect(w, r, cameFrom(r, jobPath(s.Job.ID)+"/stacks"), http.StatusSeeOther)
+	http.Redirect(w, r, link(r.Context(), p.auth.CameFrom(r, jobPath(s.Job.ID)+"/stacks")), http.StatusSeeOther)
 	return nil
 }
 

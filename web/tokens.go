@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,6 +20,7 @@ type tokensView struct {
 	secret  string
 	problem string
 	request api.TokenRequest // to fill the form in again after a refusal
+	days    string
 }
 
 func (p *Pages) tokens(w http.ResponseWriter, r *http.Request) error {
@@ -44,14 +47,39 @@ func (p *Pages) createToken(w http.ResponseWriter, r *http.Request) error {
 		User:       strings.TrimSpace(r.PostFormValue("user")),
 		ExpiresInS: min(days, mostDays) * 24 * 3600, Forever: forever,
 	}
-	_, secret, err := p.auth.CreateToken(r.Context(), auth.From(r.Context()), request)
+	var secret string
+	if err = p.refuseRepeat(r, request.Name); err == nil {
+		_, secret, err = p.auth.CreateToken(r.Context(), auth.From(r.Context()), request)
+	}
 	if refusal, ok := errors.AsType[*api.Problem](err); ok {
-		return p.showTokens(w, r, refusal.Status, tokensView{problem: refusal.Detail, request: request})
+		return p.showTokens(w, r, refusal.Status, tokensView{problem: refusal.Detail, request: request, days: r.PostFormValue("days")})
 	}
 	if err != nil {
 		return err
 	}
 	return p.showTokens(w, r, http.StatusCreated, tokensView{secret: secret})
+}
+
+// refuseRepeat knows a form that is sent again, as by a reload: the visitor
+// has made a token of its name since the page that it was on was drawn.
+func (p *Pages) refuseRepeat(r *http.Request, name string) error {
+	newest, err := strconv.ParseInt(r.PostFormValue("newest"), 10, 64)
+	if err != nil {
+		return nil //nolint:nilerr // It is not the page's form.
+	}
+	who := auth.From(r.Context())
+	tokens, err := p.auth.ListTokens(r.Context(), who)
+	if slices.ContainsFunc(tokens, func(t api.Token) bool { return t.ID > newest && t.Name == name && t.CreatedBy == who.Name() }) {
+		return api.Refuse(http.StatusConflict, "the token %q has been made already, and cannot be shown again; if you have no copy, revoke it and make another", name)
+	}
+	return err
+}
+
+func (v tokensView) newest() (id int64) {
+	for _, token := range v.tokens {
+		id = max(id, token.ID)
+	}
+	return id
 }
 
 func (p *Pages) revokeToken(w http.ResponseWriter, r *http.Request) error {

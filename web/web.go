@@ -36,6 +36,7 @@ func (p *Pages) Mount(router chi.Router) {
 	router = router.With(secureHeaders)
 	router.With(p.auth.Require(auth.Public), middleware.Compress(6)).Get("/static/{version}/*", static.Serve)
 	p.auth.MountSignIn(router, p.signIn)
+	p.auth.DrawRefusals(p.refuse)
 	router.NotFound(p.serve(notFound))
 
 	router = router.With(middleware.Compress(3, "text/html"))

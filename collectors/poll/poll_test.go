@@ -31,6 +31,10 @@ func TestTrackerSendsEachEndOnceAndFirst(t *testing.T) {
 	tr.delivered()
 	poll("1 ended, 1 pending", job(1, wire.Pending)) // Grid Engine's second rerun
 	tr.delivered()
+	inError := job(1, wire.Pending)
+	inError.InError = true
+	poll("1 running", job(1, wire.Running))
+	poll("1 pending", inError)
 	poll("1 failed", job(1, wire.Failed))
 	tr.delivered()
 	poll("", job(1, wire.Failed))

@@ -43,7 +43,7 @@ func (t *tracker) observe(listed, finished []wire.Record, now time.Time) []wire.
 	}
 	for key, before := range t.last {
 		job, stillListed := current[key]
-		waitsAgain := job.State == wire.Pending && before.State != wire.Pending
+		waitsAgain := job.State == wire.Pending && before.State != wire.Pending && !job.InError
 		if !before.State.Over() && (!stillListed || waitsAgain) {
 			before.State, before.EndedAt = wire.Ended, slices.MaxFunc([]time.Time{now, before.StartedAt}, time.Time.Compare)
 			t.unsent = append(t.unsent, before)

@@ -61,6 +61,18 @@ func (s *site) unwatched(t *testing.T, scheduler wire.Scheduler, tenMinutes ...s
 	}
 }
 
+// inError has a job that Grid Engine lists on its nodes for a second, and then as Eqw.
+func (s *site) inError(t *testing.T) {
+	submitted := s.submit(t, testbed.Spec{Scheduler: sge.Name, Ranks: 3, Options: []string{"-o", "/nowhere/out"}, Script: "true"})
+	rig.Eventually(t, "the job to be in error", func() (bool, any) {
+		listed := s.Run(t, "qstat", "-j", submitted.ID)
+		return strings.Contains(listed, "error reason"), listed
+	})
+	// Once a later job is known, the poller has seen this one's error.
+	s.awaitOne(t, s.submit(t, testbed.Spec{Name: "after-error", Scheduler: sge.Name, Options: []string{"-h"}, Script: "true"}), inState(wire.Pending))
+	s.awaitOne(t, submitted, func(j api.Job) bool { return j.State == wire.Pending && j.StartedAt == nil })
+}
+
 func (s *site) awaitSettledAction(t *testing.T, job api.Job) (action api.PolicyAction) {
 	t.Helper()
 	rig.Eventually(t, "the policy", func() (bool, any) {

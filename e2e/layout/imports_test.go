@@ -57,7 +57,7 @@ var imports = map[string]string{
 	"server/retention": "pgx server/events server/frames server/jobs server/judge server/loop server/output server/policy server/postgres server/stacks",
 
 	// A person's request goes through one of these two.
-	"server/read": "pgx server/auth server/diagnose server/events server/frames server/jobs server/output server/postgres server/problem " +
+	"server/read": "pgx collectors/scheduler/all server/auth server/diagnose server/events server/frames server/jobs server/output server/postgres server/problem " +
 		"server/profile server/stacks server/stacktree server/views",
 	"server/act": "pgx server/auth server/jobs server/judge server/output server/policy server/read server/retention server/stacks server/stacktree",
 

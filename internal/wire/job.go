@@ -105,6 +105,7 @@ type Record struct {
 	Account     string    `json:"account,omitempty"`
 	Partition   string    `json:"partition,omitempty"`
 	State       JobState  `json:"state" enum:"pending,running,suspended,completed,failed,cancelled,ended"`
+	InError     bool      `json:"in_error,omitempty" doc:"It is pending because it could not be started. Unless a collector has reported, its start is taken back."`
 	Nodes       []string  `json:"nodes,omitempty"`
 	Cores       int       `json:"cores,omitempty"`
 	TimeLimitS  int64     `json:"time_limit_s,omitempty"`

@@ -44,6 +44,8 @@ type Authenticator struct {
 	epoch   atomic.Pointer[epoch]
 	// unmunging bounds the processes that check MUNGE credentials; the rest wait.
 	unmunging *semaphore.Weighted
+	// drawRefusal is nil until the pages are mounted.
+	drawRefusal func(http.ResponseWriter, *http.Request, error)
 }
 
 // New returns an Authenticator on a migrated database.

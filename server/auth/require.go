@@ -30,7 +30,7 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	admitted := g.auth.epoch.Load()
 	p, err := g.admit(r)
 	if err != nil {
-		g.auth.turnAway(w, r, err)
+		g.auth.turnAway(w, r.WithContext(With(r.Context(), p)), err)
 		return
 	}
 	ctx := With(r.Context(), p)
@@ -93,13 +93,19 @@ func credential(r *http.Request, scheme string) (string, bool) {
 
 func (a *Authenticator) turnAway(w http.ResponseWriter, r *http.Request, err error) {
 	refusal := a.explain(r, err)
-	if refusal.Status == http.StatusUnauthorized {
-		if wantsPage(r) {
-			query := url.Values{"next": {r.URL.RequestURI()}}
-			http.Redirect(w, r, a.Prefix()+PathSignIn+"?"+query.Encode(), http.StatusSeeOther)
-			return
+	switch unknown := refusal.Status == http.StatusUnauthorized; {
+	case unknown && wantsPage(r):
+		next := r.URL.RequestURI()
+		if r.Method != http.MethodGet {
+			next = a.CameFrom(r, "/")
 		}
+		http.Redirect(w, r, a.Prefix()+PathSignIn+"?"+url.Values{"next": {next}}.Encode(), http.StatusSeeOther)
+		return
+	case unknown:
 		w.Header().Set("WWW-Authenticate", `Bearer realm="rankwatch"`)
+	case wantsPage(r) && a.drawRefusal != nil:
+		a.drawRefusal(w, r, refusal)
+		return
 	}
 	problem.Write(w, refusal.Status, refusal.Detail)
 }
@@ -107,5 +113,5 @@ func (a *Authenticator) turnAway(w http.ResponseWriter, r *http.Request, err err
 // wantsPage reports whether a person is looking at the answer in a browser.
 func wantsPage(r *http.Request) bool {
 	_, hasToken := bearer(r)
-	return r.Method == http.MethodGet && !hasToken && strings.Contains(r.Header.Get("Accept"), "text/html")
+	return !hasToken && strings.Contains(r.Header.Get("Accept"), "text/html")
 }

@@ -42,6 +42,20 @@ type signIn struct {
 	provider atomic.Pointer[oidc.Provider] // nil until it is found
 }
 
+// DrawRefusals has draw answer the browsers that are turned away. Call it before serving.
+func (a *Authenticator) DrawRefusals(draw func(http.ResponseWriter, *http.Request, error)) {
+	a.drawRefusal = draw
+}
+
+// CameFrom is the address, less Prefix, of the page of ours that sent a form, or else the other given.
+func (a *Authenticator) CameFrom(r *http.Request, otherwise string) string {
+	from, err := url.Parse(r.Referer())
+	if err != nil || from.Path == "" {
+		return otherwise
+	}
+	return localPath(strings.TrimPrefix(from.RequestURI(), a.Prefix()))
+}
+
 // MountSignIn adds the routes for signing in and out; draw writes the page.
 func (a *Authenticator) MountSignIn(router chi.Router, draw func(http.ResponseWriter, *http.Request, SignInPage)) {
 	s := &signIn{Authenticator: a, draw: draw}

@@ -50,6 +50,12 @@ func (c *change) announce(ctx context.Context, record wire.Record, fresh bool) (
 	if err != nil {
 		return 0, err
 	}
+	if record.InError && record.State == wire.Pending && len(rows) > 0 && active(rows[0].state) {
+		if err := c.takeStartBack(ctx, rows[0]); err != nil {
+			return 0, err
+		}
+		return c.announce(ctx, record, fresh)
+	}
 	record = dated(record, rows, c.now)
 	taken := len(rows) > 0 && rows[0].live()
 
@@ -68,6 +74,16 @@ func (c *change) announce(ctx context.Context, record wire.Record, fresh bool) (
 		return 0, err
 	}
 	return r.id, c.supersedeOthers(ctx)
+}
+
+// takeStartBack makes a job pending again that was listed as running, and then could not be
+// started. One that a collector has seen did run, and that run is over.
+func (c *change) takeStartBack(ctx context.Context, r jobRow) error {
+	if !r.greeted.IsZero() {
+		return c.supersede(ctx, r.id)
+	}
+	_, err := c.tx.Exec(ctx, `UPDATE jobs SET state = 'pending', started_at = NULL, confirmed_at = NULL, nodes = '{}' WHERE id = $1`, r.id)
+	return err
 }
 
 func dated(record wire.Record, rows []jobRow, now time.Time) wire.Record {

@@ -339,3 +339,21 @@ func TestBadReportsNameTheCause(t *testing.T) {
 		t.Errorf("a job with no key: %v", err)
 	}
 }
+
+func TestAJobThatCouldNotBeStartedStaysOneJob(t *testing.T) {
+	s := newSite(t, pgtest.New(t))
+	first := s.announce(wire.Running)
+	s.record.InError = true
+	job, err := read.New(s.db, nil).Job(t.Context(), auth.Principal{Role: auth.RoleAdmin}, s.announce(wire.Pending))
+	if s.check(err); job.ID != first || job.State != wire.Pending || job.StartedAt != nil {
+		t.Errorf("job %d became %+v", first, job)
+	}
+
+	s.record.InError = false
+	if started, greeted := s.announce(wire.Running), s.hello("alice"); started != first || greeted != first {
+		t.Errorf("once its error was cleared, job %d ran as %d and %d", first, started, greeted)
+	}
+	if s.record.InError = true; s.announce(wire.Pending) == first {
+		t.Error("a run that a collector saw was taken back")
+	}
+}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
+	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/problem"
 )
@@ -16,10 +19,27 @@ func Acknowledge(ctx context.Context, q postgres.Querier, id int64, by string) e
 		WHERE id = $1`, by)
 }
 
-// Mute keeps an incident, and any other of its job, out of chat for a while. Zero unmutes it.
+// Mute keeps all incidents of an incident's job out of chat, from now until a period is over. Zero unmutes them.
 func Mute(ctx context.Context, q postgres.Querier, id int64, period time.Duration) error {
 	return updateIncident(ctx, q, id, `
-		UPDATE incidents SET muted_until = now() + nullif($2::interval, '0') WHERE id = $1`, period)
+		UPDATE incidents SET muted_until = now() + $2::interval
+		WHERE job_id = (SELECT job_id FROM incidents WHERE id = $1) AND (id = $1 OR muted_until IS NOT NULL)`, period)
+}
+
+// EndMutes clears those that have run out. Their jobs' open incidents are then news again, for
+// the routes that have not heard of them.
+func EndMutes(ctx context.Context, tx pgx.Tx) error {
+	rows, _ := tx.Query(ctx, `
+		WITH ended AS (
+			UPDATE incidents SET muted_until = NULL
+			WHERE id IN (SELECT id FROM incidents WHERE muted_until <= now() FOR UPDATE SKIP LOCKED) RETURNING job_id)
+		SELECT $1::text, job_id, id, 0, '' FROM incidents WHERE job_id IN (SELECT job_id FROM ended) AND resolved_at IS NULL ORDER BY id`,
+		events.IncidentChanged)
+	news, err := pgx.CollectRows(rows, pgx.RowToStructByPos[events.Change])
+	if err != nil {
+		return fmt.Errorf("end the mutes that have run out: %w", err)
+	}
+	return events.Append(ctx, tx, news...)
 }
 
 func updateIncident(ctx context.Context, q postgres.Querier, id int64, sql string, value any) error {

@@ -15,8 +15,8 @@ import (
 
 const sweepEvery = 3 * time.Second
 
-// sweep undoes the presumed ends that news has proved wrong, and has jobs follow their
-// launches. Both are safe to repeat, so every server does it.
+// sweep undoes the presumed ends that news has proved wrong, has jobs follow their
+// launches, and ends mutes. All are safe to repeat, so every server does it.
 func (j *Judge) sweep(ctx context.Context) error {
 	if time.Since(j.sweptAt) < sweepEvery {
 		return nil
@@ -30,7 +30,7 @@ func (j *Judge) sweep(ctx context.Context) error {
 	if err = errors.Join(reopened, err); err != nil {
 		return fmt.Errorf("review the presumed ends of launches and jobs: %w", err)
 	}
-	return nil
+	return pgx.BeginFunc(ctx, j.db, func(tx pgx.Tx) error { return EndMutes(ctx, tx) })
 }
 
 // reopen also reopens the incident that ended with each launch, so that one hang

@@ -87,6 +87,9 @@ func (n *Notifier) step(ctx context.Context, box outbox) (time.Duration, error) 
 	if more, err := box.fill(ctx); err != nil || more {
 		return 0, err
 	}
+	if err := box.unmute(ctx); err != nil {
+		return 0, err
+	}
 	taken, failures, err := box.claim(ctx)
 	if taken {
 		// A shutdown waits for the send, so that the next start does not repeat it.

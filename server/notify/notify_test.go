@@ -6,6 +6,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -200,6 +201,32 @@ func TestFiltersAndMuting(t *testing.T) {
 		t.Fatal(err)
 	}
 	want(t, c.next(t), `"muted" (ann, on big) will be cancelled.`)
+}
+
+func TestWhatFellDueDuringAMuteIsSentAfterIt(t *testing.T) {
+	t.Parallel()
+	db, c := pgtest.New(t), newChannel(t, "webhook")
+	start(t, db, route("webhook", c))
+	mute := func(incident events.Change, period time.Duration) {
+		err := pgx.BeginFunc(t.Context(), db, func(tx pgx.Tx) error {
+			return errors.Join(judge.Mute(t.Context(), tx, incident.IncidentID, period), judge.EndMutes(t.Context(), tx))
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	first := eventstest.Open(t, db, eventstest.Incident{Name: "flapping"})
+	want(t, c.next(t), `"flapping"`, "is hung")
+	mute(first, time.Hour)
+	resolve(t, db, first)
+	resolve(t, db, eventstest.Another(t, db, first)) // over before the mute is, so never told
+	last := eventstest.Another(t, db, first)
+	eventstest.Open(t, db, eventstest.Incident{Name: "other"})
+	want(t, c.next(t), `"other"`)
+
+	mute(last, 0)
+	want(t, c.next(t), `"flapping"`, "is moving again")
+	want(t, c.next(t), `"flapping"`, "is hung")
 }
 
 func TestABadRouteIsRefusedWithoutItsURL(t *testing.T) {

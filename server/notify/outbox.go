@@ -72,8 +72,9 @@ const jobIsHeld = `EXISTS (
 func (o outbox) queue(batch *pgx.Batch, e events.Event) {
 	add := func(topic, condition string) {
 		batch.Queue(`
-			INSERT INTO chat_outbox (route, incident_id, topic, event, event_id, done_at)
-			SELECT $1, $2, $3, $4, $5, CASE WHEN NOT $7 AND ($8 OR `+jobIsHeld+`) THEN now() END WHERE `+condition+`
+			INSERT INTO chat_outbox (route, incident_id, topic, event, event_id, done_at, muted)
+			SELECT $1, $2, $3, $4, $5, CASE WHEN NOT $7 AND ($8 OR held) THEN now() END, NOT $7 AND $8 AND NOT held
+			FROM (SELECT `+jobIsHeld+` AS held) job WHERE `+condition+`
 			ON CONFLICT DO NOTHING`, o.route.Name, e.Incident.ID, topic, e, e.ID, e.Job.ID, e.Type == events.PolicyNotice, e.Incident.Muted)
 	}
 	switch {
@@ -88,6 +89,14 @@ func (o outbox) queue(batch *pgx.Batch, e events.Event) {
 	case o.route.wants(e) && !e.Incident.Muted:
 		add("opened", "true")
 	}
+}
+
+// unmute lets go of the news that incidents have resolved, once their jobs are no longer muted.
+func (o outbox) unmute(ctx context.Context) error {
+	_, err := o.db.Exec(ctx, `
+		UPDATE chat_outbox o SET muted = false, done_at = NULL, queued_at = now()
+		WHERE route = $1 AND muted AND NOT EXISTS (SELECT FROM incidents WHERE job_id = o.job_id AND muted_until > now())`, o.route.Name)
+	return err
 }
 
 // crashTopic is the same for all of a job's launches, of which a script may crash thousands.
@@ -150,14 +159,20 @@ func (o outbox) settle(ctx context.Context, sent []events.Event, failed *failure
 		UPDATE chat_outbox SET done_at = now(), refusal = nullif($3, '')
 		WHERE route = $1 AND done_at IS NULL AND event_id = ANY ($2) AND ($4 OR queued_at < now() - $5::interval)`,
 		o.route.Name, idsOf(sent), reason, done, giveUpAfter)
+	if !done {
+		// Unless the trouble is one recipient's, all that waits behind it is held up too.
+		batch.Queue(`
+			UPDATE chat_outbox SET refusal = $3 WHERE route = $1 AND done_at IS NULL AND refusal IS DISTINCT FROM $3 AND (event_id = ANY ($2) OR NOT $4)`,
+			o.route.Name, idsOf(sent), reason, failed.personal)
+	}
 	return o.db.SendBatch(ctx, batch).Close()
 }
 
-// prune forgets old messages, except those of an incident that has yet to resolve.
+// prune forgets old messages, except those of an incident that has yet to resolve, and those that it shows as undelivered.
 func (o outbox) prune(ctx context.Context) error {
 	_, err := o.db.Exec(ctx, `
-		DELETE FROM chat_outbox o WHERE route = $1 AND done_at < now() - $2::interval
-		AND NOT EXISTS (SELECT FROM incidents WHERE id = o.incident_id AND coalesce(resolved_at > now() - $2::interval, true))`,
+		DELETE FROM chat_outbox o WHERE route = $1 AND done_at < now() - $2::interval AND NOT muted
+		AND NOT EXISTS (SELECT FROM incidents WHERE id = o.incident_id AND (coalesce(resolved_at > now() - $2::interval, true) OR refusal IS NOT NULL))`,
 		o.route.Name, giveUpAfter)
 	return err
 }

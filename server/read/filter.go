@@ -24,9 +24,30 @@ type JobFilter struct {
 	Health       api.Health
 	Live         bool   // only jobs that have not ended
 	Finished     bool   // only those that have
-	Search       string // part of a name, user or account, or a whole id
-	// Ranked lists those that need attention first. Use it with Live, and page by Offset.
-	Ranked bool
+	Watched      bool   // only those that a collector has reported on
+	Search       string // part of a name, user or account, or a whole id or node name
+	Order        Order
+}
+
+// Order is that of a list of jobs. A page of it starts after the Key of the job before.
+type Order uint8
+
+// The orders.
+const (
+	NewestFirst    Order = iota
+	ByAttention          // use it with Live
+	LastEndedFirst       // use it with Finished
+)
+
+// idBits hold a job's id in its key of ByAttention.
+const idBits = 48
+
+// Key is a job's place in the order, for Page.Before.
+func (o Order) Key(job api.Job) int64 {
+	if o == ByAttention {
+		return job.Attention<<idBits | job.ID
+	}
+	return job.ID
 }
 
 // conditions are on the columns of jobs, with no table name.
@@ -37,10 +58,13 @@ func (f JobFilter) conditions(who auth.Principal) *conditions {
 	addUnlessZero(c, "partition = @partition", "partition", f.Partition)
 	addUnlessZero(c, "state = @state", "state", string(f.State))
 	addUnlessZero(c, "health = @health", "health", string(f.Health))
-	addUnlessZero(c, `(@node = ANY (nodes) OR id IN (
-		SELECT l.job_id FROM launches l JOIN launch_nodes n ON n.launch_id = l.id WHERE n.node = @node))`, "node", f.Node)
-	addUnlessZero(c, `(strpos(lower(name || ' ' || owner || ' ' || account), lower(@search)) > 0
-		OR scheduler_id = @search OR starts_with(scheduler_id, @search || '_') OR id::text = @search)`, "search", strings.TrimSpace(f.Search))
+	addUnlessZero(c, "watched = @watched", "watched", f.Watched)
+	if f.Node != "" {
+		c.add(onNode("node"), nodeArgs("node", f.Node))
+	}
+	if search := strings.TrimSpace(f.Search); search != "" {
+		c.add(jobFits, searchArgs(search))
+	}
 	if f.IDs != nil {
 		c.add("id = ANY (@ids)", pgx.NamedArgs{"ids": f.IDs})
 	}

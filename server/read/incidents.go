@@ -3,6 +3,7 @@ package read
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -13,7 +14,7 @@ import (
 
 // IncidentFilter picks incidents. A field left at its zero value lets all pass.
 type IncidentFilter struct {
-	Jobs                JobFilter
+	Jobs                JobFilter // its search finds a verdict's summary too
 	ID, JobID, LaunchID int64
 	Kind                api.Kind
 	State               string    // "open" or "resolved"
@@ -22,6 +23,8 @@ type IncidentFilter struct {
 
 // Incidents returns a page of the incidents that pass the filter, newest first.
 func (r *Reader) Incidents(ctx context.Context, who auth.Principal, filter IncidentFilter, page Page) (incidents []api.Incident, more bool, err error) {
+	search := strings.TrimSpace(filter.Jobs.Search)
+	filter.Jobs.Search = ""
 	ofJobs := filter.Jobs.conditions(who)
 	where := &conditions{args: ofJobs.args}
 	addUnlessZero(where, "i.id = @incident", "incident", filter.ID)
@@ -30,6 +33,9 @@ func (r *Reader) Incidents(ctx context.Context, who auth.Principal, filter Incid
 	addUnlessZero(where, "i.kind = @kind", "kind", string(filter.Kind))
 	addUnlessZero(where, "i.id < @before", "before", page.Before)
 	addUnlessZero(where, "i.held_since <= @at AND coalesce(i.resolved_at > @at, true)", "at", filter.At)
+	if search != "" {
+		where.add("(i.job_id IN (SELECT id FROM jobs WHERE "+jobFits+") OR "+holds("i.verdict->>'summary'")+")", searchArgs(search))
+	}
 	switch filter.State {
 	case "open":
 		where.add("i.resolved_at IS NULL", nil)
@@ -39,11 +45,19 @@ func (r *Reader) Incidents(ctx context.Context, who auth.Principal, filter Incid
 	incidents, more, err = queryPage[api.Incident](ctx, r, "incidents", page, `
 		SELECT i.id, i.job_id, i.launch_id, j.name AS job_name, j.owner AS user, j.cluster, j.scheduler_id, i.health, i.kind,
 		       i.verdict, i.held_since, i.opened_at, i.judged_at, i.resolved_at, coalesce(i.resolution, '') AS resolution,
-		       coalesce(i.acknowledged_by, '') AS acknowledged_by, i.acknowledged_at, i.muted_until
+		       coalesce(i.acknowledged_by, '') AS acknowledged_by, i.acknowledged_at,
+		       (SELECT max(muted_until) FROM incidents WHERE job_id = i.job_id AND muted_until > now()) AS muted_until,
+		       (SELECT jsonb_agg(DISTINCT jsonb_build_object('route', route, 'reason', refusal, 'retrying', done_at IS NULL)) FROM chat_outbox
+		        WHERE route = ANY (ARRAY(SELECT name FROM chat_routes)) AND incident_id = i.id AND refusal IS NOT NULL) AS undelivered
 		FROM incidents i JOIN (SELECT * FROM jobs `+ofJobs.String()+`) j ON j.id = i.job_id
 		`+where.String()+` ORDER BY i.id DESC`+page.sql(), where.args)
 	for i := range incidents {
 		incidents[i].Verdict = quotable(who, incidents[i].Verdict)
+		for j := range incidents[i].Undelivered {
+			if !auth.ReadSite.Allows(who.Role) { // it can name the site's hosts, and other users
+				incidents[i].Undelivered[j].Reason = ""
+			}
+		}
 	}
 	return incidents, more, err
 }

@@ -26,7 +26,7 @@ var selectJobs = `
 	       l.verdict->>'culprits' AS culprits, coalesce(l.verdict->>'summary', '') AS summary,
 	       l.verdict->'progress' AS progress, (l.verdict->'idle')::boolean IS TRUE AS idle,
 	       coalesce(i.id, 0) AS incident_id, i.held_since, i.acknowledged_at IS NOT NULL AS acknowledged,
-	       (i.muted_until > now()) IS TRUE AS muted,
+	       EXISTS (SELECT FROM incidents WHERE job_id = j.id AND muted_until > now()) AS muted, ` + attention + ` AS attention,
 	       ` + wastedBy("now()") + ` AS wasted_core_hours
 	FROM (%s) j
 	LEFT JOIN launches l ON l.id = j.launch_id
@@ -39,9 +39,9 @@ func wastedBy(moment string) string {
 		FROM incidents WHERE job_id = j.id AND held_since < ` + moment + `)`
 }
 
-// attention ranks jobs for every list that is not by age.
-const attention = `CASE WHEN j.ended_at IS NOT NULL THEN 5 WHEN j.health = 'hung' THEN 0 WHEN j.health = 'stalled' THEN 1
-	WHEN j.state <> 'running' OR NOT j.watched THEN 4 WHEN j.health IN ('unknown', 'crashed') THEN 2 ELSE 3 END`
+// attention ranks jobs for every list that is not by age. The highest comes first.
+const attention = `CASE WHEN j.ended_at IS NOT NULL THEN 0 WHEN j.health = 'hung' THEN 5 WHEN j.health = 'stalled' THEN 4
+	WHEN j.state <> 'running' OR NOT j.watched THEN 1 WHEN j.health IN ('unknown', 'crashed') THEN 3 ELSE 2 END`
 
 // Job returns the job with rankwatch's own id.
 func (r *Reader) Job(ctx context.Context, who auth.Principal, id int64) (api.Job, error) {
@@ -51,14 +51,19 @@ func (r *Reader) Job(ctx context.Context, who auth.Principal, id int64) (api.Job
 	return first(completed(found), err, "job %d", id)
 }
 
-// Jobs returns a page of the jobs that pass the filter, newest first unless they are ranked.
+// Jobs returns a page of the jobs that pass the filter.
 func (r *Reader) Jobs(ctx context.Context, who auth.Principal, filter JobFilter, page Page) (jobs []api.Job, more bool, err error) {
-	where := filter.conditions(who)
-	addUnlessZero(where, "id < @before", "before", page.Before)
+	where, key, place := filter.conditions(who), "j.id", "@before"
 	order := " ORDER BY j.id DESC"
-	if filter.Ranked {
-		order = " ORDER BY " + attention + ", j.id DESC"
+	switch filter.Order {
+	case NewestFirst:
+	case ByAttention:
+		key, order = fmt.Sprintf("(%s)::bigint << %d | j.id", attention, idBits), " ORDER BY "+attention+" DESC, j.id DESC"
+	case LastEndedFirst:
+		key, order = "j.ended_at, j.id", " ORDER BY j.ended_at DESC, j.id DESC"
+		place = "(SELECT coalesce(ended_at, now()) FROM jobs " + visibleTo(who, "id").String() + " AND id = @before), @before"
 	}
+	addUnlessZero(where, "("+key+") < ("+place+")", "before", page.Before)
 	sql := fmt.Sprintf(selectJobs, "SELECT * FROM jobs j "+where.String()+order+page.sql()) + order
 	// A plan made for no filter in particular would scan all finished jobs.
 	jobs, more, err = queryPage[api.Job](ctx, r, "jobs", page, sql, pgx.QueryExecModeCacheDescribe, where.args)

@@ -39,8 +39,8 @@ func New(db *pgxpool.Pool, source *views.Source) *Reader {
 
 // Page picks a part of a list.
 type Page struct {
-	Before int64 // only ids below this one, for a list that has the newest first
-	Offset int   // for a ranking, which has no such key
+	Before int64 // only what follows this key, which is an id unless the list says otherwise
+	Offset int   // for a list that has no such key
 	Limit  int
 }
 

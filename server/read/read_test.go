@@ -11,6 +11,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/events/eventstest"
 	"github.com/rankwatch/rankwatch/server/judge"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
@@ -27,7 +28,7 @@ func site(t *testing.T) *pgxpool.Pool {
 		INSERT INTO jobs (cluster, scheduler, scheduler_id, name, owner, nodes, health, watched, state, ended_at) VALUES
 			('big', 'slurm', '70_1', 'b', 'bob', '{n1,n2}', 'ok', true, 'running', NULL),
 			('big', 'slurm', '2', 'c', 'ann', '{n2}', 'stalled', true, 'running', NULL),
-			('small', 'sge', '70_2', 'd', '100%', '{}', 'hung', true, 'cancelled', now());
+			('small', 'sge', '70_2', 'd Ärger', '100%', '{}', 'hung', true, 'cancelled', now());
 		INSERT INTO launch_nodes (launch_id, node, source) VALUES (1, 'n1', 'probe');
 		INSERT INTO node_marks (job_id, node, reason) VALUES (1, 'n1', 'culprit'), (1, 'n1', 'lost'), (2, 'n1', 'culprit'), (3, 'n2', 'straggler')`)
 	if err != nil {
@@ -51,13 +52,22 @@ func TestListJobs(t *testing.T) {
 		want   string
 	}{
 		{admin, read.JobFilter{}, read.Page{}, "dcba"},
-		{admin, read.JobFilter{Ranked: true}, read.Page{}, "acbd"},
+		{admin, read.JobFilter{Order: read.ByAttention}, read.Page{}, "acbd"},
 		{admin, read.JobFilter{}, read.Page{Before: 4, Limit: 2}, "cb"},
 		{ann, read.JobFilter{}, read.Page{}, "ca"},
 		{ann, read.JobFilter{User: "bob"}, read.Page{}, ""},
 		{admin, read.JobFilter{Node: "n1"}, read.Page{}, "ba"},
 		{admin, read.JobFilter{Health: api.Hung, Live: true}, read.Page{}, "a"},
 		{admin, read.JobFilter{Search: "70"}, read.Page{}, "db"},
+		{admin, read.JobFilter{Search: "Slurm 70"}, read.Page{}, "b"},
+		{admin, read.JobFilter{Search: "grid engine 70_2"}, read.Page{}, "d"},
+		{admin, read.JobFilter{Search: "slurm:2"}, read.Page{}, "c"},
+		{admin, read.JobFilter{Search: "job 2"}, read.Page{}, "b"},
+		{admin, read.JobFilter{Search: "n2.site.example"}, read.Page{}, "cb"},
+		{admin, read.JobFilter{Node: "N1.site.example"}, read.Page{}, "ba"},
+		{admin, read.JobFilter{Search: "ärger"}, read.Page{}, "d"},
+		{admin, read.JobFilter{Search: "ÄRGER"}, read.Page{}, "d"},
+		{admin, read.JobFilter{Cluster: "small"}, read.Page{}, "d"},
 		{admin, read.JobFilter{Search: "%"}, read.Page{}, "d"},
 		{admin, read.JobFilter{Search: "'\x00\xff"}, read.Page{}, ""},
 		{admin, read.JobFilter{IDs: []int64{}}, read.Page{}, ""},
@@ -67,10 +77,59 @@ func TestListJobs(t *testing.T) {
 		jobs, _, err := read.New(db, nil).Jobs(t.Context(), c.who, c.filter, c.page)
 		got := ""
 		for _, job := range jobs {
-			got += job.Name
+			got += job.Name[:1]
 		}
 		if err != nil || got != c.want {
 			t.Errorf("%+v gave %q, %v; want %q", c.filter, got, err, c.want)
+		}
+	}
+}
+
+func TestPagesOfJobsSkipAndRepeatNoneWhileOthersComeAndGo(t *testing.T) {
+	db := pgtest.New(t)
+	exec := func(sql string) {
+		if _, err := db.Exec(t.Context(), sql); err != nil {
+			t.Fatal(err)
+		}
+	}
+	// The later that one of the finished jobs was made, the earlier it ended.
+	exec(`INSERT INTO jobs (cluster, scheduler, scheduler_id, name, owner, watched, health, ended_at)
+		SELECT 'c', 'slurm', n, chr(96 + n), 'ann', true, CASE WHEN n = 2 THEN 'hung' ELSE 'ok' END, CASE WHEN n > 6 THEN now() - n * interval '1 min' END
+		FROM generate_series(1, 11) n ORDER BY n`)
+	list := func(filter read.JobFilter, between string) (names string) {
+		for page := (read.Page{Limit: 2}); ; exec(between) {
+			jobs, more, err := read.New(db, nil).Jobs(t.Context(), ann, filter, page)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, job := range jobs {
+				names, page.Before = names+job.Name, filter.Order.Key(job)
+			}
+			if !more {
+				return names
+			}
+		}
+	}
+	if got := list(read.JobFilter{Finished: true, Order: read.LastEndedFirst}, `UPDATE jobs SET ended_at = now() WHERE name = 'a'`); got != "ghijk" {
+		t.Errorf("the finished jobs are %s", got)
+	}
+	if got := list(read.JobFilter{Live: true, Order: read.ByAttention}, `UPDATE jobs SET ended_at = now() WHERE name = 'f'`); got != "bfedc" {
+		t.Errorf("the live jobs are %s", got)
+	}
+}
+
+func TestAMuteHoldsForTheJobsNextIncidentAndEndsThere(t *testing.T) {
+	ctx, db := t.Context(), site(t)
+	first := events.Change{JobID: 1, IncidentID: 1}
+	if err := judge.Mute(ctx, db, first.IncidentID, time.Hour); err != nil {
+		t.Fatal(err)
+	}
+	next := eventstest.Another(t, db, first)
+	for _, muted := range []bool{true, false} {
+		incident, err1 := read.New(db, nil).Incident(ctx, admin, next.IncidentID)
+		job, err2 := read.New(db, nil).Job(ctx, admin, 1)
+		if err := errors.Join(err1, err2, judge.Mute(ctx, db, next.IncidentID, 0)); err != nil || (incident.MutedUntil != nil) != muted || job.Muted != muted {
+			t.Errorf("muted until %v, and the job %v, where %v is wanted: %v", incident.MutedUntil, job.Muted, muted, err)
 		}
 	}
 }

@@ -17,7 +17,7 @@ func (s *API) mountIncidents() {
 	answer(s, auth.Act, post(tag, "acknowledge-incident", "/incidents/{id}/acknowledge", "Acknowledge an incident",
 		"Says that someone is looking at it. Safe to repeat: the first to say so stays on it."), s.acknowledge)
 	answer(s, auth.Act, post(tag, "mute-incident", "/incidents/{id}/mute", "Mute an incident",
-		"Keeps it, and any other incident of its job, out of chat for a while."), s.mute)
+		"Keeps it, and any other incident of its job, out of chat and mail for a while. What still holds then is sent."), s.mute)
 	op := post(tag, "test-chat", "/chat/test", "Send a test message to a chat route",
 		"The answer is 502, with the reason, if the service does not take it.")
 	register(s, auth.Administer, op, func(ctx context.Context, in *struct{ Body api.ChatTest }) (*struct{}, error) {
@@ -37,7 +37,7 @@ type listIncidentsInput struct {
 func (s *API) listIncidents(ctx context.Context, in *listIncidentsInput) (api.IncidentPage, error) {
 	filter := read.IncidentFilter{Jobs: in.filter(), JobID: in.Job, Kind: in.Kind, State: in.State}
 	filter.Jobs.Node = in.Node
-	incidents, more, err := s.read.Incidents(ctx, auth.From(ctx), filter, in.page(false))
+	incidents, more, err := s.read.Incidents(ctx, auth.From(ctx), filter, in.page())
 	return api.IncidentPage{Incidents: incidents, More: next(incidents, more, func(i api.Incident) int64 { return i.ID })}, err
 }
 

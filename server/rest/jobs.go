@@ -53,7 +53,7 @@ type listJobsInput struct {
 	State       wire.JobState `query:"state"`
 	Health      api.Health    `query:"health"`
 	Ended       string        `query:"ended" enum:"true,false" doc:"Only jobs that have ended, or only those that have not."`
-	Search      string        `query:"q" doc:"Part of a name, user or account, or a whole id."`
+	Search      string        `query:"q" doc:"Part of a name, user or account, or a whole id or node name."`
 	Order       string        `query:"order" enum:"attention" doc:"Only jobs that have not ended, those that most need attention first, as on the front page."`
 	Paging
 }
@@ -61,18 +61,15 @@ type listJobsInput struct {
 func (s *API) listJobs(ctx context.Context, in *listJobsInput) (api.JobPage, error) {
 	filter := in.filter()
 	filter.Node, filter.State, filter.Health, filter.Search = in.Node, in.State, in.Health, in.Search
-	filter.Ranked = in.Order != ""
-	filter.Live, filter.Finished = in.Ended == "false" || filter.Ranked, in.Ended == "true"
+	if in.Order != "" {
+		filter.Order = read.ByAttention
+	}
+	filter.Live, filter.Finished = in.Ended == "false" || in.Order != "", in.Ended == "true"
 	if in.SchedulerID != "" {
 		filter.SchedulerIDs = []string{in.SchedulerID}
 	}
-	jobs, more, err := s.read.Jobs(ctx, auth.From(ctx), filter, in.page(filter.Ranked))
-	return api.JobPage{Jobs: jobs, More: next(jobs, more, func(job api.Job) int64 {
-		if filter.Ranked {
-			return in.key + int64(in.Limit)
-		}
-		return job.ID
-	})}, err
+	jobs, more, err := s.read.Jobs(ctx, auth.From(ctx), filter, in.page())
+	return api.JobPage{Jobs: jobs, More: next(jobs, more, filter.Order.Key)}, err
 }
 
 type findJobInput struct {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/server/auth"
+	"github.com/rankwatch/rankwatch/server/read"
 )
 
 func (s *API) mountNodes() {
@@ -21,7 +22,7 @@ type listSuspectsInput struct {
 }
 
 func (s *API) listSuspects(ctx context.Context, in *listSuspectsInput) (api.SuspectPage, error) {
-	nodes, more, err := s.read.SuspectNodes(ctx, auth.From(ctx), time.Now().AddDate(0, 0, -in.Days), in.filter(), in.page(true))
+	nodes, more, err := s.read.SuspectNodes(ctx, auth.From(ctx), time.Now().AddDate(0, 0, -in.Days), in.filter(), read.Page{Offset: int(in.key), Limit: in.Limit})
 	after := func(api.SuspectNode) int64 { return in.key + int64(in.Limit) }
 	return api.SuspectPage{Nodes: nodes, More: next(nodes, more, after)}, err
 }

@@ -28,12 +28,7 @@ func (p *Position) readCursor() (err error) {
 	return nil
 }
 
-func (p Paging) page(ranking bool) read.Page {
-	if ranking {
-		return read.Page{Offset: int(p.key), Limit: p.Limit}
-	}
-	return read.Page{Before: p.key, Limit: p.Limit}
-}
+func (p Paging) page() read.Page { return read.Page{Before: p.key, Limit: p.Limit} }
 
 // next makes the cursor from the last item of a page, if there are more.
 func next[T any](items []T, more bool, key func(T) int64) api.More {

@@ -60,6 +60,6 @@ type listActionsInput struct {
 }
 
 func (s *API) listActions(ctx context.Context, in *listActionsInput) (api.ActionPage, error) {
-	actions, more, err := s.read.Actions(ctx, auth.From(ctx), in.Job, in.page(false))
+	actions, more, err := s.read.Actions(ctx, auth.From(ctx), in.Job, in.page())
 	return api.ActionPage{Actions: actions, More: next(actions, more, func(a api.PolicyAction) int64 { return a.ID })}, err
 }

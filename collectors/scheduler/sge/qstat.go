@@ -70,6 +70,7 @@ func parseQstat(out []byte) ([]wire.Record, error) {
 	for _, e := range answer.Waiting {
 		// A range of an array's tasks is no job yet; each is listed when it starts.
 		if job := e.record(); jobID.MatchString(job.SchedulerID) {
+			job.InError = strings.Contains(e.State, "E")
 			jobs = append(jobs, job)
 		}
 	}

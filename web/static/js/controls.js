@@ -25,7 +25,10 @@ export function control(grid, open) {
     remember("group", button.dataset.group ?? "");
     grid.groupByNode(button.dataset.group === "node");
   });
+  const zoom = Number(recall("zoom"));
   grid.groupByNode(recall("group") === "node");
+  if (zoom > 1) grid.zoom(zoom);
+  grid.onZoom = (factor) => remember("zoom", factor > 1 ? String(Number(factor.toPrecision(3))) : "");
 
   on("pointerover", "[data-ranks]", (row) => grid.light(row.dataset.ranks ?? ""));
   on("pointerout", "[data-ranks]", () => grid.light(""));
@@ -61,7 +64,7 @@ function controlKeys(grid, open) {
     End: () => grid.moveTo(grid.cells.length - 1),
     Enter: () => open(Math.max(0, grid.cursor)),
     c: () => grid.moveTo(grid.culprits.find((rank) => rank > grid.cursor) ?? grid.culprits[0] ?? grid.cursor),
-    g: () => need("jump", HTMLInputElement).focus(),
+    g: () => Object.assign(need("jump", HTMLInputElement), { value: "" }).focus(),
     "+": () => grid.zoom(zoomStep),
     "=": () => grid.zoom(zoomStep),
     "-": () => grid.zoom(1 / zoomStep),
@@ -84,23 +87,28 @@ function controlJump(grid, open) {
   jump.form?.addEventListener("submit", (event) => {
     event.preventDefault();
     open(jump.valueAsNumber);
-    grid.canvas.focus({ preventScroll: true });
+    jump.value = "";
   });
 }
 
 /** @param {Grid} grid */
 function controlLegend(grid) {
+  const buttons = () => [...document.querySelectorAll("#legend button")];
+  const nameOf = (/** @type {Element} */ button) => button.id.replace(/^key-(s-)?/, "");
+  const pressed = () => buttons().filter((button) => button.ariaPressed === "true");
   const apply = () => {
-    const pressed = document.querySelectorAll('#legend [data-code][aria-pressed="true"]');
-    const codes = [...pressed].map((button) => Number(button.getAttribute("data-code")));
-    grid.pick(codes, document.getElementById("key-culprit")?.ariaPressed === "true");
+    const picks = recall("pick").split(",");
+    for (const button of buttons()) button.ariaPressed = String(picks.includes(nameOf(button)));
+    const codes = pressed().flatMap((button) => button.getAttribute("data-code") ?? []);
+    grid.pick(codes.map(Number), document.getElementById("key-culprit")?.ariaPressed === "true");
   };
   on("click", "#legend button", (button) => {
     button.ariaPressed = String(button.ariaPressed !== "true");
-    apply();
+    remember("pick", pressed().map(nameOf).join(","));
   });
-  // An entry leaves the legend with its last rank, and its filter goes with it.
-  document.addEventListener("updated", apply);
+  // An entry leaves the legend with its last rank, and dims nothing while it is away.
+  for (const type of ["updated", "remembered"]) document.addEventListener(type, apply);
+  apply();
 }
 
 /**

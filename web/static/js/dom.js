@@ -61,7 +61,8 @@ export function remember(name, value) {
   const url = new URL(location.href);
   if (value) url.searchParams.set(name, value);
   else url.searchParams.delete(name);
-  history.replaceState(null, "", url);
+  history.replaceState(history.state, "", url);
+  document.dispatchEvent(new Event("remembered"));
 }
 
 /**

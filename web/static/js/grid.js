@@ -19,6 +19,8 @@ export class Grid {
   culprits = [];
   /** The rank that the reader is on, or -1. */
   cursor = -1;
+  /** @type {(factor: number) => void} */
+  onZoom = () => {};
 
   #view = need("grid-view", HTMLElement);
   #space = need("grid-space", HTMLElement);
@@ -59,6 +61,7 @@ export class Grid {
     this.legend = legend;
     if (culprits !== undefined) this.culprits = expand(culprits);
     if (hosts) this.#hosts = hosts.map(({ name, ranks }) => ({ name, ranks: expand(ranks) }));
+    if (this.cursor >= cells.length) this.cursor = -1;
     if (resized || (hosts && this.#byNode)) this.#arrange();
     this.repaint();
   }
@@ -68,6 +71,7 @@ export class Grid {
     this.#byNode = byNode;
     this.#zoom = 1;
     this.#arrange();
+    this.onZoom(1);
   }
 
   /**
@@ -80,6 +84,7 @@ export class Grid {
     this.#zoom = Math.max(1, this.#zoom * factor);
     this.#arrange();
     this.#centre(anchor);
+    this.onZoom(this.#zoom);
   }
 
   /**
@@ -123,16 +128,13 @@ export class Grid {
   }
 
   /**
-   * Returns the rank under the pointer, or -1. A pinned culprit is larger than its cell.
+   * Returns the rank under the pointer, or -1. A pinned rank is larger than its cell.
    * @param {MouseEvent} event
    */
   rankAt({ offsetX, offsetY }) {
-    const layout = this.#layout;
     const x = (offsetX - inset) * devicePixelRatio;
     const y = (offsetY - inset) * devicePixelRatio + this.#top();
-    const near = (/** @type {number} */ rank) => Math.hypot(layout.x[rank] - x, layout.y[rank] - y) < 12 * devicePixelRatio;
-    const pinned = layout.pitch < 6 * devicePixelRatio ? this.culprits.slice(0, 8).find(near) : undefined;
-    return pinned ?? layout.rankAt(x, y);
+    return this.#painter.pinAt(x, y) ?? this.#layout.rankAt(x, y);
   }
 
   /**

@@ -4,12 +4,13 @@ import { control } from "./controls.js";
 import { need, on, recall, remember, update } from "./dom.js";
 import { Grid } from "./grid.js";
 import { Live, unpack } from "./live.js";
+import { Panel } from "./panel.js";
 import { Refresher } from "./refresh.js";
 
 const { base, first = "" } = need("ranks", HTMLElement).dataset;
 const mode = need("mode", HTMLSelectElement);
 const grid = new Grid();
-const panel = new Refresher(2);
+const panel = new Panel(grid, address);
 const timeline = new Refresher(2);
 
 /** @param {string} path Below the job's own. */
@@ -22,42 +23,27 @@ const start = await unpack(Uint8Array.from(atob(first), (letter) => letter.charC
 grid.show(start.header, start.cells);
 
 const live = new Live(
-  address("live"),
-  () => ({ mode: mode.value, at: recall("at") }),
+  `${base}/live`,
+  () => ({ query: location.search.slice(1) }),
   (header, cells) => {
     grid.show(header, cells);
     if (header.html) update(header.html);
   },
 );
 
+document.addEventListener("remembered", () => live.choose());
 mode.addEventListener("change", () => {
+  remember("pick", "");
   remember("mode", mode.value === "state" ? "" : mode.value);
-  live.choose();
 });
+control(grid, (rank) => panel.open(rank));
 
-/** @param {number} rank */
-function openPanel(rank) {
-  remember("rank", String(rank));
-  grid.moveTo(rank);
-  panel.follow(address(`ranks/${rank}`));
-}
-
-function closePanel() {
-  remember("rank", "");
-  panel.stop();
-  need("panel", HTMLElement).replaceChildren();
-  grid.cursor = -1;
-  grid.repaint();
-}
-
-control(grid, openPanel);
-on("click", "a[data-rank]", (link, event) => {
-  event.preventDefault();
-  if (link.dataset.rank) openPanel(Number(link.dataset.rank));
-  else closePanel();
-});
-document.addEventListener("keydown", ({ key }) => {
-  if (key === "Escape" && recall("rank")) closePanel();
+// The server puts the reader's choices into the tabs' links, but a click may come before its answer.
+on("click", "#views a:not([aria-current])", (link) => {
+  if (!(link instanceof HTMLAnchorElement)) return;
+  const query = new URLSearchParams(location.search);
+  query.delete("rank");
+  link.search = String(query);
 });
 
 // The charts' library is loaded only when there is one to draw.
@@ -65,15 +51,18 @@ document.addEventListener("updated", async () => {
   if (document.querySelector("figure[data-series]")) (await import("./charts.js")).drawCharts();
 });
 
+// A moment belongs to one launch, which the address must then name. Afterwards the page follows the job again.
+const chosenLaunch = recall("launch");
+
 /** @param {string} at Seconds since 1970, or empty for the latest. */
 function replay(at) {
   // A shorter verdict would move the timeline from under the pointer.
   const verdict = need("verdict", HTMLElement);
   verdict.style.minHeight = at ? `${verdict.offsetHeight}px` : "";
+  remember("launch", at ? recall("launch") || (need("timeline", HTMLElement).dataset.launch ?? "") : chosenLaunch);
   remember("at", at);
-  live.choose();
   timeline.follow(address("timeline"), 300);
-  if (recall("rank")) panel.follow(address(`ranks/${recall("rank")}`), 300);
+  panel.follow(300);
 }
 
 on("input", "#scrubber", () => {
@@ -91,4 +80,4 @@ document.addEventListener("updated", () => {
 });
 
 timeline.follow(address("timeline"), 200);
-if (recall("rank")) openPanel(Number(recall("rank")));
+panel.follow();

@@ -33,6 +33,8 @@ export class Painter {
   #image;
   /** @type {Map<string, OffscreenCanvas>} */
   #tiles = new Map();
+  /** @type {{rank: number, x: number, y: number, radius: number}[]} As last painted, the topmost last. */
+  #pins = [];
   #context;
 
   /** @param {HTMLCanvasElement} canvas */
@@ -46,6 +48,7 @@ export class Painter {
     const margin = Math.round(inset * devicePixelRatio);
     const small = grid.layout.side < shapedFrom * devicePixelRatio;
     context.reset();
+    this.#pins = [];
     if (small) this.#paintPixels(grid, margin);
     context.translate(margin, margin - grid.top);
     context.textBaseline = "middle";
@@ -56,6 +59,15 @@ export class Painter {
     const unnumbered = grid.layout.side < numberedFrom * devicePixelRatio;
     if (unnumbered && grid.culprits.length <= namedCulprits) grid.culprits.forEach((rank) => this.#callOut(grid, rank));
     if (grid.cursor >= 0) this.#outline(grid.layout, grid.cursor, this.#palette.accent);
+  }
+
+  /**
+   * Returns the rank whose pin covers a point of the layout, if any does.
+   * @param {number} x
+   * @param {number} y
+   */
+  pinAt(x, y) {
+    return this.#pins.findLast((pin) => Math.hypot(pin.x - x, pin.y - y) <= pin.radius)?.rank;
   }
 
   /**
@@ -188,7 +200,13 @@ export class Painter {
     if (!key) return;
     const context = this.#context;
     const side = Math.round(pinSide * devicePixelRatio);
-    const [x, y] = [layout.x[rank] + layout.side / 2, layout.y[rank] + layout.side / 2];
+    const radius = ringed ? side + 1.5 * devicePixelRatio : side * 0.75;
+    // A pin at the edge moves in, so that it is whole.
+    const margin = Math.round(inset * devicePixelRatio);
+    const inside = (/** @type {number} */ at, /** @type {number} */ room) =>
+      Math.max(radius - margin, Math.min(room + margin - radius, at + layout.side / 2));
+    const [x, y] = [inside(layout.x[rank], context.canvas.width - 2 * margin), inside(layout.y[rank], layout.height)];
+    this.#pins.push({ rank, x, y, radius });
     context.beginPath();
     context.arc(x, y, side * (ringed ? 1 : 0.75), 0, 2 * Math.PI);
     context.fillStyle = this.#palette.card;
@@ -210,9 +228,10 @@ export class Painter {
     context.font = `600 ${12 * scale}px ${this.#palette.font}`;
     context.textAlign = "center";
     const [width, height, away] = [context.measureText(text).width + 14 * scale, 22 * scale, Math.max(pinSide * scale, layout.side / 2) + 6 * scale];
-    const centre = layout.x[rank] + layout.side / 2;
+    const pin = this.#pins.findLast((drawn) => drawn.rank === rank);
+    const centre = pin?.x ?? layout.x[rank] + layout.side / 2;
     const x = centre + away + width < context.canvas.width - 2 * inset * scale ? centre + away : centre - away - width;
-    const y = Math.max(0, Math.min(layout.height - height, layout.y[rank] + (layout.side - height) / 2));
+    const y = Math.max(0, Math.min(layout.height - height, (pin?.y ?? layout.y[rank] + layout.side / 2) - height / 2));
     context.beginPath();
     context.roundRect(x, y, width, height, 5 * scale);
     context.lineWidth = 6 * scale;
