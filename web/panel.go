@@ -192,7 +192,7 @@ func blockedIn(detail *wire.Detail) (calls []string) {
 
 // series is a chart's data as uPlot takes it: the times, then each line.
 func series(history []frames.Sample, lines ...func(frames.Sample) float64) string {
-	lines = slices.Insert(lines, 0, func(s frames.Sample) float64 { return float64(s.At.Unix()) })
+	lines = slices.Insert(lines, 0, func(s frames.Sample) float64 { return float64(s.At.UnixMilli()) / 1000 })
 	data := make([][]float64, len(lines))
 	for i, value := range lines {
 		for _, sample := range history {

@@ -80,7 +80,7 @@ func jobFacts(ctx context.Context, s *jobPage) []report.Fact {
 		{Label: "Ended", Value: optionalMoment(ctx, job.EndedAt)},
 		{Label: "Run time", Value: ran},
 		{Label: "Time limit", Value: timeLimit(job)},
-		{Label: "Command", Value: s.Launch.Command},
+		{Label: "Command", Value: s.Launch.Command, Code: true},
 	}
 }
 

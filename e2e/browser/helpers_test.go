@@ -1,15 +1,17 @@
-// Package browser_test drives the dashboard in Chromium, on real hung jobs.
+// Package browser_test drives the dashboard in Chromium and Firefox, on real hung jobs.
 package browser_test
 
 import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/bench/simulated"
 	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
 	"github.com/rankwatch/rankwatch/e2e/rig"
 )
@@ -43,6 +45,41 @@ func (s *solver) hang(t *testing.T) {
 	}
 }
 
+func (s *solver) recover(t *testing.T) {
+	t.Helper()
+	if err := os.Remove(s.lock); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// simulate opens a job of simulated ranks, and sends its history and one heartbeat.
+func simulate(t *testing.T, server *rig.Server, spec simulated.Spec) *simulated.Job {
+	t.Helper()
+	job, err := simulated.NewServer(server.URL, server.Token).Open(t.Context(), spec)
+	if err == nil {
+		err = job.Beat(t.Context())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return job
+}
+
+// runJob starts a command under watch, and returns its page.
+func runJob(t *testing.T, server *rig.Server, name string, command ...string) (*rig.Process, string) {
+	t.Helper()
+	process := server.Run(t, name, command...)
+	return process, fmt.Sprintf("%s/jobs/%d", server.URL, server.AwaitJob(t, name, nil).ID)
+}
+
+// lacks fails the test if what matches a selector shows a text.
+func lacks(tab *chromium.Tab, selector, text string) {
+	tab.T.Helper()
+	if shown := tab.Text(selector); shown == "" || strings.Contains(shown, text) {
+		tab.T.Errorf("%s should show something, and not %q: %.2000s", selector, text, shown)
+	}
+}
+
 // signedIn opens a browser as the admin.
 func signedIn(t *testing.T, server *rig.Server) *chromium.Tab {
 	t.Helper()
@@ -59,7 +96,7 @@ func cellPoint(rank int) string {
 }
 
 // awaitCell waits until the canvas paints a rank in the colour of a class.
-func awaitCell(tab *chromium.Tab, rank int, class string) {
+func awaitCell(tab interface{ Await(string) }, rank int, class string) {
 	tab.Await(fmt.Sprintf(`(() => {
 		const swatch = document.querySelector("#legend .%s");
 		const copy = new OffscreenCanvas(400, 100).getContext("2d");
@@ -72,11 +109,17 @@ func awaitCell(tab *chromium.Tab, rank int, class string) {
 // clickCell presses a rank with the mouse, until its panel opens.
 func clickCell(t *testing.T, tab *chromium.Tab, rank int) {
 	t.Helper()
+	pressCanvas(t, tab, cellPoint(rank), rank)
+}
+
+// pressCanvas presses a point of the grid until a panel opens, which must be the rank's.
+func pressCanvas(t *testing.T, tab *chromium.Tab, where string, rank int) {
+	t.Helper()
 	rig.Eventually(t, "the rank's panel to open", func() (bool, any) {
 		point := chromium.Value[[]float64](tab, fmt.Sprintf(`((x, y, grid) => {
 			grid.scrollIntoView({block: "nearest"});
 			return [grid.getBoundingClientRect().left + x, grid.getBoundingClientRect().top + y];
-		})(%s, document.getElementById("grid"))`, cellPoint(rank)))
+		})(%s, document.getElementById("grid"))`, where))
 		chromium.Do(tab, chromedp.MouseClickXY(point[0], point[1]))
 		chosen := chromium.Value[string](tab, `new URLSearchParams(location.search).get("rank") ?? ""`)
 		return chosen == fmt.Sprint(rank), chosen

@@ -45,6 +45,8 @@ func TestHungJob(t *testing.T) {
 		{"overview", h.overview},
 		{"incidents", h.incidents},
 		{"report", h.report},
+		{"axe-core, in both themes", h.accessible},
+		{"Firefox", h.inFirefox},
 		{"without scripts", h.withoutScripts},
 		{"phone and theme", h.phoneAndTheme},
 		{"after it was killed", h.killed},
@@ -104,6 +106,8 @@ func (h *hang) grid(_ *testing.T, tab *chromium.Tab) {
 	}
 
 	tab.Click("#legend button", "silent")
+	tab.Go(chromium.Value[string](tab, "location.href")) // the address has the pick
+	tab.Painted()
 	tab.Await(fmt.Sprintf(`(c => (c.drawImage(grid, 0, 0), c.getImageData(%s, 1, 1).data[3] < 100))(new OffscreenCanvas(99, 99).getContext("2d"))`, cellPoint(0)))
 	awaitCell(tab, 2, "s-silent")
 	tab.Click("#legend button", "silent")
@@ -122,17 +126,32 @@ func (h *hang) panel(t *testing.T, tab *chromium.Tab) {
 	tab.Sees("#rank-calls", "MPI_Allreduce #")
 	tab.Await(`document.querySelectorAll("#panel .uplot canvas").length === 3`)
 
-	tab.Keys("#jump", "0"+kb.Enter)
+	tab.Await(`document.activeElement === panel`)
+
+	tab.Keys("#grid", "g3"+kb.Enter)
+	tab.Sees("#panel h2", "Rank 3")
+	tab.Keys("#grid", "g0"+kb.Enter)
 	tab.Sees("#rank-messages", "MPI_Irecv from rank 2, tag 7, 800 bytes")
-	tab.Keys("#grid", kb.Escape)
-	tab.Await(`!panel.checkVisibility()`)
+
+	tab.Click("#heading summary", "Report")
+	tab.Keys("#heading summary", kb.Escape)
+	tab.Await(`!document.querySelector(".menu[open]") && panel.checkVisibility()`)
+	tab.Keys("#panel", kb.Escape)
+	tab.Await(`!panel.checkVisibility() && document.activeElement === grid`)
+
+	clickCell(t, tab, 1)
+	tab.Sees("#panel h2", "Rank 1")
+	tab.Set("#mode", "cpu")
+	tab.Await(`(history.back(), true)`)
+	tab.Await(`!panel.checkVisibility() && location.search === "?mode=cpu"`)
+	tab.Set("#mode", "state")
 }
 
 func (h *hang) output(t *testing.T, tab *chromium.Tab) {
 	tab.Click("main nav a", "Output")
 	tab.Sees("#log", "mesh read")
 	tab.Set("select[name=stream]", "stderr")
-	tab.Sees("#log .stderr", markup+"\ufffd")
+	tab.Sees("#log .stderr", markup+`\xff`)
 	wantNoInjection(t, tab)
 	tab.Click("main nav a", "Output")
 	tab.Sees("#log", "mesh read")
@@ -159,7 +178,7 @@ func (h *hang) stacks(_ *testing.T, tab *chromium.Tab) {
 	tab.Click("#take-stacks", "")
 	tab.Await(`!window.beforeRequest`)
 	tab.Sees("#tree", "Stacks of 4 of 4 ranks", "ranks 0-1,3", "residual", "MPI_Allreduce")
-	tab.Sees("#tree .odd", "rank 2", "read_mesh")
+	tab.Sees("#tree .culprit", "rank 2 culprit", "read_mesh")
 	tab.Sees("#unflushed", "Rank 2", "waiting for the lock on the mesh")
 	tab.Sees("#messages", "MPI_Irecv from rank 2, tag 7, 800 bytes")
 
@@ -183,13 +202,26 @@ func (h *hang) overview(t *testing.T, tab *chromium.Tab) {
 func (h *hang) incidents(_ *testing.T, tab *chromium.Tab) {
 	tab.Click(".top nav a", "Incidents")
 	tab.Sees("#incidents", h.name, "Rank 2")
+	tab.Keys("input[name=q]", "no such job"+kb.Enter)
+	tab.Sees("#incidents", "No incident matches")
+	tab.Go(h.server.URL + "/incidents?q=mpi_allreduce&show=open")
 	tab.Click("#incidents button", "Acknowledge")
 	tab.Sees("#incidents", "acknowledged by")
+	tab.Await(`location.search === "?q=mpi_allreduce&show=open"`)
 
 	tab.Click("#incidents a", "solver")
+	tab.Painted()
+	tab.Set("#mode", "call")
+	tab.Click("[data-group]", "By node")
+	const chosen = `location.search.includes("mode=call") && location.search.includes("group=node") && mode.value === "call"`
+	tab.Click("main nav a", "Details")
+	tab.Sees("#software", "Open MPI")
+	tab.Click("main nav a", "Ranks")
+	tab.Await(chosen)
 	tab.Click("#verdict summary", "Mute")
 	tab.Click("#verdict button", "For 1 hour")
 	tab.Sees("#verdict", "acknowledged by", "muted until", "Unmute")
+	tab.Await(chosen)
 
 	tab.Click(".top nav a", "Nodes")
 	tab.Click("#nodes a.name", "")
@@ -254,7 +286,7 @@ func (h *hang) phoneAndTheme(t *testing.T, tab *chromium.Tab) {
 func (h *hang) killed(t *testing.T, tab *chromium.Tab) {
 	h.Stop()
 	h.server.AwaitJob(t, h.name, func(job api.Job) bool { return job.EndedAt != nil })
-	tab.Sees("#verdict", "while it was held up", "Culprit Rank 2")
+	tab.Sees("#verdict", "This is the past", "while it was held up", "Culprit Rank 2")
 	awaitCell(tab, 0, "s-stuck")
 	tab.Await(`document.querySelector("#timeline .s-running") && document.querySelector("#timeline .s-stuck")`)
 

@@ -21,13 +21,7 @@ func insert(t *testing.T, server *rig.Server, sql string, args ...any) {
 
 func quietJob(t *testing.T, server *rig.Server) (id int64, page string) {
 	t.Helper()
-	job, err := simulated.NewServer(server.URL, server.Token).Open(t.Context(), simulated.Spec{Name: "quiet", Ranks: 2, Interval: 5 * time.Minute})
-	if err == nil {
-		err = job.Beat(t.Context())
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	job := simulate(t, server, simulated.Spec{Name: "quiet", Ranks: 2, Interval: 5 * time.Minute})
 	return job.ID, fmt.Sprintf("%s/jobs/%d", server.URL, job.ID)
 }
 
@@ -56,7 +50,8 @@ func chooseLaunch(t *testing.T, tab *chromium.Tab, server *rig.Server) {
 		INSERT INTO launches (job_id, key, command, size, started_at, ended_at)
 		VALUES ($1, 'earlier', './mesher', 3, now() - interval '2 minutes', now() - interval '1 minute')`, id)
 	tab.Go(page)
-	tab.Click("#heading a", "2 launches")
+	tab.Click("#heading summary", "Launch 1 of 2")
+	tab.Click("#heading a", "All 2 launches")
 	tab.Sees("#launches", "./simulated-solver", "./mesher")
 	tab.Click("#launches a", "./mesher")
 	tab.Sees("#heading", "3 ranks")
@@ -73,10 +68,28 @@ func pageThroughJobs(t *testing.T, tab *chromium.Tab, server *rig.Server) {
 	tab.Go(server.URL + "/?user=pager")
 	tab.Sees("#jobs", "sweep-120", "sweep-060")
 	tab.Click("#jobs a", "Next")
-	tab.Sees("#jobs", "Page 2", "sweep-061")
-	tab.Click("#jobs a", "Previous")
-	tab.Sees("#jobs", "Page 1")
+	tab.Sees("#jobs", "First", "sweep-061")
+	tab.Click("#jobs a", "First")
+	tab.Sees("#jobs", "sweep-120")
 	tab.Click("#jobs a", "Older")
 	tab.Sees("#jobs", "sweep-001", "Newest")
 	tab.Await(`new URLSearchParams(location.search).get("user") === "pager" && !jobs.innerText.includes("sweep-060")`)
+
+	// None of them is watched, so the tile neither counts nor opens them.
+	tab.Click("#counts a", "Unknown")
+	tab.Sees("#jobs", "No job matches")
+	tab.Sees("#counts .tone-unknown", "Unknown 0")
+
+	insert(t, server, `
+		INSERT INTO jobs (cluster, scheduler, scheduler_id, owner, name, nodes, state, started_at, ended_at)
+		VALUES ('annex', 'slurm', '10302', 'pager', 'Ärger', '{gpu7}', 'completed', now() - interval '2 hours', now() - interval '1 hour')`)
+	for _, query := range []string{"cluster=annex", "q=Slurm+10302", "q=gpu7.site.example", "q=%C3%A4rger"} {
+		tab.Go(server.URL + "/?" + query)
+		tab.Sees("#finished", "Ärger", "annex")
+		tab.Await(`!jobs.innerText.includes("sweep")`)
+	}
+	tab.Go(server.URL + "/?user=pager") // it was made last, and ended first
+	tab.Await(`finished.innerText.includes("sweep-060") && !finished.innerText.includes("Ärger")`)
+	tab.Go(server.URL + "/jobs/slurm:10302")
+	tab.Sees("h1", "Ärger")
 }

@@ -6,8 +6,10 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"testing"
 
+	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/rankwatch/rankwatch/e2e/browser/chromium"
@@ -33,6 +35,7 @@ func TestSiteBehindAProxy(t *testing.T) {
 	tab.Go(page)
 	tab.Keys("input[name=token]", "wrong"+kb.Enter)
 	tab.Sees("[role=alert]", "token")
+	tab.Audit("sign-in")
 	tab.Keys("input[name=token]", server.Token+kb.Enter)
 	tab.Sees("#verdict", "Hung", "Deadlock", "proved")
 	awaitCell(tab, 0, "s-waiting")
@@ -74,10 +77,18 @@ func surviveRestart(t *testing.T, tab *chromium.Tab, server *rig.Server) {
 func keepTokens(tab *chromium.Tab, site, othersJob string) {
 	tab.Click(".top nav a", "Tokens")
 	tab.Set("input[name=name]", "laptop")
+	tab.Set("select[name=days]", "7")
+	tab.Expect("status of 4")
+	tab.Click("#make-token", "") // for no user
+	tab.Sees("[role=alert]", "user")
+	tab.Await(`document.querySelector("select[name=days]").value === "7"`)
 	tab.Set("input[name=user]", "someone-else")
 	tab.Click("#make-token", "")
 	tab.Sees("#tokens", "laptop", "someone-else")
 	secret := tab.Text("#secret code")
+	chromium.Do(tab, chromedp.Reload())
+	tab.Sees("[role=alert]", "has been made already")
+	tab.Await(`document.querySelectorAll("#tokens tbody tr").length === 1`)
 
 	tab.Click(".top button", "Sign out")
 	tab.Keys("input[name=token]", secret+kb.Enter)
@@ -87,6 +98,9 @@ func keepTokens(tab *chromium.Tab, site, othersJob string) {
 		tab.Go(page)
 		tab.Sees("main", "Not Found")
 	}
+	tab.Go(site + "/nodes")
+	tab.Sees("main", "Forbidden", "The role user may not")
+	tab.Audit("forbidden")
 	tab.Go(site + "/incidents")
 	tab.Sees("#incidents", "No incidents")
 
@@ -95,4 +109,36 @@ func keepTokens(tab *chromium.Tab, site, othersJob string) {
 	tab.Await(`window.confirm = () => true`)
 	tab.Click("#tokens button", "Revoke")
 	tab.Sees("h1", "Sign in")
+}
+
+func TestPeopleGetPagesWhenTheyAreTurnedAway(t *testing.T) {
+	server := rig.Serve(t)
+	tab := signedIn(t, server)
+	tab.Expect("status of 401", "status of 503")
+	tab.Go(server.URL + "/tokens")
+	tab.Set("input[name=name]", "too late")
+	insert(t, server, `DELETE FROM sessions`)
+	tab.Click("#make-token", "")
+	tab.Keys("input[name=token]", server.Token+kb.Enter)
+	tab.Sees("#tokens", "No tokens have been made")
+
+	// This connection outlives the server's, to let it in again.
+	db, err := server.DB(t).Acquire(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Release()
+	exec := func(sql string) {
+		if _, err := db.Exec(t.Context(), sql); err != nil {
+			t.Fatal(err)
+		}
+	}
+	exec(`UPDATE pg_authid SET rolcanlogin = false WHERE rolname = current_user`)
+	defer exec(`UPDATE pg_authid SET rolcanlogin = true WHERE rolname = current_user`)
+	rig.Eventually(t, "a page that says that the server is in trouble", func() (bool, any) {
+		exec(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()`)
+		tab.Go(server.URL)
+		return strings.Contains(tab.Text("main"), "Service Unavailable"), tab.Text("body")
+	})
+	tab.Audit("no-database")
 }

@@ -42,6 +42,7 @@ func TestOneUser(t *testing.T) {
 		"slurm_suspended": func(t *testing.T) { s.suspension(t, testbed.Paths()[1], "scontrol suspend", "scontrol resume") },
 		"sge_suspended":   func(t *testing.T) { s.suspension(t, testbed.Paths()[4], "qmod -sj", "qmod -usj") },
 		"slurm_unwatched": func(t *testing.T) { s.unwatched(t, slurm.Name, "--time=10") },
+		"in_a_browser":    s.inABrowser,
 		"sge_in_error":    s.inError,
 		"sge_unwatched":   func(t *testing.T) { s.unwatched(t, sge.Name, "-l", "h_rt=0:10:0") },
 		"slurm_policy":    func(t *testing.T) { s.policyCancels(t, testbed.Paths()[1]) },

@@ -67,6 +67,7 @@ func (h *holdup) edges(links []link) []api.Edge {
 		byTarget[l.to] = append(byTarget[l.to], i)
 	}
 	var call string
+	inCycle := make([]rankset.Set, len(edges)) // those of each edge's From that are
 	var toTarget []int
 	for _, l := range h.links {
 		if !h.likeBefore(l.from) {
@@ -75,7 +76,9 @@ func (h *holdup) edges(links []link) []api.Edge {
 		for _, i := range toTarget {
 			if e := &edges[i]; e.Call == call {
 				e.From.Add(l.from)
-				e.InCycle = e.InCycle || h.cause == cycle && h.parts.of[l.from] == h.parts.of[l.to]
+				if h.cause == cycle && h.parts.of[l.from] == h.parts.of[l.to] {
+					inCycle[i].Add(l.from)
+				}
 			}
 		}
 	}
@@ -83,8 +86,14 @@ func (h *holdup) edges(links []link) []api.Edge {
 		if others := edges[i].To.Minus(edges[i].From); edges[i].AnyOf && !others.Empty() {
 			edges[i].To = others
 		}
+		// Ranks that only wait for a cycle get an edge of their own.
+		if behind := edges[i]; !inCycle[i].Empty() {
+			behind.From = behind.From.Minus(inCycle[i])
+			edges[i].From, edges[i].InCycle = inCycle[i], true
+			edges = append(edges, behind)
+		}
 	}
-	return slices.DeleteFunc(edges, func(e api.Edge) bool { return e.To.Empty() })
+	return slices.DeleteFunc(edges, func(e api.Edge) bool { return e.From.Empty() || e.To.Empty() })
 }
 
 // ranksBehind returns the held ranks that a vertex stands for.

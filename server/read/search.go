@@ -37,7 +37,7 @@ func searchArgs(search string) pgx.NamedArgs {
 	var capitals, small []rune
 	for _, letter := range sought {
 		for other := unicode.SimpleFold(letter); other != letter; other = unicode.SimpleFold(other) {
-			if unicode.ToLower(other) == letter {
+			if other > unicode.MaxASCII && unicode.ToLower(other) == letter {
 				capitals, small = append(capitals, other), append(small, letter)
 			}
 		}

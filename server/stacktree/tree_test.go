@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -168,5 +169,20 @@ func TestATreeStaysSmallWhenEveryRankIsElsewhere(t *testing.T) {
 	children := tree.Branches[0].Children
 	if last := children[len(children)-1]; tree.Ranks.Len() != 5000 || last.Function != elsewhere || last.Ranks.Len() != 5000-maxChildren {
 		t.Errorf("got\n%s", tree.Text(false))
+	}
+}
+
+func TestCulpritsComeFirstHoweverManyTheyAre(t *testing.T) {
+	var node Node
+	for rank, function := range []string{"few", "many", "many", "many"} {
+		frames := []wire.StackFrame{{Site: wire.Site{Function: function}}, {Site: wire.Site{Function: "main"}}}
+		node.Stacks = append(node.Stacks, wire.Stack{Rank: int32(rank), Threads: []wire.ThreadStack{{Frames: frames}}})
+	}
+	tree := Merge(4, []Node{node}, time.Time{})
+	if first := tree.Branches[0].Children[0].Function; first != "few" {
+		t.Errorf("with nobody to blame, %s is first", first)
+	}
+	if tree.Blame(rankset.Range(1, 3)); tree.Branches[0].Children[0].Function != "many" {
+		t.Errorf("the culprits are not first:\n%s", tree.Text(false))
 	}
 }

@@ -89,6 +89,16 @@ func TestNoiseFitsInAnUpdate(t *testing.T) {
 	}
 }
 
+func TestLagIsNotGuessedFromTheLastCollectiveOfSeveralCommunicators(t *testing.T) {
+	launch := launchOf(
+		wire.Rank{Rank: 0, Activity: wire.Activity{Comm: wire.World, Position: 20}},
+		wire.Rank{Rank: 1, Activity: wire.Activity{Comm: wire.World + 7, Position: 5}},
+	)
+	if legend := grid.Paint(launch, []api.RankState{api.Stuck, api.Stuck}, grid.ByLag).Legend; len(legend) != 1 || legend[0].Label != "no data" {
+		t.Errorf("the legend is %+v", legend)
+	}
+}
+
 func inflate(t *testing.T, packed []byte) []byte {
 	t.Helper()
 	data, err := io.ReadAll(flate.NewReader(bytes.NewReader(packed)))

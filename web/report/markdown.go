@@ -57,7 +57,7 @@ func (r Report) markdown(ctx context.Context) string {
 		d.postMortem(ctx, r.Verdict.Crash)
 	}
 	d.line("\n## Job\n")
-	for _, fact := range append([]Fact{{"As of", parts.Moment(ctx, r.At)}}, r.Facts...) {
+	for _, fact := range append([]Fact{{Label: "As of", Value: parts.Moment(ctx, r.At)}}, r.Facts...) {
 		if fact.Value != "" {
 			d.line("- %s: %s", fact.Label, fact.Value)
 		}

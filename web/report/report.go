@@ -42,7 +42,10 @@ type Report struct {
 }
 
 // Fact is a line of the report's heading.
-type Fact struct{ Label, Value string }
+type Fact struct {
+	Label, Value string
+	Code         bool // it is a command, which may be long
+}
 
 // Format is a kind of file.
 type Format string

@@ -48,7 +48,9 @@ on("click", "#views a:not([aria-current])", (link) => {
 
 // The charts' library is loaded only when there is one to draw.
 document.addEventListener("updated", async () => {
-  if (document.querySelector("figure[data-series]")) (await import("./charts.js")).drawCharts();
+  if (!document.querySelector("figure[data-series]")) return;
+  const charts = await import("./charts.js").catch(() => undefined); // the page is being left, or says that it is cut off
+  charts?.drawCharts();
 });
 
 // A moment belongs to one launch, which the address must then name. Afterwards the page follows the job again.
