@@ -11,7 +11,6 @@ CREATE INDEX jobs_by_end ON jobs (ended_at, id) WHERE ended_at IS NOT NULL;
 
 -- A mute is cleared when it has run out, which is when what it kept back is sent.
 CREATE INDEX incidents_muted ON incidents (muted_until) WHERE muted_until IS NOT NULL;
-UPDATE incidents SET muted_until = NULL WHERE muted_until <= now();
 
 -- It counts as sent until its job's mute is over.
 ALTER TABLE chat_outbox ADD COLUMN muted boolean NOT NULL DEFAULT false;

@@ -126,7 +126,7 @@ func around(ctx context.Context, out read.Output, address output.Place) (logView
 }
 
 func search(ctx context.Context, out read.Output, text string, after output.Place) (logView, error) {
-	found, err := out.Search(ctx, text, after, matchesShown)
+	found, err := out.Search(ctx, text, after, matchesShown, true)
 	log := logView{lines: found.Lines, later: found.Next, hits: true, note: parts.Count(found.Count, "matching line")}
 	if after != 0 {
 		log.note += " from here on"

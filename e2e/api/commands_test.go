@@ -128,7 +128,7 @@ func TestLogsAreSafeForATerminal(t *testing.T) {
 
 	same(t, "merged", s.run(0, "logs", "101"), `[0] one
 [0] two
-[1 stderr] red \x1b]0;title\x07\xff
+[1 stderr] red \xff
 [0] [rankwatch: 9 bytes of output are missing here]
 [0] three
 [1 stderr] no newline

@@ -104,3 +104,13 @@ func TestShownLinesStayText(t *testing.T) {
 		}
 	})
 }
+
+func TestErasuresPastAnyScreenAreIgnored(t *testing.T) {
+	wide := strings.Repeat("x", 2*widestScreen)
+	if got := Shown(wide + "\x1b[2K\x1b[9Cy"); got != wide+"y" {
+		t.Errorf("got %d characters", len(got))
+	}
+	if got := Shown(wide + "\r\x1b[2K\x1b[2Cy"); got != "  y" {
+		t.Errorf("back at its start, got %q", got)
+	}
+}

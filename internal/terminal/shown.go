@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 
 	emulator "github.com/buildkite/terminal-to-html/v3"
@@ -10,9 +11,9 @@ import (
 var (
 	// command matches what a terminal acts on and does not print.
 	command = regexp.MustCompile(`[\r\x08\x07]|\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-~]|[78=>])`)
-	// obeyed are the commands that colour a line or move within it. The emulator gets no
-	// others: it would make links and images of some, and a job's text must stay text.
-	obeyed = regexp.MustCompile(`^(?:[\r\x08]|\x1b\[(?:[0-9;]{0,40}m|[0-9]{0,3}[CDGK]))$`)
+	// Of those, the emulator gets only these. It would make links and images of others, and a job's text must stay text.
+	colours = regexp.MustCompile(`^\x1b\[[0-9;]{0,40}m$`)
+	moves   = regexp.MustCompile(`^\x1b\[([0-9]{0,3})([CDGK])$`)
 )
 
 // Shown is one line of a job's output as a terminal would leave it, less its colours: a progress
@@ -53,18 +54,33 @@ func ColourAfter(text string) string {
 	return strings.Join(codes[max(0, len(codes)-mostCodes):], "")
 }
 
+// widestScreen is the column past which moves and erasures are ignored: each costs as much as the line is long.
+const widestScreen = 1000
+
 func play(line string) *emulator.Screen {
 	var safe []byte
-	end := 0
+	end, column, widest := 0, 0, 0 // the cursor is no further right than column
 	for _, at := range command.FindAllStringIndex(line, -1) {
-		safe, end = append(safe, escape(line[end:at[0]], "\t")...), at[1]
-		if code := line[at[0]:at[1]]; obeyed.MatchString(code) {
-			safe = append(safe, code...)
+		text, code := escape(line[end:at[0]], "\t"), line[at[0]:at[1]]
+		safe, end, column = append(safe, text...), at[1], column+len(text)
+		widest = max(widest, column)
+		switch move := moves.FindStringSubmatch(code); {
+		case code == "\r":
+			column = 0
+		case code == "\b", colours.MatchString(code):
+		case move != nil && move[2] == "G":
+			column, _ = strconv.Atoi(move[1]) // or 0, for none
+		case move == nil || column > widestScreen && move[2] != "D":
+			continue
+		case move[2] == "C":
+			by, _ := strconv.Atoi(move[1]) // likewise
+			column += max(by, 1)
 		}
+		safe = append(safe, code...)
 	}
-	safe = append(safe, escape(line[end:], "\t")...)
-	const spareColumns = 200                                                      // for the cursor to move into; the line itself never wraps
-	screen, _ := emulator.NewScreen(emulator.WithSize(len(safe)+spareColumns, 1)) // fails only on a size below 1
-	_, _ = screen.Write(safe)                                                     // never fails
+	rest := escape(line[end:], "\t")
+	// It is wide enough for the line never to wrap.
+	screen, _ := emulator.NewScreen(emulator.WithSize(max(widest, column+len(rest))+1, 1)) // fails only on a size below 1
+	_, _ = screen.Write(append(safe, rest...))                                             // never fails
 	return screen
 }

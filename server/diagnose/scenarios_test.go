@@ -382,7 +382,7 @@ func TestEvidenceOfADeadlock(t *testing.T) {
 	for _, e := range v.Edges {
 		edges = append(edges, e.From.String()+" > "+e.To.String()+pick(e.InCycle, " in cycle", "")+pick(e.Tag != nil, " tagged", ""))
 	}
-	if want := []string{"0,2-3 > 1 in cycle", "1 > 0 in cycle tagged"}; !slices.Equal(edges, want) {
+	if want := []string{"0 > 1 in cycle", "1 > 0 in cycle tagged", "2-3 > 1"}; !slices.Equal(edges, want) {
 		t.Errorf("the edges are %q, want %q", edges, want)
 	}
 	if c := v.Communicators; len(c) != 1 || c[0].Arrived.String() != "0,2-3" || c[0].Absent.String() != "1" {

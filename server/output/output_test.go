@@ -181,7 +181,7 @@ func TestSearchFindsLinesThatSpanPiecesAndPages(t *testing.T) {
 	for _, limit := range []int{100, 1} {
 		var found []Line
 		for after := Place(0); ; {
-			matches, err := Select(l.db, l.id, nil, 0).Search(t.Context(), "NaN", after, limit)
+			matches, err := Select(l.db, l.id, nil, 0).Search(t.Context(), "NaN", after, limit, false)
 			l.check(err)
 			found = append(found, matches.Lines...)
 			if after = matches.Next; after == 0 {

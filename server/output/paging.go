@@ -136,7 +136,8 @@ type Matches struct {
 }
 
 // Search returns up to limit of the lines after a place that show a plain text, whatever its case.
-func (s Streams) Search(ctx context.Context, text string, after Place, limit int) (found Matches, err error) {
+// With count, it reads on past them to count the rest.
+func (s Streams) Search(ctx context.Context, text string, after Place, limit int, count bool) (found Matches, err error) {
 	needle := strings.ToLower(terminal.Shown(text))
 	w := walk{window: window{Streams: s, rows: 5000, bytes: 1 << 20}, at: after}
 	more, err := w.run(ctx, func(l Line) bool {
@@ -150,7 +151,7 @@ func (s Streams) Search(ctx context.Context, text string, after Place, limit int
 				found.Lines = append(found.Lines, l)
 			}
 		}
-		return true
+		return count || found.Count <= limit
 	})
 	if found.Whole = !more; found.Count > limit {
 		found.Next = found.Lines[limit-1].Place

@@ -146,15 +146,15 @@ func TestASearchCountsAllThatItReadAndSaysIfThatWasAPart(t *testing.T) {
 	l := newLaunch(t, pgtest.New(t))
 	l.print(0, strings.Repeat("Ärger\nfine\n", 50))
 	all := Select(l.db, l.id, nil, 0)
-	found, err := all.Search(t.Context(), "ärger", 0, 10)
+	found, err := all.Search(t.Context(), "ärger", 0, 10, true)
 	l.check(err)
 	l.want("shown, counted, whole", []any{len(found.Lines), found.Count, found.Whole}, []any{10, 50, true})
 
 	l.print(0, strings.Repeat(strings.Repeat("x", 999)+"\n", maxScanBytes/1000+3000)+"needle\n")
-	found, err = all.Search(t.Context(), "needle", 0, 10)
+	found, err = all.Search(t.Context(), "needle", 0, 10, true)
 	l.check(err)
 	l.want("at first", []any{found.Count, found.Whole, found.Next != 0}, []any{0, false, true})
-	found, err = all.Search(t.Context(), "needle", found.Next, 10)
+	found, err = all.Search(t.Context(), "needle", found.Next, 10, true)
 	l.check(err)
 	l.want("further on", []any{found.Count, found.Whole, found.Next}, []any{1, true, Place(0)})
 }

@@ -84,7 +84,7 @@ func searchOutput(ctx context.Context, sel *read.Selection, in searchOutputInput
 	if err != nil {
 		return api.MatchPage{}, err
 	}
-	found, err := out.Search(ctx, in.Text, output.Place(in.key), in.Limit)
+	found, err := out.Search(ctx, in.Text, output.Place(in.key), in.Limit, false)
 	page := api.MatchPage{Lines: make([]api.Line, len(found.Lines))}
 	for i, line := range found.Lines {
 		page.Lines[i] = api.Line{Rank: line.Rank, Stream: line.Stream.String(), At: line.At, Text: line.Text()}
