@@ -138,13 +138,9 @@ void notice_kill(const struct claim *claim, long target, int signal)
 enum { BRIEF_MS = 10000 };
 
 // Under PMIx, srun exits with MPI_Abort's code, although it has killed the step.
-static bool asks_for_pmix(char **env)
+// srun sets this variable in its own environment, from --mpi or the site's MpiDefault.
+static bool uses_pmix(char **env)
 {
-	char arguments[2048] = {0};
-	read_file("/proc/self/cmdline", arguments, sizeof arguments - 2);
-	FOR_EACH(argument, arguments)
-		if (has_any_prefix(argument, "--mpi=pmix\0pmix\0"))
-			return true;
 	return after_prefix(variable(env, "SLURM_MPI_TYPE"), "pmix");
 }
 
@@ -155,7 +151,7 @@ void collect_after_failure(const struct claim *claim, char **env, int status)
 	const struct launcher *self = &claim->launcher;
 	if (!status || !self->is_top || self->pid != sys(getpid) || !claim->lingers || !can_start_collector(claim))
 		return;
-	if (status == 128 + SIGINT || (!self->is_mpirun && status <= 128 && now_ms() < self->started + BRIEF_MS && !asks_for_pmix(env)))
+	if (status == 128 + SIGINT || (!self->is_mpirun && status <= 128 && now_ms() < self->started + BRIEF_MS && !uses_pmix(env)))
 		return;
 	run_helper((const char *[]){claim->binary.chars, "collect", "--after-failure", NULL}, env);
 }
