@@ -1,4 +1,5 @@
 """Trains a small model, and prints each loss exactly. usage: train.py ddp|fsdp"""
+import os
 import sys
 
 import torch
@@ -29,3 +30,6 @@ for step, (inputs, wanted) in enumerate(DataLoader(data, 8, sampler=DistributedS
         print(f"step {step} loss {total.item().hex()}")
 dist.barrier()
 dist.destroy_process_group()
+sys.stdout.flush()
+# A thread of Gloo's may still be letting go of a tensor, and aborts the process if Python is shutting down.
+os._exit(0)
