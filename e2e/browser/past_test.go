@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -44,13 +45,14 @@ func TestAJobThatRecoversAndHangsAgain(t *testing.T) {
 	tab.Click("#verdict summary", "Mute")
 	tab.Click("#verdict button", "For 1 hour")
 	tab.Sees("#verdict", "Unmute")
-	held := time.Now().Unix()
+	held := time.Now().Unix() + 1
 	rig.Eventually(t, "a later second", func() (bool, any) { return time.Now().Unix() > held, nil })
 
 	s.recover(t)
 	tab.Sees("#verdict", "Nothing is holding this job up", "alerts are muted", "Unmute")
 	tab.Audit("recovered")
-	const laterLine = "waiting for the lock on the mesh" // which was not flushed before
+	printed := regexp.MustCompile(`step \d+:`).FindAllString(s.Stdout(), -1)
+	laterLine := printed[len(printed)-1] // a recovery is believed only after seconds
 	t.Run("the present has none of the stall", func(t *testing.T) { showsTheRecovery(t, tab.For(t), s, laterLine) })
 	t.Run("its past has nothing later", func(t *testing.T) { showsTheStall(t, tab.For(t), s, held, laterLine) })
 
@@ -101,7 +103,7 @@ func showsTheStall(t *testing.T, tab *chromium.Tab, s *solver, held int64, later
 		tab.Sees("#legend", "stuck 3")
 		lacks(tab, "#rank-output", laterLine)
 		report := fetchLink(tab, `a[href*="format=markdown"]`)
-		if top, _, _ := strings.Cut(report, "**"); !strings.Contains(top, "This is the past") || strings.Contains(report, "[2] "+laterLine) {
+		if top, _, _ := strings.Cut(report, "**"); !strings.Contains(top, "This is the past") || strings.Contains(report, laterLine) {
 			t.Errorf("the report of %s is:\n%s", query, report)
 		}
 		tab.Click("main nav a", "Output")

@@ -138,6 +138,10 @@ func (tab *Tab) Screenshot() ([]byte, error) {
 // Go opens an address and waits for it to load.
 func (tab *Tab) Go(url string) {
 	tab.T.Helper()
+	// Firefox breaks off what the old page is reading, which is no fault of that page's.
+	if err := tab.Evaluate(`(onerror = () => true, onunhandledrejection = () => false, true)`, new(bool)); err != nil {
+		tab.T.Fatal(err)
+	}
 	tab.must("browsingContext.navigate", object{"context": tab.context, "url": url, "wait": "complete"}, nil)
 }
 
