@@ -106,6 +106,7 @@ func (s *jobPage) lookIfPast(ctx context.Context) error {
 }
 
 // pastNote says that what is shown is the past, and what has come of it. It is empty for the latest.
+// A report keeps it, so it has no "ago".
 func (s *jobPage) pastNote(ctx context.Context) string {
 	if s.At.IsZero() && s.Past == nil {
 		return ""
@@ -113,14 +114,14 @@ func (s *jobPage) pastNote(ctx context.Context) string {
 	note := "This is the past, as it stood at " + parts.Moment(ctx, cmp.Or(s.At, s.view.At)) + "."
 	switch {
 	case s.hold != nil && s.hold.Resolution == "recovered":
-		note += " The job recovered from this " + ago(*s.hold.ResolvedAt) + "."
+		note += " The job recovered from this at " + parts.Moment(ctx, *s.hold.ResolvedAt) + "."
 	case s.hold != nil && s.hold.Resolution == "ended":
-		note += " This launch ended " + ago(*s.hold.ResolvedAt) + ", while it was held up. " +
+		note += " This launch ended at " + parts.Moment(ctx, *s.hold.ResolvedAt) + ", while it was held up. " +
 			parts.Capital(s.Job.LaunchOutcome(s.Launch.EndedAt, s.hold.Verdict)) + "."
 	case s.hold != nil:
 		note += " The job has not recovered."
 	case !s.Running():
-		note += " This launch ended " + ago(s.End()) + "."
+		note += " This launch ended at " + parts.Moment(ctx, s.End()) + "."
 	}
 	return note
 }

@@ -41,6 +41,17 @@ func pageThroughOutput(t *testing.T, tab *chromium.Tab, server *rig.Server) {
 	tab.Sees("#log", "line 0000")
 	tab.Click("#log-note a", "Back to the latest")
 	tab.Sees("#log", "line 0799")
+
+	// Rank 1 has written more than one search reads.
+	insert(t, server, `
+		INSERT INTO output (job_id, launch_id, start, at, rank, stream, last, data)
+		SELECT job_id, id, 32000 * n, now(), 1, 1, false, convert_to(CASE n WHEN 1700 THEN e'needle\n' ELSE repeat(repeat('x', 999) || e'\n', 32) END, 'UTF8')
+		FROM launches, generate_series(0, 1700) n WHERE job_id = $1 ORDER BY n`, id)
+	tab.Go(page + "/output?q=needle")
+	tab.Sees("main", "No match so far", "there is more to search")
+	lacks(tab, "main", "No line matches")
+	tab.Click("#log a", "Search further")
+	tab.Sees("#log mark", "needle")
 }
 
 func chooseLaunch(t *testing.T, tab *chromium.Tab, server *rig.Server) {
@@ -67,8 +78,10 @@ func pageThroughJobs(t *testing.T, tab *chromium.Tab, server *rig.Server) {
 		FROM generate_series(1, 120) n ORDER BY n`)
 	tab.Go(server.URL + "/?user=pager")
 	tab.Sees("#jobs", "sweep-120", "sweep-060")
-	tab.Click("#jobs a", "Next")
-	tab.Sees("#jobs", "First", "sweep-061")
+	next := chromium.Value[string](tab, `document.querySelector("#jobs nav a").href`)
+	insert(t, server, `DELETE FROM jobs WHERE name = 'sweep-100'`) // which moves none to the page before
+	tab.Go(next)
+	tab.Sees("#jobs", "First", "sweep-070", "sweep-061")
 	tab.Click("#jobs a", "First")
 	tab.Sees("#jobs", "sweep-120")
 	tab.Click("#jobs a", "Older")

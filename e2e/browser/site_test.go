@@ -40,6 +40,7 @@ func TestSiteBehindAProxy(t *testing.T) {
 	tab.Sees("#verdict", "Hung", "Deadlock", "proved")
 	awaitCell(tab, 0, "s-waiting")
 	tab.Await(`document.querySelectorAll("#waits .arrow.cycle").length === 2`)
+	lacks(tab, "#waits", "any of") // each is in a plain MPI_Send
 	clickCell(t, tab, 1)
 	tab.Await(`document.querySelector("#panel .uplot")`)
 
