@@ -16,7 +16,12 @@ import torch.multiprocessing as mp
 
 def warm_up():
     for _ in range(3):
-        dist.all_reduce(torch.ones(4))
+        tensor = torch.ones(4)
+        holders = sys.getrefcount(tensor)
+        dist.all_reduce(tensor)
+        # A thread of Gloo's that lets go of it while Python shuts down aborts the process.
+        while tensor._use_count() > 1 or sys.getrefcount(tensor) > holders:
+            time.sleep(0.001)
 
 
 def lone_barrier(rank):
