@@ -123,11 +123,14 @@ static void write_copy(int fd, const struct page *page)
 	sys(pwrite64, fd, &header, sizeof header, 0);
 }
 
-// Nothing would fetch the copy of a rank that is ended with its job.
+// Nothing would fetch the copy of a rank that is ended with its job. Slurm kills a step's
+// processes oldest first, and with no warning on a batch script's node: the launcher, the rank, and then this one.
 static bool died_by_itself(const struct page *page)
 {
 	uint32_t end = LOAD(page->header.exit);
-	if (page->fate.doomed_at || (page->fate.signalled_at && end == (EXIT_SIGNAL | SIGKILL)))
+	bool maybe_killed = end == (EXIT_SIGNAL | SIGKILL) || end == EXIT_UNKNOWN;
+	bool with_launcher = page->fate.launcher.pid && !page->fate.outlived && page->fate.cause == CAUSE_DEATH;
+	if (page->fate.doomed_at || (maybe_killed && with_launcher) || (page->fate.signalled_at && end == (EXIT_SIGNAL | SIGKILL)))
 		return false;
 	if (end == EXIT_UNKNOWN)
 		return is_in_mpi(page);
