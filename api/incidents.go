@@ -13,6 +13,7 @@ type Incident struct {
 	LaunchID       int64         `json:"launch_id"`
 	JobName        string        `json:"job_name"`
 	User           string        `json:"user"`
+	Account        string        `json:"account,omitempty"`
 	Cluster        string        `json:"cluster"`
 	SchedulerID    string        `json:"scheduler_id"`
 	Health         Health        `json:"health"`
@@ -57,6 +58,7 @@ type PolicyAction struct {
 	SchedulerID string           `json:"scheduler_id"`
 	Attempt     int              `json:"attempt"`
 	User        string           `json:"user"`
+	Account     string           `json:"account,omitempty" doc:"Absent once retention has dropped the job."`
 	Action      wire.Action      `json:"action" enum:"cancel,requeue"`
 	DryRun      bool             `json:"dry_run"`
 	State       wire.ActionState `json:"state" enum:"warned,withdrawn,dry_run,ordered,done,refused,failed"`

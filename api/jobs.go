@@ -60,7 +60,7 @@ type Job struct {
 	HeldSince    *time.Time `json:"held_since,omitempty"`
 	Acknowledged bool       `json:"acknowledged,omitempty"`
 	Muted        bool       `json:"muted,omitempty"`
-	// WastedCoreHours adds up the time for which the job has been held up.
+	// WastedCoreHours is the part of its allocation that launches held while they were held up.
 	WastedCoreHours float64 `json:"wasted_core_hours"`
 }
 
@@ -112,24 +112,4 @@ type JobCount struct {
 // JobCounts are all the counts that are not zero.
 type JobCounts struct {
 	Counts []JobCount `json:"counts"`
-}
-
-// SuspectNode is a host that has stood out in jobs. The counts are of jobs.
-type SuspectNode struct {
-	Cluster   string `json:"cluster"`
-	Name      string `json:"name"`
-	Jobs      int    `json:"jobs"`
-	Culprit   int    `json:"culprit"`
-	Straggler int    `json:"straggler"`
-	Lost      int    `json:"lost"`
-	// Users tells a bad node, which hits many, from one person's bug.
-	Users     int       `json:"users"`
-	LastAt    time.Time `json:"last_at"`
-	LastJobID int64     `json:"last_job_id"`
-}
-
-// SuspectPage is a page of suspect nodes.
-type SuspectPage struct {
-	Nodes []SuspectNode `json:"nodes"`
-	More
 }

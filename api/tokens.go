@@ -20,9 +20,10 @@ type Token struct {
 
 // Caller is who the server takes a request to be from.
 type Caller struct {
-	Role  AccessRole `json:"role" enum:"admin,viewer,scheduler,user,job"`
-	User  string     `json:"user"`
-	JobID int64      `json:"job_id,omitempty" doc:"The one job that a job's token is good for."`
+	Role     AccessRole `json:"role" enum:"admin,viewer,scheduler,user,job"`
+	User     string     `json:"user"`
+	JobID    int64      `json:"job_id,omitempty" doc:"The one job that a job's token is good for."`
+	Accounts []string   `json:"accounts,omitempty" doc:"Those whose jobs a user sees as their lead."`
 }
 
 // TokenPage is a page of tokens.

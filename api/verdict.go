@@ -63,6 +63,7 @@ type Verdict struct {
 	Busy        bool        `json:"busy,omitempty" doc:"The ranks that it waits for may be at work, so no length of time makes it hung."`
 	Idle        bool        `json:"idle,omitempty" doc:"It is ok, and none of its ranks does anything."`
 	Progress    *Progress   `json:"progress,omitempty"`
+	Efficiency  *Efficiency `json:"efficiency,omitempty" doc:"Absent in a launch's first seconds, and in a replay."`
 
 	Crash     *PostMortem `json:"crash,omitempty"`
 	Ending    Ending      `json:"ending,omitempty" enum:"finished,failed,cut_short" doc:"Of a launch that is over, and neither crashed nor held up."`
@@ -141,9 +142,8 @@ type Edge struct {
 // FindingKind sorts findings.
 type FindingKind string
 
-// The kinds of finding.
+// The kinds of finding, beside those in efficiency.go.
 const (
-	Straggler   FindingKind = "straggler"
 	LostNode    FindingKind = "lost_node"
 	NoCollector FindingKind = "dead_collector"
 	NoMPIDetail FindingKind = "no_mpi_detail"
@@ -159,7 +159,8 @@ type Finding struct {
 	Kind    FindingKind `json:"kind"`
 	Ranks   rankset.Set `json:"ranks"`
 	Nodes   []string    `json:"nodes,omitempty"`
-	Share   float64     `json:"share,omitempty"`   // of the job's time lost to a straggler
+	Share   float64     `json:"share,omitempty" doc:"Of the time that it costs, from 0 to 1."`
 	Seconds float64     `json:"seconds,omitempty"` // for which ranks have been idle
 	Text    string      `json:"text"`
+	Advice  string      `json:"advice,omitempty" doc:"What to change."`
 }

@@ -52,7 +52,7 @@ func newRoot() *cobra.Command {
 	}
 	root.AddCommand(
 		runCommand(), execCommand(), attachCommand(), inspectCommand(),
-		statusCommand(), whyCommand(), logsCommand(), deleteOutputCommand(), stacksCommand(), reportCommand(), checkCommand(), alertsCommand(),
+		statusCommand(), whyCommand(), compareCommand(), logsCommand(), deleteOutputCommand(), stacksCommand(), reportCommand(), checkCommand(), alertsCommand(),
 		serveCommand(), signInCommand(), tokenCommand(), hookCommand(), pollCommand(), doctorCommand(),
 		collectCommand(), attachAgentCommand(),
 	)

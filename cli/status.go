@@ -24,10 +24,11 @@ type statusView struct {
 	client *client.Client
 	jobID  int64 // 0 for the list
 
-	asJSON, watch bool
-	launch        int64
-	user, health  string
-	limit         int
+	asJSON, watch         bool
+	launch                int64
+	user, health          string
+	account, since, until string
+	limit                 int
 }
 
 func statusCommand() *cobra.Command {
@@ -54,6 +55,9 @@ slurm:1234 or sge:1234 to say which.`,
 	flags.BoolVarP(&view.watch, "watch", "w", false, "draw it again each second, until the job ends or Ctrl-C")
 	flags.Int64Var(&view.launch, "launch", 0, "show the launch with this `id`, not the least healthy")
 	flags.StringVarP(&view.user, "user", "u", "", "list only this `user`'s jobs")
+	flags.StringVar(&view.account, "account", "", "list only this `account`'s jobs")
+	flags.StringVar(&view.since, "since", "", "list only jobs that ran from this `time` on, such as 2030-01-31 or 7d")
+	flags.StringVar(&view.until, "until", "", "list only jobs that ran before this `time`")
 	flags.StringVar(&view.health, "health", "", "list only jobs of this `health`: ok, stalled, hung, crashed or unknown")
 	flags.IntVar(&view.limit, "limit", 30, "list at most this `many` jobs")
 	return cmd
@@ -126,6 +130,9 @@ func (v *statusView) listJobs(ctx context.Context) (jobs []api.Job, more bool, e
 	for _, query := range []url.Values{{"order": {"attention"}}, {"ended": {"true"}}} {
 		query.Set("health", v.health)
 		query.Set("user", v.user)
+		query.Set("account", v.account)
+		query.Set("since", v.since)
+		query.Set("until", v.until)
 		query.Set("cluster", v.client.Endpoint.Cluster)
 		query.Set("limit", strconv.Itoa(v.limit))
 		page, err := v.client.Jobs(ctx, query)

@@ -23,17 +23,13 @@ func whyCommand() *cobra.Command {
 	var launchID int64
 	cmd := &cobra.Command{
 		Use:   "why [JOB]",
-		Short: "Say why a job hangs or has died, on one screen",
+		Short: "Say why a job hangs, is slow or has died, on one screen",
 		Long: `Say what holds a job up, or how it ended: which rank, why, at which line, and what to do.
+Also say where its time goes, and what slows it down.
 JOB is rankwatch's id or the scheduler's. Without it, it is your latest job that has started.`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: connected(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
-			var id int64
-			if len(args) == 1 {
-				id, err = findJob(cmd.Context(), c, args[0])
-			} else {
-				id, err = latestJob(cmd.Context(), c)
-			}
+		RunE: connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			id, err := namedOrLatestJob(cmd.Context(), c, args)
 			if err != nil {
 				return err
 			}
@@ -53,6 +49,13 @@ func printWhy(ctx context.Context, c *client.Client, out io.Writer, id, launchID
 	}
 	_, err := io.WriteString(out, status.Why(terminal.Measure(out), job, diagnosis, launches, time.Now()))
 	return err
+}
+
+func namedOrLatestJob(ctx context.Context, c *client.Client, args []string) (int64, error) {
+	if len(args) > 0 {
+		return findJob(ctx, c, args[0])
+	}
+	return latestJob(ctx, c)
 }
 
 // latestJob is the caller's. A token that is not a user's stands for whoever runs the command.

@@ -454,7 +454,7 @@ func incidentActions(incident api.Incident) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if open && may(ctx, auth.Act) {
+		} else if open && mayChange(ctx, auth.Act, incident.User) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 33, "<button name=\"acknowledge\" value=\"yes\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -492,12 +492,12 @@ func incidentActions(incident api.Incident) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		if may(ctx, auth.Act) && incident.MutedUntil != nil {
+		if mayChange(ctx, auth.Act, incident.User) && incident.MutedUntil != nil {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 38, "<button name=\"mute\" value=\"0s\">Unmute</button>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if open && may(ctx, auth.Act) {
+		} else if open && mayChange(ctx, auth.Act, incident.User) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 39, "<details class=\"menu\"><summary class=\"button\" title=\"Keep this job out of chat for a while\">Mute</summary><div><button name=\"mute\" value=\"1h\">For 1 hour</button> <button name=\"mute\" value=\"8h\">For 8 hours</button> <button name=\"mute\" value=\"168h\">For a week</button></div></details>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -20,11 +20,17 @@ type jobTab struct {
 func jobTabs() []jobTab {
 	return []jobTab{
 		{"Ranks", "", []string{"mode", "group", "pick", "zoom"}},
+		{"Summary", "/summary", []string{"with"}},
 		{"Output", "/output", []string{"view", "stream", "q"}},
 		{"Stacks", "/stacks", nil},
 		{"Time spent", "/time", []string{"last"}},
 		{"Details", "/details", nil},
 	}
+}
+
+// tabs are those that the reader may open.
+func (s *jobPage) tabs() []jobTab {
+	return slices.DeleteFunc(jobTabs(), func(t jobTab) bool { return !s.SeesOutput() && (t.path == "/output" || t.path == "/stacks") })
 }
 
 // choicesBeside names the values in the address that belong to the job's pages other than one.

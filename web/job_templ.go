@@ -109,7 +109,7 @@ func jobNav(s *jobPage, page string) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, t := range jobTabs() {
+		for _, t := range s.tabs() {
 			if t.path == page {
 				templ_7745c5c3_Err = tab(t.label, s.link(ctx, page, carried(ctx, choicesBeside(page)...)...), true).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {

@@ -58,7 +58,9 @@ func (p *Pages) overview(ctx context.Context) (templ.Component, error) {
 }
 
 // sharedFilters are those that the lists of jobs and of incidents both have.
-func sharedFilters() []string { return []string{"q", "user", "cluster", "partition", "node"} }
+func sharedFilters() []string {
+	return []string{"q", "user", "account", "cluster", "partition", "node", "program", "since", "until"}
+}
 
 // listLink leads to one of those lists, and from the other keeps its filters.
 func listLink(ctx context.Context, path, other string) string {
@@ -88,12 +90,14 @@ func words[Word ~string](all []Word) (texts []string) {
 
 func jobFilter(ctx context.Context) (read.JobFilter, error) {
 	value := func(name string) string { return strings.TrimSpace(param(ctx, name)) }
+	period, err := read.ParsePeriod(value("since"), value("until"))
 	filter := read.JobFilter{
+		Account: value("account"), Program: value("program"), Period: period,
 		Search: value("q"), User: value("user"), Cluster: value("cluster"), Partition: value("partition"), Node: value("node"),
 		State: wire.JobState(value("state")), Health: api.Health(value("health")),
 		Watched: value("health") != "", // the others are shown with no health, and no tile counts them
 	}
-	return filter, cmp.Or(oneOf("state", value("state"), words(wire.JobStates())...), oneOf("health", value("health"), healths()...))
+	return filter, cmp.Or(err, oneOf("state", value("state"), words(wire.JobStates())...), oneOf("health", value("health"), healths()...))
 }
 
 // oneOf refuses a value that is neither empty nor allowed.

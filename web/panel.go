@@ -85,6 +85,10 @@ func readPanel(ctx context.Context, s *jobPage, text string) (*panel, error) {
 	if v.history, err = s.Heartbeats(ctx, rank, from, s.view.At, step); err != nil {
 		return nil, err
 	}
+	if !s.SeesOutput() {
+		v.messages = messagesOf(rank, pendingMessages(s, nil, v.sample))
+		return v, nil
+	}
 	out, err := s.Output(ctx, &rank, "")
 	if err == nil {
 		v.log, err = backward(ctx, out, 0, panelLines)

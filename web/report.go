@@ -45,6 +45,9 @@ func readReport(ctx context.Context, s *jobPage) (content report.Report, err err
 	if content.Past == "" {
 		content.Outcome = s.Outcome(s.view.Verdict)
 	}
+	if content.Nodes, err = s.Nodes(ctx); err != nil || !s.SeesOutput() {
+		return content, err
+	}
 	out, err := s.Output(ctx, nil, "")
 	if err != nil {
 		return content, err
@@ -54,10 +57,10 @@ func readReport(ctx context.Context, s *jobPage) (content report.Report, err err
 		log.note = "No output is stored."
 	}
 	content.Output, content.OutputNote = log.folded, strings.TrimSpace(cmp.Or(out.Removed, log.note)+" "+out.Uncaptured)
-	var err2, err3 error
-	content.Stacks, err2 = s.stacks(ctx)
-	content.Nodes, err3 = s.Nodes(ctx)
-	return content, cmp.Or(err, err2, err3)
+	if err == nil {
+		content.Stacks, err = s.stacks(ctx)
+	}
+	return content, err
 }
 
 // jobFacts describes a job for its report and its page of details.

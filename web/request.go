@@ -98,6 +98,11 @@ func param(ctx context.Context, name string) string { return visitOf(ctx).query.
 // may reports whether the visitor passes a rule, so that pages offer only what will work.
 func may(ctx context.Context, rule auth.Rule) bool { return rule.Allows(auth.From(ctx).Role) }
 
+// mayChange is may for a rule by which something of a job's is changed.
+func mayChange(ctx context.Context, rule auth.Rule, owner string) bool {
+	return may(ctx, rule) && auth.From(ctx).MayChange(owner)
+}
+
 // whole reads a number that is not negative. Empty text is zero.
 func whole(name, text string) (int64, error) {
 	if text == "" {

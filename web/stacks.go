@@ -8,6 +8,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/wire"
+	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
@@ -39,7 +40,7 @@ func (s *jobPage) lastRecovery() *api.Incident {
 }
 
 func (p *Pages) takeStacks(w http.ResponseWriter, r *http.Request, s *jobPage) error {
-	if _, err := p.act.TakeStacks(r.Context(), s.Selection); err != nil {
+	if _, err := p.act.TakeStacks(r.Context(), auth.From(r.Context()), s.Selection); err != nil {
 		return err
 	}
 	http.Redirect(w, r, link(r.Context(), p.auth.CameFrom(r, jobPath(s.Job.ID)+"/stacks")), http.StatusSeeOther)

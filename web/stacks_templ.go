@@ -195,7 +195,7 @@ func takeStacks(s *jobPage, label string) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if s.Running() && s.At.IsZero() && may(ctx, auth.OwnJob) {
+		if s.Running() && s.At.IsZero() && mayChange(ctx, auth.OwnJob, s.Job.User) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 12, "<form method=\"post\" action=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

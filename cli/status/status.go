@@ -92,7 +92,7 @@ func account(s terminal.Screen, job api.Job, d api.Diagnosis, now time.Time) []s
 	for _, notice := range job.Notices() {
 		parts = append(parts, s.Paragraph("Note: "+notice))
 	}
-	return parts
+	return append(parts, efficiency(s, d.Verdict)...)
 }
 
 // Outcome is a sentence to follow the summary, where that does not say how the launch ended.
@@ -156,7 +156,7 @@ func headline(s terminal.Screen, d api.Diagnosis) string {
 	if v.NextStep != "" {
 		text += s.Paragraph("Next: " + v.NextStep)
 	}
-	for _, finding := range v.Findings {
+	for _, finding := range v.Notes() {
 		if !strings.Contains(v.Summary, finding.Text) {
 			text += s.Paragraph("Note: " + finding.Text)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/spool"
 	"github.com/rankwatch/rankwatch/collectors/stacks"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
+	"github.com/rankwatch/rankwatch/collectors/vitals"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
@@ -74,6 +75,7 @@ func (a Agent) watch(ctx context.Context, found []candidate, say func(message) e
 	}
 	table := &symbols.Table{}
 	sampler, roster := stacks.NewSampler(table), partOf(found).Roster
+	roster.Machine = vitals.MachineOf(found[0].pid, found[0].env)
 	ranks, start := make([]*rank, len(found)), spool.Now()
 	for i, c := range found {
 		ranks[i] = follow(c, start)
@@ -106,13 +108,14 @@ func (a Agent) watch(ctx context.Context, found []candidate, say func(message) e
 
 func sampleRanks(ctx context.Context, sampler *stacks.Sampler, ranks []*rank) (wire.Frame, []wire.Stack) {
 	frame := wire.Frame{At: spool.Now(), Interval: Interval, Final: true}
-	pids := make([]int, len(ranks))
+	pids, trackers := make([]int, len(ranks)), make([]*vitals.Tracker, len(ranks))
 	for i, r := range ranks {
-		frame.Ranks = append(frame.Ranks, r.signsOfLife(frame.At))
+		frame.Ranks, trackers[i] = append(frame.Ranks, r.signsOfLife(frame.At)), r.vitals
 		if !frame.Ranks[i].State.Gone() {
 			pids[i], frame.Final = r.vitals.PID(), false
 		}
 	}
+	vitals.CountCosts(trackers, frame.At)
 	taken := make([]wire.Stack, len(ranks))
 	for i, sample := range sampler.SampleAll(ctx, pids) {
 		taken[i] = ranks[i].addStacks(&frame.Ranks[i], sample, frame.At)

@@ -49,7 +49,7 @@ func follow(c candidate, now time.Duration) *rank {
 // signsOfLife reads /proc, before stopping the rank for its stack disturbs that.
 func (r *rank) signsOfLife(now time.Duration) wire.Rank {
 	inMessages := r.activity.Call != "" && !calls.Named(r.activity.Call).OnFiles
-	beat := r.vitals.Sample(now, vitals.Hints{OutsideMPI: !inMessages})
+	beat := r.vitals.Sample(now, vitals.Hints{OutsideMPI: !inMessages, InCall: inMessages})
 	beat.Rank = r.number
 	if !beat.State.Gone() {
 		r.main.Describe(&r.thread, r.vitals.PID(), now)

@@ -87,7 +87,7 @@ func (c *callClocks) observe(snapshot probe.Snapshot, now time.Duration) vitals.
 		inside = inside || t.waiting(seen, now) && !seen.OnFiles
 	}
 	moved := changes != c.changes
-	hints := vitals.Hints{Advancing: moved, OutsideMPI: !moved && !inside && !c.inside}
+	hints := vitals.Hints{Advancing: moved, InCall: inside, OutsideMPI: !moved && !inside && !c.inside}
 	if moved {
 		c.movedAt = now
 	}

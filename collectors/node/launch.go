@@ -13,6 +13,7 @@ import (
 	"github.com/rankwatch/rankwatch/collectors/spool"
 	"github.com/rankwatch/rankwatch/collectors/steps"
 	"github.com/rankwatch/rankwatch/collectors/symbols"
+	"github.com/rankwatch/rankwatch/collectors/vitals"
 	"github.com/rankwatch/rankwatch/internal/calls"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
@@ -36,7 +37,8 @@ type launch struct {
 	settings  map[string]string
 	settled   bool // they are those with which a rank started MPI
 	progress  *regexp.Regexp
-	program   string
+	program   program
+	machine   wire.Machine
 	launchers launchers
 	noticed   bool // the server's notice has been dealt with
 	spawns    bool // it was spawned, or has spawned another
@@ -113,6 +115,7 @@ func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 		r.askPeek(c.symbols)
 		l.learnFrom(r)
 	}
+	c.countCosts(now)
 	l.ranks = slices.DeleteFunc(l.ranks, func(r *rank) bool {
 		if r.disowned {
 			c.scan.withdrawn = c.scan.withdrawn || r.info.Withdrawn
@@ -157,8 +160,18 @@ func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 	}
 }
 
+func (c *Collector) countCosts(now time.Duration) {
+	var trackers []*vitals.Tracker
+	for _, l := range c.launches {
+		for _, r := range l.ranks {
+			trackers = append(trackers, r.vitals)
+		}
+	}
+	vitals.CountCosts(trackers, now)
+}
+
 func (l *launch) learnFrom(r *rank) {
-	if l.program == "" && r.beat.Phase == wire.Active && !r.beat.State.Gone() {
+	if l.program.digest == "" && r.beat.Phase == wire.Active && !r.beat.State.Gone() {
 		l.program = programOf(r.vitals.PID())
 	}
 	if d := r.beat.Detail; d != nil && !l.spawns {
@@ -178,7 +191,7 @@ func (l *launch) learnSettings(now time.Duration) {
 		return
 	}
 	if env := EnvOf(r.vitals.PID()); len(env) > 0 {
-		l.settings = env.Settings()
+		l.settings, l.machine = env.Settings(), vitals.MachineOf(r.vitals.PID(), env)
 	}
 	l.settled = started
 }
@@ -227,7 +240,10 @@ func (l *launch) releaseEarlyRanks() {
 }
 
 func (l *launch) makeRoster() wire.Roster {
-	roster := wire.Roster{Launch: l.key, Size: l.size, Program: l.program, Settings: l.settings, Source: wire.FromProcess, OutputNote: l.outputNote()}
+	roster := wire.Roster{
+		Launch: l.key, Size: l.size, Program: l.program.digest, ProgramName: l.program.name, Machine: l.machine,
+		Settings: l.settings, Source: wire.FromProcess, OutputNote: l.outputNote(),
+	}
 	for _, r := range l.ranks {
 		roster.Members = append(roster.Members, wire.Member{Rank: r.number, PID: int32(r.vitals.PID())})
 		roster.AddCommand(r.command)
@@ -250,7 +266,7 @@ func (l *launch) makeRoster() wire.Roster {
 
 func sameRoster(a, b wire.Roster) bool {
 	return a.Size == b.Size && a.Source == b.Source && a.Note == b.Note && a.OutputNote == b.OutputNote && a.Library == b.Library &&
-		a.Program == b.Program && a.Command == b.Command && slices.Equal(a.OtherCommands, b.OtherCommands) &&
+		a.Program == b.Program && a.Machine == b.Machine && a.Command == b.Command && slices.Equal(a.OtherCommands, b.OtherCommands) &&
 		maps.Equal(a.Settings, b.Settings) && slices.Equal(a.Members, b.Members)
 }
 

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/probe"
@@ -136,9 +137,20 @@ func (r *rank) sample(now, at time.Duration, size int, with readers) {
 	if beat.Counter = r.counter(now); beat.Detail != nil {
 		beat.Detail.Loop = r.describeLoop(sites)
 	}
+	beat.BetweenPolls = beat.Polling && beat.State == wire.ProcRunning && r.worksBetweenPolls(snapshot)
 	r.describeDeath(&beat, snapshot.Threads, at)
 	r.beat = beat
 	r.saveWait(now)
+}
+
+// worksBetweenPolls looks again at a rank that polls. One that only waits has polled
+// many times since the sample began.
+func (r *rank) worksBetweenPolls(before probe.Snapshot) bool {
+	if r.page == nil || slices.ContainsFunc(before.Threads, func(t probe.Thread) bool { return t.Inside }) {
+		return false
+	}
+	after, err := r.page.Snapshot(false)
+	return err == nil && slices.EqualFunc(before.Threads, after.Threads, func(a, b probe.Thread) bool { return a.Polls == b.Polls && !b.Inside })
 }
 
 // snapshot reads the page. It reports false, with an empty snapshot, if the

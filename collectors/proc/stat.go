@@ -34,6 +34,7 @@ type Stat struct {
 	UserCPU     time.Duration // the part of CPU that was spent outside the kernel
 	ChildrenCPU time.Duration // of those that it has waited for
 	RSS         uint64        // bytes
+	MajorFaults uint64
 	Started     time.Duration // after boot; with the pid, it names one process for good
 }
 
@@ -80,6 +81,7 @@ func parseStat(text []byte) (Stat, error) {
 		CPU:         time.Duration(field[14]+field[15]) * Tick,
 		UserCPU:     time.Duration(field[14]) * Tick,
 		ChildrenCPU: time.Duration(field[16]+field[17]) * Tick,
+		MajorFaults: field[12],
 		Threads:     int(field[20]),
 		Started:     time.Duration(field[22]) * Tick,
 		RSS:         field[24] * uint64(os.Getpagesize()),

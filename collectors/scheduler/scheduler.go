@@ -23,6 +23,8 @@ type Scheduler interface {
 	// Granted is whose job it is, and its cores on all nodes. Those are 0 in a task
 	// that is told only of its own node.
 	Granted(identity.Env) (user string, cores int)
+	// GrantedMemory is how many bytes the job of a process has been given on this node, or 0.
+	GrantedMemory(env identity.Env, pid int) uint64
 	// Identify asks which job it is, if those cannot tell. It returns the
 	// variables that carry the answer to Job, or none.
 	Identify(context.Context, identity.Env) identity.Env
@@ -65,7 +67,9 @@ type Info struct {
 	Tools []string
 	// NodeVariable, if any, tells a task the scheduler's name for its node.
 	NodeVariable string
-	Hook         Hook
+	// Drain is the command that keeps new jobs off the node %s.
+	Drain string
+	Hook  Hook
 }
 
 // Hook is the script with which a site has every job watched.

@@ -1,6 +1,6 @@
 // Package vitals turns samples of a process into the signs of life in a
 // heartbeat: its state, its rates, and how long ago it last used the CPU,
-// printed, or read or wrote a file.
+// printed, or read or wrote a file. It also adds up what its time goes on (costs.go).
 package vitals
 
 import (
@@ -33,6 +33,8 @@ type Hints struct {
 	// Advancing says that the rank made progress in MPI, so that other signs of
 	// life are not worth a costly look.
 	Advancing bool
+	// InCall says that it is in a call to MPI now.
+	InCall bool
 }
 
 // Tracker follows one process. Times are on any clock of the caller's.
@@ -44,11 +46,13 @@ type Tracker struct {
 	stateAt time.Duration
 
 	last     proc.Sample
+	firstAt  time.Duration
 	lastAt   time.Duration
 	sampled  bool
 	helpers  helpers
 	searchAt time.Duration
 	traffic  traffic
+	costs    costs
 	cpuAt    time.Duration
 	outputAt time.Duration
 	fileAt   time.Duration
@@ -57,7 +61,7 @@ type Tracker struct {
 // Track begins to follow a process, which may have gone already. If started is
 // not zero, a process that started at another time is not the one meant.
 func Track(pid int, started, now time.Duration) *Tracker {
-	t := &Tracker{pid: pid, state: wire.ProcVanished, cpuAt: now, outputAt: now, fileAt: now}
+	t := &Tracker{pid: pid, state: wire.ProcVanished, firstAt: now, cpuAt: now, outputAt: now, fileAt: now}
 	process, err := proc.Open(pid)
 	if err != nil {
 		return t
@@ -88,19 +92,20 @@ func (t *Tracker) Close() {
 }
 
 // Sample reads the process, and returns a heartbeat with all that /proc can
-// tell: State, Exit, the rates, SinceOutput, SinceFileIO and SinceCPU.
+// tell: State, Exit, the rates, Costs, SinceOutput, SinceFileIO and SinceCPU.
 func (t *Tracker) Sample(now time.Duration, hints Hints) wire.Rank {
 	var beat wire.Rank
 	if sample, ok := t.read(now); ok {
 		beat.RSSMiB = uint32(sample.RSS >> 20)
 		if t.sampled && now > t.lastAt {
 			t.compare(&beat, sample, now, hints)
+			t.costs.noteBeat(t.pid, sample, t.last, hints.InCall)
 		} else {
 			t.traffic.output = hints.Output
 		}
 		t.last, t.lastAt, t.sampled = sample, now, true
 	}
-	beat.State, beat.Exit = t.state, t.exit
+	beat.State, beat.Exit, beat.Costs = t.state, t.exit, t.costs.shares()
 	beat.SinceCPU, beat.SinceOutput, beat.SinceFileIO = now-t.cpuAt, now-t.outputAt, now-t.fileAt
 	return beat
 }

@@ -190,7 +190,7 @@ func TestIncidentsAndSuspectNodes(t *testing.T) {
 
 	s.exec(`DELETE FROM node_marks`)
 	s.exec(`INSERT INTO node_marks (job_id, node, reason, at) VALUES
-		(1, 'n7', 'lost', now()), (2, 'n7', 'culprit', now()), (2, 'n8', 'lost', now()), (2, 'n9', 'lost', now() - interval '3 days')`)
+		(1, 'n7', 'lost', now()), (2, 'n7', 'slow', now()), (2, 'n8', 'lost', now()), (2, 'n9', 'lost', now() - interval '3 days')`)
 	contains(t, s.column("/nodes/suspects?", "nodes", "name"), "n7 ", "n8 n9")
 	if recent := s.column("/nodes/suspects?days=1", "nodes", "name"); strings.Contains(recent, "n9") {
 		t.Errorf("the last day's are %s", recent)

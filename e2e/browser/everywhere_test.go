@@ -21,7 +21,9 @@ func (h *hang) mainPages() []mainPage {
 		{"time", h.page + "/time", ".profile", "MPI_Allreduce"},
 		{"details", h.page + "/details", "#software", "Open MPI"},
 		{"incidents", site + "/incidents", "#incidents", "acknowledged by"},
-		{"nodes", site + "/nodes", "#nodes", "As culprit"},
+		{"summary", h.page + "/summary", "#efficiency", "Useful work"},
+		{"usage", site + "/usage", "#usage", "Share wasted"},
+		{"nodes", site + "/nodes", "#nodes", "No node has stood out"},
 		{"tokens", site + "/tokens", "#tokens", "No tokens"},
 	}
 }

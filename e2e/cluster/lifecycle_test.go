@@ -205,6 +205,11 @@ func (s *site) cutAndHeal(t *testing.T) {
 	if ranks := s.ranks(t, job.ID, job.LaunchID); verdict.Proved || ranks[1].State != api.Lost || ranks[0].State == api.Lost {
 		t.Errorf("with n2 cut: %s %+v", verdict.Summary, ranks)
 	}
+	rig.Eventually(t, "n2 alone to be a suspect", func() (bool, any) {
+		var page api.SuspectPage
+		s.server.Get(t, "/nodes/suspects", &page)
+		return len(page.Nodes) == 1 && page.Nodes[0].Name == "n2" && page.Nodes[0].Lost == 1, page
+	})
 	s.Do(t, "heal", "n2")
 	s.awaitRanks(t, job, 3, api.Running)
 

@@ -33,10 +33,12 @@ var imports = map[string]string{
 	"server/auth":     "pgx server/loop server/postgres server/problem",
 
 	// These are pure.
-	"server/stacktree": "",
-	"server/profile":   "",
-	"server/diagnose":  "server/stacktree",
-	"server/explain":   "server/diagnose",
+	"server/stacktree":  "",
+	"server/profile":    "",
+	"server/diagnose":   "server/stacktree",
+	"server/explain":    "server/diagnose",
+	"server/efficiency": "server/diagnose",
+	"server/suspects":   "",
 
 	// These store what collectors send.
 	"server/output": "pgx server/postgres",
@@ -48,7 +50,7 @@ var imports = map[string]string{
 	// These decide, and act.
 	"server/views": "pgx collectors/scheduler/all server/diagnose server/explain server/frames server/jobs server/postgres server/problem " +
 		"server/stacks server/stacktree",
-	"server/judge": "pgx server/diagnose server/events server/explain server/frames server/jobs server/loop server/output server/postgres " +
+	"server/judge": "pgx server/diagnose server/efficiency server/events server/explain server/frames server/jobs server/loop server/output server/postgres " +
 		"server/problem server/stacktree server/views",
 	"server/policy":    "pgx server/events server/jobs server/loop server/postgres server/problem server/views",
 	"server/notify":    "pgx server/events server/loop server/postgres",
@@ -57,8 +59,8 @@ var imports = map[string]string{
 	"server/retention": "pgx server/events server/frames server/jobs server/judge server/loop server/output server/policy server/postgres server/stacks",
 
 	// A person's request goes through one of these two.
-	"server/read": "pgx collectors/scheduler/all server/auth server/diagnose server/events server/frames server/jobs server/output server/postgres server/problem " +
-		"server/profile server/stacks server/stacktree server/views",
+	"server/read": "pgx collectors/scheduler/all server/auth server/diagnose server/efficiency server/events server/frames server/jobs server/output " +
+		"server/postgres server/problem server/profile server/stacks server/stacktree server/suspects server/views",
 	"server/act": "pgx server/auth server/jobs server/judge server/output server/policy server/read server/retention server/stacks server/stacktree",
 
 	// These only present. With no driver, what they import of the stores is types.

@@ -26,6 +26,23 @@ func ParseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
+// ParseMoment reads a time with its zone, the start of a day or a month in UTC, or how long before now. Empty text is the zero time.
+func ParseMoment(text string, now time.Time) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly, "2006-01"} {
+		if moment, err := time.Parse(layout, text); err == nil && moment.Year() > 1 {
+			return moment, nil
+		}
+	}
+	ago, err := ParseDuration(text)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("expected a time such as 2030-01-31, 2030-01, 2030-01-31T12:00:00Z or 30d, not %q", text)
+	}
+	return now.Add(-ago), nil
+}
+
 // FormatDuration writes a length of time, to the millisecond, as a setting gives it: "10m", "2d".
 func FormatDuration(d time.Duration) string { return model.Duration(d).String() }
 

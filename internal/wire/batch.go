@@ -61,6 +61,9 @@ type Roster struct {
 	Source        Source   `json:"source"`
 	// Program is a digest of the path of what the ranks run, once they have started MPI.
 	Program string `json:"program,omitempty"`
+	// ProgramName is the last part of that path.
+	ProgramName string  `json:"program_name,omitempty"`
+	Machine     Machine `json:"machine,omitzero"`
 	// Note says why MPI detail is missing, and how to get it.
 	Note string `json:"note,omitempty"`
 	// OutputNote says whose output is not captured, and why.

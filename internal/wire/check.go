@@ -71,7 +71,7 @@ func (r *Roster) check() error {
 		return fmt.Errorf("the source %.40q is not probe, stacks or process", r.Source)
 	case len(r.Program) > MaxNameBytes:
 		return tooLarge("bytes in the program's digest", len(r.Program), MaxNameBytes)
-	case !validText(r.Program) || !validText(r.Command) || !validText(r.Note) || !validText(r.OutputNote) || !validText(r.Library):
+	case !validText(r.Program) || !validText(r.ProgramName) || !validText(r.Command) || !validText(r.Note) || !validText(r.OutputNote) || !validText(r.Library):
 		return errBadText
 	}
 	for name, value := range r.Settings {

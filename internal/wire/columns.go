@@ -67,6 +67,16 @@ var rankColumns = []column[Rank]{
 	float(func(r *Rank) *float64 { return &r.PerSecond }),
 	duration(func(r *Rank) *time.Duration { return &r.LongestStep }),
 	flag(func(r *Rank) *bool { return &r.Torch }),
+	flag(func(r *Rank) *bool { return &r.BetweenPolls }),
+	number(func(r *Rank) *uint32 { return &r.Costs.Seconds }),
+	number(func(r *Rank) *uint16 { return &r.Costs.CPU }),
+	number(func(r *Rank) *uint8 { return &r.Costs.Crowded }),
+	number(func(r *Rank) *uint8 { return &r.Costs.Displaced }),
+	number(func(r *Rank) *uint8 { return &r.Costs.Swapping }),
+	number(func(r *Rank) *uint8 { return &r.Costs.Files }),
+	number(func(r *Rank) *uint16 { return &r.Costs.Threads }),
+	number(func(r *Rank) *uint16 { return &r.Costs.Cores }),
+	number(func(r *Rank) *uint32 { return &r.Costs.SharedMiB }),
 }
 
 var stepColumns = []column[Step]{

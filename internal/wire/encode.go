@@ -93,7 +93,7 @@ func packRosters(rosters []Roster, spent *budget) ([]byte, error) {
 	cleaned := make([]Roster, len(rosters))
 	for i, r := range rosters {
 		r.Command, r.Library = cleanText(r.Command), cleanText(r.Library)
-		r.Note, r.OutputNote = cleanText(r.Note), cleanText(r.OutputNote)
+		r.Note, r.OutputNote, r.ProgramName = cleanText(r.Note), cleanText(r.OutputNote), cleanText(r.ProgramName)
 		r.Settings = make(map[string]string, len(r.Settings))
 		for name, value := range rosters[i].Settings {
 			r.Settings[cleanText(name)] = cleanText(value)

@@ -78,7 +78,11 @@ type Rank struct {
 	ReadKiB  uint32 // per second, over the last interval
 	WriteKiB uint32
 
+	// BetweenPolls is set if Polling is, and the sample found the rank at other work.
+	BetweenPolls bool
+
 	Counter
+	Costs Costs
 
 	// Detail is kept only for a node's latest frame, so it is nil in history.
 	// It is also nil for a rank with no probe and nothing to add.

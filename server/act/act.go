@@ -3,6 +3,7 @@
 package act
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -36,6 +37,13 @@ func New(db *pgxpool.Pool, reader *read.Reader, stacks *stacks.Service, policy *
 	return &Actor{db, reader, stacks, policy}
 }
 
+func mayChange(who auth.Principal, owner string) error {
+	if !who.MayChange(owner) {
+		return api.Refuse(http.StatusForbidden, "the lead of an account may read its jobs, and not change them")
+	}
+	return nil
+}
+
 // Acknowledge records that the caller is looking at an incident, and returns it.
 func (a *Actor) Acknowledge(ctx context.Context, who auth.Principal, id int64) (api.Incident, error) {
 	return a.onIncident(ctx, who, id, func() error { return judge.Acknowledge(ctx, a.db, id, who.Name()) })
@@ -47,8 +55,8 @@ func (a *Actor) Mute(ctx context.Context, who auth.Principal, id int64, period t
 }
 
 func (a *Actor) onIncident(ctx context.Context, who auth.Principal, id int64, change func() error) (api.Incident, error) {
-	_, err := a.read.Incident(ctx, who, id)
-	if err == nil {
+	incident, err := a.read.Incident(ctx, who, id)
+	if err = cmp.Or(err, mayChange(who, incident.User)); err == nil {
 		err = change()
 	}
 	if err != nil {
@@ -59,14 +67,18 @@ func (a *Actor) onIncident(ctx context.Context, who auth.Principal, id int64, ch
 
 // DeleteOutput deletes a job's output, and has no more of it stored.
 func (a *Actor) DeleteOutput(ctx context.Context, who auth.Principal, jobID int64) error {
-	if _, err := a.read.Job(ctx, who, jobID); err != nil {
+	job, err := a.read.Job(ctx, who, jobID)
+	if err = cmp.Or(err, mayChange(who, job.User)); err != nil {
 		return err
 	}
 	return retention.RemoveOutput(ctx, a.db, jobID, output.Removal{Cause: output.Request, By: who.Name()})
 }
 
 // TakeStacks takes the selected launch's stacks now.
-func (a *Actor) TakeStacks(ctx context.Context, s *read.Selection) (*stacktree.Tree, error) {
+func (a *Actor) TakeStacks(ctx context.Context, who auth.Principal, s *read.Selection) (*stacktree.Tree, error) {
+	if err := mayChange(who, s.Job.User); err != nil {
+		return nil, err
+	}
 	if !s.Launched() {
 		return nil, api.Refuse(http.StatusConflict, "no rank of job %d has reported; if it runs without rankwatch, use rankwatch attach", s.Job.ID)
 	}

@@ -38,6 +38,7 @@ type Config struct {
 	// the role of user.
 	Admins  People `yaml:"admins"`
 	Viewers People `yaml:"viewers"`
+	Leads   []Lead `yaml:"leads"`
 
 	OIDC  OIDCConfig  `yaml:"oidc"`
 	Proxy ProxyConfig `yaml:"proxy"`

@@ -35,6 +35,17 @@ func TestOIDCGivesRolesUnderAPrefix(t *testing.T) {
 	}
 }
 
+func TestASignInsGroupMakesALead(t *testing.T) {
+	provider, config := startProvider(t)
+	s := newSite(t, Config{OIDC: config, Leads: []Lead{{Groups: []string{"physics-pi"}, Accounts: []string{"physics"}}}})
+	for group, want := range map[string]string{"physics": "user ann", "physics-pi": "user ann physics"} {
+		provider.QueueUser(&mockoidc.MockUser{Subject: "1", PreferredUsername: "ann", Groups: []string{"staff", group}})
+		if got := newVisitor(t).get(s.url + pathOIDC).body; got != want {
+			t.Errorf("a member of %s is %q", group, got)
+		}
+	}
+}
+
 // callbackOf takes a browser to the provider, and returns where that sends it back to.
 func callbackOf(s *site, browser visitor, alter func(url.Values)) string {
 	authorize, _ := url.Parse(browser.stay().get(s.url + pathOIDC).header.Get("Location"))

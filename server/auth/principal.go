@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -25,8 +26,11 @@ type Principal struct {
 	Role  Role
 	User  string // may be empty, but for RoleUser and RoleJob
 	JobID int64  // set for RoleJob alone
+	// Accounts are those whose jobs a user may read as their lead, and OutputAccounts those whose output too.
+	Accounts, OutputAccounts []string
 
-	tokenID   int64 // the stored token behind the request, if any
+	groups    []string // of its sign-in, as far as they make it a lead
+	tokenID   int64    // the stored token behind the request, if any
 	tokenName string
 	adminMark []byte     // set if the server's admin token is behind the request
 	expiresAt *time.Time // of that stored token
@@ -38,10 +42,15 @@ func (p Principal) SeesAll() bool {
 	return p.Role == RoleAdmin || p.Role == RoleViewer || p.Role == RoleScheduler
 }
 
-// SeesOutput reports whether the jobs that the principal may read include what they wrote.
-func (p Principal) SeesOutput() bool { return ReadOutput.Allows(p.Role) }
+// SeesOutput reports whether the principal may read what a job wrote, given that it may read the job.
+func (p Principal) SeesOutput(owner, account string) bool {
+	return ReadOutput.Allows(p.Role) && (p.MayChange(owner) || slices.Contains(p.OutputAccounts, account))
+}
 
-// Owner is the user to whose jobs a list must be limited, or "" for no limit.
+// MayChange is false of a job that a user may read only as a lead. A rule says what each role may change.
+func (p Principal) MayChange(owner string) bool { return p.Role != RoleUser || p.User == owner }
+
+// Owner is the user to whose jobs, and those of Accounts, a list must be limited, or "" for no limit.
 func (p Principal) Owner() string {
 	if p.SeesAll() {
 		return ""
@@ -52,12 +61,12 @@ func (p Principal) Owner() string {
 	return p.User
 }
 
-// MaySee reports whether the principal may read the job with that owner and id.
+// MaySee reports whether the principal may read the job with that owner, account and id.
 // Answer "not found" when it may not, so that ids give nothing away.
-func (p Principal) MaySee(owner string, jobID int64) bool {
+func (p Principal) MaySee(owner, account string, jobID int64) bool {
 	switch p.Role {
 	case RoleUser:
-		return p.User == owner
+		return p.User == owner || slices.Contains(p.Accounts, account)
 	case RoleJob:
 		return p.JobID == jobID
 	default:

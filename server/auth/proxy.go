@@ -44,6 +44,6 @@ func (a *Authenticator) person(user string, groups []string) (Principal, error) 
 	case a.config.Viewers.include(user, groups):
 		return Principal{Role: RoleViewer, User: user}, nil
 	default:
-		return Principal{Role: RoleUser, User: user}, nil
+		return Principal{Role: RoleUser, User: user, groups: a.leadGroups(groups)}, nil
 	}
 }

@@ -61,7 +61,7 @@ func (g *guard) admit(r *http.Request) (Principal, error) {
 	if err == nil && !g.rule.Allows(p.Role) {
 		err = api.Refuse(http.StatusForbidden, "the role %s may not do this; it needs one of %v", p.Role, g.rule.Roles())
 	}
-	return p, err
+	return g.auth.withAccounts(p), err
 }
 
 // identify finds who made the request. A credential that fails is final: the

@@ -47,9 +47,9 @@ const (
 func (a *Authenticator) grant(ctx context.Context, table grants, secret string, p Principal, life time.Duration) error {
 	_, err := a.db.Exec(ctx, `
 		WITH swept AS (DELETE FROM `+string(table)+` WHERE expires_at < now())
-		INSERT INTO `+string(table)+` (hash, role, owner, token_id, admin_mark, expires_at)
-		VALUES ($1, $2, $3, nullif($4::bigint, 0), $5, now() + $6::interval)`,
-		digest(secret), p.Role, p.User, p.tokenID, p.adminMark, life)
+		INSERT INTO `+string(table)+` (hash, role, owner, token_id, admin_mark, expires_at, groups)
+		VALUES ($1, $2, $3, nullif($4::bigint, 0), $5, now() + $6::interval, coalesce($7::text[], '{}'))`,
+		digest(secret), p.Role, p.User, p.tokenID, p.adminMark, life, p.groups)
 	if err != nil {
 		return fmt.Errorf("sign %s in: %w", p.Name(), err)
 	}
@@ -61,10 +61,10 @@ func (a *Authenticator) grant(ctx context.Context, table grants, secret string, 
 func (a *Authenticator) granted(ctx context.Context, statement, secret, reason string) (p Principal, err error) {
 	err = a.db.QueryRow(ctx, `
 		WITH g AS (`+statement+`)
-		SELECT g.role, g.owner, g.admin_mark, coalesce(t.id, 0), coalesce(t.name, ''), t.expires_at
+		SELECT g.role, g.owner, g.groups, g.admin_mark, coalesce(t.id, 0), coalesce(t.name, ''), t.expires_at
 		FROM g LEFT JOIN tokens t ON t.id = g.token_id
 		WHERE least(g.expires_at, t.expires_at) > now() AND (g.admin_mark IS NULL OR g.admin_mark = $2)`, digest(secret), a.adminMark,
-	).Scan(&p.Role, &p.User, &p.adminMark, &p.tokenID, &p.tokenName, &p.expiresAt)
+	).Scan(&p.Role, &p.User, &p.groups, &p.adminMark, &p.tokenID, &p.tokenName, &p.expiresAt)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return Principal{}, api.Refuse(http.StatusUnauthorized, "%s", reason)
 	}

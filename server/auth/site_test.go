@@ -63,7 +63,7 @@ func newSiteOn(t testing.TB, db *pgxpool.Pool, config Config) *site {
 	})
 	whoami := func(w http.ResponseWriter, r *http.Request) {
 		p := From(r.Context())
-		fmt.Fprint(w, strings.TrimSpace(fmt.Sprint(p.Role, " ", p.User)))
+		fmt.Fprint(w, strings.TrimSpace(fmt.Sprint(p.Role, " ", p.User, " ", strings.Join(p.Accounts, ","))))
 	}
 	s.router.With(s.Require(ReadJob)).Get("/", whoami)
 	s.router.With(s.Require(ReadJob)).Get("/jobs/{id}", whoami)
@@ -194,7 +194,7 @@ func TestRouteWithNoRuleIsFound(t *testing.T) {
 
 func TestNobodySeesNothing(t *testing.T) {
 	var nobody Principal
-	if nobody.MaySee("", 0) || nobody.Owner() == "" || Rule("mistyped").Allows(RoleAdmin) {
+	if nobody.MaySee("", "", 0) || nobody.Owner() == "" || Rule("mistyped").Allows(RoleAdmin) {
 		t.Error("a zero principal, or an unknown rule, lets something through")
 	}
 }

@@ -161,7 +161,7 @@ func TestJobTokenIsGoodForOneJobOnOneDatabase(t *testing.T) {
 
 	s.db.Close() // Checking one that no stored token asked for takes no query.
 	p, err := replica.checkToken(t.Context(), token)
-	if err != nil || p.Role != RoleJob || p.User != "ann" || !p.MaySee("ann", 7) || p.MaySee("ann", 8) {
+	if err != nil || p.Role != RoleJob || p.User != "ann" || !p.MaySee("ann", "", 7) || p.MaySee("ann", "", 8) {
 		t.Errorf("got %+v, %v", p, err)
 	}
 	claim, _, _ := strings.Cut(s.MintJobToken(admin, 8, "ann"), ".")

@@ -56,6 +56,7 @@ type Node struct {
 	Note     string
 	Library  string
 	Settings map[string]string
+	Machine  wire.Machine
 	// SampledAt is when Frame was taken, on the server's clock.
 	SampledAt time.Time
 	Frame     wire.Frame

@@ -48,9 +48,9 @@ func describe(ctx context.Context, tx postgres.Querier, change Change) (Event, e
 	e := Event{Type: change.Type, Severity: Info}
 	j := &e.Job
 	err := tx.QueryRow(ctx, `
-		SELECT clock_timestamp(), id, name, owner, cluster, scheduler, scheduler_id, partition, state, end_reason, health, size
+		SELECT clock_timestamp(), id, name, owner, account, cluster, scheduler, scheduler_id, partition, state, end_reason, health, size
 		FROM jobs WHERE id = $1`, change.JobID).
-		Scan(&e.At, &j.ID, &j.Name, &j.User, &j.Cluster, &j.Scheduler, &j.SchedulerID, &j.Partition, &j.State, &j.EndReason, &j.Health, &j.Size)
+		Scan(&e.At, &j.ID, &j.Name, &j.User, &j.Account, &j.Cluster, &j.Scheduler, &j.SchedulerID, &j.Partition, &j.State, &j.EndReason, &j.Health, &j.Size)
 	if err == nil && change.IncidentID != 0 {
 		err = describeIncident(ctx, tx, change.IncidentID, &e)
 	}

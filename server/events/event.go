@@ -65,6 +65,7 @@ type Job struct {
 	ID          int64          `json:"id"`
 	Name        string         `json:"name"`
 	User        string         `json:"user"`
+	Account     string         `json:"account,omitempty"`
 	Cluster     string         `json:"cluster"`
 	Scheduler   wire.Scheduler `json:"scheduler"`
 	SchedulerID string         `json:"scheduler_id"`

@@ -13,13 +13,6 @@ import (
 	"github.com/rankwatch/rankwatch/server/diagnose"
 )
 
-// Stragglers returns the finding that tells of them.
-func Stragglers(s diagnose.Stragglers) api.Finding {
-	text := fmt.Sprintf("The other ranks keep waiting for %s (%s), and lose about %.0f%% of their time to %s.",
-		s.Ranks.Named(rangesShown), listed(s.Nodes), 100*s.Share, agree(s.Ranks, "it", "them"))
-	return api.Finding{Kind: api.Straggler, Ranks: s.Ranks, Nodes: s.Nodes, Share: s.Share, Text: text}
-}
-
 func (w *writer) findings() {
 	add := func(f api.Finding) { w.v.Findings = append(w.v.Findings, f) }
 	if _, joined := w.Evidence.(diagnose.Joined); !joined && !w.Findings.Idling.Ranks.Empty() {

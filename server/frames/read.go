@@ -26,7 +26,7 @@ const (
 
 // nodeColumns is what nodeScanner reads, of a node n and a frame f.
 const nodeColumns = `n.launch_id, n.node, n.source, n.note, n.library, convert_to(n.settings::text, 'UTF8'),
-	f.at, f.seq, f.interval_ms, f.final, f.beats, f.details`
+	n.memory_mib, n.memory_limited, n.core_threads, n.gpu, f.at, f.seq, f.interval_ms, f.final, f.beats, f.details`
 
 // Latest returns, by launch, each node's newest frame with its detail. Nodes
 // are in the order in which they first reported; one with no frame is left out.
@@ -72,6 +72,7 @@ type holding struct{ ranks, rows int }
 func (s *nodeScanner) targets() []any {
 	n := &s.row
 	return []any{&s.launchID, &n.Name, (*string)(&n.Source), &n.Note, &n.Library, &s.settings,
+		&n.Machine.MemoryMiB, &n.Machine.Limited, &n.Machine.CoreThreads, &n.Machine.GPU,
 		&n.SampledAt, &n.Frame.Seq, &s.intervalMS, &n.Frame.Final, &s.beats, &s.details}
 }
 

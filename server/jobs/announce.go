@@ -136,6 +136,9 @@ func (c *change) merge(ctx context.Context, r jobRow, record wire.Record, state 
 	if from.Over() && !r.explained && record.EndReason != "" {
 		c.news = append(c.news, events.Change{Type: events.JobOutcome, JobID: r.id})
 	}
+	if err := c.noteSuspension(ctx, r.id, from, state); err != nil {
+		return err
+	}
 	if record.MailTo != nil {
 		record.MailTo = new(wire.CutText(*record.MailTo, wire.MaxTextBytes))
 	}

@@ -1,4 +1,4 @@
-// Package jobs is the only writer of jobs, launches, and their nodes and ranks. It
+// Package jobs is the only writer of jobs, launches, their nodes and ranks, and what they used. It
 // merges what collectors claim with what the scheduler knows, in either order, and
 // every call is safe to repeat. launch.go has the states of a launch.
 //

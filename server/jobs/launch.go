@@ -71,6 +71,10 @@ type Launch struct {
 	// another on one of its nodes.
 	NextLaunchAt       *time.Time
 	Cluster, Partition string
+	Cores              int
+	JobEndsAt          *time.Time // at its time limit
+	// Alone is set by the judge, if the job has no other live launch.
+	Alone bool
 	// The job's own settings, or zero.
 	StallAfter, HungAfter, BusyAfter time.Duration
 	CountsSteps                      bool
@@ -88,13 +92,15 @@ const LaunchColumns = `l.id, l.job_id, l.size, l.started_at, greatest(l.resumed_
 	CASE WHEN l.health = 'unknown' THEN (
 		SELECT max(later.started_at) FROM launches later JOIN launch_nodes n ON n.launch_id = later.id
 		WHERE later.job_id = j.id AND later.id > l.id AND n.node IN (SELECT node FROM launch_nodes WHERE launch_id = l.id)) END,
-	j.cluster, j.partition, coalesce(j.stall_after, '0'), coalesce(j.hung_after, '0'), coalesce(j.busy_after, '0'), j.counts_steps,
+	j.cluster, j.partition, j.cores, j.started_at + j.time_limit,
+	coalesce(j.stall_after, '0'), coalesce(j.hung_after, '0'), coalesce(j.busy_after, '0'), j.counts_steps,
 	coalesce(j.recovered_wait, '0'), coalesce(j.recovered_work, '0'), coalesce(l.earlier_wait, '0'), coalesce(l.earlier_work, '0')`
 
 // Targets is where to scan LaunchColumns.
 func (l *Launch) Targets() []any {
 	return []any{&l.ID, &l.JobID, &l.Size, &l.StartedAt, &l.ResumedAt, (*string)(&l.Scheduler), (*string)(&l.JobState), (*string)(&l.EndReason),
-		&l.Confirmed, &l.JobEndedAt, &l.NextLaunchAt, &l.Cluster, &l.Partition, &l.StallAfter, &l.HungAfter, &l.BusyAfter, &l.CountsSteps,
+		&l.Confirmed, &l.JobEndedAt, &l.NextLaunchAt, &l.Cluster, &l.Partition, &l.Cores, &l.JobEndsAt,
+		&l.StallAfter, &l.HungAfter, &l.BusyAfter, &l.CountsSteps,
 		&l.Recovered.Blocked, &l.Recovered.Busy, &l.Earlier.Blocked, &l.Earlier.Busy}
 }
 

@@ -18,7 +18,7 @@ func TestALaunchLearnsOnlyFromItsOwnersRunsOfItsProgram(t *testing.T) {
 				VALUES ('big', 'none', $1, $2, $3, 2 * $3::interval) RETURNING id)
 			INSERT INTO launches (job_id, key, size) SELECT id, '1', 4 FROM job RETURNING job_id, id`, rand.Text(), owner, recovered).Scan(&l.JobID, &l.ID)
 		if err == nil {
-			err = learnProgram(t.Context(), db, l.JobID, l.ID, program)
+			err = learnProgram(t.Context(), db, l.JobID, l.ID, program, "app")
 		}
 		if err == nil {
 			err = db.QueryRow(t.Context(), `SELECT `+LaunchColumns+` FROM launches l JOIN jobs j ON j.id = l.job_id WHERE l.id = $1`, l.ID).Scan(l.Targets()...)

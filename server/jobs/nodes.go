@@ -88,8 +88,11 @@ func StoreRoster(ctx context.Context, q postgres.Querier, jobID int64, n Node, r
 		ranks[i], pids[i] = m.Rank, m.PID
 	}
 	_, err := q.Exec(ctx, `
-		UPDATE launch_nodes SET source = $2, note = $3, library = $4, settings = coalesce($5::jsonb, '{}'), output_note = $6 WHERE id = $1`,
-		n.ID, string(roster.Source), roster.Note, roster.Library, roster.Settings, roster.OutputNote)
+		UPDATE launch_nodes SET source = $2, note = $3, library = $4, settings = coalesce($5::jsonb, '{}'), output_note = $6,
+			memory_mib = $7, memory_limited = $8, core_threads = $9, gpu = $10
+		WHERE id = $1`,
+		n.ID, string(roster.Source), roster.Note, roster.Library, roster.Settings, roster.OutputNote,
+		roster.Machine.MemoryMiB, roster.Machine.Limited, roster.Machine.CoreThreads, roster.Machine.GPU)
 	if err != nil {
 		return err
 	}
@@ -113,7 +116,7 @@ func StoreRoster(ctx context.Context, q postgres.Querier, jobID int64, n Node, r
 		}
 	}
 	if err == nil && roster.Program != "" {
-		err = learnProgram(ctx, q, jobID, n.LaunchID, roster.Program)
+		err = learnProgram(ctx, q, jobID, n.LaunchID, roster.Program, label(roster.ProgramName))
 	}
 	if err != nil {
 		return err
@@ -137,13 +140,13 @@ func withdraw(ctx context.Context, q postgres.Querier, n Node) error {
 const earlierRuns = 50
 
 // learnProgram gives a launch what its user's earlier runs of that program got over by themselves.
-func learnProgram(ctx context.Context, q postgres.Querier, jobID, launchID int64, program string) error {
+func learnProgram(ctx context.Context, q postgres.Querier, jobID, launchID int64, program, name string) error {
 	_, err := q.Exec(ctx, `
-		UPDATE launches SET (program, earlier_wait, earlier_work) = (
+		UPDATE launches SET program_name = $5, (program, earlier_wait, earlier_work) = (
 			SELECT $3, max(recovered_wait), max(recovered_work) FROM (
 				SELECT j.recovered_wait, j.recovered_work FROM launches l JOIN jobs j ON j.id = l.job_id
 				WHERE l.program = $3 AND j.id <> $1 AND j.owner = (SELECT owner FROM jobs WHERE id = $1)
 				ORDER BY l.id DESC LIMIT $4) earlier)
-		WHERE id = $2 AND program IS NULL`, jobID, launchID, program, earlierRuns)
+		WHERE id = $2 AND program IS NULL`, jobID, launchID, program, earlierRuns, name)
 	return err
 }

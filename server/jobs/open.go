@@ -81,6 +81,9 @@ func (c *change) greet(ctx context.Context, r jobRow, job wire.Job) error {
 		started = r.ended
 	}
 	c.moved(r.id, r.state, state)
+	if err := c.noteSuspension(ctx, r.id, r.state, state); err != nil {
+		return err
+	}
 	_, err := c.tx.Exec(ctx, `
 		UPDATE jobs SET
 			watched = watched OR $11 = '', greeted_at = now(), state = $2, started_at = $3,
@@ -121,6 +124,9 @@ func (c *change) reopen(ctx context.Context, id int64) error {
 		return err
 	}
 	c.moved(id, wire.Ended, wire.Running)
+	if err := c.noteSuspension(ctx, id, wire.Ended, wire.Running); err != nil {
+		return err
+	}
 	if _, err := c.tx.Exec(ctx, `UPDATE jobs SET state = 'running', ended_at = NULL WHERE id = $1`, id); err != nil {
 		return err
 	}

@@ -110,13 +110,10 @@ func (t *tracker) endWithJob(s jobs.Launch, launch diagnose.Launch, undecided bo
 
 // close gives a launch its last verdict. One that was held up to the end keeps the
 // verdict that says why, unless its job is known to have gone on.
-func (t *tracker) close(u *update, s jobs.Launch, live api.Verdict, seen views.View) {
+func (t *tracker) close(u *update, s jobs.Launch, seen views.View) {
 	launch := seen.Launch
 	launch.End = &diagnose.End{Presumed: u.State == jobs.PresumedEnded, State: s.JobState, Reason: s.EndReason, Reached: t.reached}
 	v, states := explain.Verdict(launch, seen.At, t.limits)
-	if i := slices.IndexFunc(live.Findings, func(f api.Finding) bool { return f.Kind == api.Straggler }); i >= 0 && v.Health != api.Crashed {
-		v.Findings = append(v.Findings, live.Findings[i])
-	}
 	if t.incident != nil {
 		u.event, u.resolution, u.recovered = events.IncidentResolved, recovered, t.incident.naturalWait()
 		allHeardOf := !slices.ContainsFunc(seen.States, func(s api.RankState) bool { return !gone(s) && s != api.Missing })
@@ -136,7 +133,7 @@ func (t *tracker) close(u *update, s jobs.Launch, live api.Verdict, seen views.V
 		states = views.StatesOf(v, len(states))
 	}
 	u.Thumbnail, u.crashed = diagnose.Thumbnail(states, v.Culprits, thumbnailCells), v.Health == api.Crashed
-	t.publish(u, v)
+	t.publish(u, v.WithEfficiency(t.summary.meter.Sum(true)))
 	t.incident = nil
 }
 

@@ -3,7 +3,7 @@
 //
 // A tracker (tracker.go) decides, and is pure; write.go writes. All that a tracker
 // remembers and Postgres does not is how long a change has lasted and the
-// stragglers' counts, so any server can take over from any other.
+// counts behind a summary, so any server can take over from any other.
 package judge
 
 import (

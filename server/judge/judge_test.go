@@ -179,8 +179,8 @@ func TestViewsOfAJobKilledWhileHung(t *testing.T) {
 	if before.Verdict.Health != api.OK || before.States[0] != api.Running {
 		t.Errorf("before the hang it was %s, with the states %v", before.Verdict.Health, before.States)
 	}
-	if n := s.count(`SELECT count(*) FROM node_marks WHERE reason = 'culprit'`); n != 1 {
-		t.Errorf("%d nodes are marked as culprits", n)
+	if n := s.count(`SELECT count(*) FROM node_marks`); n != 0 {
+		t.Errorf("%d nodes are marked for the program's own fault", n)
 	}
 	if _, err := replica.views.At(t.Context(), launchID+1, time.Time{}); !errors.Is(err, problem.ErrNotFound) {
 		t.Errorf("a launch that does not exist gives %v", err)

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/server/efficiency"
 	"github.com/rankwatch/rankwatch/server/jobs"
 )
 
@@ -17,12 +18,17 @@ func (j *Judge) leasedLaunches(ctx context.Context) ([]jobs.Launch, error) {
 		FROM job_leases lease JOIN jobs j ON j.id = lease.job_id JOIN launches l ON l.job_id = j.id
 		WHERE lease.judge = $1 AND l.ended_at IS NULL`, j.id)
 	launches := make([]jobs.Launch, 0, len(j.trackers))
+	inJob := map[int64]int{}
 	var s jobs.Launch
 	if _, err := pgx.ForEachRow(rows, s.Targets(), func() error {
 		launches = append(launches, s)
+		inJob[s.JobID]++
 		return nil
 	}); err != nil {
 		return nil, fmt.Errorf("list the launches to judge: %w", err)
+	}
+	for i := range launches {
+		launches[i].Alone = inJob[launches[i].JobID] == 1
 	}
 	return launches, nil
 }
@@ -51,7 +57,7 @@ func (j *Judge) loadTrackers(ctx context.Context, launches []jobs.Launch) error 
 			return struct{}{}, err
 		}
 		if published != nil {
-			t.published = *published
+			t.published, t.summary.meter = *published, efficiency.Resume(*published)
 		}
 		if evidence != nil {
 			t.incident = &incident{verdict: *evidence, judgedAt: *judgedAt}

@@ -56,10 +56,9 @@ type tracker struct {
 	differsSince, okSince time.Time
 	restsUntil            time.Time // on this server's clock
 	dyingSince            time.Time
-	pace                  diagnose.StragglerTracker
+	summary               summary
+	marks                 map[mark]string // that hold
 	reached               *api.Progress
-	pacedAt               time.Time
-	straggler             *api.Finding
 	limits                diagnose.Limits
 	waits                 jobs.Waits // that are going on, with no incident
 }
@@ -94,6 +93,7 @@ type update struct {
 	lastHeld *incident
 	// recovered is a hold-up that the job has just got over by itself.
 	recovered jobs.Waits
+	marks     map[mark]string
 }
 
 func (t *tracker) observe(launch diagnose.Launch, now time.Time, limits diagnose.Limits) views.View {
@@ -111,10 +111,15 @@ func (t *tracker) resumes(v api.Verdict) bool { return t.published.Paused && !v.
 // decide returns what to write about what was observed, or nil.
 func (t *tracker) decide(s jobs.Launch, seen views.View) *update {
 	ended := t.endedWaits(s, seen.Verdict)
+	seen.Verdict = t.summary.observe(s, seen)
 	u := t.decideVerdict(s, seen)
-	if ended != (jobs.Waits{}) {
+	over := u != nil && u.State != jobs.Live
+	if over {
+		seen.Verdict = *u.Verdict
+	}
+	if marks := t.newMarks(s, seen.Launch, seen.Verdict, over); ended != (jobs.Waits{}) || len(marks) > 0 {
 		u = cmp.Or(u, &update{launchID: s.ID, jobID: s.JobID})
-		u.recovered = ended
+		u.recovered, u.marks = cmp.Or(ended, u.recovered), marks
 	}
 	return u
 }
@@ -122,11 +127,10 @@ func (t *tracker) decide(s jobs.Launch, seen views.View) *update {
 func (t *tracker) decideVerdict(s jobs.Launch, seen views.View) *update {
 	launch, v, states, now := seen.Launch, seen.Verdict, seen.States, seen.At
 	u := &update{launchID: s.ID, jobID: s.JobID, Judgement: jobs.Judgement{At: now, JudgedAt: now, Resumed: t.resumes(v)}}
-	t.addStraggler(&v, launch, states)
 	t.reached = cmp.Or(v.Progress, t.reached)
 
 	if u.State = t.endOf(s, seen); u.State != jobs.Live {
-		t.close(u, s, v, seen)
+		t.close(u, s, seen)
 		return u
 	}
 	switch {
@@ -168,23 +172,6 @@ func (i *incident) unheard(states []api.RankState) bool {
 		}
 	}
 	return true
-}
-
-func (t *tracker) addStraggler(v *api.Verdict, launch diagnose.Launch, states []api.RankState) {
-	if slices.ContainsFunc(v.Findings, isIdle) { // one long phase is not a slow rank
-		return
-	}
-	// Only a new heartbeat is a new sample.
-	if v.Health == api.OK && len(launch.Nodes) > 0 && launch.Nodes[0].SampledAt.After(t.pacedAt) {
-		t.pacedAt, t.straggler = launch.Nodes[0].SampledAt, nil
-		t.pace.Observe(launch, states)
-		if s, found := t.pace.Stragglers(launch); found {
-			t.straggler = new(explain.Stragglers(s))
-		}
-	}
-	if t.straggler != nil {
-		v.Findings = append(v.Findings, *t.straggler)
-	}
 }
 
 func (t *tracker) hasLasted(v api.Verdict, launch diagnose.Launch, now time.Time) bool {
@@ -266,13 +253,13 @@ func (t *tracker) worthWriting(v api.Verdict, thumbnail []byte, now time.Time) b
 	was := t.published
 	sameFinding := func(a, b api.Finding) bool { return a.Kind == b.Kind && a.Ranks.Equal(b.Ranks) }
 	switch {
-	case !views.SameAlert(v, was) || !bytes.Equal(thumbnail, t.thumbnail) || !slices.EqualFunc(v.Findings, was.Findings, sameFinding):
+	case !views.SameAlert(v, was) || v.Efficiency != was.Efficiency || !bytes.Equal(thumbnail, t.thumbnail) || !slices.EqualFunc(v.Findings, was.Findings, sameFinding):
 		return true
 	case v.Health.Alarming():
 		return t.incident == nil || t.armed != (v.Health == api.Hung) || now.Sub(t.publishedAt) >= refreshAfter ||
 			!maps.EqualFunc(v.Waiting, was.Waiting, rankset.Set.Equal) && now.Sub(t.publishedAt) >= raiseAfter
 	}
-	return v.Summary != was.Summary || t.straggler != nil && now.Sub(t.publishedAt) >= refreshAfter
+	return v.Summary != was.Summary
 }
 
 // progressIsStale lets the stored count of a launch get older as the launch does, since lists show it for thousands.

@@ -3,6 +3,7 @@ package judge
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -28,6 +29,8 @@ type timeline struct {
 	// movedAt is when each rank last made progress.
 	movedAt [4]time.Time
 	alerts  []string
+	marks   []mark
+	heard   int // how many of the nodes report
 	armed   bool
 	ended   jobs.LaunchState
 }
@@ -42,11 +45,12 @@ const (
 	isStopped
 	finalizes
 	isKilled
+	isInKernel
 )
 
 func newTimeline(t *testing.T) *timeline {
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	s := &timeline{T: t, now: start, launch: jobs.Launch{Size: 4, StartedAt: start, JobState: wire.Running}}
+	s := &timeline{T: t, now: start, heard: 2, launch: jobs.Launch{Size: 4, StartedAt: start, JobState: wire.Running}}
 	s.nodes = []diagnose.Node{{Name: "n1", Source: wire.FromProbe}, {Name: "n2", Source: wire.FromProbe}}
 	s.beat(time.Minute, works)
 	return s
@@ -70,6 +74,8 @@ func (s *timeline) sample(rank int32, culprit behaviour) wire.Rank {
 		r.State, r.SinceCPU = wire.ProcStopped, still
 	case culprit == finalizes:
 		r.Phase, r.Call, r.Kind = wire.Finalizing, "MPI_Finalize", wire.Finalize
+	case culprit == isInKernel:
+		r.State, r.SinceCPU = wire.ProcInKernel, still
 	case culprit == isKilled:
 		r.State, r.Exit = wire.ProcKilled, 9
 	}
@@ -81,7 +87,7 @@ func (s *timeline) sample(rank int32, culprit behaviour) wire.Rank {
 func (s *timeline) beat(d time.Duration, culprit behaviour) {
 	for range d / time.Second {
 		s.now = s.now.Add(time.Second)
-		for i := range s.nodes {
+		for i := range s.heard {
 			node := &s.nodes[i]
 			node.SampledAt = s.now
 			node.Frame = wire.Frame{Seq: node.Frame.Seq + 1, Interval: time.Second,
@@ -113,6 +119,7 @@ func (s *timeline) judge() {
 		alert := fmt.Sprint(strings.TrimPrefix(string(r.event), "incident."), " ", r.Verdict.Health, " ", r.resolution)
 		s.alerts = append(s.alerts, strings.TrimSpace(alert))
 	}
+	s.marks = slices.AppendSeq(s.marks, maps.Keys(r.marks))
 	if r.Resumed {
 		s.launch.ResumedAt = new(s.now)
 	}

@@ -7,14 +7,12 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/events"
 	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/output"
 	"github.com/rankwatch/rankwatch/server/postgres"
-	"github.com/rankwatch/rankwatch/server/views"
 )
 
 // updatesAtOnce bounds a transaction, and so how long it keeps jobs locked.
@@ -40,8 +38,8 @@ func (j *Judge) write(ctx context.Context, updates []*update) error {
 			}
 			if u.Verdict != nil {
 				queueLaunch(&batch, u)
-				queueMarks(&batch, u)
 			}
+			queueMarks(&batch, u)
 			queueIncident(&batch, u, &news)
 			if u.crashed {
 				news = append(news, events.Change{Type: events.LaunchCrashed, JobID: u.jobID, LaunchID: u.launchID})
@@ -68,9 +66,9 @@ func queueLaunch(batch *pgx.Batch, u *update) {
 	jobs.QueueVerdict(batch, u.launchID, u.Judgement)
 	if v := u.Verdict; u.changed {
 		batch.Queue(`
-			INSERT INTO health_changes (launch_id, at, health, kind, culprits, summary, proved)
-			VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`,
-			u.launchID, u.At, v.Health, v.Kind, v.Culprits.String(), wire.ValidText(v.Summary), v.Proved)
+			INSERT INTO health_changes (launch_id, at, health, kind, culprits, summary, proved, paused)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING`,
+			u.launchID, u.At, v.Health, v.Kind, v.Culprits.String(), wire.ValidText(v.Summary), v.Proved, v.Paused)
 	}
 }
 
@@ -111,29 +109,5 @@ func queueIncident(batch *pgx.Batch, u *update, news *[]events.Change) {
 	}
 	if u.recovered != (jobs.Waits{}) {
 		jobs.QueueRecovery(batch, u.jobID, u.recovered)
-	}
-}
-
-// queueMarks notes the nodes that stand out in a verdict.
-func queueMarks(batch *pgx.Batch, u *update) {
-	mark := func(reason string, nodes []string) {
-		batch.Queue(`
-			INSERT INTO node_marks (job_id, node, reason) SELECT $1, unnest($2::text[]), $3 ON CONFLICT DO NOTHING`,
-			u.jobID, nodes, reason)
-	}
-	// Where every rank is to blame, no node stands out.
-	if v := u.Verdict; u.changed && u.evidence && v.Culprits.Len() < views.RanksIn(*v) {
-		for _, role := range v.Roles {
-			mark("culprit", role.Nodes)
-		}
-	}
-	for _, f := range u.Verdict.Findings {
-		switch {
-		case f.Kind == api.Straggler:
-			mark("straggler", f.Nodes)
-		case f.Kind == api.LostNode && u.Verdict.Health != api.Unknown && u.State == jobs.Live:
-			// With no node heard at all, it is far likelier that the job was killed.
-			mark("lost", f.Nodes)
-		}
 	}
 }

@@ -88,7 +88,7 @@ func (s *scene) poll() []wire.ActionOrder {
 // wantAudit compares the record's states, newest first, and returns it.
 func (s *scene) wantAudit(want string) []api.PolicyAction {
 	s.Helper()
-	actions, _, err := read.New(s.db, nil).Actions(s.Context(), auth.Principal{Role: auth.RoleAdmin}, 0, read.Page{})
+	actions, _, err := read.New(s.db, nil).Actions(s.Context(), auth.Principal{Role: auth.RoleAdmin}, 0, read.JobFilter{}, read.Page{})
 	s.check(err)
 	var got []string
 	for _, a := range actions {

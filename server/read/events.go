@@ -22,7 +22,7 @@ func (r *Reader) Events(ctx context.Context, who auth.Principal, after int64, li
 		return EventPage{}, err
 	}
 	page := EventPage{First: found[0].ID, Last: found[len(found)-1].ID}
-	page.Events = slices.DeleteFunc(found, func(e events.Event) bool { return !who.MaySee(e.Job.User, e.Job.ID) })
+	page.Events = slices.DeleteFunc(found, func(e events.Event) bool { return !who.MaySee(e.Job.User, e.Job.Account, e.Job.ID) })
 	return page, nil
 }
 

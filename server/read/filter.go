@@ -19,6 +19,9 @@ type JobFilter struct {
 	Cluster      string
 	SchedulerIDs []string
 	Partition    string
+	Account      string
+	Program      string
+	Period       Period // in which it ran, or else was queued
 	Node         string
 	State        wire.JobState
 	Health       api.Health
@@ -50,12 +53,21 @@ func (o Order) Key(job api.Job) int64 {
 	return job.ID
 }
 
-// conditions are on the columns of jobs, with no table name.
-func (f JobFilter) conditions(who auth.Principal) *conditions {
-	c := visibleTo(who, "id")
+// scope is on the columns that jobs and usage have in common.
+func (f JobFilter) scope(who auth.Principal, idColumn string) *conditions {
+	c := visibleTo(who, idColumn)
+	addUnlessZero(c, "account = @account", "account", f.Account)
 	addUnlessZero(c, "owner = @user", "user", f.User)
 	addUnlessZero(c, "cluster = @cluster", "cluster", f.Cluster)
 	addUnlessZero(c, "partition = @partition", "partition", f.Partition)
+	return c
+}
+
+// conditions are on the columns of jobs, with no table name.
+func (f JobFilter) conditions(who auth.Principal) *conditions {
+	c := f.scope(who, "id")
+	f.Period.add(c, "coalesce(started_at, created_at)", "ended_at")
+	addUnlessZero(c, "id IN (SELECT job_id FROM usage WHERE program = @program UNION ALL SELECT job_id FROM open_usage WHERE program = @program)", "program", f.Program)
 	addUnlessZero(c, "state = @state", "state", string(f.State))
 	addUnlessZero(c, "health = @health", "health", string(f.Health))
 	addUnlessZero(c, "watched = @watched", "watched", f.Watched)

@@ -13,7 +13,7 @@ import (
 
 // selectJobs takes the place of the jobs table, so that a page of jobs is chosen
 // before anything is joined to it.
-var selectJobs = `
+const selectJobs = `
 	SELECT j.id, j.name, j.owner AS user, j.cluster, j.scheduler, j.scheduler_id, j.attempt, j.account, j.partition,
 	       j.nodes, j.cores, coalesce(extract(epoch FROM j.time_limit), 0)::bigint AS time_limit_s, j.state, j.exit_code,
 	       j.end_reason, CASE WHEN j.state = 'cancelled' AND EXISTS (SELECT FROM actions WHERE job_id = j.id AND action = 'cancel' AND state = 'done')
@@ -27,17 +27,10 @@ var selectJobs = `
 	       l.verdict->'progress' AS progress, (l.verdict->'idle')::boolean IS TRUE AS idle,
 	       coalesce(i.id, 0) AS incident_id, i.held_since, i.acknowledged_at IS NOT NULL AS acknowledged,
 	       EXISTS (SELECT FROM incidents WHERE job_id = j.id AND muted_until > now()) AS muted, ` + attention + ` AS attention,
-	       ` + wastedBy("now()") + ` AS wasted_core_hours
+	       CASE WHEN EXISTS (SELECT FROM incidents WHERE job_id = j.id) THEN wasted_core_hours(j, NULL, now()) ELSE 0 END AS wasted_core_hours
 	FROM (%s) j
 	LEFT JOIN launches l ON l.id = j.launch_id
 	LEFT JOIN incidents i ON i.launch_id = l.id AND i.resolved_at IS NULL`
-
-// wastedBy is the core-hours for which a job j had been held up by a moment.
-func wastedBy(moment string) string {
-	return `greatest(j.cores, j.size) * (
-		SELECT coalesce(extract(epoch FROM sum(least(resolved_at, ` + moment + `) - held_since)), 0)::float8 / 3600
-		FROM incidents WHERE job_id = j.id AND held_since < ` + moment + `)`
-}
 
 // attention ranks jobs for every list that is not by age. The highest comes first.
 const attention = `CASE WHEN j.ended_at IS NOT NULL THEN 0 WHEN j.health = 'hung' THEN 5 WHEN j.health = 'stalled' THEN 4
@@ -87,18 +80,4 @@ func (r *Reader) CountLiveJobs(ctx context.Context, who auth.Principal, filter J
 	where := filter.conditions(who)
 	return query[api.JobCount](ctx, r, "the counts of jobs",
 		"SELECT cluster, state, health, watched, count(*) AS jobs, sum(size) AS ranks FROM jobs "+where.String()+" GROUP BY 1, 2, 3, 4", where.args)
-}
-
-// SuspectNodes returns the nodes that stood out since a time in the jobs that pass
-// the filter, the most suspect first.
-func (r *Reader) SuspectNodes(ctx context.Context, who auth.Principal, since time.Time, filter JobFilter, page Page) (nodes []api.SuspectNode, more bool, err error) {
-	where := filter.conditions(who)
-	where.args["since"] = since
-	return queryPage[api.SuspectNode](ctx, r, "suspect nodes", page, `
-		SELECT j.cluster, m.node AS name, count(DISTINCT m.job_id) AS jobs, count(DISTINCT j.owner) AS users,
-		       count(*) FILTER (WHERE m.reason = 'culprit') AS culprit, count(*) FILTER (WHERE m.reason = 'straggler') AS straggler,
-		       count(*) FILTER (WHERE m.reason = 'lost') AS lost, max(m.at) AS last_at, max(m.job_id) AS last_job_id
-		FROM node_marks m JOIN (SELECT * FROM jobs `+where.String()+`) j ON j.id = m.job_id
-		WHERE m.at >= @since
-		GROUP BY j.cluster, m.node ORDER BY users DESC, jobs DESC, m.node, j.cluster`+page.sql(), where.args)
 }

@@ -42,7 +42,7 @@ func (s *Selection) WastedCoreHours(ctx context.Context) (hours float64, err err
 	if s.At.IsZero() && s.Launch.EndedAt == nil {
 		return s.Job.WastedCoreHours, nil
 	}
-	err = s.reader.db.QueryRow(ctx, `SELECT `+wastedBy("$2::timestamptz")+` FROM jobs j WHERE id = $1`, s.Job.ID, s.Moment()).Scan(&hours)
+	err = s.reader.db.QueryRow(ctx, `SELECT wasted_core_hours(j, NULL, $2) FROM jobs j WHERE id = $1`, s.Job.ID, s.Moment()).Scan(&hours)
 	if err != nil {
 		return 0, fmt.Errorf("add up the hold-ups of job %d: %w", s.Job.ID, err)
 	}
@@ -52,7 +52,7 @@ func (s *Selection) WastedCoreHours(ctx context.Context) (hours float64, err err
 // Stacks returns the latest tree that speaks for the selected moment, or nil. One that
 // was taken before the launch was last held up, or last recovered, does not.
 func (s *Selection) Stacks(ctx context.Context) (*stacktree.Tree, error) {
-	if err := needOutput(s.who); err != nil {
+	if err := s.needOutput(); err != nil {
 		return nil, err
 	}
 	var from time.Time
@@ -71,7 +71,7 @@ func (s *Selection) Stacks(ctx context.Context) (*stacktree.Tree, error) {
 
 // LastStacks returns the tree that was taken last, whatever has happened since, or nil.
 func (s *Selection) LastStacks(ctx context.Context) (*stacktree.Tree, error) {
-	if err := needOutput(s.who); err != nil {
+	if err := s.needOutput(); err != nil {
 		return nil, err
 	}
 	return stacks.Latest(ctx, s.reader.db, s.Launch.ID, time.Time{}, time.Time{})

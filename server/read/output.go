@@ -17,7 +17,7 @@ type Output struct {
 
 // Output chooses the output of a rank, or with nil of all, on "stdout", "stderr" or else both.
 func (s *Selection) Output(ctx context.Context, rank *int32, stream string) (o Output, err error) {
-	if err := needOutput(s.who); err != nil {
+	if err := s.needOutput(); err != nil {
 		return o, err
 	}
 	o.Streams = output.Select(s.reader.db, s.Launch.ID, rank, output.ParseStream(stream)).Until(s.At)

@@ -29,8 +29,7 @@ func site(t *testing.T) *pgxpool.Pool {
 			('big', 'slurm', '70_1', 'b', 'bob', '{n1,n2}', 'ok', true, 'running', NULL),
 			('big', 'slurm', '2', 'c', 'ann', '{n2}', 'stalled', true, 'running', NULL),
 			('small', 'sge', '70_2', 'd Ärger', '100%', '{}', 'hung', true, 'cancelled', now());
-		INSERT INTO launch_nodes (launch_id, node, source) VALUES (1, 'n1', 'probe');
-		INSERT INTO node_marks (job_id, node, reason) VALUES (1, 'n1', 'culprit'), (1, 'n1', 'lost'), (2, 'n1', 'culprit'), (3, 'n2', 'straggler')`)
+		INSERT INTO launch_nodes (launch_id, node, source) VALUES (1, 'n1', 'probe')`)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -168,16 +167,6 @@ func TestAJobShowsItsIncident(t *testing.T) {
 	}
 	if err := judge.Acknowledge(ctx, db, 9, "eve"); !errors.Is(err, problem.ErrNotFound) {
 		t.Errorf("an incident that does not exist gave %v", err)
-	}
-}
-
-func TestSuspectNodes(t *testing.T) {
-	nodes, _, err := read.New(site(t), nil).SuspectNodes(t.Context(), admin, time.Time{}, read.JobFilter{}, read.Page{})
-	if err != nil || len(nodes) != 2 {
-		t.Fatalf("got %+v, %v", nodes, err)
-	}
-	if n := nodes[0]; n.Name != "n1" || n.Jobs != 2 || n.Culprit != 2 || n.Lost != 1 || n.Users != 2 {
-		t.Errorf("the most suspect is %+v", n)
 	}
 }
 

@@ -22,7 +22,7 @@ func (s *Selection) View(ctx context.Context) (View, error) {
 	if s.Past != nil && !s.At.IsZero() {
 		view.Verdict, view.States = s.Past.Verdict, s.statesIn(s.Past.Verdict)
 	}
-	view.Verdict = quotable(s.who, view.Verdict)
+	view.Verdict = quotable(s.SeesOutput(), view.Verdict)
 	return view, err
 }
 

@@ -13,7 +13,7 @@ import (
 func (s *API) mountJobs() {
 	const tag = "Jobs"
 	answer(s, auth.ReadJobs, get(tag, "list-jobs", "/jobs", "List jobs",
-		"Newest first. A user sees their own jobs alone."), s.listJobs)
+		"Newest first. A user sees their own jobs, and those of the accounts that they lead."), s.listJobs)
 	answer(s, auth.ReadJob, get(tag, "find-job", "/jobs/find", "Look a job up by the scheduler's id",
 		"A claim is passed over where the scheduler has reported another user's job under the id. "+
 			"Ids are used again, so of the rest a job that has not ended wins, then one that the scheduler has confirmed, then the newest."), s.findJob)
@@ -40,16 +40,27 @@ type Scope struct {
 	User      string `query:"user" doc:"Only this user's jobs."`
 	Cluster   string `query:"cluster" doc:"Only this cluster's jobs."`
 	Partition string `query:"partition" doc:"Only jobs in this partition or queue."`
+	Account   string `query:"account" doc:"Only this account's jobs."`
+	Since     string `query:"since" doc:"Only what went on from then: a time as in RFC 3339, the start of a day or month in UTC such as 2030-01-31 or 2030-01, or an age such as 30d."`
+	Until     string `query:"until" doc:"Only what went on before then, written likewise."`
+	period    read.Period
+}
+
+// readPeriod is called by register, before the operation.
+func (in *Scope) readPeriod() (err error) {
+	in.period, err = read.ParsePeriod(in.Since, in.Until)
+	return err
 }
 
 func (in Scope) filter() read.JobFilter {
-	return read.JobFilter{User: in.User, Cluster: in.Cluster, Partition: in.Partition}
+	return read.JobFilter{User: in.User, Cluster: in.Cluster, Partition: in.Partition, Account: in.Account, Period: in.period}
 }
 
 type listJobsInput struct {
 	Scope
 	SchedulerID string        `query:"scheduler_id" doc:"Only jobs with this id, such as 1234 or 1234_7."`
 	Node        string        `query:"node" doc:"Only jobs that run or ran on this host."`
+	Program     string        `query:"program" doc:"Only jobs that usage counts under this program."`
 	State       wire.JobState `query:"state"`
 	Health      api.Health    `query:"health"`
 	Ended       string        `query:"ended" enum:"true,false" doc:"Only jobs that have ended, or only those that have not."`
@@ -61,7 +72,7 @@ type listJobsInput struct {
 func (s *API) listJobs(ctx context.Context, in *listJobsInput) (api.JobPage, error) {
 	filter := in.filter()
 	filter.Node, filter.State, filter.Health, filter.Search = in.Node, in.State, in.Health, in.Search
-	if in.Order != "" {
+	if filter.Program = in.Program; in.Order != "" {
 		filter.Order = read.ByAttention
 	}
 	filter.Live, filter.Finished = in.Ended == "false" || in.Order != "", in.Ended == "true"

@@ -16,6 +16,8 @@ func (s *API) mountLaunches() {
 		"Every listed job has one. With nothing to judge by, its health is unknown."), onLaunch(s, s.getDiagnosis))
 	answer(s, auth.ReadJob, get(tag, "get-grid", "/jobs/{id}/grid", "Get the state of every rank",
 		"As one set of ranks for each state, so that it is small at any size."), onLaunch(s, getGrid))
+	answer(s, auth.ReadJob, get(tag, "compare-launches", "/jobs/{id}/comparison", "Compare a launch with another",
+		"Step rate, time by call site, nodes, library and settings."), onLaunch(s, compareLaunches))
 	answer(s, auth.ReadJob, get(tag, "list-launches", "/jobs/{id}/launches", "List a job's launches",
 		"A launch is one MPI_COMM_WORLD. Oldest first."), onLaunch(s, listLaunches))
 	answer(s, auth.ReadJob, get(tag, "list-job-nodes", "/jobs/{id}/nodes", "List a launch's nodes",
@@ -41,6 +43,19 @@ func onLaunch[I interface{ query() read.Query }, O any](s *API, handler func(con
 		}
 		return handler(ctx, sel, *in)
 	}
+}
+
+type compareLaunchesInput struct {
+	LaunchPath
+	With       int64 `query:"with" minimum:"1" doc:"rankwatch's id of the other job. Left out, the last earlier run of the same user and program."`
+	WithLaunch int64 `query:"with_launch" minimum:"1" doc:"The id of one of that job's launches."`
+}
+
+func compareLaunches(ctx context.Context, sel *read.Selection, in compareLaunchesInput) (api.Comparison, error) {
+	if in.With == 0 && in.WithLaunch != 0 {
+		in.With = in.ID
+	}
+	return sel.Compare(ctx, read.Query{JobID: in.With, LaunchID: in.WithLaunch})
 }
 
 type listLaunchesInput struct {

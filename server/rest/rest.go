@@ -51,6 +51,7 @@ func (s *API) Mount(router chi.Router) {
 	s.mountStacks()
 	s.mountIncidents()
 	s.mountNodes()
+	s.mountUsage()
 	s.mountScheduler()
 	s.mountTokens()
 	s.mountDescription()
@@ -86,6 +87,9 @@ func register[I, O any](s *API, rule auth.Rule, op huma.Operation, handler func(
 	huma.Register(s.huma, op, func(ctx context.Context, in *I) (out *O, err error) {
 		if paged, ok := any(in).(interface{ readCursor() error }); ok {
 			err = paged.readCursor()
+		}
+		if scoped, ok := any(in).(interface{ readPeriod() error }); ok && err == nil {
+			err = scoped.readPeriod()
 		}
 		if err == nil {
 			out, err = handler(ctx, in)

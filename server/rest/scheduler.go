@@ -55,11 +55,12 @@ func (s *API) settle(ctx context.Context, in *settleInput) (*struct{}, error) {
 }
 
 type listActionsInput struct {
+	Scope
 	Job int64 `query:"job" minimum:"1" doc:"Only those on the job with this id of rankwatch's."`
 	Paging
 }
 
 func (s *API) listActions(ctx context.Context, in *listActionsInput) (api.ActionPage, error) {
-	actions, more, err := s.read.Actions(ctx, auth.From(ctx), in.Job, in.page())
+	actions, more, err := s.read.Actions(ctx, auth.From(ctx), in.Job, in.filter(), in.page())
 	return api.ActionPage{Actions: actions, More: next(actions, more, func(a api.PolicyAction) int64 { return a.ID })}, err
 }

@@ -22,7 +22,7 @@ func (s *API) mountStacks() {
 }
 
 func (s *API) takeStacks(ctx context.Context, sel *read.Selection, _ LaunchPath) (*stacktree.Tree, error) {
-	return s.act.TakeStacks(ctx, sel)
+	return s.act.TakeStacks(ctx, auth.From(ctx), sel)
 }
 
 func getStacks(ctx context.Context, sel *read.Selection, in LaunchPath) (*stacktree.Tree, error) {

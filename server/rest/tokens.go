@@ -32,7 +32,7 @@ func (s *API) mountTokens() {
 
 func (s *API) getCaller(ctx context.Context, _ *struct{}) (api.Caller, error) {
 	p := auth.From(ctx)
-	return api.Caller{Role: p.Role, User: p.User, JobID: p.JobID}, nil
+	return api.Caller{Role: p.Role, User: p.User, JobID: p.JobID, Accounts: p.Accounts}, nil
 }
 
 func (s *API) listTokens(ctx context.Context, in *Paging) (api.TokenPage, error) {

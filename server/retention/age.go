@@ -75,8 +75,10 @@ func (k *Keeper) expireOutput(ctx context.Context, before time.Time) error {
 	return k.forEachOld(ctx, "delete old output", old, before, func(id int64) error { return RemoveOutput(ctx, k.db, id, output.Removal{Cause: output.Age}) })
 }
 
-// deleteJobs leaves a job that still has output: no constraint would take that along.
+// deleteJobs leaves a job that still has output: no constraint would take that along. Its usage must be stored, too.
 func (k *Keeper) deleteJobs(ctx context.Context, before time.Time) error {
-	const old = `SELECT id FROM jobs j LEFT JOIN output_usage u ON job_id = id WHERE ended_at < $1 AND NOT ` + holdsOutput + ` LIMIT $2`
+	const old = `
+		SELECT id FROM jobs j LEFT JOIN output_usage u ON job_id = id
+		WHERE ended_at < $1 AND (in_usage OR started_at IS NULL) AND NOT ` + holdsOutput + ` LIMIT $2`
 	return k.forEachOld(ctx, "delete old jobs", old, before, func(id int64) error { return jobs.Delete(ctx, k.db, id) })
 }

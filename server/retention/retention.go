@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/internal/units"
+	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/loop"
 )
 
@@ -103,10 +104,19 @@ func (k *Keeper) Sweep(ctx context.Context) error {
 	if !ours {
 		return nil
 	}
+	stored := k.storeUsage(ctx)
 	if now.Sub(k.agedAt) >= k.config.ageInterval() {
 		if err = k.sweepByAge(ctx, now); err == nil {
 			k.agedAt = now
 		}
 	}
-	return errors.Join(err, k.sweepBySize(ctx, now))
+	return errors.Join(stored, err, k.sweepBySize(ctx, now))
+}
+
+// storeUsage gives way to the limit on size, as an upgraded database may have a year of jobs to store.
+func (k *Keeper) storeUsage(ctx context.Context) (err error) {
+	for start, more := time.Now(), true; more && time.Since(start) < sweepInterval; {
+		more, err = jobs.StoreUsage(ctx, k.db)
+	}
+	return err
 }

@@ -1,8 +1,6 @@
 package views
 
 import (
-	"slices"
-
 	"github.com/rankwatch/rankwatch/api"
 )
 
@@ -56,9 +54,5 @@ func reconcile(fresh, published api.Verdict) api.Verdict {
 	if published.Health == api.Crashed {
 		return published // which has the memory's history too
 	}
-	fresh = WithLastOutput(fresh, published)
-	if i := slices.IndexFunc(published.Findings, func(f api.Finding) bool { return f.Kind == api.Straggler }); i >= 0 {
-		fresh.Findings = append(fresh.Findings, published.Findings[i])
-	}
-	return fresh
+	return WithLastOutput(fresh, published).WithEfficiency(published.Efficiency, published.Costs())
 }

@@ -188,12 +188,12 @@ func Verdict(v api.Verdict, wastedCoreHours float64, link RankLink) templ.Compon
 				return templ_7745c5c3_Err
 			}
 		}
-		if len(v.Findings) > 0 {
+		if findings := v.Beside(); len(findings) > 0 {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 18, "<ul class=\"findings\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			for _, finding := range First(v.Findings, 8) {
+			for _, finding := range First(findings, 8) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 19, "<li>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

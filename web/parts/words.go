@@ -22,7 +22,7 @@ func Number(n int) string { return humanize.Comma(int64(n)) }
 // Count is a number of things: "1 rank", "1,080 ranks".
 func Count(n int, thing string) string {
 	ending := "s"
-	if strings.HasSuffix(thing, "ch") {
+	if strings.HasSuffix(thing, "ch") || strings.HasSuffix(thing, "sh") {
 		ending = "es"
 	}
 	return Number(n) + " " + english.PluralWord(n, thing, thing+ending)

@@ -62,6 +62,7 @@ func (r Report) markdown(ctx context.Context) string {
 			d.line("- %s: %s", fact.Label, fact.Value)
 		}
 	}
+	d.efficiency(r.Verdict)
 	d.evidence(r.Verdict)
 	d.output(r)
 	if r.Stacks != nil {
@@ -85,7 +86,7 @@ func (d *document) verdict(r Report) {
 	if v.NextStep != "" {
 		d.line("\n**What to do:** %s", strings.ReplaceAll(v.NextStep, "`", `"`))
 	}
-	if len(v.Roles) > 0 || v.Health.Alarming() || len(v.Findings) > 0 {
+	if len(v.Roles) > 0 || v.Health.Alarming() || len(v.Notes()) > 0 {
 		d.line("")
 	}
 	for _, role := range head(v.Roles) {
@@ -97,8 +98,23 @@ func (d *document) verdict(r Report) {
 	if v.Health.Alarming() && r.WastedCoreHours > 0 {
 		d.line("- Core-hours wasted: %s", parts.Hours(r.WastedCoreHours))
 	}
-	for _, finding := range head(v.Findings) {
+	for _, finding := range head(v.Notes()) {
 		d.line("- Note: %s", finding.Text)
+	}
+}
+
+func (d *document) efficiency(v api.Verdict) {
+	if v.Efficiency == nil {
+		return
+	}
+	d.line("\n## Where the time goes\n\n%s: %s.\n", parts.Sampled(v.Efficiency), v.Efficiency.Time())
+	for _, fact := range v.Efficiency.Facts() {
+		if fact[1] != "" {
+			d.line("- %s: %s", fact[0], fact[1])
+		}
+	}
+	for _, f := range head(v.Costs()) {
+		d.line("- Slow: %s %s", f.Text, strings.ReplaceAll(f.Advice, "`", `"`))
 	}
 }
 

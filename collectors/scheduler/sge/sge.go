@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/scheduler"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -24,7 +26,9 @@ var Scheduler scheduler.Scheduler = gridEngine{}
 type gridEngine struct{}
 
 func (gridEngine) Info() scheduler.Info {
-	return scheduler.Info{Name: Name, Title: "Grid Engine", Hook: hook, SuspendsFirstNodeOnly: true, Submit: []string{"qsub", "qrsh"}}
+	return scheduler.Info{
+		Name: Name, Title: "Grid Engine", Hook: hook, SuspendsFirstNodeOnly: true, Submit: []string{"qsub", "qrsh"}, Drain: "qmod -d '*@%s'",
+	}
 }
 
 func (gridEngine) RawID(env identity.Env) string {
@@ -58,6 +62,15 @@ func (gridEngine) Granted(env identity.Env) (user string, cores int) {
 		cores = int(slots)
 	}
 	return env["USER"], cores
+}
+
+// GrantedMemory is h_vmem times the node's slots, which each process has as its limit too.
+func (gridEngine) GrantedMemory(_ identity.Env, pid int) uint64 {
+	var limit unix.Rlimit
+	if unix.Prlimit(pid, unix.RLIMIT_AS, nil, &limit) != nil || limit.Max == unix.RLIM_INFINITY {
+		return 0
+	}
+	return limit.Max
 }
 
 func (gridEngine) Identify(context.Context, identity.Env) identity.Env { return nil }

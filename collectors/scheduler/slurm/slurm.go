@@ -24,6 +24,7 @@ func (slurm) Info() scheduler.Info {
 	return scheduler.Info{
 		Name: Name, Title: "Slurm", Hook: hook, NodeVariable: "SLURMD_NODENAME", KillsSteps: true,
 		Submit: []string{"sbatch", "salloc", "srun"}, Tools: []string{"squeue"},
+		Drain: "scontrol update NodeName=%s State=DRAIN Reason=rankwatch",
 	}
 }
 
@@ -52,6 +53,14 @@ func (slurm) Granted(env identity.Env) (user string, cores int) {
 		cores += each * nodes
 	}
 	return env["SLURM_JOB_USER"], cores
+}
+
+// GrantedMemory reads variables that are in MiB.
+func (slurm) GrantedMemory(env identity.Env, _ int) uint64 {
+	perNode, _ := env.Number("SLURM_MEM_PER_NODE")
+	perCPU, _ := env.Number("SLURM_MEM_PER_CPU")
+	cpus, _ := env.Number("SLURM_CPUS_ON_NODE")
+	return max(uint64(perNode), uint64(perCPU)*uint64(cpus)) << 20
 }
 
 // hetLeader is the id of the first part of a heterogeneous job, if this job is
