@@ -97,12 +97,10 @@ const (
 	Slowdown     FindingKind = "slowdown"
 )
 
-// IsCost reports whether a finding says why a launch is slow.
-func (f Finding) IsCost() bool {
-	return slices.Contains([]FindingKind{SharedCores, BusyCores, IdleCores, Straggler, SlowNode, Imbalance, Swapping, MemoryGrowth, FileIO, Slowdown}, f.Kind)
-}
+// IsCost reports whether a finding says why a launch is slow, which all with advice do.
+func (f Finding) IsCost() bool { return f.Advice != "" }
 
-// Costs are the findings that say why the launch is slow, the largest share first.
+// Costs are those findings, the largest share first. Only a verdict with a summary has any.
 func (v Verdict) Costs() []Finding {
 	return slices.DeleteFunc(slices.Clone(v.Findings), func(f Finding) bool { return !f.IsCost() })
 }

@@ -93,10 +93,7 @@ CREATE VIEW open_usage AS
 SELECT j.id AS job_id, began_at, piece.ended_at,
        CASE WHEN wasted > 0 THEN greatest(began_at, trouble.held_from) END AS held_from,
        CASE WHEN wasted > 0 THEN least(piece.ended_at, trouble.held_until) END AS held_until,
-       CASE WHEN j.cores = 0 THEN (SELECT coalesce(sum(size * hours(live)), 0) FROM launch_times(j.id, run_time(j, began_at, piece.ended_at)))
-            WHEN EXISTS (SELECT FROM suspensions WHERE job_id = j.id) THEN j.cores * hours(run_time(j, began_at, piece.ended_at))
-            ELSE j.cores * date_part('epoch', piece.ended_at - began_at) / 3600 END AS used,
-       wasted,
+       used, wasted,
        CASE WHEN is_last AND j.time_limit IS NOT NULL AND trouble.held_from IS NOT NULL AND j.ended_at IS NOT NULL
                  AND EXISTS (SELECT FROM actions WHERE job_id = j.id AND state = 'done')
             THEN j.cores * greatest(date_part('epoch', j.time_limit) / 3600 - hours(run_time(j, NULL, NULL)), 0) ELSE 0 END AS saved,
@@ -118,6 +115,9 @@ FROM jobs j,
      generate_series(date_trunc('month', greatest(j.started_at, until - interval '10 years') AT TIME ZONE 'UTC'), until AT TIME ZONE 'UTC', '1 month') month,
      LATERAL (SELECT greatest(j.started_at, month AT TIME ZONE 'UTC') AS began_at, least(until, (month + '1 month') AT TIME ZONE 'UTC') AS ended_at) piece,
      LATERAL (SELECT began_at = j.started_at AS is_first, piece.ended_at = until AS is_last,
+                     CASE WHEN j.cores = 0 THEN (SELECT coalesce(sum(size * hours(live)), 0) FROM launch_times(j.id, run_time(j, began_at, piece.ended_at)))
+                          WHEN EXISTS (SELECT FROM suspensions WHERE job_id = j.id) THEN j.cores * hours(run_time(j, began_at, piece.ended_at))
+                          ELSE j.cores * date_part('epoch', piece.ended_at - began_at) / 3600 END AS used,
                      CASE WHEN trouble.held_from IS NULL THEN 0 ELSE wasted_core_hours(j, began_at, piece.ended_at) END AS wasted OFFSET 0) costs
 WHERE NOT j.in_usage AND j.started_at IS NOT NULL AND (began_at < piece.ended_at OR is_first);
 

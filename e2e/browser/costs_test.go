@@ -20,7 +20,7 @@ func auditWideAndNarrow(tab *chromium.Tab, name string) {
 	tab.Audit(name)
 	chromium.Do(tab, chromedp.EmulateViewport(390, 844))
 	tab.Audit(name + "-phone")
-	chromium.Do(tab, chromedp.EmulateReset())
+	chromium.Do(tab, chromedp.EmulateViewport(1440, 1000))
 }
 
 func TestUsageAndNodesLeadToTheirJobs(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 )
 
 // LeastSampled is for measuring: a share that is known from heartbeats is within 5 points only after minutes.
-var LeastSampled = flag.Duration("least-sampled", 0, "run each slow program for at least this long")
+var LeastSampled = flag.Duration("least-sampled", 0, "run each slow program whose share is sampled for at least this long")
 
 // FindingOf returns a verdict's finding of a kind whose text has some words, or nil.
 func FindingOf(v api.Verdict, kind api.FindingKind, words string) *api.Finding {

@@ -63,7 +63,10 @@ func (s site) end(t *testing.T, r run) api.Verdict {
 
 func (s site) check(t *testing.T, f fault) {
 	faulty, twin := s.start(t, f, "1"), s.start(t, f, "0")
-	s.AwaitSampled(t, faulty.id, max(f.seconds, rig.LeastSampled.Seconds()))
+	if f.sampled {
+		f.seconds = max(f.seconds, rig.LeastSampled.Seconds())
+	}
+	s.AwaitSampled(t, faulty.id, f.seconds)
 	v := s.AwaitVerdict(t, faulty.id, func(v api.Verdict) bool { return rig.FindingOf(v, f.kind, f.says) != nil })
 	// Other tests' processes are real neighbours.
 	if healthy := s.Verdict(t, twin.id); rig.FindingOf(healthy, f.kind, "") != nil && (f.kind != api.BusyCores || rig.OwnCost(t, twin.Stdout()) < 0.1) {

@@ -9,7 +9,6 @@ package efficiency
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -121,14 +120,16 @@ func (m *Meter) take(n *node, from *diagnose.Node, moving bool) {
 	if len(ranks) < len(n.ranks) { // a collector that came for the dead
 		return
 	}
-	if !slices.EqualFunc(n.ranks, ranks, func(a rank, b wire.Rank) bool { return a.number == b.Rank }) {
+	same, alike, someWork := len(ranks) == len(n.ranks), moving, false
+	for i := range ranks {
+		r := &ranks[i]
+		same, someWork = same && n.ranks[i].number == r.Rank, someWork || !inCall(r)
+		alike = alike && !r.State.Gone() && (r.Phase == wire.Active || r.Phase == wire.Finalizing)
+	}
+	if !same {
 		n.ranks, n.waits, n.samples, n.recent = make([]rank, len(ranks)), nil, 0, 0
 	}
 	n.sampledAt, n.machine = from.SampledAt, from.Machine
-	comparable := moving && !slices.ContainsFunc(ranks, func(r wire.Rank) bool {
-		return r.State.Gone() || r.Phase != wire.Active && r.Phase != wire.Finalizing
-	})
-	someWork := slices.ContainsFunc(ranks, func(r wire.Rank) bool { return !inCall(&r) })
 	for i := range ranks {
 		r, own := &ranks[i], &n.ranks[i]
 		if own.number = r.Rank; r.Costs.Seconds >= min(own.costs.Seconds, trustedAfter) {
@@ -139,7 +140,7 @@ func (m *Meter) take(n *node, from *diagnose.Node, moving bool) {
 		}
 		place := m.count(r, from)
 		switch {
-		case !comparable:
+		case !alike:
 		case place < 0:
 			own.working, own.recent = own.working+1, own.recent+1
 		case m.places.all[place].onFiles:
@@ -149,7 +150,7 @@ func (m *Meter) take(n *node, from *diagnose.Node, moving bool) {
 			m.places.all[place].noteWait(someWork)
 		}
 	}
-	if comparable {
+	if alike {
 		n.countSample()
 	}
 	n.noteMemory(ranks, m.age(from.SampledAt))

@@ -55,6 +55,9 @@ func (s *series) slope(from, to int) float64 {
 }
 
 func (m *Meter) noteStep(c wire.Counter, age float64) {
+	if math.Abs(c.Value()) > math.MaxInt64 { // no rate could be told
+		return
+	}
 	if n := len(m.steps.points); api.UnitOf(c) != m.stepUnit || n > 0 && c.Value() < m.steps.points[n-1].value {
 		m.steps, m.stepUnit = series{}, api.UnitOf(c)
 	}

@@ -53,7 +53,7 @@ func simulateMonth(t *testing.T, seed uint64, bad api.NodeTrouble, share float64
 	return db
 }
 
-func suspectsOf(t *testing.T, db *pgxpool.Pool) []api.SuspectNode {
+func suspectsOf(t testing.TB, db *pgxpool.Pool) []api.SuspectNode {
 	t.Helper()
 	nodes, _, err := read.New(db, nil).SuspectNodes(t.Context(), admin, read.JobFilter{}, read.Page{})
 	if err != nil || len(nodes) < 2 {
@@ -98,5 +98,20 @@ func TestANodesRecordIsWhatWasCounted(t *testing.T) {
 		if got := fmt.Sprintf("%v of %d, last %d: %s", ids, record.JobsRun, record.LastJobID, record.Drain); err != nil || got != want {
 			t.Errorf("%s has %s, %v", node, got, err)
 		}
+	}
+}
+
+// BenchmarkSuspectNodes has a month of 100,000 simulated jobs, each on four of 1,000 nodes.
+func BenchmarkSuspectNodes(b *testing.B) {
+	db := pgtest.New(b)
+	exec(b, db, `
+		INSERT INTO jobs (cluster, scheduler, owner, started_at, ended_at) SELECT 'big', 'slurm', 'user' || n % 297, at, at + '1 h'
+		FROM generate_series(1, 100000) n, LATERAL (SELECT now() - interval '30 d' + n * interval '25 s' AS at) t;
+		INSERT INTO launches (job_id, key) SELECT id, '' FROM jobs ORDER BY id;
+		INSERT INTO launch_nodes (launch_id, node, source) SELECT id, 'n' || (id * 7 + i) % 1000, 'probe' FROM launches, generate_series(1, 4) i;
+		INSERT INTO node_marks (job_id, node, reason) SELECT id, 'n' || (id * 7 + 1) % 1000, 'crash' FROM jobs WHERE id % 37 = 0;
+		ANALYZE`)
+	for b.Loop() {
+		suspectsOf(b, db)
 	}
 }

@@ -37,7 +37,7 @@ var shared = sync.OnceValues(func() (*instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	private, err := postgres.StartPrivate(ctx, dir, "fsync=off", "max_connections=300")
+	private, err := postgres.StartPrivate(ctx, dir, "fsync=off", "jit=off", "max_connections=300")
 	if err != nil {
 		return nil, err
 	}
