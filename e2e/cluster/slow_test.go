@@ -77,7 +77,7 @@ func TestSlowJobs(t *testing.T) {
 				}
 			case job.Scheduler == sge.Name:
 				s.Run(t, s.AsRoot("ctl", "sh", "-c", record.Drain)...)
-				if disabled := s.Run(t, "qselect", "-qs", "d"); !strings.HasSuffix(disabled, "@"+record.Name) || strings.Contains(disabled, "\n") {
+				if disabled := s.Run(t, s.AsRoot("ctl", "qselect", "-qs", "d")...); !strings.HasSuffix(disabled, "@"+record.Name) || strings.Contains(disabled, "\n") {
 					t.Errorf("%q is disabled, after %+v", disabled, record)
 				}
 			}

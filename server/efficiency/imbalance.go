@@ -18,7 +18,7 @@ const (
 	byChance     = 0.005
 	leastSamples = 10
 	// leastBesideWork is the share of the waits at a place that must have been seen beside a rank at work.
-	leastBesideWork = 0.9
+	leastBesideWork = 0.75
 	sitesNamed      = 2
 )
 
