@@ -44,7 +44,8 @@ BEGIN ATOMIC
             SELECT coalesce(range_agg(tstzrange(at, until)), '{}')
             FROM (SELECT at, paused, lead(at) OVER (ORDER BY at) AS until FROM health_changes WHERE launch_id = l.id) changes WHERE paused) END AS held
         FROM incidents i, unnest(span(i.held_since, i.resolved_at)) part WHERE i.launch_id = l.id) holds
-    WHERE l.job_id = job AND NOT l.withdrawn;
+    WHERE l.job_id = job AND NOT l.withdrawn
+      AND (span(l.started_at, l.ended_at) && within OR l.id = ANY (ARRAY(SELECT launch_id FROM incidents WHERE job_id = job)));
 END;
 -- +goose StatementEnd
 
@@ -55,7 +56,8 @@ RETURN (
     SELECT coalesce(sum(date_part('epoch', next - at) / 3600 * held * CASE WHEN job.cores > 0 THEN job.cores::float8 / live ELSE 1 END), 0)
     FROM (
         SELECT at, lead(at) OVER times AS next, (sum(sum(more_live)) OVER times)::float8 AS live, (sum(sum(more_held)) OVER times)::float8 AS held
-        FROM launch_times(job.id, run_time(job, since, until)) l, LATERAL (
+        FROM (SELECT range_agg(part) * run_time(job, since, until) AS within
+              FROM incidents i, unnest(span(i.held_since, i.resolved_at)) part WHERE i.job_id = job.id) trouble, launch_times(job.id, within) l, LATERAL (
             SELECT lower(part), l.size, 0 FROM unnest(l.live) part UNION ALL SELECT upper(part), -l.size, 0 FROM unnest(l.live) part UNION ALL
             SELECT lower(part), 0, l.size FROM unnest(l.held) part UNION ALL SELECT upper(part), 0, -l.size FROM unnest(l.held) part) edges (at, more_live, more_held)
         GROUP BY at WINDOW times AS (ORDER BY at)) stretches

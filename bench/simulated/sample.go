@@ -76,6 +76,7 @@ func (n *node) working(r *wire.Rank, known *rank, at time.Duration) {
 		Rank: known.number, Phase: wire.Active, State: wire.ProcRunning, Activity: n.activity(),
 		SinceOutput: at - known.printedAt, SinceFileIO: at % time.Minute,
 		CPU: uint16(97 + n.random.IntN(5)), RSSMiB: known.rssMiB + n.random.Uint32N(3),
+		Costs: wire.Costs{Seconds: uint32(max(at, 0) / time.Second), CPU: uint16(98 + known.rssMiB%3), SharedMiB: 24 + known.rssMiB%7/6*4},
 	}
 	r.Position = positionAt(at) - n.random.Uint64N(2)
 	if r.SinceFileIO < 3*time.Second { // a checkpoint each minute

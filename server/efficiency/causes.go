@@ -68,6 +68,9 @@ func (m *Meter) causes() []api.Finding {
 	}
 	shared, worst := m.suffering(api.SharedCores, leastCost, percent(func(c wire.Costs) uint8 { return c.Crowded }))
 	shared.Text = fmt.Sprintf("%s waiting for a core: %d busy threads of the job share %s.", loses(shared), worst.Threads, count(int(worst.Cores), "core"))
+	if inCalls := float64(m.inCalls) / float64(m.beats); inCalls >= 0.5 && 2*shared.Ranks.Len() > m.size {
+		shared.Text += fmt.Sprintf(" It may cost far more: %s of the time goes to %s, where a rank may wait for one that has no core.", api.Percent(inCalls), m.runtime.Words().Name)
+	}
 	shared.Advice = "Give each rank and thread a core of its own: check the launcher's binding, the cores for each task, and `OMP_NUM_THREADS`."
 
 	busy, _ := m.suffering(api.BusyCores, leastDisplaced, percent(func(c wire.Costs) uint8 { return c.Displaced }))

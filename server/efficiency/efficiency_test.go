@@ -181,6 +181,12 @@ func TestTheCauseIsNamedAndNotItsVictim(t *testing.T) {
 	}).want(api.FileIO, "0-3", 0.3, "mostly in MPI_File_write_at_all at b.c:9")
 }
 
+func TestRanksThatSpinOnOneCoreLoseMoreThanTheirWaitForIt(t *testing.T) {
+	newLaunch(t, 1, 1, 2).run(20, func(r *wire.Rank) {
+		r.Activity, r.Costs.Crowded, r.Costs.Threads, r.Costs.Cores = call("MPI_Send", 1), 50, 2, 1
+	}).want(api.SharedCores, "0-1", 0.5, "share 1 core. It may cost far more: 100% of the time goes to MPI")
+}
+
 func TestAHungJobIsNotEfficient(t *testing.T) {
 	l := newLaunch(t, 1, 2, 2).run(100, func(*wire.Rank) {})
 	l.verdict.Health = api.Hung
