@@ -199,7 +199,7 @@ func (h *hang) overview(t *testing.T, tab *chromium.Tab) {
 	tab.Sees("#attention", h.name)
 }
 
-func (h *hang) incidents(_ *testing.T, tab *chromium.Tab) {
+func (h *hang) incidents(t *testing.T, tab *chromium.Tab) {
 	tab.Click(".top nav a", "Incidents")
 	tab.Sees("#incidents", h.name, "Rank 2")
 	tab.Keys("input[name=q]", "no such job"+kb.Enter)
@@ -223,8 +223,9 @@ func (h *hang) incidents(_ *testing.T, tab *chromium.Tab) {
 	tab.Sees("#verdict", "acknowledged by", "muted until", "Unmute")
 	tab.Await(chosen)
 
-	tab.Click(".top nav a", "Nodes")
-	tab.Click("#nodes a.name", "")
+	tab.Go(h.server.URL + "/nodes/" + h.server.Verdict(t, h.job.ID).Roles[0].Nodes[0] + "?cluster=" + h.job.Cluster)
+	tab.Sees("#node", "Nothing is counted against it")
+	tab.Click("main a", "All jobs on it")
 	tab.Sees("#attention", h.name, "acknowledged", "muted")
 }
 

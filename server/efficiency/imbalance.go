@@ -148,7 +148,7 @@ func (m *Meter) isOwnTurn(here lateSet) bool {
 	return m.measure(overLaunch, here.ranks).loss() < max(here.loss()/2, leastLoss)
 }
 
-// stragglers has no finding if the kernel's counts say why those ranks are late, and so have one.
+// stragglers gives none if the kernel's counts say why those ranks are late: that is a finding already.
 func (m *Meter) stragglers(late lateSet, v view, when, where string) []api.Finding {
 	total := func(isLate bool) float64 {
 		mean := m.meanCosts(func(r *rank) bool { return late.ranks.Has(r.number) == isLate })
