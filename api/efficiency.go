@@ -77,7 +77,7 @@ func (e *Efficiency) Facts() [][2]string {
 	if rate != "" && e.StepUnit != "step" {
 		rate += " (" + e.StepUnit + ")"
 	}
-	return [][2]string{{"Load balance", balance}, {"Peak memory of a node", memory}, {"CPU use of a rank", Percent(e.CPU)}, {"Step rate", rate}}
+	return [][2]string{{"Load balance", balance}, {"Peak memory of a node", memory}, {"CPU use of a rank", Percent(e.CPU)}, {"Mean rate while stepping", rate}}
 }
 
 // Percent is a share as a whole number: "38%".

@@ -49,6 +49,8 @@ type costs struct {
 	sleeps         [sleepKinds]int
 	lastSleep      sleep
 	main           Thread
+	asked          int
+	told           bool
 }
 
 // noteBeat takes a heartbeat's sample, and the one before.
@@ -66,9 +68,18 @@ func (c *costs) noteBeat(pid int, sample, before proc.Sample, inCall bool) {
 		c.lastSleep = forOthers
 	case sample.State != before.State || sample.IO != before.IO || c.beats%sleepsAlike == 0:
 		swaps := sample.MajorFaults > before.MajorFaults && proc.ReadMemory(pid).Swapped > 0
-		c.lastSleep = sleepIn(c.main.blocked(pid, pid, sample.State), sample.State, swaps)
+		c.lastSleep = sleepIn(c.blocked(pid, sample.State), sample.State, swaps)
 	}
 	c.sleeps[c.lastSleep]++
+}
+
+// blocked stops asking a kernel that never tells. Yama logs each refusal.
+func (c *costs) blocked(pid int, state wire.ProcState) (blocked proc.Blocked) {
+	if c.told || c.asked < sleepsAlike {
+		blocked = c.main.blocked(pid, pid, state)
+		c.told, c.asked = c.told || blocked.Syscall != "", c.asked+1
+	}
+	return blocked
 }
 
 // sleepIn goes by the state alone where the thread was in no system call, or has left it since.
