@@ -134,9 +134,10 @@ func (a *Authenticator) checkToken(ctx context.Context, secret string) (Principa
 			WHERE hash = $1 AND coalesce(expires_at > now(), true)
 			  AND coalesce(last_used_at < now() - interval '1 minute', true)
 		)
-		SELECT id, name, role, owner, expires_at, coalesce(expires_at <= now(), false)
+		SELECT id, name, role, owner, expires_at, coalesce(expires_at <= now(), false),
+		       set_config('synchronous_commit', 'off', true) -- no request waits for the disk over the time of last use
 		FROM tokens WHERE hash = $1`, digest(secret),
-	).Scan(&p.tokenID, &p.tokenName, &p.Role, &p.User, &p.expiresAt, &expired)
+	).Scan(&p.tokenID, &p.tokenName, &p.Role, &p.User, &p.expiresAt, &expired, nil)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return Principal{}, api.Refuse(http.StatusUnauthorized, "the token is not known here: it is mistyped, revoked, or for another server")

@@ -32,11 +32,7 @@ func (in *Ingest) hello(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
 	defer cancel()
-	var id int64
-	err := in.registry.inTurn(ctx, func() (err error) {
-		id, err = jobs.Open(ctx, in.db, owner, hello.Job)
-		return err
-	})
+	id, err := in.registry.open(ctx, owner, hello.Job)
 	if err != nil {
 		return nil, jobs.Blame(err, http.StatusBadRequest)
 	}

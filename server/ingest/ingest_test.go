@@ -145,6 +145,20 @@ func TestAUserOpensAndWritesOnlyTheirOwnJob(t *testing.T) {
 	s.want("ada's frame", s.latest(adas)[0].Frame.Seq, uint64(1))
 }
 
+func TestAHelloToAKnownJobWaitsForNoWriter(t *testing.T) {
+	s := serve(t, pgtest.New(t), Config{})
+	first := s.open(adminToken, "key", "ada")
+	writer, err := s.db.Begin(t.Context())
+	s.must(err)
+	defer func() { s.must(writer.Rollback(t.Context())) }()
+	_, err = s.db.Exec(t.Context(), `UPDATE jobs SET greeted_at = now() + interval '1h'`) // recent, however slow the test
+	s.must(err)
+	_, err = writer.Exec(t.Context(), `SELECT FROM jobs FOR NO KEY UPDATE`)
+	s.must(err)
+	s.must(s.registry.turns.Acquire(t.Context(), registrars))
+	s.want("the job", s.open(adminToken, "key", "ada").JobID, first.JobID)
+}
+
 func TestADeletedJobIsGoneAndSpoilsNoOtherCommit(t *testing.T) {
 	s := serve(t, pgtest.New(t), Config{})
 	gone, kept := s.open(adminToken, "a", "ada"), s.open(adminToken, "b", "ada")

@@ -21,6 +21,9 @@ import (
 // so that a large job's start leaves some for those that are running.
 const registrars = 3
 
+// greeters is the same for hellos to jobs that are known, which must not queue behind those.
+const greeters = 2
+
 type nodeKey struct {
 	sender
 	launch string
@@ -28,21 +31,38 @@ type nodeKey struct {
 
 // registry remembers the ids of launches and their nodes.
 type registry struct {
-	db    *pgxpool.Pool
-	turns *semaphore.Weighted
-	nodes *lru.Cache[nodeKey, jobs.Node]
+	db        *pgxpool.Pool
+	turns     *semaphore.Weighted
+	greetings *semaphore.Weighted
+	nodes     *lru.Cache[nodeKey, jobs.Node]
 }
 
 func newRegistry(db *pgxpool.Pool) *registry {
-	return &registry{db, semaphore.NewWeighted(registrars), newCache[nodeKey, jobs.Node]()}
+	return &registry{db, semaphore.NewWeighted(registrars), semaphore.NewWeighted(greeters), newCache[nodeKey, jobs.Node]()}
 }
 
-func (g *registry) inTurn(ctx context.Context, work func() error) error {
-	if err := g.turns.Acquire(ctx, 1); err != nil {
+func inTurn(ctx context.Context, turns *semaphore.Weighted, work func() error) error {
+	if err := turns.Acquire(ctx, 1); err != nil {
 		return fmt.Errorf("wait for a connection to Postgres: %w", err)
 	}
-	defer g.turns.Release(1)
+	defer turns.Release(1)
 	return work()
+}
+
+// open returns the id of the job that a hello claims.
+func (g *registry) open(ctx context.Context, owner string, job wire.Job) (id int64, err error) {
+	err = inTurn(ctx, g.greetings, func() (err error) {
+		id, err = jobs.Rejoin(ctx, g.db, owner, job)
+		return err
+	})
+	if id != 0 || err != nil {
+		return id, err
+	}
+	err = inTurn(ctx, g.turns, func() (err error) {
+		id, err = jobs.Open(ctx, g.db, owner, job)
+		return err
+	})
+	return id, err
 }
 
 // register fills d.nodes for every launch that the batch names, and stores its rosters.
@@ -76,7 +96,7 @@ func (g *registry) register(ctx context.Context, d *delivery) error {
 		d.nodes[launch] = node
 		// Before the next, since a launch's ranks tell it from a later run of the same name.
 		for _, roster := range rosters[launch] {
-			if err := g.inTurn(ctx, func() error { return jobs.StoreRoster(ctx, g.db, d.jobID, node, roster) }); err != nil {
+			if err := inTurn(ctx, g.turns, func() error { return jobs.StoreRoster(ctx, g.db, d.jobID, node, roster) }); err != nil {
 				return fmt.Errorf("store the roster of node %s of job %d: %w", d.host, d.jobID, err)
 			}
 		}
@@ -89,7 +109,7 @@ func (g *registry) find(ctx context.Context, key nodeKey, started time.Time, com
 	if ok {
 		return node, nil
 	}
-	err := g.inTurn(ctx, func() error {
+	err := inTurn(ctx, g.turns, func() error {
 		launchID, err := jobs.FindLaunch(ctx, g.db, key.jobID, key.launch, key.host, command, started)
 		if err == nil {
 			node, err = jobs.AddNode(ctx, g.db, launchID, key.host)

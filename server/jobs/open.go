@@ -19,16 +19,12 @@ const unmatched = "unmatched"
 // Open returns the job that a collector of owner's says it is in, and makes it
 // if need be. The owner must come from a credential, never from the claim.
 func Open(ctx context.Context, db *pgxpool.Pool, owner string, job wire.Job) (int64, error) {
-	job.User = owner
-	if err := job.Check(all.Names()); err != nil {
-		return 0, fmt.Errorf("%w: %w", ErrInvalid, err)
-	}
-	k := key{cluster: job.Cluster, scheduler: job.Scheduler, schedulerID: job.SchedulerID, attempt: job.Attempt, owner: owner}
-	if job.Scheduler == wire.NoScheduler {
-		k.runKey = job.Key
+	k, err := claimed(owner, job)
+	if err != nil {
+		return 0, err
 	}
 	var id int64
-	err := transact(ctx, db, k, func(c *change) error {
+	err = transact(ctx, db, k, func(c *change) error {
 		r, err := c.rowAt(ctx, c.now.Add(-job.Age))
 		if err != nil {
 			return err
@@ -41,6 +37,52 @@ func Open(ctx context.Context, db *pgxpool.Pool, owner string, job wire.Job) (in
 	})
 	if err != nil {
 		return 0, fmt.Errorf("open job %s%s of %s: %w", job.SchedulerID, k.runKey, owner, err)
+	}
+	return id, nil
+}
+
+func claimed(owner string, job wire.Job) (key, error) {
+	job.User = owner
+	if err := job.Check(all.Names()); err != nil {
+		return key{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	k := key{cluster: job.Cluster, scheduler: job.Scheduler, schedulerID: job.SchedulerID, attempt: job.Attempt, owner: owner}
+	if job.Scheduler == wire.NoScheduler {
+		k.runKey = job.Key
+	}
+	return k, nil
+}
+
+// Rejoin is Open for a hello that tells nothing new, as all of a job's but the first do. For
+// any other it returns 0. It waits for no lock and no disk: the collector of a short
+// launch can send nothing until it is answered, and is killed with its step.
+func Rejoin(ctx context.Context, db *pgxpool.Pool, owner string, job wire.Job) (id int64, err error) {
+	k, err := claimed(owner, job)
+	if err != nil || job.Unwatched != "" {
+		return 0, err
+	}
+	err = db.QueryRow(ctx, `
+		WITH known AS (
+			SELECT id, greeted_at FROM jobs
+			WHERE cluster = $1 AND scheduler = $2 AND scheduler_id = $3 AND run_key = $4 AND attempt = $5 AND owner = $6
+			  AND ended_at IS NULL AND state = 'running' AND watched
+			  AND started_at <= now() - $7::interval + CASE WHEN confirmed_at IS NULL THEN '1 second' ELSE $8::interval END
+			  AND CASE WHEN $10 THEN named AND name = $9 ELSE name <> '' OR $9 = '' END
+			  AND (account <> '' OR $11 = '') AND (partition <> '' OR $12 = '') AND $13 IN ('', ignored_settings)
+			  AND coalesce(stall_after = $14, $14 IS NULL) AND coalesce(hung_after = $15, $15 IS NULL)
+			  AND coalesce(busy_after = $16, $16 IS NULL) AND counts_steps >= $17 AND no_mail >= $18
+		), greeted AS (
+			UPDATE jobs SET greeted_at = now()
+			WHERE id = (SELECT id FROM jobs WHERE id = (SELECT id FROM known) AND ended_at IS NULL FOR NO KEY UPDATE SKIP LOCKED)
+			RETURNING id
+		)
+		SELECT coalesce(max(id), 0), set_config('synchronous_commit', 'off', true) FROM known
+		WHERE id IN (TABLE greeted) OR greeted_at > now() - $19::interval`,
+		k.cluster, k.scheduler, k.schedulerID, k.runKey, k.attempt, k.owner, job.Age, clockSlack,
+		label(job.Name), job.Named, label(job.Account), label(job.Partition), label(job.Ignored),
+		orNull(job.StallAfter), orNull(job.HungAfter), orNull(job.BusyAfter), job.CountsSteps, job.NoMail, lateHello).Scan(&id, nil)
+	if err != nil {
+		return 0, fmt.Errorf("find job %s%s of %s: %w", job.SchedulerID, k.runKey, owner, err)
 	}
 	return id, nil
 }
@@ -68,6 +110,7 @@ func (c *change) rowAt(ctx context.Context, running time.Time) (jobRow, error) {
 }
 
 // greet merges a hello. What the scheduler said stays, but for a chosen name.
+// Rejoin must know of everything that this can change.
 func (c *change) greet(ctx context.Context, r jobRow, job wire.Job) error {
 	state := r.state
 	if state == wire.Pending || (state.Over() && !r.endCertain) {
