@@ -67,7 +67,7 @@ func (e *Efficiency) Time() string {
 
 // Facts are the rest in words, each after its label. One that is not known is empty.
 func (e *Efficiency) Facts() [][2]string {
-	memory, balance, rate := units.Mebibytes(e.PeakMiB), "", (&Progress{PerSecond: e.StepsPerSecond}).Rate()
+	memory, balance, rate := units.Mebibytes(e.PeakMiB), "", Rate(e.StepsPerSecond)
 	if e.LimitMiB > 0 {
 		memory += fmt.Sprintf(" of %s (%s)", units.Mebibytes(e.LimitMiB), Percent(float64(e.PeakMiB)/float64(e.LimitMiB)))
 	}

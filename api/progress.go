@@ -39,9 +39,12 @@ func (p *Progress) String() string {
 	return p.Unit + " " + stepNumber(p.Step)
 }
 
+// Rate is that of its steps, in words.
+func (p *Progress) Rate() string { return Rate(p.PerSecond) }
+
 // Rate is "12 a second" or "3.5 an hour", or empty.
-func (p *Progress) Rate() string {
-	rate, per := p.PerSecond, "a second"
+func Rate(perSecond float64) string {
+	rate, per := perSecond, "a second"
 	switch {
 	case rate <= 0:
 		return ""

@@ -65,9 +65,8 @@ func (c *comparison) amount(what, this, other string, a, b, least float64, more,
 }
 
 func (c *comparison) pace(a, b *api.Efficiency) {
-	rate := func(e *api.Efficiency) string { return (&api.Progress{PerSecond: e.StepsPerSecond}).Rate() }
 	if a.StepUnit == b.StepUnit || a.StepUnit == "" || b.StepUnit == "" {
-		c.amount("Step rate", rate(a), rate(b), a.StepsPerSecond, b.StepsPerSecond, leastChange, "faster", "slower")
+		c.amount("Step rate", api.Rate(a.StepsPerSecond), api.Rate(b.StepsPerSecond), a.StepsPerSecond, b.StepsPerSecond, leastChange, "faster", "slower")
 	}
 }
 
@@ -116,7 +115,7 @@ func (c *comparison) nodes(this, other Run) {
 		for _, n := range own.Nodes {
 			names[bit(shared[n.Name])] = append(names[bit(shared[n.Name])], n.Name)
 		}
-		return listed(slices.Concat(names[0], names[1])), len(names[0])
+		return api.Listed(slices.Concat(names[0], names[1])), len(names[0])
 	}
 	a, added := describe(this, other)
 	b, dropped := describe(other, this)

@@ -159,7 +159,7 @@ func (m *Meter) stragglers(late lateSet, v view, when, where string) []api.Findi
 	}
 	if whole := m.wholeNodes(late, v); !whole.Empty() {
 		f := api.Finding{Kind: api.SlowNode, Ranks: whole, Nodes: m.nodesOf(whole), Share: m.measure(v, whole).loss()}
-		f.Text = fmt.Sprintf("All the ranks on %s are slower than the rest, which lose about %s of their time to them%s%s.", listed(f.Nodes), api.Percent(f.Share), when, where)
+		f.Text = fmt.Sprintf("All the ranks on %s are slower than the rest, which lose about %s of their time to them%s%s.", api.Listed(f.Nodes), api.Percent(f.Share), when, where)
 		f.Advice = "Run it on other nodes. If the same ranks are slow there, they have more work; if not, tell the site's admins."
 		return []api.Finding{f}
 	}

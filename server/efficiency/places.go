@@ -2,8 +2,6 @@ package efficiency
 
 import (
 	"cmp"
-	"fmt"
-	"path"
 	"slices"
 
 	"github.com/rankwatch/rankwatch/api"
@@ -25,15 +23,7 @@ type site struct {
 }
 
 // String is "MPI_Allreduce at solver.f90:88".
-func (s site) String() string {
-	switch {
-	case s.File != "" && s.Line > 0:
-		return fmt.Sprintf("%s at %s:%d", s.call, path.Base(s.File), s.Line)
-	case s.Function != "":
-		return s.call + " from " + s.Function
-	}
-	return s.call
-}
+func (s site) String() string { return s.call + api.At(s.Site) }
 
 type place struct {
 	site

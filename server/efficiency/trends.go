@@ -86,11 +86,10 @@ func (m *Meter) slowdown() []api.Finding {
 		rankScore(rates[:split], rates[split:]) < leastScore {
 		return nil
 	}
-	rate := func(perSecond float64) string { return (&api.Progress{PerSecond: perSecond}).Rate() }
 	slow, all := s.points[last].age-s.points[split].age, s.points[last].age-s.points[0].age
 	f := api.Finding{Kind: api.Slowdown, Share: (1 - after/before) * slow / all}
 	f.Text = fmt.Sprintf("The step rate has dropped from %s to %s, at about %s. That has cost %s of the time so far.",
-		rate(before), rate(after), &api.Progress{Unit: m.stepUnit, Step: s.points[split].value}, api.Percent(f.Share))
+		api.Rate(before), api.Rate(after), &api.Progress{Unit: m.stepUnit, Step: s.points[split].value}, api.Percent(f.Share))
 	f.Advice = "Look at what the program changes at that step, and compare where its time goes before and after."
 	return []api.Finding{f}
 }

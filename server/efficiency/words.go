@@ -3,7 +3,6 @@ package efficiency
 import (
 	"fmt"
 	"math"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -13,7 +12,7 @@ import (
 )
 
 // How much a sentence lists before it only counts.
-const rangesShown, nodesShown = 4, 3
+const rangesShown = 4
 
 func agree(ranks rankset.Set, one, many string) string {
 	return english.PluralWord(ranks.Len(), one, many)
@@ -27,15 +26,10 @@ func decimal(n float64) string { return humanize.Commaf(math.Round(10*n) / 10) }
 
 func size(mebibytes float64) string { return humanize.IBytes(uint64(mebibytes * (1 << 20))) }
 
-func listed(nodes []string) string {
-	if len(nodes) > nodesShown {
-		return fmt.Sprintf("%s and %d more nodes", strings.Join(nodes[:nodesShown-1], ", "), len(nodes)-nodesShown+1)
-	}
-	return strings.Join(nodes, ", ")
-}
-
 // placed is "rank 2 (n3)".
-func placed(f api.Finding) string { return f.Ranks.Named(rangesShown) + " (" + listed(f.Nodes) + ")" }
+func placed(f api.Finding) string {
+	return f.Ranks.Named(rangesShown) + " (" + api.Listed(f.Nodes) + ")"
+}
 
 // loses is "Rank 2 (n3) loses 40% of its time".
 func loses(f api.Finding) string {

@@ -34,7 +34,7 @@ func (w *writer) mismatch(e diagnose.Mismatch) {
 			who = w.placed(v.Ranks)
 			w.addRole(v.Ranks, doing, v.Site)
 		}
-		clauses = append(clauses, who+" "+doing+at(v.Site))
+		clauses = append(clauses, who+" "+doing+api.At(v.Site))
 	}
 	w.v.Communicators = slices.Clone(w.v.Communicators)
 	for i := range w.v.Communicators {
@@ -53,7 +53,7 @@ func (w *writer) mismatch(e diagnose.Mismatch) {
 const compareCounts = "The counts and datatypes that the members pass must agree. Compare how each works out its own."
 
 func (w *writer) imbalance(e diagnose.Imbalance) {
-	call := fmt.Sprintf("Collective #%d on %s, %s%s, does not match:", e.Position, e.Comm, e.Step.Call, at(e.Step.Site))
+	call := fmt.Sprintf("Collective #%d on %s, %s%s, does not match:", e.Position, e.Comm, e.Step.Call, api.At(e.Step.Site))
 	sends := e.Step.Bytes > 0 || e.Step.Bytes == 0 && e.Excess < 0
 	if root := rankset.Of(max(e.Root, 0)); e.Root < 0 {
 		w.say("%s its members send %s %s than they expect of each other.", call, bytes(e.Excess), pick(e.Excess > 0, "more", "less"))
@@ -65,7 +65,7 @@ func (w *writer) imbalance(e diagnose.Imbalance) {
 	switch {
 	case e.Odd.Empty():
 	case e.Root >= 0 && e.Odd.Len() == 1:
-		w.accuse(e.Odd, pick(sends, "expects ", "sends ")+bytes(e.First.Bytes)+at(e.First.Site))
+		w.accuse(e.Odd, pick(sends, "expects ", "sends ")+bytes(e.First.Bytes)+api.At(e.First.Site))
 	case e.Root >= 0 && e.First.Bytes == 0:
 		w.accuse(e.Odd, pick(sends, "expect", "send")+" nothing")
 	default:
@@ -80,8 +80,8 @@ func (w *writer) extraCall(e diagnose.ExtraCall) {
 	site := cmp.Or(e.Op.Site, w.Rank(waiter).Site)
 	doing := "called " + w.collective(waiter, e.Op)
 	w.addRole(w.Culprits, doing, site)
-	w.say("Only %s %s%s; %s %s without it.", w.placed(w.Culprits), doing, at(site), w.named(e.Finished),
-		pick(w.isTorch(), "exited", "went on to MPI_Finalize"+at(w.Rank(e.Finished.First()).Site)))
+	w.say("Only %s %s%s; %s %s without it.", w.placed(w.Culprits), doing, api.At(site), w.named(e.Finished),
+		pick(w.isTorch(), "exited", "went on to MPI_Finalize"+api.At(w.Rank(e.Finished.First()).Site)))
 	w.say("%s %s waited %s.", w.named(e.Waiters), has(e.Waiters), units.Span(e.Waited))
 	w.sayWhoIsBehind()
 	w.v.NextStep = "Most ranks never made this call, so look for a branch or a loop that the others do not take."

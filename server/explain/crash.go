@@ -106,7 +106,7 @@ func died(d diagnose.Death, ranks rankset.Set) string {
 	case api.ByException:
 		return "ended on the exception " + d.Exception + place(d.Site)
 	case api.ByAbort:
-		return fmt.Sprintf("called MPI_Abort with code %d%s", d.Code, at(d.Site))
+		return fmt.Sprintf("called MPI_Abort with code %d%s", d.Code, api.At(d.Site))
 	case api.ByMPIError:
 		return "hit a fatal MPI error"
 	case api.ByExit:
@@ -122,7 +122,7 @@ func died(d diagnose.Death, ranks rankset.Set) string {
 }
 
 // place is at, for code that need not be at a call.
-func place(site wire.Site) string { return strings.Replace(at(site), " from ", " in ", 1) }
+func place(site wire.Site) string { return strings.Replace(api.At(site), " from ", " in ", 1) }
 
 func unfinished(d diagnose.Death, linksMPI bool) string {
 	switch phase := d.Phase; {
@@ -141,13 +141,13 @@ func lastCall(d diagnose.Death, ranks rankset.Set) string {
 	case d.LastCall == "" || d.How == api.ByAbort:
 		return ""
 	case d.Inside && d.How == api.ByMPIError:
-		return " in " + d.LastCall + at(d.LastSite)
+		return " in " + d.LastCall + api.At(d.LastSite)
 	case d.Inside:
-		return ", inside " + d.LastCall + pick(d.LastSite == d.Site, "", at(d.LastSite))
+		return ", inside " + d.LastCall + pick(d.LastSite == d.Site, "", api.At(d.LastSite))
 	case ranks.Len() > 1 || d.Site.Line > 0:
 		return ""
 	}
-	return ", after " + d.LastCall + at(d.LastSite)
+	return ", after " + d.LastCall + api.At(d.LastSite)
 }
 
 func signalName(number uint8) string {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -69,7 +70,7 @@ func (w *writer) omission(o diagnose.Omission) {
 	case diagnose.SentWithOtherTag:
 		w.say("The message that %s sent it has tag %d, not %d.", w.one(o.Sender), o.OtherTag, o.Op.Tag)
 	case diagnose.NeverStarted:
-		w.say("%s made a request with %s%s, and never started it.", w.one(o.Sender), o.Unstarted.Call, at(o.Unstarted.Site))
+		w.say("%s made a request with %s%s, and never started it.", w.one(o.Sender), o.Unstarted.Call, api.At(o.Unstarted.Site))
 	case diagnose.NoReceive:
 		w.say("%s %s posted no receive for that message.", w.named(o.Awaited), has(o.Awaited))
 	case diagnose.SkippedCollective:

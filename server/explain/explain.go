@@ -134,7 +134,7 @@ func (w *writer) groupText(g api.Group) string {
 	case g.State == api.Failed || g.State == api.Exited:
 		return died(w.Death(g.Ranks.First()), g.Ranks)
 	}
-	return activityText(g, first, w.Runtime) + at(g.Site)
+	return activityText(g, first, w.Runtime) + api.At(g.Site)
 }
 
 func activityText(g api.Group, first diagnose.Rank, runtime calls.Runtime) string {

@@ -91,7 +91,7 @@ func (w *writer) sayOverflow() bool {
 
 func (w *writer) lost(lost diagnose.Lost) api.Finding {
 	f := api.Finding{Kind: api.LostNode, Ranks: lost.Ranks, Nodes: w.Nodes(lost.Ranks)}
-	f.Text = fmt.Sprintf("%s (%s) %s not been heard for %s", listed(f.Nodes), w.named(f.Ranks), pick(len(f.Nodes) > 1, "have", "has"), units.Span(lost.For))
+	f.Text = fmt.Sprintf("%s (%s) %s not been heard for %s", api.Listed(f.Nodes), w.named(f.Ranks), pick(len(f.Nodes) > 1, "have", "has"), units.Span(lost.For))
 	switch {
 	case lost.OthersAdvance:
 		f.Kind = api.NoCollector

@@ -41,7 +41,7 @@ func (w *writer) livelock(e diagnose.Livelock) {
 	})
 	var calls []string
 	for _, op := range loop {
-		calls = append(calls, cmp.Or(op.Call, pick(w.isTorch(), "a collective", "an MPI call"))+at(op.Site))
+		calls = append(calls, cmp.Or(op.Call, pick(w.isTorch(), "a collective", "an MPI call"))+api.At(op.Site))
 	}
 	doing := pick(w.Serial, "running", "exchanging messages")
 	if len(calls) > 0 {

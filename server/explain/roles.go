@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/units"
 	"github.com/rankwatch/rankwatch/internal/wire"
@@ -49,7 +50,7 @@ func (w *writer) roles(roles []diagnose.Role, culprits rankset.Set) string {
 	for i, role := range roles {
 		doing, next := w.doing(role)
 		if r := w.Rank(role.Ranks.First()); r.Exception != "" {
-			doing = "raised " + r.Exception + at(r.RaisedAt) + ", which nothing caught, and " + doing
+			doing = "raised " + r.Exception + api.At(r.RaisedAt) + ", which nothing caught, and " + doing
 			next = "Its last output has the exception's message. The job cannot go on, so cancel it." +
 				pick(w.isTorch(), "", " Start the program with `python -m mpi4py`, and an exception ends all ranks.")
 		}
@@ -70,7 +71,7 @@ func (w *writer) doing(role diagnose.Role) (doing, next string) {
 	r, be := w.Rank(role.Ranks.First()), is(role.Ranks)+" "
 	words := w.Runtime.Words()
 	where := pick(r.Phase == wire.BeforeInit, " before "+words.Init, " outside "+words.Name)
-	site := at(r.Site)
+	site := api.At(r.Site)
 	since := pick(site == "", "", ", after the MPI call"+site)
 	switch {
 	case r.Here && r.Phase == wire.BeforeInit && !w.Serial:
@@ -141,7 +142,7 @@ func (w *writer) doing(role diagnose.Role) (doing, next string) {
 // child is "its DataLoader worker (pid 77), which is computing at data.py:9".
 func child(p *wire.Relative) string {
 	name := pick(p.Role == "", p.Name, fmt.Sprintf("its %s (pid %d)", p.Role, p.PID))
-	return name + pick(p.Name == "sleep", "", ", which is "+relativeDoing(p)+at(p.Site))
+	return name + pick(p.Name == "sleep", "", ", which is "+relativeDoing(p)+api.At(p.Site))
 }
 
 func childAdvice(p *wire.Relative) string {

@@ -3,20 +3,17 @@ package explain
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/internal/rankset"
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
 // How much a sentence lists before it only counts.
-const (
-	rangesShown = 4
-	nodesShown  = 3
-)
+const rangesShown = 4
 
 func pick(condition bool, yes, no string) string {
 	if condition {
@@ -70,27 +67,9 @@ func everyRank(size int) string {
 // placed is "rank 2 (n3)".
 func (w *writer) placed(ranks rankset.Set) string {
 	if nodes := w.Nodes(ranks); len(nodes) > 0 {
-		return fmt.Sprintf("%s (%s)", w.named(ranks), listed(nodes))
+		return fmt.Sprintf("%s (%s)", w.named(ranks), api.Listed(nodes))
 	}
 	return w.named(ranks)
-}
-
-func listed(nodes []string) string {
-	if len(nodes) > nodesShown {
-		return fmt.Sprintf("%s and %d more nodes", strings.Join(nodes[:nodesShown-1], ", "), len(nodes)-nodesShown+1)
-	}
-	return strings.Join(nodes, ", ")
-}
-
-// at is " at solver.f90:88", or as much of it as is known.
-func at(site wire.Site) string {
-	switch {
-	case site.File != "" && site.Line > 0:
-		return fmt.Sprintf(" at %s:%d", path.Base(site.File), site.Line)
-	case site.Function != "":
-		return " from " + site.Function
-	}
-	return ""
 }
 
 // call is "MPI_Allreduce #1207 on MPI_COMM_WORLD at solver.f90:88".
@@ -98,16 +77,16 @@ func (w *writer) call(rank int32) string {
 	r := w.Rank(rank)
 	switch {
 	case r.Ordered:
-		return fmt.Sprintf("%s #%d on %s%s", r.Call, r.Position, w.CommName(rank, r.Comm), at(r.Site))
+		return fmt.Sprintf("%s #%d on %s%s", r.Call, r.Position, w.CommName(rank, r.Comm), api.At(r.Site))
 	case len(r.Ops) == 1 && r.Ops[0].Kind == wire.Collective && r.Ops[0].Position > 0:
-		return r.Call + at(r.Site) + " on its " + w.collective(rank, &r.Ops[0]) + posted(&r.Ops[0])
+		return r.Call + api.At(r.Site) + " on its " + w.collective(rank, &r.Ops[0]) + posted(&r.Ops[0])
 	}
-	return r.Call + at(r.Site)
+	return r.Call + api.At(r.Site)
 }
 
 // posted is " (posted at a.c:9)", for the operation of a request.
 func posted(op *wire.Op) string {
-	return pick(at(op.Site) == "", "", " (posted"+at(op.Site)+")")
+	return pick(api.At(op.Site) == "", "", " (posted"+api.At(op.Site)+")")
 }
 
 func (w *writer) collective(rank int32, op *wire.Op) string {
