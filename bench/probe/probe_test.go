@@ -81,6 +81,7 @@ func BenchmarkCall(b *testing.B) {
 				b.ReportMetric(0, "ns/op")
 				b.ReportMetric(bare, "bare-ns/call")
 				b.ReportMetric(added, "probe-ns/call")
+				b.ReportMetric(1+added/bare, "watched/bare")
 				b.ReportMetric(timed, "two-clocks-ns/call")
 				b.ReportMetric(added/timed, "probe/two-clocks")
 			})

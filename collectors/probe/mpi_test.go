@@ -171,6 +171,22 @@ func TestMPIFailedPollsAreOneWait(t *testing.T) {
 	})
 }
 
+func TestMPIRepeatedTestsMissNoChange(t *testing.T) {
+	eachMPI(t, func(t *testing.T, m mpi) {
+		last := []wire.Op{message("MPI_Irecv", wire.Receive, 0, 12, 4)}
+		first := m.play(t, 2, "repeats_with_thread").await(2, func(s probe.Snapshot) bool {
+			return s.Rank == 1 || len(s.Threads) > 1 && s.Threads[1].Call == "" && len(s.Threads[0].Ops) == 1 && s.Threads[0].Ops[0].Tag == 12
+		})[0]
+		same(t, "awaited", first.Threads[0].Ops, last)
+		same(t, "pending", first.Detail.Pending, last)
+		same(t, "cuts", cuts(first), [3]bool{})
+		i := slices.IndexFunc(first.Detail.Traffic, func(with wire.Traffic) bool { return with.Peer == 1 })
+		same(t, "traffic", first.Detail.Traffic[i], wire.Traffic{
+			Comm: wire.World, Peer: 1, Sent: 14, Received: 14, SentTags: 14 * wire.TagWeight(0), ReceivedTags: 14 * wire.TagWeight(2),
+		})
+	})
+}
+
 func TestMPIBusyThreadDoesNotHideStuckOne(t *testing.T) {
 	eachMPI(t, func(t *testing.T, m mpi) {
 		j := m.play(t, 1, "threads")

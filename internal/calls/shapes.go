@@ -30,6 +30,10 @@ const (
 	BalancedSizes       // each records what it sends less what it expects, and those add up to zero
 )
 
+// Again has the C expressions of a test that repeats the one before: how many requests and
+// statuses it has, whether it has completed any, and what finishes those.
+type Again struct{ Requests, Statuses, Completed, Finish string }
+
 // Shape is what a family of calls does, and how it is recorded.
 type Shape struct {
 	// Kind is what a thread inside the call is doing. Starts is the kind of the
@@ -54,6 +58,8 @@ type Shape struct {
 	// succeeded. In them $name is an argument as its proper type (see operand
 	// in the generator), and a bare name is the machine word.
 	Always, Before, After string
+	// Again is set for a test of requests.
+	Again Again
 
 	// The shapes of the i and p forms.
 	nonBlocking, persistent string
@@ -296,12 +302,12 @@ func addRequests(all map[string]Shape) {
 	all["cancel"] = Shape{Kind: wire.Local, Before: begin + " cancel_request(request);"}
 
 	for name, wait := range map[string]struct {
-		kind               wire.Kind
-		statuses, finished string
+		kind                          wire.Kind
+		statuses, completed, finished string
 	}{
-		"all":  {wire.WaitAll, "$count", "finish_all(wait, status, $flag)"},
-		"any":  {wire.WaitAny, "1", "finish_some(wait, request, status, $flag, (int *)index)"},
-		"some": {wire.WaitAny, "$count", "finish_some(wait, request, status, *(int *)done, (int *)indices)"},
+		"all":  {wire.WaitAll, "$count", "$flag", "finish_all(wait, status, $flag)"},
+		"any":  {wire.WaitAny, "1", "$flag", "finish_some(wait, request, status, $flag, (int *)index)"},
+		"some": {wire.WaitAny, "$count", "(*(int *)done != 0)", "finish_some(wait, request, status, *(int *)done, (int *)indices)"},
 	} {
 		mark := " struct wait wait = mark_requests(thread, $count, request); struct statuses own;" +
 			" status = statuses_for(wait, status, " + wait.statuses + ", &own);"
@@ -313,7 +319,10 @@ func addRequests(all map[string]Shape) {
 			tests, succeeded = awaitsFetch+tests, succeeded+" && !polls"
 		}
 		all["wait_"+name] = waits
-		all["test_"+name] = Shape{Kind: wait.kind, Polls: true, Before: tests, After: "end_test(thread, call, wait, " + succeeded + ");"}
+		all["test_"+name] = Shape{
+			Kind: wait.kind, Polls: true, Before: tests, Again: Again{"$count", wait.statuses, wait.completed, wait.finished},
+			After: "end_test(thread, call, wait, " + succeeded + "); if (!" + wait.completed + ") remember_poll(thread, wait, $count, request);",
+		}
 	}
 	// A peek is a test that completes nothing.
 	peek := func(kind wire.Kind, handles, succeeded string) Shape {

@@ -12,8 +12,8 @@
 enum { ROUNDS = 1001, REPEATS = 1000 };
 
 #define WORLD MPI_COMM_WORLD
-static int in, out, flag;
-static MPI_Request requests[2], unmatched;
+static int in, out, flag, which;
+static MPI_Request requests[2], unmatched[4];
 
 #define BCAST(way) way##Bcast(&in, 1, MPI_INT, 0, WORLD)
 #define ALLREDUCE(way) way##Allreduce(&out, &in, 1, MPI_INT, MPI_SUM, WORLD)
@@ -25,7 +25,9 @@ static MPI_Request requests[2], unmatched;
 	way##Irecv(&in, 1, MPI_INT, 0, 1, WORLD, &requests[0]); \
 	way##Isend(&out, 1, MPI_INT, 0, 1, WORLD, &requests[1]); \
 	way##Waitall(2, requests, MPI_STATUSES_IGNORE)
-#define FAILED_TEST(way) way##Test(&unmatched, &flag, MPI_STATUS_IGNORE)
+#define FAILED_TEST(way) way##Test(unmatched, &flag, MPI_STATUS_IGNORE)
+#define FAILED_TESTANY(way) way##Testany(4, unmatched, &which, &flag, MPI_STATUS_IGNORE)
+#define FAILED_IPROBE(way) way##Iprobe(0, 3, WORLD, &flag, MPI_STATUS_IGNORE)
 
 static double now(void)
 {
@@ -72,9 +74,13 @@ int main(int argc, char **argv)
 	COMPARE("Allreduce", ALLREDUCE, 1);
 	COMPARE("Irecv+Send+Wait", IRECV_SEND_WAIT, 3);
 	COMPARE("Irecv+Isend+Waitall", IRECV_ISEND_WAITALL, 3);
-	MPI_Irecv(&in, 1, MPI_INT, 0, 2, WORLD, &unmatched);
+	for (int i = 0; i < 4; i++)
+		MPI_Irecv(&in, 1, MPI_INT, 0, 2, WORLD, &unmatched[i]);
 	COMPARE("Test", FAILED_TEST, 1);
-	MPI_Send(&out, 1, MPI_INT, 0, 2, WORLD);
-	MPI_Wait(&unmatched, MPI_STATUS_IGNORE);
+	COMPARE("Testany", FAILED_TESTANY, 1);
+	COMPARE("Iprobe", FAILED_IPROBE, 1);
+	for (int i = 0; i < 4; i++)
+		MPI_Send(&out, 1, MPI_INT, 0, 2, WORLD);
+	MPI_Waitall(4, unmatched, MPI_STATUSES_IGNORE);
 	return MPI_Finalize();
 }

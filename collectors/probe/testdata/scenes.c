@@ -176,6 +176,61 @@ static void polling(void)
 	}
 }
 
+static MPI_Request tested[7];
+
+static int test_often(int count)
+{
+	int index, flag = 0;
+	for (int i = 0; i < 1000 && !flag; i++)
+		MPI_Testany(count, tested, &index, &flag, MPI_STATUS_IGNORE);
+	return flag;
+}
+
+static void *take_and_post_again(void *unused)
+{
+	MPI_Send(data, 1, MPI_INT, 0, 11, WORLD);
+	MPI_Wait(&tested[0], MPI_STATUS_IGNORE);
+	MPI_Irecv(data, 1, MPI_INT, 0, 12, WORLD, &tested[0]);
+	return unused;
+}
+
+/* Between tests that look alike, the handles change, or what they stand for. */
+static void repeats_with_thread(void)
+{
+	pthread_t other;
+	MPI_Request spare;
+	if (rank == 1) {
+		for (int i = 0; i < 14; i++) {
+			MPI_Recv(data, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+			usleep(2000);
+			MPI_Send(data, 1, MPI_INT, 0, 2, WORLD);
+		}
+		rest();
+	}
+	for (int count = 1; count <= 7; count++) {
+		for (int place = 0; place < 2; place++) {
+			int last = place ? 0 : count - 1;
+			for (int i = 0; i < count; i++)
+				tested[i] = MPI_REQUEST_NULL;
+			MPI_Irecv(data, 1, MPI_INT, 0, 9, WORLD, &tested[last]);
+			MPI_Irecv(data + 1, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &spare);
+			MPI_Send(data, 1, MPI_INT, 1, 0, WORLD);
+			CHECK(!test_often(count));
+			MPI_Request unmatched = tested[last];
+			for (tested[last] = spare; !test_often(count);)
+				;
+			MPI_Cancel(&unmatched);
+			MPI_Wait(&unmatched, MPI_STATUS_IGNORE);
+		}
+	}
+	MPI_Irecv(data, 1, MPI_INT, 0, 11, WORLD, &tested[0]);
+	CHECK(!test_often(1));
+	pthread_create(&other, NULL, take_and_post_again, NULL);
+	pthread_join(other, NULL);
+	for (;;)
+		test_often(1);
+}
+
 static void *talk_to_self(void *tag)
 {
 	int in, out = 0;
@@ -349,6 +404,7 @@ int main(int argc, char **argv)
 	SCENE(communicators);
 	SCENE(messages);
 	SCENE(polling);
+	SCENE(repeats_with_thread);
 	SCENE(threads);
 	SCENE(lone_thread);
 	SCENE(churn);

@@ -19,6 +19,10 @@ typedef int (*function)();
 // Keeps a function out of the hot wrappers, into which all else is inlined.
 #define RARE __attribute__((noinline, cold))
 
+// The same for one that is itself hot.
+#define APART static __attribute__((noinline, flatten))
+#define UNUSED __attribute__((unused))
+
 // resolve.c
 
 function find_function(const char *name);
@@ -71,7 +75,7 @@ RARE bool has_memory(const void *table, uint32_t slot, size_t size);
 
 // threads.c
 
-enum { CACHED_TYPES = 8, FETCHED_PLACES = 64 };
+enum { CACHED_TYPES = 8, FETCHED_PLACES = 64, POLLED_HANDLES = 32 };
 
 struct sized_type {
 	word handle;
@@ -87,6 +91,12 @@ struct local {
 		uint64_t last_comm;
 		struct sized_type last_type, types[CACHED_TYPES];
 	} known;
+	struct { // the last test that failed; see repeating
+		uint64_t changes;
+		int count;
+		uint32_t flags;
+		word handles[POLLED_HANDLES];
+	} polled;
 	uint64_t fetch_run; // the thread's poll_run, if that is of polls of a window
 	word fetch_request; // of the last of those that made one
 	uint32_t fetched[FETCHED_PLACES];
@@ -298,6 +308,9 @@ struct wait {
 	uint32_t flags; // of them all together; AWAITED if any is active
 };
 
+// repeater is the thread whose failed test was the last thing to happen to any request.
+extern struct thread *repeater;
+
 bool open_requests(void);
 void track(const struct thread *thread, word request, int call, const struct op *op, int flags);
 void track_message(const struct thread *thread, word request, int call, int flags, word key, int64_t count, word type, int peer, int tag);
@@ -306,6 +319,8 @@ void start_requests(int count, word requests);
 void free_request(word request);
 void cancel_request(word request);
 struct wait mark_requests(struct thread *thread, int count, word requests);
+struct wait find_polled(const struct thread *thread);
+void remember_poll(struct thread *thread, struct wait wait, int count, word requests);
 bool finish_all(struct wait wait, word statuses, bool done);
 bool finish_some(struct wait wait, word requests, word statuses, int count, const int *indices);
 
@@ -322,6 +337,11 @@ bool end_work(word key, bool completed, int source, struct op *op);
 INLINE word statuses_for(struct wait wait, word statuses, int count, struct statuses *own)
 {
 	return unlikely(wait.flags & NEEDS_STATUS) && statuses == abi.status_ignore && count <= OWN_STATUSES ? (word)own : statuses;
+}
+
+INLINE bool is_between_fetches(const struct thread *thread)
+{
+	return local.fetch_run == thread->changes + 1;
 }
 
 // stamp names the thread's present wait or run of polls, as Thread.Stamp does in Go.

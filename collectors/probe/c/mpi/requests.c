@@ -20,6 +20,7 @@ struct link {
 enum { BUCKETS = 8192 };
 static struct link *links, *buckets[BUCKETS], *first_free;
 static uint32_t starts;
+struct thread *repeater;
 
 bool open_requests(void)
 {
@@ -108,6 +109,7 @@ INLINE bool is_done(word handle)
 
 INLINE void activate(struct request *request)
 {
+	STORE(repeater, NULL);
 	request->order = ++starts;
 	request->waiter = 0;
 	IN_ORDER();
@@ -215,10 +217,19 @@ void cancel_request(word pointer)
 	lock();
 	struct link *link = pointer ? find(handle_at(pointer, 0), 0) : NULL;
 	if (link && link->request->state == REQUEST_ACTIVE) {
+		STORE(repeater, NULL);
 		link->flags |= CANCELLED;
 		link->request->state = REQUEST_CANCELLED;
 	}
 	unlock();
+}
+
+INLINE void add_to_wait(struct wait *wait, struct link *link, int index)
+{
+	wait->flags |= link->flags |= AWAITED;
+	link->index = index;
+	link->next_awaited = wait->first;
+	wait->first = link;
 }
 
 // mark_requests stamps the requests that the thread is about to wait for, and
@@ -230,6 +241,7 @@ struct wait mark_requests(struct thread *thread, int count, word handles)
 	if (unlikely(!handles))
 		return wait;
 	lock();
+	STORE(repeater, NULL);
 	for (int i = 0; i < count; i++) {
 		word handle = handle_at(handles, i);
 		if (handle == abi.request_null)
@@ -247,10 +259,41 @@ struct wait mark_requests(struct thread *thread, int count, word handles)
 		if (unlikely(link->request->state < REQUEST_ACTIVE))
 			continue;
 		link->request->waiter = waiter;
-		wait.flags |= link->flags |= AWAITED;
-		link->index = i;
-		link->next_awaited = wait.first;
-		wait.first = link;
+		add_to_wait(&wait, link, i);
+	}
+	unlock();
+	return wait;
+}
+
+void remember_poll(struct thread *thread, struct wait wait, int count, word handles)
+{
+	typedef uint32_t __attribute__((may_alias)) half;
+	size_t size = (size_t)count * (abi.handle_mask == UINT32_MAX ? sizeof(half) : sizeof(word));
+	// A callback's test must not take the place of the one that it is inside.
+	if (!(wait.flags & AWAITED) || size > sizeof local.polled.handles || thread != local.thread || is_between_fetches(thread))
+		return;
+	local.polled.changes = thread->changes;
+	local.polled.count = count;
+	local.polled.flags = wait.flags;
+	for (size_t i = 0; i < size / sizeof(half); i++)
+		((half *)local.polled.handles)[i] = ((half *)handles)[i];
+	STORE(repeater, thread);
+}
+
+// find_polled makes the wait of a repeated test, after it. A handle may have been
+// given out again by then, so it goes by the stamp too.
+struct wait find_polled(const struct thread *thread)
+{
+	struct wait wait = {.flags = AWAITED};
+	lock();
+	STORE(repeater, NULL);
+	for (int i = 0; i < local.polled.count; i++) {
+		word handle = handle_at((word)local.polled.handles, i);
+		struct link *link = buckets[spread(handle, BUCKETS)];
+		while (link && (link->handle != handle || link->flags & AWAITED || link->request->waiter != stamp(thread)))
+			link = link->next;
+		if (link && link->request->state >= REQUEST_ACTIVE)
+			add_to_wait(&wait, link, i);
 	}
 	unlock();
 	return wait;

@@ -3,6 +3,17 @@
 
 #include "record.h"
 
+INLINE void note_site(struct thread *thread, int call, word site, word frame)
+{
+	if (unlikely(local.fortran_site)) {
+		site = local.fortran_site;
+		local.fortran_site = 0;
+	}
+	thread->site = site;
+	thread->frame = frame;
+	thread->last_call = call;
+}
+
 // enter returns NULL if the call is not to be recorded: there is no page, or it
 // is the library that calls, from inside another call. public is set if it was
 // made by the name MPI_X, and not PMPI_X.
@@ -11,13 +22,7 @@ INLINE struct thread *enter(int call, word site, word frame, bool public)
 	struct thread *thread = local.thread;
 	if (unlikely(!thread || thread->call) && !(thread = enter_slowly(frame, public)))
 		return NULL;
-	if (unlikely(local.fortran_site)) {
-		site = local.fortran_site;
-		local.fortran_site = 0;
-	}
-	thread->site = site;
-	thread->frame = frame;
-	thread->last_call = call;
+	note_site(thread, call, site, frame);
 	return thread;
 }
 
@@ -98,15 +103,46 @@ INLINE void end_fetch(struct thread *thread, int call)
 	local.fetch_run = thread->poll_run;
 }
 
-INLINE bool is_between_fetches(const struct thread *thread)
-{
-	return local.fetch_run == thread->changes + 1;
-}
-
 INLINE bool awaits_fetch(const struct thread *thread, int count, word requests)
 {
 	return unlikely(is_between_fetches(thread)) && count == 1 && requests && handle_at(requests, 0) == local.fetch_request;
 }
+
+#define RETURN_IF_POLLED(type) ({                                                     \
+	typedef type __attribute__((may_alias)) handle;                               \
+	_Pragma("GCC unroll 4") for (int i = 0; i < 4; i++) {                         \
+		if (unlikely(((handle *)requests)[i] != ((handle *)local.polled.handles)[i])) \
+			return false;                                                 \
+		if (count == i + 1)                                                   \
+			return true;                                                  \
+	}                                                                             \
+	for (int i = 4; i < count; i++)                                               \
+		if (((handle *)requests)[i] != ((handle *)local.polled.handles)[i])   \
+			return false;                                                 \
+	return true;                                                                  \
+})
+
+// is_polled compares handles with the last test's. The first few have no loop, which would cost more than they do.
+INLINE bool is_polled(int count, word requests)
+{
+	if (unlikely(!(abi.handle_mask >> 32)))
+		RETURN_IF_POLLED(uint32_t);
+	RETURN_IF_POLLED(word);
+}
+
+// repeating returns the thread if its test names the same requests as its last, which failed,
+// and nothing has happened since. They then have its stamp, and need no look unless it succeeds.
+INLINE struct thread *repeating(int count, word requests)
+{
+	struct thread *thread = LOAD(repeater);
+	if (likely(thread && thread == local.thread && thread->changes == local.polled.changes && !thread->call) &&
+	    likely(local.polled.count == count && requests && is_polled(count, requests)))
+		return thread;
+	return NULL;
+}
+
+// KEEP puts arguments on the stack, which costs less than a saved register for each.
+#define KEEP(...) word kept[] = {__VA_ARGS__}; __asm__ volatile("" : : "r"(kept) : "memory")
 
 // A test of null or inactive requests succeeds, but is neither progress nor a wait.
 INLINE void end_test(struct thread *thread, int call, struct wait wait, bool succeeded)
@@ -125,3 +161,22 @@ INLINE void end_test(struct thread *thread, int call, struct wait wait, bool suc
 		word site = (word)__builtin_return_address(0);                             \
 		return body(real, site, (word)__builtin_dwarf_cfa(), public, ##__VA_ARGS__); \
 	}
+
+// A test has a second body, for when it repeats the last. All else is out of line, so
+// that this one has few registers to save.
+#define EXPORT_TEST_AS(name, public, body, count, parameters, ...)                             \
+	static function cache_##name;                                                          \
+	APART int first_##name(PLAIN parameters, word site)                                    \
+	{                                                                                      \
+		function real = unlikely(!cache_##name) ? resolve(&cache_##name, #name) : cache_##name; \
+		return body(real, site, (word)__builtin_dwarf_cfa(), public, __VA_ARGS__);     \
+	}                                                                                      \
+	EXPORT __attribute__((symver(#name "@RANKWATCH"))) int wrapper_##name parameters       \
+	{                                                                                      \
+		struct thread *thread = likely(cache_##name) ? repeating(count, request) : NULL; \
+		if (unlikely(!thread))                                                         \
+			return first_##name(__VA_ARGS__, (word)__builtin_return_address(0));   \
+		return body##_again(cache_##name, (word)__builtin_return_address(0), (word)__builtin_dwarf_cfa(), thread, __VA_ARGS__); \
+	}
+
+#define PLAIN(...) __VA_ARGS__

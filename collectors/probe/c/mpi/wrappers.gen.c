@@ -3657,10 +3657,38 @@ INLINE int MPI_Test(function real, word site, word frame, bool public, word requ
 	if (unlikely(error))
 		return lose_track(error);
 	end_test(thread, call, wait, finish_all(wait, status, (*(int *)flag != 0)) && !polls);
+	if (!(*(int *)flag != 0)) remember_poll(thread, wait, 1, request);
 	return 0;
 }
-EXPORT_AS(MPI_Test, true, MPI_Test, flatten, (word request, word flag, word status), request, flag, status)
-EXPORT_AS(PMPI_Test, false, MPI_Test, flatten, (word request, word flag, word status), request, flag, status)
+
+APART int last_MPI_Test(struct thread *thread, word request UNUSED, word flag UNUSED, word status UNUSED)
+{
+	struct wait wait = find_polled(thread);
+	end_test(thread, 116, wait, finish_all(wait, status, (*(int *)flag != 0)));
+	return 0;
+}
+
+INLINE int MPI_Test_again(function real, word site, word frame, struct thread *thread, word request, word flag, word status)
+{
+	struct statuses own;
+	status = statuses_for((struct wait){.flags = local.polled.flags}, status, 1, &own);
+	note_site(thread, 116, site, frame);
+	KEEP(request, flag, status);
+	begin_poll(thread, 116);
+	int error = real(request, flag, status);
+	leave(thread, true);
+	if (unlikely(error))
+		return lose_track(error);
+	request = kept[0];
+	flag = kept[1];
+	status = kept[2];
+	if (unlikely((*(int *)flag != 0)))
+		return last_MPI_Test(thread, request, flag, status);
+	thread->polls++;
+	return 0;
+}
+EXPORT_TEST_AS(MPI_Test, true, MPI_Test, 1, (word request, word flag, word status), request, flag, status)
+EXPORT_TEST_AS(PMPI_Test, false, MPI_Test, 1, (word request, word flag, word status), request, flag, status)
 
 INLINE int MPI_Testall(function real, word site, word frame, bool public, word count, word request, word flag, word status)
 {
@@ -3678,10 +3706,39 @@ INLINE int MPI_Testall(function real, word site, word frame, bool public, word c
 	if (unlikely(error))
 		return lose_track(error);
 	end_test(thread, call, wait, finish_all(wait, status, (*(int *)flag != 0)) && !polls);
+	if (!(*(int *)flag != 0)) remember_poll(thread, wait, (int)count, request);
 	return 0;
 }
-EXPORT_AS(MPI_Testall, true, MPI_Testall, flatten, (word count, word request, word flag, word status), count, request, flag, status)
-EXPORT_AS(PMPI_Testall, false, MPI_Testall, flatten, (word count, word request, word flag, word status), count, request, flag, status)
+
+APART int last_MPI_Testall(struct thread *thread, word count UNUSED, word request UNUSED, word flag UNUSED, word status UNUSED)
+{
+	struct wait wait = find_polled(thread);
+	end_test(thread, 117, wait, finish_all(wait, status, (*(int *)flag != 0)));
+	return 0;
+}
+
+INLINE int MPI_Testall_again(function real, word site, word frame, struct thread *thread, word count, word request, word flag, word status)
+{
+	struct statuses own;
+	status = statuses_for((struct wait){.flags = local.polled.flags}, status, (int)count, &own);
+	note_site(thread, 117, site, frame);
+	KEEP(count, request, flag, status);
+	begin_poll(thread, 117);
+	int error = real(count, request, flag, status);
+	leave(thread, true);
+	if (unlikely(error))
+		return lose_track(error);
+	count = kept[0];
+	request = kept[1];
+	flag = kept[2];
+	status = kept[3];
+	if (unlikely((*(int *)flag != 0)))
+		return last_MPI_Testall(thread, count, request, flag, status);
+	thread->polls++;
+	return 0;
+}
+EXPORT_TEST_AS(MPI_Testall, true, MPI_Testall, (int)count, (word count, word request, word flag, word status), count, request, flag, status)
+EXPORT_TEST_AS(PMPI_Testall, false, MPI_Testall, (int)count, (word count, word request, word flag, word status), count, request, flag, status)
 
 INLINE int MPI_Testany(function real, word site, word frame, bool public, word count, word request, word index, word flag, word status)
 {
@@ -3698,10 +3755,40 @@ INLINE int MPI_Testany(function real, word site, word frame, bool public, word c
 	if (unlikely(error))
 		return lose_track(error);
 	end_test(thread, call, wait, finish_some(wait, request, status, (*(int *)flag != 0), (int *)index));
+	if (!(*(int *)flag != 0)) remember_poll(thread, wait, (int)count, request);
 	return 0;
 }
-EXPORT_AS(MPI_Testany, true, MPI_Testany, flatten, (word count, word request, word index, word flag, word status), count, request, index, flag, status)
-EXPORT_AS(PMPI_Testany, false, MPI_Testany, flatten, (word count, word request, word index, word flag, word status), count, request, index, flag, status)
+
+APART int last_MPI_Testany(struct thread *thread, word count UNUSED, word request UNUSED, word index UNUSED, word flag UNUSED, word status UNUSED)
+{
+	struct wait wait = find_polled(thread);
+	end_test(thread, 118, wait, finish_some(wait, request, status, (*(int *)flag != 0), (int *)index));
+	return 0;
+}
+
+INLINE int MPI_Testany_again(function real, word site, word frame, struct thread *thread, word count, word request, word index, word flag, word status)
+{
+	struct statuses own;
+	status = statuses_for((struct wait){.flags = local.polled.flags}, status, 1, &own);
+	note_site(thread, 118, site, frame);
+	KEEP(count, request, index, flag, status);
+	begin_poll(thread, 118);
+	int error = real(count, request, index, flag, status);
+	leave(thread, true);
+	if (unlikely(error))
+		return lose_track(error);
+	count = kept[0];
+	request = kept[1];
+	index = kept[2];
+	flag = kept[3];
+	status = kept[4];
+	if (unlikely((*(int *)flag != 0)))
+		return last_MPI_Testany(thread, count, request, index, flag, status);
+	thread->polls++;
+	return 0;
+}
+EXPORT_TEST_AS(MPI_Testany, true, MPI_Testany, (int)count, (word count, word request, word index, word flag, word status), count, request, index, flag, status)
+EXPORT_TEST_AS(PMPI_Testany, false, MPI_Testany, (int)count, (word count, word request, word index, word flag, word status), count, request, index, flag, status)
 
 INLINE int MPI_Testsome(function real, word site, word frame, bool public, word count, word request, word done, word indices, word status)
 {
@@ -3718,10 +3805,40 @@ INLINE int MPI_Testsome(function real, word site, word frame, bool public, word 
 	if (unlikely(error))
 		return lose_track(error);
 	end_test(thread, call, wait, finish_some(wait, request, status, *(int *)done, (int *)indices));
+	if (!(*(int *)done != 0)) remember_poll(thread, wait, (int)count, request);
 	return 0;
 }
-EXPORT_AS(MPI_Testsome, true, MPI_Testsome, flatten, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
-EXPORT_AS(PMPI_Testsome, false, MPI_Testsome, flatten, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
+
+APART int last_MPI_Testsome(struct thread *thread, word count UNUSED, word request UNUSED, word done UNUSED, word indices UNUSED, word status UNUSED)
+{
+	struct wait wait = find_polled(thread);
+	end_test(thread, 119, wait, finish_some(wait, request, status, *(int *)done, (int *)indices));
+	return 0;
+}
+
+INLINE int MPI_Testsome_again(function real, word site, word frame, struct thread *thread, word count, word request, word done, word indices, word status)
+{
+	struct statuses own;
+	status = statuses_for((struct wait){.flags = local.polled.flags}, status, (int)count, &own);
+	note_site(thread, 119, site, frame);
+	KEEP(count, request, done, indices, status);
+	begin_poll(thread, 119);
+	int error = real(count, request, done, indices, status);
+	leave(thread, true);
+	if (unlikely(error))
+		return lose_track(error);
+	count = kept[0];
+	request = kept[1];
+	done = kept[2];
+	indices = kept[3];
+	status = kept[4];
+	if (unlikely((*(int *)done != 0)))
+		return last_MPI_Testsome(thread, count, request, done, indices, status);
+	thread->polls++;
+	return 0;
+}
+EXPORT_TEST_AS(MPI_Testsome, true, MPI_Testsome, (int)count, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
+EXPORT_TEST_AS(PMPI_Testsome, false, MPI_Testsome, (int)count, (word count, word request, word done, word indices, word status), count, request, done, indices, status)
 
 INLINE int MPI_Request_get_status(function real, word site, word frame, bool public, word handle, word flag, word a2)
 {

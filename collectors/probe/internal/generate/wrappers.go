@@ -37,8 +37,40 @@ INLINE int {{.Symbol}}(function real, word site, word frame, bool public{{range 
 	return real({{.List}});
 {{- end}}
 }
+{{- if .Again.Finish}}
+
+APART int last_{{.Symbol}}(struct thread *thread{{range .Names}}, word {{.}} UNUSED{{end}})
+{
+	struct wait wait = find_polled(thread);
+	end_test(thread, {{.Index}}, wait, {{.Again.Finish}});
+	return 0;
+}
+
+INLINE int {{.Symbol}}_again(function real, word site, word frame, struct thread *thread{{range .Names}}, word {{.}}{{end}})
+{
+	struct statuses own;
+	status = statuses_for((struct wait){.flags = local.polled.flags}, status, {{.Again.Statuses}}, &own);
+	note_site(thread, {{.Index}}, site, frame);
+	KEEP({{.List}});
+	begin_poll(thread, {{.Index}});
+	int error = real({{.List}});
+	leave(thread, true);
+	if (unlikely(error))
+		return lose_track(error);
+{{- range $i, $name := .Names}}
+	{{$name}} = kept[{{$i}}];
+{{- end}}
+	if (unlikely({{.Again.Completed}}))
+		return last_{{.Symbol}}(thread, {{.List}});
+	thread->polls++;
+	return 0;
+}
+EXPORT_TEST_AS({{.Symbol}}, true, {{.Symbol}}, {{.Again.Requests}}, ({{.Parameters}}), {{.List}})
+EXPORT_TEST_AS(P{{.Symbol}}, false, {{.Symbol}}, {{.Again.Requests}}, ({{.Parameters}}), {{.List}})
+{{- else}}
 EXPORT_AS({{.Symbol}}, true, {{.Symbol}}, {{if .Hot}}flatten{{else}}cold{{end}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
 EXPORT_AS(P{{.Symbol}}, false, {{.Symbol}}, {{if .Hot}}flatten{{else}}cold{{end}}, ({{.Parameters}}){{range .Names}}, {{.}}{{end}})
+{{- end}}
 `
 
 type wrapper struct {
@@ -97,7 +129,7 @@ func newWrapper(index int, call calls.Call, large bool) wrapper {
 		}
 		w.Names = append(w.Names, argument)
 	}
-	for _, statements := range []*string{&w.Always, &w.Before, &w.After} {
+	for _, statements := range []*string{&w.Always, &w.Before, &w.After, &w.Again.Requests, &w.Again.Statuses, &w.Again.Completed, &w.Again.Finish} {
 		expanded := os.Expand(*statements, func(name string) string { return operand(call, name, large) })
 		*statements = strings.ReplaceAll(expanded, "; ", ";\n\t")
 	}
