@@ -20,6 +20,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} running jobs send no heartbeats"
+      - alert: RankwatchJudgeLags
+        expr: rankwatch_judge_lag_seconds >= 20
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has left a launch unjudged for {{ $value }} s; add a server"
       - alert: RankwatchDatabaseDown
         expr: rankwatch_database_up == 0
         for: 2m

@@ -98,9 +98,12 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	stackService := stacks.New(db, guard, listener, log)
 	actor := act.New(db, reader, stackService, hangs)
 	pages := web.New(guard, reader, actor, log)
+	judges := judge.New(db, source, log)
 	meter := metrics.New(db)
 	meter.Add(intake.Collectors()...)
 	meter.Gauge("rankwatch_feed_readers", "Websockets that follow the feed on this server.", eventFeed.Readers)
+	meter.Gauge("rankwatch_judge_lag_seconds", "How long ago this server had last judged all of its launches.",
+		func() int { return int(judges.Lag().Seconds()) })
 
 	router := chi.NewRouter()
 	router.Use(meter.Observe)
@@ -113,7 +116,7 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	rest.New(guard, reader, actor, notifier, linkBase, log).Mount(router)
 
 	workers := []func(context.Context) error{
-		listener.Run, intake.Run, judge.New(db, source, log).Run, notifier.Run, hangs.Run, stackService.Run,
+		listener.Run, intake.Run, judges.Run, eventFeed.Run, notifier.Run, hangs.Run, stackService.Run,
 		retention.New(db, config.Retention, log).Run,
 		func(ctx context.Context) error { return guard.Run(ctx, listener) },
 	}

@@ -12,6 +12,8 @@ import (
 	"github.com/a-h/templ"
 	"github.com/gorilla/websocket"
 
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/web/grid"
 )
 
@@ -23,6 +25,8 @@ const (
 	// may still fill it in.
 	rereadPast = 30 * time.Second
 	maxChoice  = 1 << 14
+	// A live page asks Postgres every second, so there may be only so many.
+	livePages, livePagesOfEach = 2000, 50
 )
 
 // liveChoice is what the page asks to see. It sends one first, and another
@@ -53,6 +57,11 @@ type stream struct {
 }
 
 func (p *Pages) live(w http.ResponseWriter, r *http.Request, s *jobPage) error {
+	leave, err := p.seats.Take(auth.From(r.Context()).Owner(), 1)
+	if err != nil {
+		return api.Refuse(http.StatusTooManyRequests, "too many live pages: the limit is %d, and %d for each user", livePages, livePagesOfEach)
+	}
+	defer leave()
 	upgrader := websocket.Upgrader{CheckOrigin: p.auth.CheckOrigin}
 	conn, err := upgrader.Upgrade(w, r, nil)
 	if err != nil {

@@ -15,20 +15,22 @@ import (
 	"github.com/rankwatch/rankwatch/server/act"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/read"
+	"github.com/rankwatch/rankwatch/server/share"
 	"github.com/rankwatch/rankwatch/web/static"
 )
 
 // Pages is the dashboard.
 type Pages struct {
-	auth *auth.Authenticator
-	read *read.Reader
-	act  *act.Actor
-	log  *slog.Logger
+	auth  *auth.Authenticator
+	read  *read.Reader
+	act   *act.Actor
+	log   *slog.Logger
+	seats *share.Pool // of live pages
 }
 
 // New returns the dashboard.
 func New(guard *auth.Authenticator, reader *read.Reader, actor *act.Actor, log *slog.Logger) *Pages {
-	return &Pages{guard, reader, actor, log}
+	return &Pages{guard, reader, actor, log, share.New(livePages, livePagesOfEach)}
 }
 
 // Mount adds the dashboard's routes.

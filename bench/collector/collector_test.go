@@ -21,7 +21,9 @@ import (
 const (
 	ranks  = 128
 	settle = 5 * time.Second
-	window = 15 * time.Second
+	window = 30 * time.Second
+	// Much is read less often as a job gets older, up to this age.
+	mature = 4 * time.Minute
 )
 
 func BenchmarkCollector(b *testing.B) {
@@ -31,11 +33,17 @@ func BenchmarkCollector(b *testing.B) {
 	server.AwaitVerdict(b, server.AwaitJob(b, "ranks", nil).ID, func(v api.Verdict) bool { return v.Source == wire.FromProbe })
 	collector, forwarders := find(b, job)
 
+	b.ReportMetric(percentOfCore(b, collector), "%core-young")
+	time.Sleep(mature - 2*settle - window)
 	b.ReportMetric(percentOfCore(b, collector), "%core-advancing")
 	touch(b, job, "still")
+	time.Sleep(window)
 	b.ReportMetric(percentOfCore(b, collector), "%core-still")
 	status, err := collector.NewStatus()
 	check(b, err)
+	threads, err := procfs.AllThreads(collector.PID)
+	check(b, err)
+	b.ReportMetric(float64(len(threads)), "threads")
 	b.ReportMetric(float64(status.VmHWM)/1e6, "MB-peak")
 	b.ReportMetric(float64(status.RssAnon)/1e6, "MB-own")
 	b.ReportMetric(float64(pageBytes(b, collector)+forwarderBytes(b, forwarders))/ranks/1e6, "MB/rank")

@@ -40,6 +40,7 @@ type Spec struct {
 	Name         string // "simulated" if empty
 	User         string // "simulated" if empty; believed only from an admin's token
 	Ranks        int
+	Declared     int           // the size that its nodes state, if that is more than Ranks
 	RanksPerNode int           // 128 if zero
 	Interval     time.Duration // between heartbeats; a second if zero
 	// LinesPerSecond is the output of all ranks together, spread evenly over

@@ -149,7 +149,7 @@ func (n *node) send(ctx context.Context, frames []wire.Frame, final bool) error 
 
 func (n *node) roster() wire.Roster {
 	roster := wire.Roster{
-		Launch: launchKey, Size: n.job.spec.Ranks, Command: "./simulated-solver", Source: wire.FromProbe,
+		Launch: launchKey, Size: max(n.job.spec.Ranks, n.job.spec.Declared), Command: "./simulated-solver", Source: wire.FromProbe,
 		Library: "simulated MPI", Settings: map[string]string{"UCX_TLS": "rc,sm,self"},
 	}
 	for i, r := range n.ranks {

@@ -115,7 +115,9 @@ func (c *Collector) sendFrame(l *launch, now, interval time.Duration) {
 		r.askPeek(c.symbols)
 		l.learnFrom(r)
 	}
-	c.countCosts(now)
+	if !l.all(func(r *rank) bool { return !r.vitals.CostsDue(now) }) {
+		c.countCosts(now)
+	}
 	l.ranks = slices.DeleteFunc(l.ranks, func(r *rank) bool {
 		if r.disowned {
 			c.scan.withdrawn = c.scan.withdrawn || r.info.Withdrawn

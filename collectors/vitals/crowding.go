@@ -25,6 +25,11 @@ func loadOf(used proc.Sched, elapsed time.Duration) load {
 // crowd is more busy threads than the cores that they may use.
 type crowd struct{ threads, cores int }
 
+// CostsDue reports whether CountCosts would read this process, which must just have been sampled.
+func (t *Tracker) CostsDue(now time.Duration) bool {
+	return t.process != nil && t.lastAt == now && now-t.firstAt >= time.Second/2 && t.costs.due(now)
+}
+
 // CountCosts brings the costs in the trackers' next samples up to date. It takes all of
 // a job's ranks on this node, since those of two launches may be bound to the same cores.
 func CountCosts(trackers []*Tracker, now time.Duration) {
@@ -32,10 +37,10 @@ func CountCosts(trackers []*Tracker, now time.Duration) {
 	counted := map[*costs]time.Duration{}
 	for _, t := range trackers {
 		c := &t.costs
-		if t.process == nil || t.lastAt-t.firstAt < time.Second/2 { // it has gone, or has only just started
+		if t.process == nil {
 			continue
 		}
-		if t.lastAt == now && c.due(now) {
+		if t.CostsDue(now) {
 			counted[c] = now - c.countedAt
 			c.count(t.pid, t.last, now)
 		}

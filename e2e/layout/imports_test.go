@@ -27,6 +27,7 @@ var imports = map[string]string{
 
 	"migrations":      "",
 	"server/loop":     "",
+	"server/share":    "",
 	"server/problem":  "",
 	"server/postgres": "pgx migrations server/loop",
 	"server/events":   "pgx server/postgres",
@@ -44,7 +45,7 @@ var imports = map[string]string{
 	"server/output": "pgx server/postgres",
 	"server/frames": "pgx server/diagnose server/postgres",
 	"server/jobs":   "pgx collectors/scheduler/all server/events server/output server/postgres",
-	"server/ingest": "pgx server/auth server/frames server/jobs server/loop server/output server/problem",
+	"server/ingest": "pgx server/auth server/frames server/jobs server/loop server/output server/problem server/share",
 	"server/stacks": "pgx server/auth server/diagnose server/frames server/loop server/postgres server/problem server/stacktree",
 
 	// These decide, and act.
@@ -64,10 +65,10 @@ var imports = map[string]string{
 	"server/act": "pgx server/auth server/jobs server/judge server/output server/policy server/read server/retention server/stacks server/stacktree",
 
 	// These only present. With no driver, what they import of the stores is types.
-	"server/feed": "server/auth server/events server/postgres server/problem server/read",
+	"server/feed": "server/auth server/events server/loop server/postgres server/problem server/read server/share",
 	"server/rest": "collectors/scheduler/all server/act server/auth server/events server/feed server/notify server/output server/problem " +
 		"server/read server/stacktree",
-	"web": "collectors/scheduler/all server/act server/auth server/diagnose server/frames server/output server/problem server/profile " +
+	"web": "collectors/scheduler/all server/act server/auth server/diagnose server/frames server/output server/problem server/profile server/share " +
 		"server/read server/stacktree",
 
 	// These wire the rest together.

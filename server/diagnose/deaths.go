@@ -127,7 +127,7 @@ func mannerOfSignal(signal unix.Signal, insideMPI, witnessed bool) manner {
 }
 
 // Death says how a rank that the diagnosis names has ended.
-func (d *Diagnosis) Death(rank int32) Death { return d.snapshot.ranks[rank].death() }
+func (d *Diagnosis) Death(rank int32) Death { return d.snapshot.find(rank).death() }
 
 // Reached is End.Reached, or nil for a launch that is not over.
 func (d *Diagnosis) Reached() *api.Progress {

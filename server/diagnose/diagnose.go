@@ -12,6 +12,9 @@ import (
 // Diagnose finds the state of a launch as of now. On frames from history, which
 // have no detail, it proves nothing.
 func Diagnose(launch Launch, now time.Time, limits Limits) *Diagnosis {
+	if launch.End == nil && launch.Sparse() {
+		return diagnoseSparse(launch, now, limits)
+	}
 	return newSnapshot(launch, now, limits).diagnose()
 }
 

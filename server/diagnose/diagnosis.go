@@ -82,8 +82,8 @@ type Rank struct {
 
 // Rank looks up a rank that the diagnosis names.
 func (d *Diagnosis) Rank(number int32) Rank {
-	r := &d.snapshot.ranks[number]
-	if r.Rank == nil {
+	r := d.snapshot.find(number)
+	if r == nil || r.Rank == nil {
 		return Rank{}
 	}
 	detail := cmp.Or(r.Detail, &wire.Detail{})

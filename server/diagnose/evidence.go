@@ -11,6 +11,7 @@ import (
 type Evidence interface{ evidence() }
 
 func (NoRanks) evidence()        {}
+func (TooFew) evidence()         {}
 func (Ended) evidence()          {}
 func (Crash) evidence()          {}
 func (Dying) evidence()          {}

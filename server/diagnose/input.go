@@ -40,6 +40,8 @@ type End struct {
 	Presumed bool // from silence alone
 	State    wire.JobState
 	Reason   wire.EndReason
+	// Unjudged is set if nobody was judging the launch when it was last heard.
+	Unjudged bool
 	// Reached is its last known step, which a collector that came after the step does not know.
 	Reached *api.Progress
 }

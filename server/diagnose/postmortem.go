@@ -52,6 +52,8 @@ type Ended struct {
 	// Killed are the first that were seen to die of SIGKILL, if that may have been either a crash or the step's end.
 	Killed          rankset.Set
 	Advancing, Idle bool
+	// Unjudged is set if it may have been held up, for all that anyone has looked.
+	Unjudged bool
 }
 
 // aftermath is all ranks by the manner of their end.
@@ -250,6 +252,9 @@ func (s *snapshot) ended(a *aftermath) *Diagnosis {
 		d.Health = api.Unknown
 	}
 	e.Advancing, e.Idle = s.wasAdvancing(cut), !cut.Empty()
+	if e.Unjudged = d.Health == api.OK && !cut.Empty() && !e.Advancing && s.End != nil && (s.End.Unjudged || s.Sparse()); e.Unjudged {
+		d.Health = api.Unknown
+	}
 	for i := range cut.All() {
 		e.Idle = e.Idle && s.ranks[i].Rank != nil && s.lifeless(&s.ranks[i])
 	}

@@ -78,6 +78,8 @@ type snapshot struct {
 	Limits
 	now   time.Time
 	ranks []rank
+	// numbers is nil unless the launch is Sparse. Ranks then has only these.
+	numbers []int32
 	// sampled is the earliest moment at which a live, heard node was sampled.
 	sampled time.Time
 	overdue int // nodes
@@ -161,10 +163,10 @@ func (s *snapshot) addNode(node *Node) {
 	var previous *rank
 	for i := range node.Frame.Ranks {
 		beat := &node.Frame.Ranks[i]
-		if beat.Rank < 0 || int(beat.Rank) >= len(s.ranks) {
+		r := s.find(beat.Rank)
+		if r == nil {
 			continue
 		}
-		r := &s.ranks[beat.Rank]
 		if r.node != nil && r.node.SampledAt.After(node.SampledAt) {
 			continue // two nodes claim it, and the other is more recent
 		}

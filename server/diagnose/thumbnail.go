@@ -11,24 +11,30 @@ import (
 // stands for many ranks.
 var displayPriority = [...]uint8{api.Exited: 0, api.Idle: 0, api.Ended: 0, api.Running: 1, api.Starting: 2, api.Waiting: 3, api.Stuck: 4, api.Missing: 5, api.Lost: 6, api.Silent: 7, api.Stopped: 8, api.Failed: 9}
 
-// Thumbnail shrinks the states to at most the given number of cells. Each shows
+const culpritPriority = 100
+
+// Thumbnail shrinks the groups of a verdict to at most the given number of cells. Each shows
 // a culprit if it has one, and otherwise the state of its ranks with the highest priority.
-func Thumbnail(states []api.RankState, culprits rankset.Set, cells int) []byte {
-	cells = min(cells, len(states))
-	thumbnail := make([]byte, cells)
-	for cell := range thumbnail {
-		first, end := (cell*len(states)+cells-1)/cells, ((cell+1)*len(states)+cells-1)/cells
-		shown := states[first]
-		for _, state := range states[first:end] {
-			if displayPriority[state] > displayPriority[shown] {
-				shown = state
+func Thumbnail(groups []api.Group, culprits rankset.Set, cells int) []byte {
+	size := 0
+	for _, g := range groups {
+		size += g.Ranks.Len()
+	}
+	cells = min(cells, size)
+	thumbnail, priorities := make([]byte, cells), make([]uint8, cells)
+	paint := func(ranks rankset.Set, state api.RankState, priority uint8) {
+		for first, last := range ranks.Ranges() {
+			for cell := int(first) * cells / size; cell <= min(int(last)*cells/size, cells-1); cell++ {
+				if priority > priorities[cell] {
+					thumbnail[cell], priorities[cell] = byte(state), priority
+				}
 			}
 		}
-		thumbnail[cell] = byte(shown)
 	}
-	for rank := range culprits.All() {
-		if int(rank) < len(states) {
-			thumbnail[int(rank)*cells/len(states)] = byte(states[rank])
+	for _, g := range groups {
+		paint(g.Ranks, g.State, 1+displayPriority[g.State])
+		if !culprits.Empty() {
+			paint(culprits.Intersect(g.Ranks), g.State, culpritPriority+displayPriority[g.State])
 		}
 	}
 	return thumbnail

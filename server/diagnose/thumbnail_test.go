@@ -9,12 +9,9 @@ import (
 )
 
 func TestThumbnailShowsOneCulpritAmongMany(t *testing.T) {
-	states := make([]api.RankState, 100_000)
-	for i := range states {
-		states[i] = api.Stuck
-	}
-	states[61_234] = api.Running
-	for cell, state := range diagnose.Thumbnail(states, rankset.Of(61_234), 256) {
+	culprit := rankset.Of(61_234)
+	groups := []api.Group{{State: api.Running, Ranks: culprit}, {State: api.Stuck, Ranks: rankset.Range(0, 99_999).Minus(culprit)}}
+	for cell, state := range diagnose.Thumbnail(groups, culprit, 256) {
 		if (api.RankState(state) == api.Running) != (cell == 156) {
 			t.Errorf("cell %d shows %s", cell, api.RankState(state))
 		}

@@ -57,6 +57,8 @@ func (w *writer) evidence() {
 	switch e := w.Evidence.(type) {
 	case diagnose.NoRanks:
 		w.say("No rank has reported yet.")
+	case diagnose.TooFew:
+		w.say("Only %d of %d ranks %s reported, too few to judge the launch.", e.Reported, len(w.States), pick(e.Reported == 1, "has", "have"))
 	case diagnose.Unheard:
 		w.say("There is no fresh data from %s, so nothing is claimed.", w.placed(e.Ranks))
 	case diagnose.Ended:

@@ -43,6 +43,8 @@ func (w *writer) cutShort(e diagnose.Ended) {
 	switch {
 	case !e.Killed.Empty():
 		w.killedWithStep(e)
+	case e.Unjudged:
+		w.say("The launch is over. It was not judged toward its end, so whether it was held up is not known.")
 	case w.Health == api.Unknown:
 		w.say("How %s ended was not seen, and the job failed.", w.named(e.Unseen))
 		w.v.NextStep = "Read the launcher's and the scheduler's messages at the end of the job's output."

@@ -1,10 +1,11 @@
-// Package feed streams the event log over websockets. Each reader has its own
-// cursor into Postgres and shares no queue with another, so it can resume on any
-// server, and a slow one holds up nobody.
+// Package feed streams the event log over websockets. Each reader has its own cursor, so
+// it can resume on any server, and a slow one holds up nobody. One that is behind reads
+// Postgres, and the others share what was read once (tail.go).
 package feed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -21,6 +22,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/postgres"
 	"github.com/rankwatch/rankwatch/server/problem"
 	"github.com/rankwatch/rankwatch/server/read"
+	"github.com/rankwatch/rankwatch/server/share"
 )
 
 const (
@@ -30,27 +32,30 @@ const (
 	// after. A reader that loses the connection before any event resumes from it.
 	CursorHeader = "Rankwatch-After"
 
-	maxReaders = 1000
+	// Users share userSeats, and the site's own roles have siteSeats beside them.
+	siteSeats, userSeats, seatsOfEach = 1000, 1000, 50
 )
 
 // Feed serves the websocket.
 type Feed struct {
-	events   *read.Reader
-	guard    *auth.Authenticator
-	listener *postgres.Listener
-	linkBase string
-	log      *slog.Logger
-	seats    chan struct{}
+	events      *read.Reader
+	guard       *auth.Authenticator
+	listener    *postgres.Listener
+	linkBase    string
+	log         *slog.Logger
+	site, users *share.Pool // of seats
+	tail        tail
 
 	// Patience is how long a reader may take to accept an event or answer a ping.
 	Patience time.Duration
 }
 
-// New returns a feed whose events link to the server at linkBase.
+// New returns a feed whose events link to the server at linkBase. It streams once Run is running.
 func New(reader *read.Reader, guard *auth.Authenticator, listener *postgres.Listener, linkBase string, log *slog.Logger) *Feed {
 	return &Feed{
 		events: reader, guard: guard, listener: listener, linkBase: linkBase, log: log,
-		seats: make(chan struct{}, maxReaders), Patience: 30 * time.Second,
+		site: share.New(siteSeats, 0), users: share.New(userSeats, seatsOfEach), tail: tail{changed: make(chan struct{})},
+		Patience: 30 * time.Second,
 	}
 }
 
@@ -60,7 +65,7 @@ func (f *Feed) Mount(router chi.Router) {
 }
 
 // Readers is how many are connected.
-func (f *Feed) Readers() int { return len(f.seats) }
+func (f *Feed) Readers() int { return int(f.site.Taken() + f.users.Taken()) }
 
 func (f *Feed) serve(w http.ResponseWriter, r *http.Request) {
 	rd, err := f.newReader(r)
@@ -68,13 +73,20 @@ func (f *Feed) serve(w http.ResponseWriter, r *http.Request) {
 		problem.Write(w, http.StatusBadRequest, err.Error())
 		return
 	}
-	select {
-	case f.seats <- struct{}{}:
-		defer func() { <-f.seats }()
-	default:
-		problem.Write(w, http.StatusServiceUnavailable, fmt.Sprintf("this server already has %d readers of the feed", maxReaders))
+	seats := f.users
+	if rd.who.SeesAll() {
+		seats = f.site
+	}
+	leave, err := seats.Take(rd.who.Owner(), 1)
+	switch {
+	case errors.Is(err, share.ErrOverShare):
+		problem.Write(w, http.StatusTooManyRequests, fmt.Sprintf("too many readers of the feed: the limit is %d for each user", seatsOfEach))
+		return
+	case err != nil:
+		problem.Write(w, http.StatusServiceUnavailable, fmt.Sprintf("this server already has %d readers of the feed", f.Readers()))
 		return
 	}
+	defer leave()
 	if err := rd.place(r.Context()); err != nil {
 		f.log.Error("open the feed", "error", err)
 		problem.Write(w, http.StatusServiceUnavailable, "the database does not answer")
@@ -86,7 +98,9 @@ func (f *Feed) serve(w http.ResponseWriter, r *http.Request) {
 			problem.Write(w, status, reason.Error())
 		},
 	}
-	if rd.conn, err = upgrader.Upgrade(w, r, http.Header{CursorHeader: {strconv.FormatInt(rd.after, 10)}}); err != nil {
+	response := &corkable{ResponseWriter: w}
+	rd.socket = &response.conn
+	if rd.conn, err = upgrader.Upgrade(response, r, http.Header{CursorHeader: {strconv.FormatInt(rd.after, 10)}}); err != nil {
 		return // Upgrade has answered
 	}
 	defer rd.conn.Close()

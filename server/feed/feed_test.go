@@ -46,6 +46,7 @@ func start(t *testing.T, db *pgxpool.Pool) replica {
 	go listener.Run(t.Context()) //nolint:errcheck // it only ever returns nil
 	f, router := feed.New(read.New(db, nil), guard, listener, "https://watch.example/rw", log), chi.NewRouter()
 	f.Mount(router)
+	go f.Run(t.Context()) //nolint:errcheck // likewise
 	server := httptest.NewServer(router)
 	t.Cleanup(server.Close)
 	return replica{f, guard, server.URL + feed.Path}
@@ -64,6 +65,15 @@ func (r replica) dial(t *testing.T, token, query string) (*websocket.Conn, int) 
 		t.Cleanup(func() { _ = conn.CloseNow() })
 	}
 	return conn, response.StatusCode
+}
+
+func userToken(t *testing.T, r replica, user string) string {
+	t.Helper()
+	_, token, err := r.guard.CreateToken(t.Context(), auth.Principal{Role: auth.RoleAdmin}, api.TokenRequest{Name: user, User: user})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return token
 }
 
 func receive(t *testing.T, conn *websocket.Conn, n int) []events.Event {
@@ -115,16 +125,48 @@ func TestAReaderMissesNothingAcrossReplicasAndRacingCommits(t *testing.T) {
 	}
 }
 
+func TestAUserCannotTakeEverySeat(t *testing.T) {
+	r := start(t, pgtest.New(t))
+	greedy, other := userToken(t, r, "greedy"), userToken(t, r, "other")
+	for range 50 {
+		if conn, status := r.dial(t, greedy, ""); conn == nil {
+			t.Fatal("a reader within the share got", status)
+		}
+	}
+	for token, want := range map[string]int{greedy: http.StatusTooManyRequests, other: http.StatusSwitchingProtocols, admin: http.StatusSwitchingProtocols} {
+		if _, status := r.dial(t, token, ""); status != want {
+			t.Errorf("got %d, want %d", status, want)
+		}
+	}
+}
+
+func TestReadersThatHaveCaughtUpShareOneQuery(t *testing.T) {
+	db := pgtest.New(t)
+	r := start(t, db)
+	conns := make([]*websocket.Conn, 100)
+	for i := range conns {
+		conns[i], _ = r.dial(t, admin, "")
+	}
+	var before int64
+	for range 5 {
+		before = db.Stat().AcquireCount()
+		eventstest.Open(t, db, eventstest.Incident{})
+		for _, conn := range conns {
+			receive(t, conn, 1)
+		}
+	}
+	if queries := db.Stat().AcquireCount() - before; queries > 20 {
+		t.Errorf("an event for %d readers took %d queries", len(conns), queries)
+	}
+}
+
 func TestFiltersAndOwners(t *testing.T) {
 	db := pgtest.New(t)
 	server := start(t, db)
 	eventstest.Open(t, db, eventstest.Incident{Name: "a", User: "ann", Partition: "gpu", Verdict: api.Verdict{Health: api.Stalled}})
 	eventstest.Open(t, db, eventstest.Incident{Name: "b", User: "bob", Partition: "cpu"})
 	eventstest.Open(t, db, eventstest.Incident{Name: "c", User: "bob", Partition: "gpu"})
-	_, bobs, err := server.guard.CreateToken(t.Context(), auth.Principal{Role: auth.RoleAdmin}, api.TokenRequest{Name: "t", User: "bob"})
-	if err != nil {
-		t.Fatal(err)
-	}
+	bobs := userToken(t, server, "bob")
 	for _, c := range []struct{ token, query, want string }{
 		{admin, "", "abc"},
 		{admin, "&user=bob", "bc"},

@@ -1,7 +1,9 @@
 package feed
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -9,17 +11,19 @@ import (
 
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/events"
-	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
 const (
 	fromNow = -1
 	page    = 500
+	// mostAtOnce is how far the tail can fall behind and still go on.
+	mostAtOnce = 10 * page
 )
 
 type reader struct {
 	*Feed
 	conn      *websocket.Conn
+	socket    *corkedConn // under conn
 	who       auth.Principal
 	filter    events.Filter
 	after     int64
@@ -38,9 +42,6 @@ func (rd *reader) place(ctx context.Context) error {
 }
 
 func (rd *reader) stream(ctx context.Context) error {
-	woken, unsubscribe := rd.listener.Subscribe(postgres.EventsAppended)
-	defer unsubscribe()
-	// The ping's beat also covers a lost wake-up.
 	beat := time.NewTicker(rd.Patience / 3)
 	defer beat.Stop()
 	if rd.ahead {
@@ -48,14 +49,22 @@ func (rd *reader) stream(ctx context.Context) error {
 			return err
 		}
 	}
-	for {
-		if err := rd.catchUp(ctx); err != nil {
+	// The tail may be old at first: it is not kept up while there is no reader.
+	for first := true; ; first = false {
+		entries, whole, changed := rd.tail.after(rd.after)
+		var err error
+		if whole && !first {
+			err = rd.sendAll(entries)
+		} else {
+			err = rd.catchUp(ctx)
+		}
+		if err != nil {
 			return err
 		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-woken:
+		case <-changed:
 		case <-beat.C:
 			if err := rd.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(rd.Patience)); err != nil {
 				return err
@@ -76,33 +85,48 @@ func (rd *reader) catchUp(ctx context.Context) error {
 				return err
 			}
 		}
-		rd.after, rd.replayAll = found.Last, false
-		for _, event := range found.Events {
-			if !rd.filter.Passes(event) {
-				continue
-			}
-			if err := rd.send(event.Linked(rd.linkBase)); err != nil {
-				return err
-			}
+		entries, err := rd.encode(found.Events)
+		if err == nil {
+			err = rd.sendAll(entries)
 		}
+		if err != nil {
+			return err
+		}
+		rd.after, rd.replayAll = found.Last, false
 		if found.Last-found.First+1 < page {
 			return nil
 		}
 	}
 }
 
+// sendAll moves the cursor past entries, and sends those that are for this reader.
+func (rd *reader) sendAll(entries []entry) (err error) {
+	rd.socket.cork()
+	for i := 0; i < len(entries) && err == nil; i++ {
+		e := &entries[i]
+		if rd.after, rd.replayAll = e.ID, false; rd.who.MaySee(e.Job.User, e.Job.Account, e.Job.ID) && rd.filter.Passes(e.Event) {
+			err = rd.send(e.text)
+		}
+	}
+	return cmp.Or(err, rd.socket.uncork())
+}
+
 func (rd *reader) sendExpired(why string) error {
-	return rd.send(events.Event{
+	text, err := json.Marshal(events.Event{
 		ID: rd.after, Type: events.CursorExpired, At: time.Now().UTC(), Severity: events.Warning,
 		Text: why + " Read /api/v1/incidents for the present state.",
 	})
+	if err != nil {
+		return err
+	}
+	return rd.send(text)
 }
 
-func (rd *reader) send(event events.Event) error {
+func (rd *reader) send(text []byte) error {
 	if err := rd.conn.SetWriteDeadline(time.Now().Add(rd.Patience)); err != nil {
 		return err
 	}
-	return rd.conn.WriteJSON(event)
+	return rd.conn.WriteMessage(websocket.TextMessage, text)
 }
 
 // awaitHangUp reads, as a websocket must to see pongs, until the other end goes or falls silent.

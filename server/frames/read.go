@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/diagnose"
@@ -31,15 +32,9 @@ const nodeColumns = `n.launch_id, n.node, n.source, n.note, n.library, convert_t
 // Latest returns, by launch, each node's newest frame with its detail. Nodes
 // are in the order in which they first reported; one with no frame is left out.
 func Latest(ctx context.Context, q postgres.Querier, launchIDs ...int64) (map[int64][]diagnose.Node, error) {
-	query := postgres.Indexed(`
-		SELECT `+nodeColumns+`
-		FROM launch_nodes n
-		CROSS JOIN LATERAL (SELECT * FROM latest_frames WHERE node_id = n.id ORDER BY at DESC LIMIT 1) f
-		WHERE n.launch_id = ANY($1)
-		ORDER BY n.launch_id, n.id`, launchIDs)
 	nodes := make(map[int64][]diagnose.Node, len(launchIDs))
 	var s nodeScanner
-	err := query.ForEachRow(ctx, q, s.targets(), func() error {
+	err := latest(launchIDs).ForEachRow(ctx, q, s.targets(), func() error {
 		node, err := s.node()
 		nodes[s.launchID] = append(nodes[s.launchID], node)
 		return err
@@ -51,6 +46,55 @@ func Latest(ctx context.Context, q postgres.Querier, launchIDs ...int64) (map[in
 		return nil, fmt.Errorf("read the latest frames: %w", err)
 	}
 	return nodes, nil
+}
+
+func latest(launchIDs []int64) postgres.IndexedQuery {
+	return postgres.Indexed(`
+		SELECT `+nodeColumns+`
+		FROM (SELECT * FROM unnest($1::bigint[]) WITH ORDINALITY wanted (launch_id, place) JOIN launch_nodes USING (launch_id)
+		      ORDER BY place, id OFFSET 0) n
+		CROSS JOIN LATERAL (SELECT * FROM latest_frames WHERE node_id = n.id ORDER BY at DESC LIMIT 1) f
+		ORDER BY n.place, n.id`, launchIDs)
+}
+
+// EachLatest is Latest for launches that have nothing to do with each other. It holds one at a time,
+// so each has the limits to itself. In their order, it asks whether each is still wanted, and
+// then visits it. It takes up to two connections.
+func EachLatest(ctx context.Context, db *pgxpool.Pool, launchIDs []int64, wanted func(place int) bool, visit func(place int, nodes []diagnose.Node)) error {
+	var s nodeScanner
+	var nodes []diagnose.Node
+	place, taken := -1, false
+	next := func() error {
+		if taken {
+			if err := addEarlier(ctx, db, map[int64][]diagnose.Node{launchIDs[place]: nodes}); err != nil {
+				return err
+			}
+			visit(place, nodes)
+		}
+		place, nodes, s.held = place+1, nil, holding{}
+		taken = place < len(launchIDs) && wanted(place)
+		return nil
+	}
+	err := latest(launchIDs).ForEachRow(ctx, db, s.targets(), func() error {
+		for place < 0 || launchIDs[place] != s.launchID {
+			if err := next(); err != nil {
+				return err
+			}
+		}
+		if !taken {
+			return nil
+		}
+		node, err := s.node()
+		nodes = append(nodes, node)
+		return err
+	})
+	for err == nil && place < len(launchIDs) {
+		err = next()
+	}
+	if err != nil {
+		return fmt.Errorf("read the latest frames: %w", err)
+	}
+	return nil
 }
 
 type nodeScanner struct {

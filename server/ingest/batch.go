@@ -13,6 +13,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/share"
 )
 
 // maxOutputDelay is how long a job's output is held back to keep to its rate.
@@ -39,11 +40,14 @@ type delivery struct {
 func (in *Ingest) batch(w http.ResponseWriter, r *http.Request) (any, error) {
 	arrived := in.clock.now()
 	if size := bodySize(r); size > smallBody && size <= wire.MaxBatchBytes {
-		if !in.bodyMemory.TryAcquire(size) {
+		giveBack, err := in.bodyMemory.Take(auth.From(r.Context()).User, size)
+		if errors.Is(err, share.ErrOverShare) {
+			return nil, api.Refuse(http.StatusTooManyRequests, "too many large requests of this user's are in progress; send it again")
+		} else if err != nil {
 			in.throttle.fail()
 			return nil, api.Refuse(http.StatusServiceUnavailable, "too many large requests are in progress; send it again")
 		}
-		defer in.bodyMemory.Release(size)
+		defer giveBack()
 	}
 	body, err := readBody(w, r, wire.MaxBatchBytes)
 	if err != nil {
@@ -111,9 +115,12 @@ func (in *Ingest) admit(s sender) error {
 // output counts toward our being behind too.
 func (in *Ingest) store(ctx context.Context, d *delivery, received time.Time) error {
 	var noRoom error
-	if in.outputMemory.TryAcquire(int64(d.OutputBytes)) {
-		defer in.outputMemory.Release(int64(d.OutputBytes))
-	} else {
+	switch giveBack, err := in.outputMemory.Take(auth.From(ctx).User, min(int64(d.OutputBytes), outputMemory/usersPart)); {
+	case err == nil:
+		defer giveBack()
+	case errors.Is(err, share.ErrOverShare):
+		d.Output, noRoom = nil, api.Refuse(http.StatusTooManyRequests, "too much of this user's output is waiting to be stored; send it again")
+	default:
 		d.Output, noRoom = nil, errOutputBacklog
 	}
 	err := in.storeFrames(ctx, d)

@@ -19,7 +19,6 @@ import (
 
 	"github.com/go-chi/chi/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/rankwatch/rankwatch/internal/units"
@@ -28,6 +27,7 @@ import (
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/loop"
 	"github.com/rankwatch/rankwatch/server/output"
+	"github.com/rankwatch/rankwatch/server/share"
 )
 
 // Config bounds what collectors may send. A field that is zero has its default.
@@ -52,6 +52,8 @@ const (
 	// The memory that requests in progress may hold.
 	bodyMemory   = 128 << 20
 	outputMemory = 128 << 20
+	// One user may hold this part of each.
+	usersPart = 4
 
 	trimInterval = time.Second
 )
@@ -83,8 +85,8 @@ type Ingest struct {
 	name   string // of this server's pulse
 
 	checkers     chan *wire.Checker // one a core, which bounds the work of decoding
-	bodyMemory   *semaphore.Weighted
-	outputMemory *semaphore.Weighted
+	bodyMemory   *share.Pool
+	outputMemory *share.Pool
 	hellos       *limiters[string]
 	requests     *limiters[sender]
 	outputRates  *limiters[int64]
@@ -109,8 +111,8 @@ func New(db *pgxpool.Pool, guard *auth.Authenticator, config Config, log *slog.L
 		db: db, auth: guard, config: config, log: log, name: rand.Text(),
 
 		checkers:     make(chan *wire.Checker, runtime.GOMAXPROCS(0)),
-		bodyMemory:   semaphore.NewWeighted(bodyMemory),
-		outputMemory: semaphore.NewWeighted(outputMemory),
+		bodyMemory:   share.New(bodyMemory, bodyMemory/usersPart),
+		outputMemory: share.New(outputMemory, outputMemory/usersPart),
 		hellos:       newLimiters[string](helloRate, helloBurst),
 		requests:     newLimiters[sender](config.RequestRate, 2*config.RequestRate),
 		outputRates:  newLimiters[int64](int(config.OutputRate), 4*int(config.OutputRate)),

@@ -49,8 +49,20 @@ func TestAUserWhoSaysHelloTooOftenHoldsNobodyElseUp(t *testing.T) {
 func TestHeartbeatsPassWhileLargeRequestsFillTheirMemory(t *testing.T) {
 	s := serve(t, pgtest.New(t), Config{})
 	job := s.open(adminToken, "a", "ada")
-	s.must(s.bodyMemory.Acquire(t.Context(), bodyMemory))
+	_, err := s.bodyMemory.Take("", bodyMemory)
+	s.must(err)
 	s.wantRefusal(wire.PathBatch, job.Token, make([]byte, smallBody+1), http.StatusServiceUnavailable, "too many large requests")
 	s.send(job, beats("n1", 1))
 	s.want("its nodes", len(s.latest(job)), 1)
+}
+
+func TestOneUsersLargeRequestsLeaveRoomForOthers(t *testing.T) {
+	s := serve(t, pgtest.New(t), Config{})
+	greedy, other := s.open(adminToken, "a", "ada"), s.open(adminToken, "b", "bob")
+	_, err := s.bodyMemory.Take("ada", bodyMemory/usersPart)
+	s.must(err)
+	large := make([]byte, smallBody+1)
+	s.wantRefusal(wire.PathBatch, greedy.Token, large, http.StatusTooManyRequests, "of this user's")
+	s.wantRefusal(wire.PathBatch, other.Token, large, http.StatusBadRequest, "malformed")
+	s.send(greedy, beats("n1", 1))
 }

@@ -57,6 +57,7 @@ const (
 // Launch is what a diagnosis needs to know of a launch and its job.
 type Launch struct {
 	ID, JobID int64
+	Owner     string
 	Size      int
 	StartedAt time.Time
 	ResumedAt *time.Time
@@ -87,7 +88,7 @@ type Launch struct {
 type Waits struct{ Blocked, Busy time.Duration }
 
 // LaunchColumns is what Launch.Targets reads, of a launch l and its job j.
-const LaunchColumns = `l.id, l.job_id, l.size, l.started_at, greatest(l.resumed_at, j.resumed_at),
+const LaunchColumns = `l.id, l.job_id, j.owner, l.size, l.started_at, greatest(l.resumed_at, j.resumed_at),
 	j.scheduler, j.state, j.end_reason, j.confirmed_at IS NOT NULL, CASE WHEN NOT ` + presumedEnded + ` THEN j.ended_at END,
 	CASE WHEN l.health = 'unknown' THEN (
 		SELECT max(later.started_at) FROM launches later JOIN launch_nodes n ON n.launch_id = later.id
@@ -98,7 +99,7 @@ const LaunchColumns = `l.id, l.job_id, l.size, l.started_at, greatest(l.resumed_
 
 // Targets is where to scan LaunchColumns.
 func (l *Launch) Targets() []any {
-	return []any{&l.ID, &l.JobID, &l.Size, &l.StartedAt, &l.ResumedAt, (*string)(&l.Scheduler), (*string)(&l.JobState), (*string)(&l.EndReason),
+	return []any{&l.ID, &l.JobID, &l.Owner, &l.Size, &l.StartedAt, &l.ResumedAt, (*string)(&l.Scheduler), (*string)(&l.JobState), (*string)(&l.EndReason),
 		&l.Confirmed, &l.JobEndedAt, &l.NextLaunchAt, &l.Cluster, &l.Partition, &l.Cores, &l.JobEndsAt,
 		&l.StallAfter, &l.HungAfter, &l.BusyAfter, &l.CountsSteps,
 		&l.Recovered.Blocked, &l.Recovered.Busy, &l.Earlier.Blocked, &l.Earlier.Busy}

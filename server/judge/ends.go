@@ -64,7 +64,7 @@ func (t *tracker) isOver(node *diagnose.Node, launch diagnose.Launch, now time.T
 func (t *tracker) endOf(s jobs.Launch, seen views.View) jobs.LaunchState {
 	launch, now := seen.Launch, seen.At
 	final := len(launch.Nodes) > 0 && !slices.ContainsFunc(launch.Nodes, func(n diagnose.Node) bool { return !t.isOver(&n, launch, now) })
-	allGone := final && len(seen.States) > 0 && !slices.ContainsFunc(seen.States, func(s api.RankState) bool { return !gone(s) })
+	allGone := final && len(seen.States) > 0 && !slices.ContainsFunc(seen.Verdict.Groups, func(g api.Group) bool { return !gone(g.State) })
 	// Whether it crashed, or how it ended, may depend on the scheduler's word.
 	undecided := t.incident == nil && (!allGone || seen.Verdict.Health == api.Unknown)
 	switch {
@@ -113,7 +113,8 @@ func (t *tracker) endWithJob(s jobs.Launch, launch diagnose.Launch, undecided bo
 func (t *tracker) close(u *update, s jobs.Launch, seen views.View) {
 	launch := seen.Launch
 	launch.End = &diagnose.End{Presumed: u.State == jobs.PresumedEnded, State: s.JobState, Reason: s.EndReason, Reached: t.reached}
-	v, states := explain.Verdict(launch, seen.At, t.limits)
+	launch.End.Unjudged = t.watchedSince.Sub(launch.StartedAt) >= overdueAfter && lastHeard(launch).Sub(t.watchedSince) < 2*raiseAfter
+	v, _ := explain.Verdict(launch, seen.At, t.limits)
 	if t.incident != nil {
 		u.event, u.resolution, u.recovered = events.IncidentResolved, recovered, t.incident.naturalWait()
 		allHeardOf := !slices.ContainsFunc(seen.States, func(s api.RankState) bool { return !gone(s) && s != api.Missing })
@@ -130,9 +131,8 @@ func (t *tracker) close(u *update, s jobs.Launch, seen views.View) {
 		}
 	default:
 		v, u.JudgedAt = t.incident.verdict, t.incident.judgedAt
-		states = views.StatesOf(v, len(states))
 	}
-	u.Thumbnail, u.crashed = diagnose.Thumbnail(states, v.Culprits, thumbnailCells), v.Health == api.Crashed
+	u.Thumbnail, u.crashed = diagnose.Thumbnail(v.Groups, v.Culprits, thumbnailCells), v.Health == api.Crashed
 	t.publish(u, v.WithEfficiency(t.summary.meter.Sum(true)))
 	t.incident = nil
 }

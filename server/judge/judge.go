@@ -13,10 +13,13 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/api"
+	"github.com/rankwatch/rankwatch/server/diagnose"
 	"github.com/rankwatch/rankwatch/server/frames"
 	"github.com/rankwatch/rankwatch/server/jobs"
 	"github.com/rankwatch/rankwatch/server/loop"
@@ -33,8 +36,6 @@ const (
 	longestRest = 8 * time.Second
 	// roundTimeout keeps a database that does not answer from ending all judging.
 	roundTimeout = 30 * time.Second
-	// ranksAtOnce bounds how many ranks' frames are in memory, unless one launch has more.
-	ranksAtOnce = 20_000
 )
 
 // Judge judges launches.
@@ -43,7 +44,11 @@ type Judge struct {
 	log   *slog.Logger
 	views *views.Source
 
+	judgedAllAt atomic.Pointer[time.Time]
+
 	// The rest belongs to Run.
+	budget    time.Duration // of each user in a round
+	behind    bool          // the last round put launches off
 	id        string
 	trackers  map[int64]*tracker // by launch
 	leasedAt  time.Time
@@ -54,7 +59,9 @@ type Judge struct {
 
 // New returns a judge that does nothing until Run.
 func New(db *pgxpool.Pool, source *views.Source, log *slog.Logger) *Judge {
-	return &Judge{db: db, log: log, views: source, id: rand.Text(), trackers: map[int64]*tracker{}}
+	j := &Judge{db: db, log: log, views: source, budget: userBudget, id: rand.Text(), trackers: map[int64]*tracker{}}
+	j.noteLag()
+	return j
 }
 
 // Run judges until ctx ends.
@@ -68,7 +75,9 @@ func (j *Judge) Run(ctx context.Context) error {
 		if took >= busyRound {
 			j.busyAt = time.Now()
 		}
-		if took < quickRound && len(j.trackers) > 0 {
+		if j.behind {
+			wait = 0
+		} else if took < quickRound && len(j.trackers) > 0 {
 			wait = quickPeriod
 		}
 		return max(wait-took, took/4), err
@@ -95,29 +104,20 @@ func (j *Judge) round(ctx context.Context) error {
 		return err
 	}
 
-	if time.Since(j.busyAt) < 2*longestRest {
-		// Collectors that have been slowed down have nothing new to say each second.
-		launches = slices.DeleteFunc(launches, func(s jobs.Launch) bool {
-			t := j.trackers[s.ID]
-			return t != nil && time.Now().Before(t.restsUntil)
-		})
-	}
 	var errs []error
-	for len(launches) > 0 {
-		n, ranks := 0, 0
-		for ; n < len(launches) && ranks < ranksAtOnce; n++ {
-			ranks += launches[n].Size
-		}
-		errs = append(errs, j.judgeApart(ctx, launches[:n]), j.renew(ctx))
-		launches = launches[n:]
+	q := j.newQueue(slices.Clone(launches))
+	for batch := q.next(j.ranksOf); len(batch) > 0; batch = q.next(j.ranksOf) {
+		errs = append(errs, j.judgeApart(ctx, q, batch), j.renew(ctx))
 	}
-	return errors.Join(append(errs, j.sweep(ctx))...)
+	j.behind = len(q.putOff) > 0
+	j.noteLag()
+	return errors.Join(append(errs, j.disownOverdue(ctx, launches), j.sweep(ctx))...)
 }
 
 // judgeApart judges launches together, and halves the batch on an error so that
 // one launch with bad data cannot keep the others from being judged.
-func (j *Judge) judgeApart(ctx context.Context, launches []jobs.Launch) error {
-	err := j.judgeTogether(ctx, launches)
+func (j *Judge) judgeApart(ctx context.Context, q *queue, launches []jobs.Launch) error {
+	err := j.judgeTogether(ctx, q, launches)
 	if err == nil || len(launches) == 1 || j.db.Ping(ctx) != nil {
 		return err
 	}
@@ -125,10 +125,10 @@ func (j *Judge) judgeApart(ctx context.Context, launches []jobs.Launch) error {
 		return err
 	}
 	half := len(launches) / 2
-	return errors.Join(j.judgeApart(ctx, launches[:half]), j.judgeApart(ctx, launches[half:]))
+	return errors.Join(j.judgeApart(ctx, q, launches[:half]), j.judgeApart(ctx, q, launches[half:]))
 }
 
-func (j *Judge) judgeTogether(ctx context.Context, launches []jobs.Launch) error {
+func (j *Judge) judgeTogether(ctx context.Context, q *queue, launches []jobs.Launch) error {
 	ids := make([]int64, len(launches))
 	for i, s := range launches {
 		ids[i] = s.ID
@@ -138,23 +138,23 @@ func (j *Judge) judgeTogether(ctx context.Context, launches []jobs.Launch) error
 	if err != nil {
 		return err
 	}
-	nodes, err := frames.Latest(ctx, j.db, ids...)
-	if err != nil {
-		return err
-	}
 	var updates []*update
+	var began time.Time
 	large := map[int64]views.View{}
-	for _, s := range launches {
-		t := j.trackers[s.ID]
-		if t == nil {
-			continue
+	err = frames.EachLatest(ctx, j.db, ids, func(i int) bool {
+		t := j.trackers[ids[i]]
+		if began = time.Now(); t == nil || !q.admits(launches[i]) {
+			return false
 		}
-		launch := views.Input(s, nodes[s.ID], heardSince)
-		t.restsUntil = time.Now().Add(min(views.BeatInterval(launch)/2, longestRest))
+		t.triedAt = began
+		return true
+	}, func(i int, nodes []diagnose.Node) {
+		s, t := launches[i], j.trackers[ids[i]]
+		launch := views.Input(s, nodes, heardSince)
 		launch.Differences = j.differences(ctx, s.ID, t.incident, now)
 		j.views.AddOthers(ctx, &launch, s.JobID)
 		view := t.observe(launch, now, j.views.Limits(s))
-		if len(view.States) >= views.LargeLaunch {
+		if t.reported = launch.Reported(); t.reported >= views.LargeLaunch {
 			large[s.ID] = view.Detached()
 		}
 		if u := t.decide(s, view); u != nil {
@@ -162,18 +162,35 @@ func (j *Judge) judgeTogether(ctx context.Context, launches []jobs.Launch) error
 			j.addMemory(ctx, u, s.StartedAt)
 			updates = append(updates, u)
 		}
-	}
-	for batch := range slices.Chunk(updates, updatesAtOnce) {
-		if err := j.write(ctx, batch); err != nil {
-			// The trackers are now ahead of the database, and must be read again.
-			for _, u := range updates {
-				delete(j.trackers, u.launchID)
-			}
-			return err
-		}
+		t.judgedAt, t.restsUntil = began, began.Add(min(views.BeatInterval(launch)/2, longestRest))
+		q.spent[s.Owner] += time.Since(began)
+	})
+	// What was decided before a failure is written all the same, as the trackers count on it.
+	if err := errors.Join(err, j.writeAll(ctx, updates)); err != nil {
+		return err
 	}
 	for launchID, view := range large {
 		j.views.Offer(launchID, view)
 	}
 	return nil
+}
+
+// disownOverdue takes back the health of launches that have long gone unjudged.
+func (j *Judge) disownOverdue(ctx context.Context, launches []jobs.Launch) error {
+	launches = slices.DeleteFunc(launches, func(s jobs.Launch) bool {
+		t := j.trackers[s.ID]
+		return t == nil || time.Since(t.judgedAt) < overdueAfter || t.published.Health != api.OK
+	})
+	if len(launches) == 0 {
+		return nil
+	}
+	now, _, err := frames.Clock(ctx, j.db)
+	if err != nil {
+		return err
+	}
+	updates := make([]*update, len(launches))
+	for i, s := range launches {
+		updates[i] = j.trackers[s.ID].disown(s, now)
+	}
+	return j.writeAll(ctx, updates)
 }

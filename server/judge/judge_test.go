@@ -17,6 +17,7 @@ import (
 
 	"github.com/rankwatch/rankwatch/api"
 	"github.com/rankwatch/rankwatch/bench/simulated"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/auth"
 	"github.com/rankwatch/rankwatch/server/ingest"
 	"github.com/rankwatch/rankwatch/server/postgres/pgtest"
@@ -147,7 +148,7 @@ func TestJudgeThatHasLostItsLeaseWritesNothing(t *testing.T) {
 	_, err = s.db.Exec(t.Context(), `UPDATE judges SET expires_at = now()`)
 	s.check(err)
 	s.check(s.judge().round(t.Context()))
-	s.check(slow.judgeTogether(t.Context(), launches))
+	s.check(slow.judgeTogether(t.Context(), slow.newQueue(nil), launches))
 	if n := s.count(eventsOfType, "incident.opened"); n != 1 || len(launches) != 1 {
 		t.Errorf("the hang of %d launches was announced %d times", len(launches), n)
 	}
@@ -272,6 +273,59 @@ func TestFreshDoesNotRepeatWhatIsPublished(t *testing.T) {
 	}
 }
 
+// declare opens a job that says it has the most ranks, and reports one.
+func (s *site) declare(user string) {
+	s.open(simulated.Spec{User: user, Ranks: 1, Declared: wire.MaxRanks, Interval: time.Minute})
+}
+
+func TestAUsersBacklogHoldsUpNobodyElseAndIsTakenInTurn(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	for range 4 {
+		s.open(simulated.Spec{User: "many", Ranks: 4, Interval: time.Minute})
+	}
+	s.open(simulated.Spec{User: "one", Ranks: 4, Interval: time.Minute, Trouble: simulated.Skipped, TroubleAfter: -time.Minute})
+	j := s.judge()
+	j.budget = time.Nanosecond
+	for round := range int64(4) {
+		s.check(j.round(t.Context()))
+		if ok, hung := s.count(`SELECT count(*) FROM jobs WHERE health = 'ok'`), s.count(`SELECT count(*) FROM jobs WHERE health = 'hung'`); ok != round+1 || hung != 1 {
+			t.Fatalf("after %d rounds, %d jobs are ok and %d hung", round+1, ok, hung)
+		}
+	}
+
+	for _, waiting := range j.trackers {
+		waiting.judgedAt = waiting.judgedAt.Add(-time.Minute)
+	}
+	s.check(j.round(t.Context()))
+	if unknown := s.count(`SELECT count(*) FROM jobs WHERE health = 'unknown'`); unknown != 3 || j.Lag() < time.Minute {
+		t.Errorf("%d of the 3 jobs that were left out are unknown, and the lag is %s", unknown, j.Lag())
+	}
+}
+
+func TestALaunchThatReportsFewOfItsRanksIsUnknown(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.declare("ada")
+	s.check(s.judge().round(t.Context()))
+	if s.count(`SELECT count(*) FROM launches WHERE health = 'unknown' AND verdict->>'summary' = $1 AND verdict#>>'{groups,1,ranks}' = '0'`,
+		"Only 1 of 2097152 ranks has reported, too few to judge the launch.") != 1 {
+		t.Error("the launch has another verdict")
+	}
+}
+
+// BenchmarkDeclared is a round over 40 jobs that each declare 2,097,152 ranks and report one.
+func BenchmarkDeclared(b *testing.B) {
+	s := newSite(b)
+	for range 40 {
+		s.declare("ada")
+	}
+	j := s.judge()
+	for b.Loop() {
+		s.check(j.round(b.Context()))
+	}
+}
+
 // BenchmarkRound judges 100,000 simulated, healthy ranks from Postgres. Its CPU
 // time is the server's alone.
 func BenchmarkRound(b *testing.B) {
@@ -288,6 +342,7 @@ func BenchmarkRound(b *testing.B) {
 			}
 			opening.Wait()
 			j := s.judge()
+			j.budget = time.Minute
 			s.check(j.round(b.Context()))
 			before := cpuTime()
 			for b.Loop() {

@@ -52,7 +52,7 @@ func (j *Judge) loadTrackers(ctx context.Context, launches []jobs.Launch) error 
 		var id int64
 		var published, evidence *api.Verdict
 		var judgedAt *time.Time
-		t := &tracker{}
+		t := &tracker{turn: turn{judgedAt: time.Now()}}
 		if err := row.Scan(&id, &published, &t.thumbnail, &evidence, &judgedAt, &t.armed); err != nil {
 			return struct{}{}, err
 		}

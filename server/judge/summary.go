@@ -33,7 +33,7 @@ func (s *summary) observe(l jobs.Launch, seen views.View) api.Verdict {
 	s.meter.Observe(seen.Launch, &seen.Verdict, job, seen.At)
 	if !seen.At.Before(s.due) && !seen.Verdict.Paused {
 		s.efficiency, s.costs = s.meter.Sum(false)
-		s.due = seen.At.Add(min(max(seen.At.Sub(l.StartedAt)/4, soonestSummary, time.Duration(len(seen.States))*restPerRank), latestSummary))
+		s.due = seen.At.Add(min(max(seen.At.Sub(l.StartedAt)/4, soonestSummary, time.Duration(seen.Launch.Reported())*restPerRank), latestSummary))
 	}
 	v := seen.Verdict.WithEfficiency(s.efficiency, s.costs)
 	if slices.ContainsFunc(v.Findings, isIdle) { // which already says who waits for whom

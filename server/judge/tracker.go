@@ -44,6 +44,7 @@ const (
 
 // tracker follows one launch, and turns its diagnoses into updates.
 type tracker struct {
+	turn
 	published   api.Verdict
 	publishedAt time.Time
 	thumbnail   []byte
@@ -54,13 +55,14 @@ type tracker struct {
 	// differsSince is since when diagnoses have disagreed with what is published,
 	// and okSince since when they have all been ok.
 	differsSince, okSince time.Time
-	restsUntil            time.Time // on this server's clock
-	dyingSince            time.Time
-	summary               summary
-	marks                 map[mark]string // that hold
-	reached               *api.Progress
-	limits                diagnose.Limits
-	waits                 jobs.Waits // that are going on, with no incident
+	// It has been observed with no long gap from watchedSince to seenAt.
+	watchedSince, seenAt time.Time
+	dyingSince           time.Time
+	summary              summary
+	marks                map[mark]string // that hold
+	reached              *api.Progress
+	limits               diagnose.Limits
+	waits                jobs.Waits // that are going on, with no incident
 }
 
 // incident is what a tracker knows of the open incident.
@@ -97,7 +99,10 @@ type update struct {
 }
 
 func (t *tracker) observe(launch diagnose.Launch, now time.Time, limits diagnose.Limits) views.View {
-	t.limits = limits
+	if now.Sub(t.seenAt) >= overdueAfter {
+		t.watchedSince = now
+	}
+	t.limits, t.seenAt = limits, now
 	v, states := explain.Verdict(launch, now, limits)
 	if t.resumes(v) {
 		launch = views.Resumed(launch, now)
@@ -147,7 +152,7 @@ func (t *tracker) decideVerdict(s jobs.Launch, seen views.View) *update {
 		}
 		return nil
 	}
-	u.Thumbnail = diagnose.Thumbnail(states, v.Culprits, thumbnailCells)
+	u.Thumbnail = diagnose.Thumbnail(v.Groups, v.Culprits, thumbnailCells)
 	if !u.Resumed && !t.worthWriting(v, u.Thumbnail, now) && !t.progressIsStale(v.Progress, now.Sub(s.StartedAt), now) {
 		if v.Health.Alarming() && t.incident != nil {
 			// This is the evidence to keep, should the job be killed before the next write.
@@ -274,6 +279,15 @@ func (t *tracker) progressIsStale(p *api.Progress, age time.Duration, now time.T
 func (t *tracker) publish(u *update, v api.Verdict) {
 	u.Verdict, u.changed = &v, !views.SameAlert(v, t.published)
 	t.published, t.publishedAt, t.thumbnail, t.differsSince = v, u.At, u.Thumbnail, time.Time{}
+}
+
+// disown publishes that the health is not known, and keeps the rest of the verdict.
+func (t *tracker) disown(s jobs.Launch, now time.Time) *update {
+	u := &update{launchID: s.ID, jobID: s.JobID, Judgement: jobs.Judgement{At: now, JudgedAt: now, Thumbnail: t.thumbnail}}
+	v := t.published
+	v.Health, v.Summary = api.Unknown, "The server has fallen behind, and has not judged this launch lately."
+	t.publish(u, v)
+	return u
 }
 
 func (t *tracker) updateIncident(u *update, v api.Verdict) {

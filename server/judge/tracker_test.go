@@ -251,6 +251,20 @@ func TestKilledJobEnds(t *testing.T) {
 	}
 }
 
+func TestJobThatHungAndWasKilledUnjudgedIsUnknown(t *testing.T) {
+	for culprit, want := range map[behaviour]api.Health{finalizes: api.Unknown, works: api.OK} {
+		s := newTimeline(t)
+		s.ended = jobs.Ended // which keeps the judge away
+		s.beat(time.Minute, culprit)
+		s.ended, s.now = jobs.Live, s.now.Add(time.Minute)
+		s.launch.JobState, s.launch.EndReason, s.launch.JobEndedAt = wire.Failed, wire.TimeLimit, new(s.now)
+		s.silence(time.Minute)
+		if s.want(want); s.ended != jobs.Ended {
+			t.Errorf("the launch is in state %d", s.ended)
+		}
+	}
+}
+
 func TestJobKilledWhileHeldKeepsItsEvidence(t *testing.T) {
 	for name, kill := range map[string]func(*timeline){
 		"without a word":    func(s *timeline) { s.silence(heldSilentFor) },

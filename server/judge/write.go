@@ -18,6 +18,19 @@ import (
 // updatesAtOnce bounds a transaction, and so how long it keeps jobs locked.
 const updatesAtOnce = 100
 
+func (j *Judge) writeAll(ctx context.Context, updates []*update) error {
+	for batch := range slices.Chunk(updates, updatesAtOnce) {
+		if err := j.write(ctx, batch); err != nil {
+			// The trackers are now ahead of the database, and must be read again.
+			for _, u := range updates {
+				delete(j.trackers, u.launchID)
+			}
+			return err
+		}
+	}
+	return nil
+}
+
 // write stores updates, and their events, for the jobs that are still ours.
 func (j *Judge) write(ctx context.Context, updates []*update) error {
 	jobIDs := make([]int64, len(updates))
