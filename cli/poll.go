@@ -13,7 +13,7 @@ import (
 )
 
 func pollCommand() *cobra.Command {
-	config := poll.Config{Interval: poll.DefaultInterval}
+	var config poll.Config
 	var once bool
 	cmd := &cobra.Command{
 		Use:   "poll " + strings.Join(all.Names(), "|"),
@@ -41,7 +41,7 @@ an operator of the scheduler.`,
 			return poller.Run(ctx)
 		}),
 	}
-	cmd.Flags().Var((*duration)(&config.Interval), "interval", "pause this long between polls")
+	cmd.Flags().Var((*duration)(&config.Interval), "interval", "pause this long between polls (default 5s, and up to 30s for a long queue or a slow scheduler)")
 	cmd.Flags().BoolVar(&once, "once", false, "poll once, and fail if that does not work")
 	return cmd
 }

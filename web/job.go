@@ -20,12 +20,12 @@ import (
 	"github.com/rankwatch/rankwatch/web/parts"
 )
 
-const incidentsShown = 20
+const incidentsShown, launchesShown = 20, 200
 
 // jobPage is what each of a job's pages starts from.
 type jobPage struct {
 	*read.Selection
-	launches  []api.Launch   // oldest first
+	launches  read.Siblings
 	incidents []api.Incident // the job's newest
 
 	// These are filled by look.
@@ -74,7 +74,7 @@ func (p *Pages) findJob(ctx context.Context) (*jobPage, error) {
 	if err != nil {
 		return nil, err
 	}
-	launches, err := sel.Launches(ctx)
+	launches, err := sel.Siblings(ctx, launchesOffered)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,8 @@ func (p *Pages) findJob(ctx context.Context) (*jobPage, error) {
 
 func showDetails(ctx context.Context, s *jobPage) (templ.Component, error) {
 	nodes, err := s.Nodes(ctx)
-	return detailsPage(s, nodes), cmp.Or(err, s.lookIfPast(ctx))
+	launches, errLaunches := s.LastLaunches(ctx, launchesShown)
+	return detailsPage(s, nodes, launches), cmp.Or(err, errLaunches, s.lookIfPast(ctx))
 }
 
 // look reads the ranks and the verdict.
@@ -138,14 +139,10 @@ func (s *jobPage) jobThen() (job api.Job, ran string) {
 
 // launchName is "launch 2 of 3", or empty for a job's only one.
 func (s *jobPage) launchName() string {
-	if len(s.launches) < 2 {
+	if s.launches.Count < 2 {
 		return ""
 	}
-	return fmt.Sprintf("launch %d of %d", s.launchNumber(), len(s.launches))
-}
-
-func (s *jobPage) launchNumber() int {
-	return 1 + slices.IndexFunc(s.launches, func(l api.Launch) bool { return l.ID == s.Launch.ID })
+	return fmt.Sprintf("launch %d of %d", s.launches.Number, s.launches.Count)
 }
 
 // openIncident is the one that the launch is in, unless the past is shown, or nil.
@@ -160,16 +157,6 @@ func (s *jobPage) openIncident() *api.Incident {
 // incidentsThen leaves out those that were still to come.
 func (s *jobPage) incidentsThen() []api.Incident {
 	return slices.DeleteFunc(slices.Clone(s.incidents), func(i api.Incident) bool { return !s.At.IsZero() && i.HeldSince.After(s.At) })
-}
-
-// otherCrash is the last of the job's other launches that crashed, or nil.
-func (s *jobPage) otherCrash() *api.Launch {
-	for _, launch := range slices.Backward(s.launches) {
-		if launch.Health == api.Crashed && launch.ID != s.Launch.ID && (s.At.IsZero() || launch.EndedAt != nil && launch.EndedAt.Before(s.At)) {
-			return &launch
-		}
-	}
-	return nil
 }
 
 func (s *jobPage) name() string { return jobName(s.Job.Name, s.Job.ID) }

@@ -83,7 +83,7 @@ func chooseOutput(ctx context.Context, s *jobPage) (out read.Output, rank *int32
 	err = oneOf("stream", stream, "stdout", "stderr")
 	if text := param(ctx, "rank"); err == nil && text != "" {
 		rank = new(int32)
-		*rank, err = parseRank(s, text)
+		*rank, err = parseRank(ctx, s, text)
 	}
 	if err == nil {
 		out, err = s.Output(ctx, rank, stream)
@@ -178,8 +178,8 @@ func (p *Pages) download(w http.ResponseWriter, r *http.Request, s *jobPage) err
 		return api.Refuse(http.StatusGone, "%s", out.Removed)
 	}
 	name, what, write := fmt.Sprint("job-", s.Job.ID), "output", out.WriteLines
-	if len(s.launches) > 1 {
-		name += fmt.Sprint("-launch-", s.launchNumber())
+	if s.launches.Count > 1 {
+		name += fmt.Sprint("-launch-", s.launches.Number)
 	}
 	if rank != nil {
 		what, write = fmt.Sprint("rank-", *rank), out.WriteBytes

@@ -52,10 +52,13 @@ func showPanel(ctx context.Context, s *jobPage) (templ.Component, error) {
 
 // parseRank refuses a rank that none of the job's launches has. A page that follows
 // the job may have been opened on one that is larger than the present one.
-func parseRank(s *jobPage, text string) (int32, error) {
+func parseRank(ctx context.Context, s *jobPage, text string) (int32, error) {
 	rank, err := whole("rank", text)
-	exists := func(l api.Launch) bool { return rank < int64(l.Size) }
-	if err == nil && rank >= int64(s.size()) && !slices.ContainsFunc(s.launches, exists) {
+	if err != nil || rank < int64(s.size()) {
+		return int32(rank), err
+	}
+	exists, err := s.HasHadRank(ctx, rank)
+	if err == nil && !exists {
 		err = api.Refuse(http.StatusNotFound, "there is no rank %d in this launch of %d", rank, s.size())
 	}
 	return int32(rank), err
@@ -64,7 +67,7 @@ func parseRank(s *jobPage, text string) (int32, error) {
 func (s *jobPage) size() int { return max(s.Launch.Size, len(s.view.States)) }
 
 func readPanel(ctx context.Context, s *jobPage, text string) (*panel, error) {
-	rank, err := parseRank(s, text)
+	rank, err := parseRank(ctx, s, text)
 	if err != nil {
 		return nil, err
 	}

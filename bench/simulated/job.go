@@ -37,8 +37,11 @@ func Troubles() []Trouble { return []Trouble{Healthy, Skipped, Stopped, Silent, 
 
 // Spec describes a job. Only Ranks must be set.
 type Spec struct {
-	Name         string // "simulated" if empty
-	User         string // "simulated" if empty; believed only from an admin's token
+	Name string // "simulated" if empty
+	User string // "simulated" if empty; believed only from an admin's token
+	// A job with a SchedulerID is that Scheduler's.
+	Scheduler    wire.Scheduler
+	SchedulerID  string
 	Ranks        int
 	Declared     int           // the size that its nodes state, if that is more than Ranks
 	RanksPerNode int           // 128 if zero
@@ -68,6 +71,7 @@ type Spec struct {
 // Job is a simulated job that a server knows of.
 type Job struct {
 	ID     int64
+	launch string
 	spec   Spec
 	server *Server
 	link   *uplink.Link
@@ -89,17 +93,26 @@ func (s *Server) Open(ctx context.Context, spec Spec) (*Job, error) {
 		Cluster: "simulated", Scheduler: wire.NoScheduler, Key: rand.Text(), User: spec.User, Name: spec.Name, Named: true,
 		Age: max(spec.History, -spec.TroubleAfter),
 	}}
+	if spec.SchedulerID != "" {
+		hello.Job.Scheduler, hello.Job.SchedulerID, hello.Job.Key = spec.Scheduler, spec.SchedulerID, ""
+	}
 	link := uplink.New(s.endpoint, hello)
 	welcome, err := retry(ctx, s, func() (wire.Welcome, error) { return link.Hello(ctx) })
 	if err != nil {
 		return nil, fmt.Errorf("open a simulated job: %w", err)
 	}
 	j := &Job{ID: welcome.JobID, spec: spec, server: s, link: link, zero: time.Now().Add(-hello.Job.Age)}
-	j.TroubleAfter(spec.TroubleAfter)
-	for first := 0; first < spec.Ranks; first += spec.RanksPerNode {
-		j.nodes = append(j.nodes, newNode(j, first, min(spec.RanksPerNode, spec.Ranks-first)))
+	return j.Another("simulated"), nil
+}
+
+// Another returns the same job, with new nodes that report a launch of the given key.
+func (j *Job) Another(launch string) *Job {
+	next := &Job{ID: j.ID, launch: launch, spec: j.spec, server: j.server, link: j.link, zero: j.zero}
+	next.TroubleAfter(j.spec.TroubleAfter)
+	for first := 0; first < j.spec.Ranks; first += j.spec.RanksPerNode {
+		next.nodes = append(next.nodes, newNode(next, first, min(j.spec.RanksPerNode, j.spec.Ranks-first)))
 	}
-	return j, nil
+	return next
 }
 
 func (s Spec) check() error {
@@ -135,13 +148,18 @@ func (j *Job) Beat(ctx context.Context) error {
 	return j.onEachNode(ctx, 64, func(n *node, ctx context.Context) error { return n.beat(ctx, false) })
 }
 
+// Exit sends the last heartbeats of ranks that have finished. The job goes on.
+func (j *Job) Exit(ctx context.Context) error {
+	return j.onEachNode(ctx, 64, func(n *node, ctx context.Context) error { return n.beat(ctx, true) })
+}
+
 // End lets all ranks exit and completes the job. Call it after Run has
 // returned. A job in trouble is cancelled instead, with no last word from its nodes.
 func (j *Job) End(ctx context.Context) error {
 	end := wire.End{State: wire.Cancelled, ExitCode: 143}
 	if _, troubled := j.troubleAt(j.now()); !troubled {
 		end = wire.End{State: wire.Completed}
-		if err := j.onEachNode(ctx, 64, func(n *node, ctx context.Context) error { return n.beat(ctx, true) }); err != nil {
+		if err := j.Exit(ctx); err != nil {
 			return err
 		}
 	}

@@ -14,10 +14,7 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-const (
-	launchKey     = "simulated"
-	backlogFrames = 100 // in one batch
-)
+const backlogFrames = 100 // in one batch
 
 // node stands for one host's collector.
 type node struct {
@@ -120,7 +117,7 @@ func (n *node) send(ctx context.Context, frames []wire.Frame, final bool) error 
 	for _, r := range n.ranks {
 		if len(r.unsent) > 0 || final && r.offset > 0 {
 			batch.Output = append(batch.Output, wire.Chunk{
-				Launch: launchKey, Rank: r.number, Stream: wire.Stdout, Offset: r.offset, At: r.printedAt, Data: r.unsent, Last: final,
+				Launch: n.job.launch, Rank: r.number, Stream: wire.Stdout, Offset: r.offset, At: r.printedAt, Data: r.unsent, Last: final,
 			})
 		}
 	}
@@ -149,7 +146,8 @@ func (n *node) send(ctx context.Context, frames []wire.Frame, final bool) error 
 
 func (n *node) roster() wire.Roster {
 	roster := wire.Roster{
-		Launch: launchKey, Size: max(n.job.spec.Ranks, n.job.spec.Declared), Command: "./simulated-solver", Source: wire.FromProbe,
+		Launch: n.job.launch, Size: max(n.job.spec.Ranks, n.job.spec.Declared), Command: "./simulated-solver", Source: wire.FromProbe,
+		Program: "5100a7ed", ProgramName: "simulated-solver",
 		Library: "simulated MPI", Settings: map[string]string{"UCX_TLS": "rc,sm,self"},
 	}
 	for i, r := range n.ranks {

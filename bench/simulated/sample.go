@@ -48,7 +48,7 @@ func (n *node) sample(at time.Duration, final bool) wire.Frame {
 	troubled = troubled && n.job.spec.Trouble != LostNode
 	n.printUntil(at, troubled)
 	n.seq++
-	frame := wire.Frame{Launch: launchKey, Seq: n.seq, At: at, Interval: n.interval, Final: final, Ranks: make([]wire.Rank, len(n.ranks))}
+	frame := wire.Frame{Launch: n.job.launch, Seq: n.seq, At: at, Interval: n.interval, Final: final, Ranks: make([]wire.Rank, len(n.ranks))}
 	details, comms := make([]wire.Detail, len(n.ranks)), make([]wire.Comm, 3*len(n.ranks))
 	for i := range n.ranks {
 		r := &frame.Ranks[i]

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/rankwatch/rankwatch/client"
 	"github.com/rankwatch/rankwatch/internal/endpoint"
 	"github.com/rankwatch/rankwatch/internal/httpclient"
 )
@@ -27,6 +28,9 @@ func NewServer(url, token string) *Server {
 	transport := &http.Transport{MaxIdleConnsPerHost: 1 << 16, IdleConnTimeout: time.Minute, DisableCompression: true}
 	return &Server{endpoint: endpoint.Endpoint{URL: url, Token: token, HTTP: &http.Client{Transport: transport, Timeout: 30 * time.Second}}}
 }
+
+// Client calls the server's REST API with the same token.
+func (s *Server) Client() *client.Client { return client.New(s.endpoint) }
 
 // Close closes the connections that are not in use.
 func (s *Server) Close() { s.endpoint.HTTP.CloseIdleConnections() }

@@ -17,8 +17,13 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// DefaultInterval is the pause between two polls.
-const DefaultInterval = 5 * time.Second
+// Unless an interval is set, the pause between two polls is within these bounds. It is longer
+// the more jobs there are, and the longer the scheduler takes to list them.
+const (
+	shortestPause, longestPause = 5 * time.Second, 30 * time.Second
+	pauseForEachJob             = 300 * time.Microsecond
+	pauseOverListing            = 20
+)
 
 const (
 	minInterval   = 100 * time.Millisecond
@@ -57,6 +62,7 @@ type Poller struct {
 	server    Server
 	log       *slog.Logger
 	tracker   tracker
+	listing   time.Duration // how long the last took
 }
 
 // New returns a poller for a valid config.
@@ -83,9 +89,14 @@ func (p *Poller) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(cmp.Or(p.config.Interval, DefaultInterval)):
+		case <-time.After(p.pause()):
 		}
 	}
+}
+
+func (p *Poller) pause() time.Duration {
+	earned := max(time.Duration(len(p.tracker.last))*pauseForEachJob, pauseOverListing*p.listing)
+	return cmp.Or(p.config.Interval, min(max(earned, shortestPause), longestPause))
 }
 
 // Once reports one listing, and carries out the orders that answer it.
@@ -95,8 +106,9 @@ func (p *Poller) Once(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	asked := time.Now()
 	listed, err := p.scheduler.Jobs(ctx)
-	if err != nil {
+	if p.listing = time.Since(asked); err != nil {
 		return err
 	}
 	finished, unread := p.scheduler.Finished(ctx) // without them, jobs still end

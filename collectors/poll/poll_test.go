@@ -60,3 +60,24 @@ func TestAnOrderIsOnlyForItsOwnRun(t *testing.T) {
 		}
 	}
 }
+
+func TestALongQueueOrASlowSchedulerIsPolledLessOften(t *testing.T) {
+	for _, c := range []struct {
+		jobs               int
+		listing, set, want time.Duration
+	}{
+		{100, 20 * time.Millisecond, 0, 5 * time.Second},
+		{50_000, 20 * time.Millisecond, 0, 15 * time.Second},
+		{100, time.Second, 0, 20 * time.Second},
+		{200_000, time.Minute, 0, 30 * time.Second},
+		{200_000, time.Minute, 2 * time.Minute, 2 * time.Minute},
+	} {
+		p := Poller{config: Config{Interval: c.set}, listing: c.listing, tracker: tracker{last: map[attempt]wire.Record{}}}
+		for i := range c.jobs {
+			p.tracker.last[attempt{number: i}] = wire.Record{}
+		}
+		if got := p.pause(); got != c.want {
+			t.Errorf("%+v: the pause is %s", c, got)
+		}
+	}
+}

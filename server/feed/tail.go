@@ -17,7 +17,7 @@ const (
 	// lookEvery covers a lost wake-up.
 	lookEvery = 10 * time.Second
 	// pauseForEach reader spaces out the writes to them all, which then carry more events each.
-	pauseForEach = 250 * time.Microsecond
+	pauseForEach = 400 * time.Microsecond
 )
 
 // entry is an event as it is sent.

@@ -72,10 +72,11 @@ func transact(ctx context.Context, db *pgxpool.Pool, k key, do func(*change) err
 
 // rows lists the rows under the key: the live one first, then the latest.
 func (c *change) rows(ctx context.Context) ([]jobRow, error) {
+	// The || keeps Postgres from going by the owner, who may have a very large array.
 	rows, _ := c.tx.Query(ctx, `
 		SELECT id, state, started_at, ended_at, greeted_at, confirmed_at IS NOT NULL, end_certain, end_reason <> ''
 		FROM jobs
-		WHERE cluster = $1 AND scheduler = $2 AND scheduler_id = $3 AND run_key = $4 AND attempt = $5 AND owner = $6
+		WHERE cluster = $1 AND scheduler = $2 AND scheduler_id = $3 AND run_key = $4 AND attempt = $5 AND owner || '' = $6
 		ORDER BY ended_at DESC NULLS FIRST, id DESC LIMIT 16 FOR NO KEY UPDATE`,
 		c.key.cluster, c.key.scheduler, c.key.schedulerID, c.key.runKey, c.key.attempt, c.key.owner)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (r jobRow, err error) {

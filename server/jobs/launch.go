@@ -90,9 +90,11 @@ type Waits struct{ Blocked, Busy time.Duration }
 // LaunchColumns is what Launch.Targets reads, of a launch l and its job j.
 const LaunchColumns = `l.id, l.job_id, j.owner, l.size, l.started_at, greatest(l.resumed_at, j.resumed_at),
 	j.scheduler, j.state, j.end_reason, j.confirmed_at IS NOT NULL, CASE WHEN NOT ` + presumedEnded + ` THEN j.ended_at END,
-	CASE WHEN l.health = 'unknown' THEN (
-		SELECT max(later.started_at) FROM launches later JOIN launch_nodes n ON n.launch_id = later.id
-		WHERE later.job_id = j.id AND later.id > l.id AND n.node IN (SELECT node FROM launch_nodes WHERE launch_id = l.id)) END,
+	CASE WHEN l.health = 'unknown' AND l.judged_at IS NOT NULL THEN (
+		SELECT later.started_at FROM launches later
+		WHERE later.job_id + 0 = j.id AND later.id > l.id AND EXISTS (
+			SELECT FROM launch_nodes n JOIN launch_nodes own USING (node) WHERE n.launch_id = later.id AND own.launch_id = l.id OFFSET 0)
+		ORDER BY later.id DESC LIMIT 1) END,
 	j.cluster, j.partition, j.cores, j.started_at + j.time_limit,
 	coalesce(j.stall_after, '0'), coalesce(j.hung_after, '0'), coalesce(j.busy_after, '0'), j.counts_steps,
 	coalesce(j.recovered_wait, '0'), coalesce(j.recovered_work, '0'), coalesce(l.earlier_wait, '0'), coalesce(l.earlier_work, '0')`
@@ -171,9 +173,11 @@ func QueueRecovery(batch *pgx.Batch, jobID int64, waits Waits) {
 func QueueHealth(batch *pgx.Batch, jobIDs []int64) {
 	batch.Queue(`
 		UPDATE jobs j SET launch_id = l.id, size = l.size, health = l.health
-		FROM (SELECT DISTINCT ON (job_id) job_id, id, size, health FROM launches WHERE job_id = ANY($1)
-		      ORDER BY job_id, withdrawn, ended_at IS NULL DESC,
-		               CASE WHEN ended_at IS NULL THEN array_position($2::text[], health) END DESC,
-		               ended_at DESC, id DESC) l
-		WHERE j.id = l.job_id AND (j.launch_id, j.size, j.health) IS DISTINCT FROM (l.id, l.size, l.health)`, jobIDs, api.AllHealths())
+		FROM unnest($1::bigint[]) job, LATERAL (
+			SELECT job_id, id, size, health FROM (
+				SELECT * FROM launches WHERE job_id = job AND ended_at IS NULL
+				UNION ALL
+				(SELECT * FROM launches WHERE job_id + 0 = job AND ended_at IS NOT NULL ORDER BY withdrawn, ended_at DESC, id DESC LIMIT 1)) candidates
+			ORDER BY withdrawn, ended_at IS NULL DESC, array_position($2::text[], health) DESC, id DESC LIMIT 1) l
+		WHERE j.id = l.job_id AND j.id = ANY($1) AND (j.launch_id, j.size, j.health) IS DISTINCT FROM (l.id, l.size, l.health)`, jobIDs, api.AllHealths())
 }

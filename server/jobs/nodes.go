@@ -38,6 +38,12 @@ func AddNode(ctx context.Context, q postgres.Querier, launchID int64, host strin
 	return n, err
 }
 
+// fewerThan is the SQL that compares a count of rows with a limit. It counts only if their ids lie that far apart.
+func fewerThan(limit, rows string) string {
+	end := func(order string) string { return `(SELECT id FROM ` + rows + ` ORDER BY id ` + order + ` LIMIT 1)` }
+	return `(coalesce(` + end("DESC") + ` - ` + end("ASC") + ` + 1, 0) < ` + limit + ` OR (SELECT count(*) FROM ` + rows + `) < ` + limit + `)`
+}
+
 // AddLaunch finds or makes a launch, with its command, as readers see it at once.
 // The update changes nothing; it makes the loser of a race return the winner's row.
 func AddLaunch(ctx context.Context, q postgres.Querier, jobID int64, key, command string, started time.Time) (id int64, err error) {
@@ -46,7 +52,7 @@ func AddLaunch(ctx context.Context, q postgres.Querier, jobID int64, key, comman
 			SELECT id FROM launches WHERE job_id = $1 AND key = $2
 		), made AS (
 			INSERT INTO launches AS l (job_id, key, started_at, command) SELECT $1, $2, $3, $5
-			WHERE NOT EXISTS (SELECT FROM found) AND (SELECT count(*) FROM launches WHERE job_id = $1) < $4
+			WHERE NOT EXISTS (SELECT FROM found) AND `+fewerThan("$4", "launches WHERE job_id + 0 = $1")+`
 			ON CONFLICT (job_id, key) DO UPDATE SET started_at = l.started_at
 			RETURNING id
 		)
@@ -64,7 +70,7 @@ func addNode(ctx context.Context, q postgres.Querier, launchID int64, name, host
 	err = q.QueryRow(ctx, `
 		INSERT INTO launch_nodes AS n (launch_id, node, host, source) SELECT $1, $2, $3, 'process'
 		WHERE EXISTS (SELECT FROM launch_nodes WHERE launch_id = $1 AND node = $2)
-		   OR (SELECT count(*) FROM launch_nodes WHERE launch_id = $1) < $4
+		   OR `+fewerThan("$4", "launch_nodes WHERE launch_id + 0 = $1")+`
 		ON CONFLICT (launch_id, node) DO UPDATE SET host = greatest(n.host, excluded.host COLLATE "C")
 		WHERE starts_with(n.host || '.', excluded.host || '.') OR starts_with(excluded.host || '.', n.host || '.')
 		RETURNING id`, launchID, name, host, MaxNodes).Scan(&id)
@@ -136,17 +142,19 @@ func withdraw(ctx context.Context, q postgres.Querier, n Node) error {
 	return err
 }
 
-// earlierRuns is how many of a program's launches are learnt from.
+// earlierRuns is how many of the jobs that ran a program are learnt from.
 const earlierRuns = 50
 
 // learnProgram gives a launch what its user's earlier runs of that program got over by themselves.
 func learnProgram(ctx context.Context, q postgres.Querier, jobID, launchID int64, program, name string) error {
 	_, err := q.Exec(ctx, `
+		WITH job AS (SELECT owner FROM jobs WHERE id = $1),
+		noted AS (INSERT INTO program_runs SELECT $1, $3, owner FROM job ON CONFLICT DO NOTHING)
 		UPDATE launches SET program_name = $5, (program, earlier_wait, earlier_work) = (
 			SELECT $3, max(recovered_wait), max(recovered_work) FROM (
-				SELECT j.recovered_wait, j.recovered_work FROM launches l JOIN jobs j ON j.id = l.job_id
-				WHERE l.program = $3 AND j.id <> $1 AND j.owner = (SELECT owner FROM jobs WHERE id = $1)
-				ORDER BY l.id DESC LIMIT $4) earlier)
+				SELECT job_id FROM program_runs WHERE (owner, program) = ((TABLE job), $3) AND job_id <> $1
+				ORDER BY job_id DESC LIMIT $4) earlier,
+			LATERAL (SELECT * FROM jobs WHERE id = earlier.job_id OFFSET 0) j)
 		WHERE id = $2 AND program IS NULL`, jobID, launchID, program, earlierRuns, name)
 	return err
 }

@@ -21,7 +21,7 @@ type Query struct {
 }
 
 // Selection is one launch of a job at one moment, for one caller. All that its
-// methods return, but for Launches, is of that launch.
+// methods return, but for those in launches.go, is of that launch.
 type Selection struct {
 	Job    api.Job
 	Launch api.Launch // before the job's first, its ID is 0, which nothing is stored under
@@ -69,22 +69,17 @@ func (s *Selection) within(at time.Time) time.Time {
 const selectLaunches = `
 	SELECT id, job_id, key, command, size, started_at, ended_at, health,
 	       CASE WHEN health IN ('stalled', 'hung', 'crashed') THEN coalesce(verdict->>'summary', '') ELSE '' END AS trouble
-	FROM launches WHERE job_id = $1 `
+	FROM launches WHERE job_id + 0 = $1 `
 
 func (s *Selection) chooseLaunch(ctx context.Context, asked int64, at time.Time) error {
 	// The + 0 keeps Postgres from walking back through the ids of all jobs' launches.
 	found, err := query[api.Launch](ctx, s.reader, "a launch", selectLaunches+`
-		AND id = coalesce(nullif($2::bigint, 0), (SELECT max(id + 0) FROM launches WHERE job_id = $1 AND started_at <= $3 AND NOT withdrawn),
-		                  nullif($4::bigint, 0), (SELECT max(id + 0) FROM launches WHERE job_id = $1))`, s.Job.ID, asked, at, s.Job.LaunchID)
+		AND id = coalesce(nullif($2::bigint, 0), (SELECT max(id + 0) FROM launches WHERE $5 AND job_id = $1 AND started_at <= $3 AND NOT withdrawn),
+		                  nullif($4::bigint, 0), (SELECT max(id + 0) FROM launches WHERE job_id = $1))`, s.Job.ID, asked, at, s.Job.LaunchID, !at.IsZero())
 	if len(found) > 0 || asked != 0 {
 		s.Launch, err = first(found, err, "launch %d of job %d", asked, s.Job.ID)
 	}
 	return err
-}
-
-// Launches returns all of the job's, oldest first.
-func (s *Selection) Launches(ctx context.Context) ([]api.Launch, error) {
-	return query[api.Launch](ctx, s.reader, "a job's launches", selectLaunches+"AND (NOT withdrawn OR id = $2) ORDER BY id", s.Job.ID, s.Launch.ID)
 }
 
 func (s *Selection) chooseIncident(ctx context.Context, id int64) error {

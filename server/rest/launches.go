@@ -64,8 +64,8 @@ type listLaunchesInput struct {
 }
 
 func listLaunches(ctx context.Context, sel *read.Selection, in listLaunchesInput) (api.LaunchPage, error) {
-	launches, err := sel.Launches(ctx)
-	launches, more := pageAfter(launches, in.Paging, func(l api.Launch) int64 { return l.ID })
+	launches, err := sel.Launches(ctx, in.key, in.Limit+1)
+	launches, more := cut(launches, in.Limit, func(l api.Launch) int64 { return l.ID })
 	return api.LaunchPage{Launches: launches, More: more}, err
 }
 
