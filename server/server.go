@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime/debug"
 
 	"github.com/go-chi/chi/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -34,6 +35,8 @@ import (
 
 // Run serves until ctx ends. It calls ready once requests will be answered.
 func Run(ctx context.Context, config Config, log *slog.Logger, ready func(*Server, Address)) error {
+	// Most of the heap is the ranks of large launches, and most of that is replaced at each beat.
+	debug.SetGCPercent(40)
 	listener, err := net.Listen("tcp", config.Listen)
 	if err != nil {
 		return fmt.Errorf("%w: choose another address with --listen", err)

@@ -17,6 +17,7 @@ import (
 	"errors"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -33,6 +34,9 @@ const (
 	tick      = 200 * time.Millisecond
 	quickTick = 10 * time.Millisecond
 	quickFor  = time.Second
+	// lastTick is for the moments after a launch's last frame, when its ranks or `run` wait for the server's answer.
+	lastTick = time.Millisecond
+	lastFor = 50 * time.Millisecond
 
 	// shutdownTimeout is how long the collector goes on after being told to end.
 	shutdownTimeout = 2 * time.Second
@@ -192,6 +196,9 @@ func (c *Collector) pass(now time.Duration) {
 func (c *Collector) tickQuickly(now time.Duration) { c.quickUntil = max(c.quickUntil, now+quickFor) }
 
 func (c *Collector) pause(now time.Duration) time.Duration {
+	if slices.ContainsFunc(c.launches, func(l *launch) bool { return l.final && now < l.finalAt+lastFor }) {
+		return lastTick
+	}
 	if now < c.quickUntil {
 		return quickTick
 	}

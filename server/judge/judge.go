@@ -162,7 +162,7 @@ func (j *Judge) judgeTogether(ctx context.Context, q *queue, launches []jobs.Lau
 			j.addMemory(ctx, u, s.StartedAt)
 			updates = append(updates, u)
 		}
-		t.judgedAt, t.restsUntil = began, began.Add(min(views.BeatInterval(launch)/2, longestRest))
+		t.judgedAt, t.restsUntil = began, time.Now().Add(min(views.BeatInterval(launch)/2, longestRest))
 		q.spent[s.Owner] += time.Since(began)
 	})
 	// What was decided before a failure is written all the same, as the trackers count on it.

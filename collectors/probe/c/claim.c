@@ -228,11 +228,14 @@ static void become_launcher(struct claim *claim, const char *program)
 	if (self->is_mpirun)
 		name_launch(claim);
 	// An srun that starts mpirun's daemons carries none of the ranks' output.
-	self->is_top = self->is_mpirun || (is_named(program, OUTPUT_PRINTERS) && !is_named(status_of(sys(getppid)).name, MPIRUNS));
+	bool below_mpirun = !self->is_mpirun && is_named(status_of(sys(getppid)).name, MPIRUNS);
+	self->is_top = self->is_mpirun || (is_named(program, OUTPUT_PRINTERS) && !below_mpirun);
 	if (self->is_top)
 		tell_fates(claim, true);
 	// Its ranks may not load the probe; the collector then finds them in /proc.
-	if (is_named(program, MPIRUNS DAEMONS) && has_room(claim, true))
+	// An mpirun that has named the launch has started one on its own node.
+	bool has_one = below_mpirun && *variable(claim->env, "RANKWATCH_LAUNCH");
+	if (is_named(program, MPIRUNS DAEMONS) && has_room(claim, true) && !has_one)
 		start_collector_once(claim);
 	tell_descendants(claim);
 }

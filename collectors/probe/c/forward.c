@@ -14,7 +14,7 @@
 // It is not named after rankwatch, so that `pkill rankwatch` leaves one of the two.
 #define RELAY_NAME "output-relay"
 
-enum { TICK_MS = 1000, FOLLOW_MS = 200, DYING_MS = 200, REPORT_POLL_MS = 10 };
+enum { TICK_MS = 1000, FOLLOW_MS = 200, DYING_MS = 200, REPORT_POLL_MS = 10, HEAD_START_MS = 50 };
 
 // What the forwarder sleeps on.
 enum { SIGNALS, HOLDER, CLAIMER, EVENTS };
@@ -250,7 +250,8 @@ void forward(char **env, const char *path, char *title)
 		quit(1);
 	take_name(&self, FORWARDER_NAME);
 
-	for (int64_t next_tick = 0;;) {
+	// Under an mpirun a collector is waiting already, and needs a moment to take the lock.
+	for (int64_t next_tick = *variable(env, "RANKWATCH_LAUNCH") ? now_ms() + HEAD_START_MS : 0;;) {
 		keep_relay(&self);
 		bool following = follow_files(&self.follower, &self.relay, rank_has_gone(&self) || LOAD(self.page->annex.ending));
 		bool reporting = see_to_report(&self.witness, self.page, &self.keeper);
