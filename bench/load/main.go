@@ -15,14 +15,15 @@ import (
 
 	"github.com/rankwatch/rankwatch/bench/measured"
 	"github.com/rankwatch/rankwatch/bench/simulated"
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server"
 )
 
 type load struct {
-	ranks, jobs, perNode, pages, printers int
-	lines                                 float64
-	interval, warmUp, lasting             time.Duration
-	trouble, profile                      string
+	ranks, jobs, perNode, pages, printers, threads, declared int
+	lines                                                    float64
+	interval, warmUp, lasting                                time.Duration
+	trouble, profile                                         string
 
 	server  *measured.Server
 	client  *simulated.Server
@@ -38,6 +39,8 @@ func main() {
 	flag.IntVar(&l.pages, "pages", 8, "open job pages, at most one a job")
 	flag.Float64Var(&l.lines, "lines", 0, "lines of output a second in all, spread evenly")
 	flag.IntVar(&l.printers, "printers", 0, "ranks of each node that print; 0 for all, which costs most: a row for each line")
+	flag.IntVar(&l.threads, "threads", 0, "threads that each rank lists, to fill frames with rows")
+	flag.IntVar(&l.declared, "declared", 0, "ranks that each job says it has, if more than it reports")
 	flag.DurationVar(&l.interval, "interval", time.Second, "time between heartbeats")
 	flag.DurationVar(&l.warmUp, "warm-up", 10*time.Second, "time before measuring")
 	flag.DurationVar(&l.lasting, "for", 30*time.Second, "time to measure")
@@ -80,9 +83,11 @@ func (l *load) open(ctx context.Context) error {
 	for i := range l.jobs {
 		spec := simulated.Spec{
 			Ranks: l.ranks / l.jobs, RanksPerNode: l.perNode, Interval: l.interval, LinesPerSecond: l.lines / float64(l.jobs),
-			Trouble: simulated.Trouble(l.trouble), TroubleAfter: -time.Minute, Printers: l.printers,
+			Trouble: simulated.Trouble(l.trouble), TroubleAfter: -time.Minute, Printers: l.printers, Declared: l.declared,
 		}
-		if i < l.pages && spec.Trouble == simulated.Healthy {
+		if l.threads > 0 {
+			spec.Edit = l.addThreads()
+		} else if i < l.pages && spec.Trouble == simulated.Healthy {
 			watch := &stopwatch{ranksPerNode: l.perNode, unseen: map[int][]stamped{}}
 			l.watches, spec.Edit = append(l.watches, watch), watch.stamp
 		}
@@ -94,4 +99,13 @@ func (l *load) open(ctx context.Context) error {
 		})
 	}
 	return group.Wait()
+}
+
+func (l *load) addThreads() func(int, *wire.Frame) {
+	threads := make([]wire.Thread, l.threads)
+	return func(_ int, frame *wire.Frame) {
+		for i := range frame.Ranks {
+			frame.Ranks[i].Detail.Full, frame.Ranks[i].Detail.Threads = true, threads
+		}
+	}
 }

@@ -1,6 +1,6 @@
 // Soak keeps simulated jobs coming and going on a real server with a short
 // retention, and shows whether memory, descriptors and tables stay flat. It
-// fails if a healthy job gets an incident, or a hung one gets none.
+// fails if any job is misjudged: there are hangs, crashes, idle jobs and arrays among the healthy.
 //
 //	go run ./bench/soak -for 1h
 package main

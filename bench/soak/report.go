@@ -44,7 +44,7 @@ func (s *soak) printLine(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("measure the tables: %w", err)
 	}
-	fmt.Printf("%8s %6d %10.0f %12.0f %12d %11.1f %10.1f %10d %6d\n", time.Since(s.started).Round(time.Second), s.healthy.Load()+s.hung.Load(),
+	fmt.Printf("%8s %6d %10.0f %12.0f %12d %11.1f %10.1f %10d %6d\n", time.Since(s.started).Round(time.Second), s.jobs(),
 		usage.Server.MemoryMB, usage.Postgres.MemoryMB, usage.Server.Descriptors, historyMB, tablesMB, dead, s.falseIncidents.Load())
 	return nil
 }
@@ -64,9 +64,11 @@ func (s *soak) conclude(ctx context.Context) error {
 		return fmt.Errorf("measure the tables: %w", err)
 	}
 	fmt.Printf("%d heartbeats and %d lines; %d requests sent again\n", s.client.Heartbeats.Load(), s.client.Lines.Load(), s.client.Retries.Load())
-	fmt.Printf("%d healthy jobs and %d hung ones; %d false incidents; %d hangs missed\n",
-		s.healthy.Load(), s.hung.Load(), s.falseIncidents.Load(), s.missedHangs.Load())
-	if s.falseIncidents.Load()+s.missedHangs.Load() > 0 {
+	for kind, name := range kindNames {
+		fmt.Printf("%d %s; ", s.played[kind].Load(), name)
+	}
+	fmt.Printf("%d false incidents or crashes; %d missed\n", s.falseIncidents.Load(), s.missed.Load())
+	if s.falseIncidents.Load()+s.missed.Load() > 0 {
 		return errors.New("not every job was judged rightly")
 	}
 	return nil
