@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"time"
+	"unsafe"
 )
 
 // Resolution is the step in which a frame's durations travel. They are rounded
@@ -229,6 +230,7 @@ func readTable[Row any](d *decoder, what string, limit int, columns []column[Row
 	found := d.count("columns", maxColumns)
 	if cap(rows) < n {
 		rows = make([]Row, n)
+		d.made += n * int(unsafe.Sizeof(rows[0]))
 	} else {
 		rows = rows[:n]
 		clear(rows)

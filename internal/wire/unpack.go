@@ -6,19 +6,20 @@ import (
 )
 
 // UnpackRanks opens the two blocks of a PackedFrame. With no details, each
-// rank's Detail is nil. It also returns how many rows they held, as MaxRows counts them.
-func UnpackRanks(beats, details []byte) (ranks []Rank, rows int, err error) {
+// rank's Detail is nil. It also returns about how many bytes of memory they take.
+func UnpackRanks(beats, details []byte) (ranks []Rank, bytes int, err error) {
 	var d decoder
 	if err := d.unpack(beats, details); err != nil {
 		return nil, 0, err
 	}
-	return d.ranks, d.spent.rows, nil
+	return d.ranks, d.made, nil
 }
 
 // decoder reads blocks. Each one reuses the storage of the one before.
 type decoder struct {
 	reader
 	spent  budget
+	made   int // bytes of rows and texts
 	texts  []string
 	places []place
 	values []int64 // of the column being read
@@ -38,7 +39,7 @@ func (d *decoder) open(block []byte) {
 		if !validText(s) {
 			d.fail(errBadText)
 		}
-		d.texts = append(d.texts, s)
+		d.texts, d.made = append(d.texts, s), d.made+len(s)
 	}
 	d.places = readTable(d, "places", MaxRows, placeColumns, d.places)
 }

@@ -160,3 +160,26 @@ func TestHeardSinceIsTheLastTroubleOfAnyServer(t *testing.T) {
 	l.check(err)
 	l.want("no server is up", now.Sub(since), time.Duration(0))
 }
+
+func TestALaunchWithTooMuchDetailLosesSomeAndCostsNoOtherLaunchAny(t *testing.T) {
+	l := newTimeline(t)
+	l.exec(`
+		INSERT INTO launch_nodes (launch_id, node, source) SELECT 1, 'n' || n, 'probe' FROM generate_series(3, 30) n;
+		INSERT INTO launches (job_id, key) VALUES (1, 'silent'), (1, 'modest');
+		INSERT INTO launch_nodes (launch_id, node, source) VALUES (3, 'n1', 'probe')`)
+	rank := wire.Rank{Detail: &wire.Detail{Full: true, Threads: make([]wire.Thread, wire.MaxList)}}
+	encoded, err := wire.EncodeBatch(&wire.Batch{Node: "n", Frames: []wire.Frame{{Launch: "k", Seq: 1, Interval: time.Second, Ranks: []wire.Rank{rank}}}})
+	l.check(err)
+	batch, err := new(wire.Checker).Check(encoded)
+	l.check(err)
+	for node := range int64(30) {
+		l.check(l.writer.Store(t.Context(), []Frame{{NodeID: node + 1, SampledAt: l.at(0), PackedFrame: &batch.Packed[0]}}))
+	}
+	l.beat(31, 0, 0)
+
+	var got []string
+	l.check(EachLatest(t.Context(), l.db, []int64{1, 2, 3}, func(int) bool { return true }, func(_ int, nodes []diagnose.Node) {
+		got = append(got, fmt.Sprint(len(nodes), len(nodes) > 0 && nodes[len(nodes)-1].Frame.Ranks[0].Detail != nil))
+	}))
+	l.want("the nodes of each launch, and whether its last has detail", got, []string{"30 false", "0 false", "1 true"})
+}

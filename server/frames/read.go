@@ -18,11 +18,14 @@ import (
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
-// A few stored bytes can stand for very many ranks, so a read bounds what it
-// unpacks. Past maxRows, further nodes come without detail.
+// A few stored bytes can stand for very many rows, so a read bounds the memory that it
+// unpacks them into. Past its allowance further nodes come without detail, and it fails
+// if their bare heartbeats take spareBytes more.
 const (
 	maxRanks = 2 * wire.MaxRanks
-	maxRows  = 1 << 24
+
+	baseBytes, bytesForEachRank, mostBytes = 256 << 20, 8 << 10, 2 << 30
+	spareBytes                             = 1 << 30
 )
 
 // nodeColumns is what nodeScanner reads, of a node n and a frame f.
@@ -111,7 +114,9 @@ type nodeScanner struct {
 }
 
 // holding is what has been unpacked for the caller to hold at once.
-type holding struct{ ranks, rows int }
+type holding struct{ ranks, bytes int }
+
+func (h holding) allowance() int { return min(baseBytes+h.ranks*bytesForEachRank, mostBytes) }
 
 func (s *nodeScanner) targets() []any {
 	n := &s.row
@@ -129,16 +134,19 @@ func (s *nodeScanner) node() (node diagnose.Node, err error) {
 	}
 	node = s.row
 	node.Frame.Interval = time.Duration(s.intervalMS) * time.Millisecond
-	if s.held.rows > maxRows {
+	if s.held.bytes > s.held.allowance() {
 		s.details = nil
 	}
-	var rows int
-	if node.Frame.Ranks, rows, err = wire.UnpackRanks(s.beats, s.details); err != nil {
+	var bytes int
+	if node.Frame.Ranks, bytes, err = wire.UnpackRanks(s.beats, s.details); err != nil {
 		return node, fmt.Errorf("frame %d of node %s: %w", node.Frame.Seq, node.Name, err)
 	}
-	s.held = holding{s.held.ranks + len(node.Frame.Ranks), s.held.rows + rows}
+	s.held = holding{s.held.ranks + len(node.Frame.Ranks), s.held.bytes + bytes}
 	if s.held.ranks > maxRanks {
 		return node, fmt.Errorf("the nodes report more than %d ranks", maxRanks)
+	}
+	if most := s.held.allowance() + spareBytes; s.held.bytes > most {
+		return node, fmt.Errorf("the heartbeats of %d ranks take more than %d MiB", s.held.ranks, most>>20)
 	}
 	return node, nil
 }
