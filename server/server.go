@@ -102,11 +102,9 @@ func New(ctx context.Context, db *pgxpool.Pool, config Config, linkBase string, 
 	actor := act.New(db, reader, stackService, hangs)
 	pages := web.New(guard, reader, actor, log)
 	judges := judge.New(db, source, log)
-	meter := metrics.New(db)
+	meter := metrics.New(db, judges.Lag)
 	meter.Add(intake.Collectors()...)
 	meter.Gauge("rankwatch_feed_readers", "Websockets that follow the feed on this server.", eventFeed.Readers)
-	meter.Gauge("rankwatch_judge_lag_seconds", "How long ago this server had last judged all of its launches.",
-		func() int { return int(judges.Lag().Seconds()) })
 
 	router := chi.NewRouter()
 	router.Use(meter.Observe)

@@ -31,7 +31,7 @@ const (
 
 type turnover struct {
 	tasks, launches, readers int
-	allSeeAll bool
+	allSeeAll                bool
 	profile                  string
 
 	server    *measured.Server

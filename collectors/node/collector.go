@@ -36,7 +36,7 @@ const (
 	quickFor  = time.Second
 	// lastTick is for the moments after a launch's last frame, when its ranks or `run` wait for the server's answer.
 	lastTick = time.Millisecond
-	lastFor = 50 * time.Millisecond
+	lastFor  = 50 * time.Millisecond
 
 	// shutdownTimeout is how long the collector goes on after being told to end.
 	shutdownTimeout = 2 * time.Second

@@ -26,8 +26,8 @@ type Metrics struct {
 	seconds  *prometheus.HistogramVec
 }
 
-// New returns the metrics of the process, its requests, and the site in db.
-func New(db *pgxpool.Pool) *Metrics {
+// New returns the metrics of the process, its requests, its judge, and the site in db.
+func New(db *pgxpool.Pool, judgeLag func() time.Duration) *Metrics {
 	m := &Metrics{
 		registry: prometheus.NewRegistry(),
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -42,6 +42,8 @@ func New(db *pgxpool.Pool) *Metrics {
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	m.Gauge("rankwatch_database_connections_in_use", "Connections of the pool that are busy.",
 		func() int { return int(db.Stat().AcquiredConns()) })
+	m.Gauge("rankwatch_judge_lag_seconds", "How long ago this server had last judged all of its launches.",
+		func() int { return int(judgeLag().Seconds()) })
 	return m
 }
 

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 
@@ -27,7 +28,7 @@ func TestMetricsAndTheExampleRules(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m, router := metrics.New(db), chi.NewRouter()
+	m, router := metrics.New(db, func() time.Duration { return time.Minute }), chi.NewRouter()
 	router.Use(m.Observe)
 	m.Mount(router, guard)
 	get := func(path string) string {
@@ -45,7 +46,8 @@ func TestMetricsAndTheExampleRules(t *testing.T) {
 
 	for _, line := range []string{
 		`rankwatch_jobs{health="hung"} 1`, `rankwatch_jobs{health="ok"} 0`, `rankwatch_ranks{health="hung"} 4`,
-		`rankwatch_open_incidents{kind="missing_rank"} 1`, `rankwatch_database_up 1`, `rankwatch_http_requests_total{code="404",route=""} 1`,
+		`rankwatch_open_incidents{kind="missing_rank"} 1`, `rankwatch_database_up 1`, `rankwatch_judge_lag_seconds 60`,
+		`rankwatch_http_requests_total{code="404",route=""} 1`,
 	} {
 		if !strings.Contains(text, line+"\n") {
 			t.Errorf("no line %s", line)
