@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 build: ## the binary, ./rankwatch
 	go build -o rankwatch .
 
-demo: ## a server and three real MPI jobs, two of which hang
+demo: ## a server and four real MPI jobs: healthy, hung, crashed and slow
 	@scripts/install-deps demo
 	@$(MAKE) --no-print-directory build
 	@scripts/demo/run ./rankwatch

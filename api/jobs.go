@@ -45,6 +45,7 @@ type Job struct {
 	Proved   bool        `json:"proved"`
 	Culprits rankset.Set `json:"culprits"`
 	Summary  string      `json:"summary"`
+	Slow     string      `json:"slow,omitempty" doc:"The costliest finding about its speed, while it runs and is ok."`
 	Progress *Progress   `json:"progress,omitempty"`
 	// SecondsToSpare is negative for a job that is expected to reach its time limit first.
 	SecondsToSpare *float64 `json:"seconds_to_spare,omitempty" db:"-" doc:"From the expected end to the time limit, if both are known."`

@@ -47,6 +47,8 @@ func Jobs(s terminal.Screen, jobs []api.Job, now time.Time) string {
 		case job.Interruption() != "" && job.Health != api.Crashed:
 			summary = terminal.Line(job.Outcome)
 		case job.Health != api.OK, job.Idle:
+		case job.Slow != "":
+			summary = terminal.Line("Slow: " + job.Slow)
 		case job.Progress != nil:
 			summary = terminal.Line(job.Progress.Pace())
 		default:

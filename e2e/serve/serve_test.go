@@ -64,15 +64,21 @@ func TestTheDemo(t *testing.T) {
 	for _, line := range []string{
 		`Sign in: +http://127\.0\.0\.1:\d+/`,
 		`"heat-healthy".* started`,
-		`"heat-leaves-early".* is hung\. Rank 2 `,
-		`"heat-wrong-tag".* is (hung|stalled)\. .*tag`,
+		`"heat-hang".* is hung\. Rank 2 `,
+		`"heat-crash".* crashed\. Rank 1 .* SIGSEGV`,
 	} {
 		rig.Eventually(t, line, func() (bool, any) { return regexp.MustCompile(line).MatchString(demo.Stdout()), demo.Stdout() })
 	}
 	link := regexp.MustCompile(`Sign in: +(\S+)`).FindStringSubmatch(demo.Stdout())[1]
-	if click := rig.Start(t, nil, "curl", "--noproxy", "*", "--location", "--cookie-jar", "cookies", link); click.Wait() != 0 || !strings.Contains(click.Stdout(), "heat-leaves-early") {
+	click := rig.Start(t, nil, "curl", "--noproxy", "*", "--location", "--cookie-jar", "cookies", link)
+	if click.Wait() != 0 || !strings.Contains(click.Stdout(), "heat-hang") {
 		t.Errorf("the link leads to %s", click.Stdout())
 	}
+	front := regexp.MustCompile(`^http://[^/]*/`).FindString(link)
+	rig.Eventually(t, "the front page to show progress and the straggler", func() (bool, any) {
+		look := rig.Start(t, nil, "curl", "--noproxy", "*", "--cookie", filepath.Join(click.Cmd.Dir, "cookies"), front)
+		return look.Wait() == 0 && strings.Contains(look.Stdout(), "ends in about") && strings.Contains(look.Stdout(), "keep waiting for rank 3"), look.Stdout()
+	})
 	if err := demo.Cmd.Process.Signal(syscall.SIGINT); err != nil {
 		t.Fatal(err)
 	}

@@ -24,6 +24,8 @@ const selectJobs = `
 	       j.unwatched_reason, j.ignored_settings, coalesce(l.id, 0) AS launch_id, l.thumbnail,
 	       coalesce(l.verdict->>'kind', 'none') AS kind, (l.verdict->'proved')::boolean IS TRUE AS proved,
 	       l.verdict->>'culprits' AS culprits, coalesce(l.verdict->>'summary', '') AS summary,
+	       coalesce(CASE WHEN l.ended_at IS NULL AND l.health = 'ok'
+	                     THEN jsonb_path_query_first(l.verdict, '$.findings[*] ? (exists(@.advice)).text') #>> '{}' END, '') AS slow,
 	       l.verdict->'progress' AS progress, (l.verdict->'idle')::boolean IS TRUE AS idle,
 	       coalesce(i.id, 0) AS incident_id, i.held_since, i.acknowledged_at IS NOT NULL AS acknowledged,
 	       EXISTS (SELECT FROM incidents WHERE job_id = j.id AND muted_until > now()) AS muted, ` + attention + ` AS attention,
