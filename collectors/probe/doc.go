@@ -13,7 +13,7 @@
 // are written by processes that may be stopped, killed or corrupt at any moment,
 // so nothing in them is trusted. They hold no time: the collector supplies it.
 //
-// docs/probe.md has the formats.
+// docs/contributing/probe.md has the formats.
 package probe
 
 import "github.com/rankwatch/rankwatch/collectors/probe/internal/layout"

@@ -15,7 +15,7 @@ import (
 	"github.com/rankwatch/rankwatch/internal/wire"
 )
 
-// These put another MPI in place of Debian's two; docs/mpi.md has an example.
+// These put another MPI in place of Debian's two; docs/contributing/probe.md has an example.
 var (
 	otherC       = flag.String("mpicc", "", "C compiler of another MPI")
 	otherFortran = flag.String("mpifort", "", "its Fortran compiler")

@@ -72,6 +72,8 @@ func TestTheDebianPackage(t *testing.T) {
 		dpkg --install "$WORK"/rankwatch_1.2.3*.deb
 		rankwatch --version | grep -F 1.2.3
 		rankwatch serve --check-config
+		complaints=$(systemd-analyze verify --man=no rankwatch.service rankwatch-poll@slurm.service 2>&1)
+		if grep rankwatch <<<"$complaints"; then exit 1; fi
 		ls /usr/lib/rankwatch/*.so /usr/lib/systemd/system/rankwatch.service /usr/share/rankwatch/modulefile \
 			/usr/share/bash-completion/completions/rankwatch "$WORK"/*.rpm "$WORK"/*.tar.gz
 		test -x /usr/share/rankwatch/slurm-task-prolog -a -x /usr/share/rankwatch/sge-starter

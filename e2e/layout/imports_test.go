@@ -1,4 +1,4 @@
-// Package layout_test holds the rules of docs/architecture.md: what may import
+// Package layout_test holds the rules of docs/contributing/architecture.md: what may import
 // what, and who writes each table.
 package layout_test
 

@@ -3,7 +3,7 @@ package wire
 import "time"
 
 // The columns of each table, in the order in which they travel. Add to the end
-// of a table; never reorder or remove. docs/formats.md lists the same.
+// of a table; never reorder or remove.
 
 // place is the part of an Activity that many ranks share. A block lists each
 // once, and ranks and threads refer to it by number.

@@ -32,7 +32,7 @@ const (
 
 const frameFinal = 1 // a bit of a frame's flags
 
-// EncodeBatch writes a batch as docs/formats.md specifies. Durations within
+// EncodeBatch writes a batch as docs/contributing/formats.md specifies. Durations within
 // ranks are rounded down to Resolution. Only each launch's last frame in the
 // batch keeps its Detail, as a server has no use for the others'.
 func EncodeBatch(b *Batch) ([]byte, error) {

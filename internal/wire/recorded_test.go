@@ -53,7 +53,7 @@ func TestRecordedBatchesStillMeanTheSame(t *testing.T) {
 }
 
 func TestTheExampleOfTheDocsDecodes(t *testing.T) {
-	page, err := os.ReadFile("../../docs/formats.md")
+	page, err := os.ReadFile("../../docs/contributing/formats.md")
 	if err != nil {
 		t.Fatal(err)
 	}
