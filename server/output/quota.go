@@ -7,8 +7,10 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/rankwatch/rankwatch/internal/wire"
 	"github.com/rankwatch/rankwatch/server/postgres"
 )
 
@@ -50,67 +52,73 @@ func trimJob(ctx context.Context, tx pgx.Tx, jobID, target int64) (freed int64, 
 	if err != nil || !ours {
 		return 0, err
 	}
-	streams, lastID, err := measure(ctx, tx, jobID)
+	m, err := measure(ctx, tx, jobID)
 	if err != nil {
 		return 0, err
 	}
-	var sizes []int64
-	var total int64
-	for _, s := range streams {
-		sizes, total = append(sizes, s.size), total+s.size
-	}
-	ids, err := middles(ctx, tx, jobID, lastID, streams, fairShare(sizes, target))
-	if err != nil {
-		return 0, err
-	}
-	for some := range slices.Chunk(ids, deleteStep) {
+	for some := range slices.Chunk(m.middles(fairShare(m.sizes, target)), deleteStep) {
+		// A row's place saves a look-up in the index. If the row has been removed meanwhile, its
+		// place can only have gone to another job's row or a later one.
 		var cost int64
 		err := postgres.Indexed(`
-			WITH deleted AS (DELETE FROM output WHERE job_id = $1 AND id = ANY($2) RETURNING length(data) + $3 AS cost)
-			SELECT coalesce(sum(cost), 0) FROM deleted`, jobID, some, rowOverhead).Scan(ctx, tx, &cost)
+			WITH deleted AS (
+				DELETE FROM output WHERE ctid = ANY($1) AND job_id + 0 = $2 AND id + 0 <= $3 RETURNING length(data) + $4 AS cost
+			) SELECT coalesce(sum(cost), 0) FROM deleted`, pgtype.FlatArray[pgtype.TID](some), jobID, m.lastID, rowOverhead).Scan(ctx, tx, &cost)
 		if err != nil {
 			return 0, err
 		}
 		freed += cost
 	}
-	_, err = tx.Exec(ctx, `UPDATE output_usage SET bytes = bytes - $2, trimmed = $3 WHERE job_id = $1`, jobID, freed, total-freed)
+	_, err = tx.Exec(ctx, `UPDATE output_usage SET bytes = bytes - $2, trimmed = $3 WHERE job_id = $1`, jobID, freed, m.total-freed)
 	return freed, err
 }
 
-// extent is the cost of a stream's rows, and of those that a scan has passed.
-type extent struct{ size, passed int64 }
-
-// measure returns the job's streams, and the last id that it has counted.
-func measure(ctx context.Context, tx pgx.Tx, jobID int64) (streams map[streamKey]*extent, lastID int64, err error) {
-	streams = map[streamKey]*extent{}
-	rows, _ := tx.Query(ctx, `
-		SELECT launch_id, rank, stream, sum(length(data) + $2), max(id) FROM output WHERE job_id = $1 GROUP BY 1, 2, 3`,
-		jobID, rowOverhead)
-	var key streamKey
-	var size, id int64
-	_, err = pgx.ForEachRow(rows, []any{&key.launchID, &key.rank, (*uint8)(&key.stream), &size, &id}, func() error {
-		streams[key], lastID = &extent{size: size}, max(lastID, id)
-		return nil
-	})
-	return streams, lastID, err
+// measurement is the cost of a job's output.
+type measurement struct {
+	rows          []measuredRow // oldest first
+	sizes         []int64       // of each stream
+	total, lastID int64
 }
 
-// middles returns the ids of the rows that lie neither in the first quarter of
-// their stream's share nor in the three quarters at its end.
-func middles(ctx context.Context, tx pgx.Tx, jobID, lastID int64, streams map[streamKey]*extent, share int64) (ids []int64, err error) {
-	query := postgres.Indexed(`SELECT id, launch_id, rank, stream, length(data) + $3 FROM output WHERE job_id = $1 AND id <= $2 ORDER BY id`,
-		jobID, lastID, rowOverhead)
+type measuredRow struct {
+	place        pgtype.TID
+	stream, cost int32
+}
+
+func measure(ctx context.Context, tx pgx.Tx, jobID int64) (m measurement, err error) {
+	query := postgres.Indexed(`SELECT ctid, id, launch_id, rank, stream, length(data) + $2 FROM output WHERE job_id = $1 ORDER BY id`,
+		jobID, rowOverhead)
+	streams := map[streamKey]int32{}
 	var key streamKey
-	var id, cost int64
-	err = query.ForEachRow(ctx, tx, []any{&id, &key.launchID, &key.rank, (*uint8)(&key.stream), &cost}, func() error {
-		s := streams[key]
-		if s.passed > share/4 && s.size-s.passed-cost > share-share/4 {
-			ids = append(ids, id)
+	var stream int16
+	var row measuredRow
+	err = query.ForEachRow(ctx, tx, []any{&row.place, &m.lastID, &key.launchID, &key.rank, &stream, &row.cost}, func() error {
+		key.stream = wire.Stream(stream)
+		var known bool
+		if row.stream, known = streams[key]; !known {
+			row.stream = int32(len(m.sizes))
+			streams[key], m.sizes = row.stream, append(m.sizes, 0)
 		}
-		s.passed += cost
+		m.rows = append(m.rows, row)
+		m.sizes[row.stream] += int64(row.cost)
+		m.total += int64(row.cost)
 		return nil
 	})
-	return ids, err
+	return m, err
+}
+
+// middles returns the places of the rows that lie neither in the first quarter of
+// their stream's share nor in the three quarters at its end.
+func (m measurement) middles(share int64) (places []pgtype.TID) {
+	passed := make([]int64, len(m.sizes))
+	for _, row := range m.rows {
+		before := passed[row.stream]
+		passed[row.stream] += int64(row.cost)
+		if before > share/4 && m.sizes[row.stream]-passed[row.stream] > share-share/4 {
+			places = append(places, row.place)
+		}
+	}
+	return places
 }
 
 // fairShare returns the size to which the largest streams must be cut so that
