@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,17 +20,18 @@ import (
 )
 
 const (
-	ranks  = 128
 	settle = 5 * time.Second
 	window = 30 * time.Second
 	// Much is read less often as a job gets older, up to this age.
 	mature = 4 * time.Minute
 )
 
+var ranks = flag.Int("ranks", 128, "simulated ranks on the node")
+
 func BenchmarkCollector(b *testing.B) {
 	server := rig.Serve(b, "--stall-after", "1h")
-	job := server.Run(b, "ranks", rig.MPICH.Launch(ranks, simulatedRank(b))...)
-	rig.Eventually(b, "all ranks to start", func() (bool, any) { return strings.Count(job.Stdout(), "ready") == ranks, nil })
+	job := server.Run(b, "ranks", rig.MPICH.Launch(*ranks, simulatedRank(b))...)
+	rig.Eventually(b, "all ranks to start", func() (bool, any) { return strings.Count(job.Stdout(), "ready") == *ranks, nil })
 	server.AwaitVerdict(b, server.AwaitJob(b, "ranks", nil).ID, func(v api.Verdict) bool { return v.Source == wire.FromProbe })
 	collector, forwarders := find(b, job)
 
@@ -46,7 +48,7 @@ func BenchmarkCollector(b *testing.B) {
 	b.ReportMetric(float64(len(threads)), "threads")
 	b.ReportMetric(float64(status.VmHWM)/1e6, "MB-peak")
 	b.ReportMetric(float64(status.RssAnon)/1e6, "MB-own")
-	b.ReportMetric(float64(pageBytes(b, collector)+forwarderBytes(b, forwarders))/ranks/1e6, "MB/rank")
+	b.ReportMetric(float64(pageBytes(b, collector)+forwarderBytes(b, forwarders))/float64(*ranks)/1e6, "MB/rank")
 	b.ReportMetric(0, "ns/op")
 	touch(b, job, "stop")
 	job.Wait()
@@ -84,7 +86,7 @@ func find(b *testing.B, job *rig.Process) (collector procfs.Proc, forwarders []p
 			forwarders = append(forwarders, process)
 		}
 	}
-	if collector.PID == 0 || len(forwarders) != ranks {
+	if collector.PID == 0 || len(forwarders) != *ranks {
 		b.Fatalf("found collector %d and %d forwarders", collector.PID, len(forwarders))
 	}
 	return collector, forwarders

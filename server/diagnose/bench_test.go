@@ -63,14 +63,18 @@ func BenchmarkJudge(b *testing.B) {
 // BenchmarkRings judges teams in which each rank waits for a message from the
 // next, so that no two wait alike.
 func BenchmarkRings(b *testing.B) {
-	launch := simulatedLaunch(100_000, true)
-	eachRank(launch, func(r *wire.Rank) {
-		team := r.Detail.Comms[1]
-		r.Call, r.Kind = "MPI_Recv", wire.Receive
-		receive := wire.Op{Call: r.Call, Kind: r.Kind, Comm: team.ID, Peer: (team.Rank + 1) % team.Size, Root: wire.None}
-		r.Detail.Threads = []wire.Thread{{Activity: r.Activity, Ops: []wire.Op{receive}}}
-	})
-	judgeAgain(b, launch, api.Hung)
+	for _, size := range []int{10_000, 100_000, 1_000_000} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			launch := simulatedLaunch(size, true)
+			eachRank(launch, func(r *wire.Rank) {
+				team := r.Detail.Comms[1]
+				r.Call, r.Kind = "MPI_Recv", wire.Receive
+				receive := wire.Op{Call: r.Call, Kind: r.Kind, Comm: team.ID, Peer: (team.Rank + 1) % team.Size, Root: wire.None}
+				r.Detail.Threads = []wire.Thread{{Activity: r.Activity, Ops: []wire.Op{receive}}}
+			})
+			judgeAgain(b, launch, api.Hung)
+		})
+	}
 }
 
 func judgeAgain(b *testing.B, launch diagnose.Launch, want api.Health) {
