@@ -23,9 +23,15 @@ func BenchmarkStartUp(b *testing.B) {
 	}
 }
 
-func BenchmarkLAMMPS(b *testing.B) {
+func BenchmarkLAMMPS(b *testing.B) { lammps(b, "4000") }
+
+// BenchmarkLongRun tells what watching costs a second from what it costs a launch.
+func BenchmarkLongRun(b *testing.B) { lammps(b, "40000") }
+
+func lammps(b *testing.B, steps string) {
+	b.Helper()
 	input := rig.Path("bench", "overhead", "testdata", "in.liquid")
-	slowdown(b, b.TempDir(), "lmp", "-log", "none", "-in", input)
+	slowdown(b, b.TempDir(), "lmp", "-log", "none", "-var", "steps", steps, "-in", input)
 }
 
 func BenchmarkHPCC(b *testing.B) {

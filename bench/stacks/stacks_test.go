@@ -47,7 +47,13 @@ func deadlockedRanks(b *testing.B, mpi rig.MPI) (pids []int) {
 			return len(command) == 0 || command[0] != program
 		})
 		samples := sampler.SampleAll(b.Context(), pids)
-		return len(pids) == 2 && strings.Count(fmt.Sprint(samples), " MPI_Send}") >= 2, samples
+		sending := 0
+		for _, sample := range samples {
+			if len(sample.Threads) > 0 && slices.ContainsFunc(sample.Threads[0].Frames, func(f wire.StackFrame) bool { return f.Call == "MPI_Send" }) {
+				sending++
+			}
+		}
+		return sending == 2, samples
 	})
 	return pids
 }

@@ -57,7 +57,7 @@ func (p PartitionThresholds) Validate() error {
 }
 
 // Limits returns a launch's limits. A job that has got over a long wait, in this run or
-// an earlier one, may wait half as long again.
+// an earlier one, may wait 1.5 times as long as that.
 func (t Thresholds) Limits(l jobs.Launch) (limits diagnose.Limits) {
 	var p PartitionThresholds
 	if i := slices.IndexFunc(t.ByPartition, func(p PartitionThresholds) bool {
