@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
 	"strconv"
 	"time"
 
@@ -63,7 +65,9 @@ func createToken(cmd *cobra.Command, c *client.Client, request api.TokenRequest,
 		cmd.PrintErrln("Only its owner can now read the file. If a service needs it, chown it to that service's user.")
 	}
 	token, err := c.CreateToken(cmd.Context(), request)
-	if err != nil {
+	if refusal, refused := errors.AsType[*client.Error](err); refused && refusal.Status == http.StatusForbidden {
+		return fmt.Errorf("%w; an admin names their token with --token-file, such as admin-token in the server's data folder", err)
+	} else if err != nil {
 		return err
 	}
 	cmd.PrintErrf("Made token %d with the role %s. It expires: %s. It cannot be shown again.\n", token.ID, token.Role, when(token.ExpiresAt))

@@ -198,7 +198,7 @@ func TestTokensFromTheCommandLine(t *testing.T) {
 	same(t, "its life", time.Until(*expiry).Round(24*time.Hour), 90*24*time.Hour)
 
 	contains(t, s.run(0, "token", "list", "--token-file", file), "laptop", "ann")
-	contains(t, s.run(1, "token", "create", "more", "--role", "admin", "--token-file", file), "only an admin")
+	contains(t, s.run(1, "token", "create", "more", "--role", "admin", "--token-file", file), "only an admin", "admin-token")
 	contains(t, s.run(0, "token", "create", "browser", "--link", "--token-file", file), s.url+"/signin?code=rwl_")
 	contains(t, s.run(1, "token", "create", "more", "--expires", "never", "--token-file", file), "only an admin")
 	contains(t, s.run(0, "token", "create", "screen", "--role", "viewer", "--expires", "never"), "It expires: never")
