@@ -15,7 +15,8 @@ import (
 )
 
 // NoteLeaving must run in each new page, so that one on its way out does not answer for the one that follows it.
-const NoteLeaving = `navigation.addEventListener("navigate", e => { window.leaving ||= !e.destination.sameDocument && !e.downloadRequest; })`
+// Firefox ESR 140 has no Navigation API, so after a click its tests wait for what only the next page shows.
+const NoteLeaving = `window.navigation?.addEventListener("navigate", e => { window.leaving ||= !e.destination.sameDocument && !e.downloadRequest; })`
 
 const settled = `document.readyState === "complete" && !window.leaving`
 
