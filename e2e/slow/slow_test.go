@@ -156,8 +156,10 @@ func TestTheSummaryIsInWhyTheReportAndAComparison(t *testing.T) {
 }
 
 func TestWorkBetweenPollsIsNoWait(t *testing.T) {
-	s := newSite(t)
-	if e := s.AwaitSampled(t, s.start(t, fault{name: "overlaps", ranks: 2}, "0").id, 10).Efficiency; e.InCalls > 0.4 {
+	// A rank whose polls yield a crowded core waits for its next turn inside MPI.
+	unyielding := func(*testing.T) []string { return []string{"env", "OMPI_MCA_mpi_yield_when_idle=0"} }
+	s, f := newSite(t), fault{name: "overlaps", ranks: 2, prefix: unyielding}
+	if e := s.AwaitSampled(t, s.start(t, f, "0").id, 10).Efficiency; e.InCalls > 0.4 {
 		t.Errorf("its time is %s", e.Time())
 	}
 }
