@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/rankwatch/rankwatch/e2e/rig"
 )
 
 var (
@@ -17,8 +19,8 @@ var (
 
 func TestEveryLinkOfTheManualLeadsSomewhereAndEveryPageIsLinked(t *testing.T) {
 	var pages []string
-	for _, pattern := range []string{"../../README.md", "../../CHANGELOG.md", "../../docs/*.md", "../../docs/*/*.md"} {
-		found, _ := filepath.Glob(pattern) // fails only for a bad pattern
+	for _, pattern := range []string{"README.md", "CHANGELOG.md", "docs/*.md", "docs/*/*.md"} {
+		found, _ := filepath.Glob(rig.Path(pattern)) // fails only for a bad pattern
 		pages = append(pages, found...)
 	}
 	linked := map[string]bool{pages[0]: true}
