@@ -134,9 +134,12 @@ func TestWhatHeartbeatsShow(t *testing.T) {
 
 func TestTheSummaryIsInWhyTheReportAndAComparison(t *testing.T) {
 	s, f := newSite(t), fault{name: "pinned", ranks: 2}
+	// Each figure comes at a time of its own: the kernel's counts lag the heartbeats by some seconds.
 	for _, has := range []string{"0", "1"} {
 		r := s.start(t, f, has)
-		s.AwaitSampled(t, r.id, 12)
+		s.AwaitVerdict(t, r.id, func(v api.Verdict) bool {
+			return v.Efficiency != nil && v.Efficiency.StepsPerSecond > 0 && (has == "0" || rig.FindingOf(v, api.SharedCores, "Ranks 0-1") != nil)
+		})
 		s.end(t, r)
 	}
 	for command, wants := range map[string][]string{
