@@ -57,7 +57,7 @@ func (in *Ingest) batch(w http.ResponseWriter, r *http.Request) (any, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), answerTimeout)
 	defer cancel()
 	received := time.Now()
-	batch, err := in.check(body)
+	batch, err := in.check(auth.From(ctx).User, body)
 	if err != nil {
 		return nil, err
 	}
@@ -90,10 +90,8 @@ func bodySize(r *http.Request) int64 {
 	return r.ContentLength
 }
 
-func (in *Ingest) check(body []byte) (*wire.PackedBatch, error) {
-	checker := <-in.checkers
-	defer func() { in.checkers <- checker }()
-	batch, err := checker.Check(body)
+func (in *Ingest) check(user string, body []byte) (batch *wire.PackedBatch, err error) {
+	in.checkers.Use(user, func(c *wire.Checker) { batch, err = c.Check(body) })
 	switch {
 	case errors.Is(err, wire.ErrTooLarge):
 		return nil, api.Refuse(http.StatusRequestEntityTooLarge, "the batch was refused: %v", err)

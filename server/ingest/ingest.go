@@ -84,7 +84,7 @@ type Ingest struct {
 	log    *slog.Logger
 	name   string // of this server's pulse
 
-	checkers     chan *wire.Checker // one a core, which bounds the work of decoding
+	checkers     *share.Line[wire.Checker] // one a core, which bounds the work of decoding
 	bodyMemory   *share.Pool
 	outputMemory *share.Pool
 	hellos       *limiters[string]
@@ -110,7 +110,7 @@ func New(db *pgxpool.Pool, guard *auth.Authenticator, config Config, log *slog.L
 	in := &Ingest{
 		db: db, auth: guard, config: config, log: log, name: rand.Text(),
 
-		checkers:     make(chan *wire.Checker, runtime.GOMAXPROCS(0)),
+		checkers:     share.NewLine[wire.Checker](runtime.GOMAXPROCS(0)),
 		bodyMemory:   share.New(bodyMemory, bodyMemory/usersPart),
 		outputMemory: share.New(outputMemory, outputMemory/usersPart),
 		hellos:       newLimiters[string](helloRate, helloBurst),
@@ -123,9 +123,6 @@ func New(db *pgxpool.Pool, guard *auth.Authenticator, config Config, log *slog.L
 		output:     newLane(output.NewWriter(db).Append),
 	}
 	in.metrics = newMetrics(in.interval)
-	for range cap(in.checkers) {
-		in.checkers <- new(wire.Checker)
-	}
 	return in
 }
 
