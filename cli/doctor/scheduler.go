@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/rankwatch/rankwatch/collectors/probe"
-
 	"github.com/rankwatch/rankwatch/collectors/hook"
 	"github.com/rankwatch/rankwatch/collectors/identity"
+	"github.com/rankwatch/rankwatch/collectors/probe"
 	"github.com/rankwatch/rankwatch/collectors/scheduler"
+	"github.com/rankwatch/rankwatch/collectors/scheduler/all"
 )
 
 func maySubmit(s scheduler.Scheduler) bool {
@@ -28,7 +28,7 @@ func checkScheduler(s scheduler.Scheduler) check {
 			return []Finding{t.warn(trouble.Fix, "%s", trouble.Text)}
 		}
 		for _, installed := range hooks {
-			findings = append(findings, checkHook(t, installed.Setting, installed.Path))
+			findings = append(findings, checkHook(t, env, installed.Setting, installed.Path))
 			if settings, err := hook.ReadSettings(installed.Path); err == nil && installed.Pyxis {
 				findings = append(findings, checkPyxis(env, installed, settings))
 			}
@@ -38,7 +38,7 @@ func checkScheduler(s scheduler.Scheduler) check {
 }
 
 // checkHook looks at a hook on this node. Its topic is the scheduler's name.
-func checkHook(t topic, setting, path string) Finding {
+func checkHook(t topic, env identity.Env, setting, path string) Finding {
 	remake := "`rankwatch hook " + string(t)
 	if path == "" {
 		return t.warn("To watch all jobs, see "+remake+"`.", "%s is not set, so only jobs under `rankwatch run` are watched", setting)
@@ -47,8 +47,8 @@ func checkHook(t topic, setting, path string) Finding {
 	if err != nil || !openToAll(path) {
 		return t.fail("Put it on every node, with mode 755.", "%s is %s, which not all users can run here", setting, path)
 	}
-	binary := hook.SettingsOf(string(script)).Binary
-	ours := binary != ""
+	settings := hook.SettingsOf(string(script))
+	binary, ours := settings.Binary, settings.Binary != ""
 	switch {
 	case !ours && strings.Contains(string(script), "rankwatch"):
 		return t.ok("%s is %s, the site's own, which mentions rankwatch", setting, path)
@@ -56,6 +56,20 @@ func checkHook(t topic, setting, path string) Finding {
 		return t.warn("To watch all jobs, see "+remake+" --chain "+path+"`.", "%s is %s, which is not rankwatch's", setting, path)
 	case !openToAll(binary):
 		return t.fail("Install it there with mode 755, or use "+remake+" --binary PATH`.", "%s calls %s, which not all users can run here", path, binary)
+	}
+	return checkScope(t, env, setting, settings)
+}
+
+// checkScope says which jobs a hook of ours watches.
+func checkScope(t topic, env identity.Env, setting string, settings hook.Settings) Finding {
+	job, _ := all.Job(env)
+	switch scope, err := settings.Scope(); {
+	case err != nil:
+		return t.fail("Make it again with `rankwatch hook "+string(t)+"`.", "%v", err)
+	case string(job.Scheduler) == string(t) && !scope.Takes(env):
+		return t.warn("To watch such a job, start its launcher with `rankwatch run`.", "%s leaves this job out: it was made with %s", setting, scope)
+	case scope.String() != "":
+		return t.ok("%s is rankwatch's, with %s", setting, scope)
 	}
 	return t.ok("%s is rankwatch's", setting)
 }

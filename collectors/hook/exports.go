@@ -34,7 +34,7 @@ func Exports(ctx context.Context, task identity.Env, defaults []string, earlier 
 
 func exports(task identity.Env, defaults []string, earlier string, locate func(identity.Env) (launch.Paths, error)) (string, error) {
 	env, exports, site := maps.Clone(task), identity.Env{}, identity.Parse(defaults)
-	scope := site[varScope]
+	scope, badScope := parseScope(site[varScope])
 	delete(site, varScope)
 	if own := env[endpoint.ServerVariable]; own != "" && strings.TrimRight(own, "/") != site[endpoint.ServerVariable] {
 		delete(site, endpoint.FingerprintVariable)
@@ -48,8 +48,8 @@ func exports(task identity.Env, defaults []string, earlier string, locate func(i
 	if _, inJob := all.Job(env); !inJob || env.OptedOut() {
 		return "", nil
 	}
-	if watched, err := inScope(scope, env); !watched {
-		return "", err
+	if badScope != nil || !scope.Takes(env) {
+		return "", badScope
 	}
 	for name := range site {
 		exports[name] = env[name]

@@ -1,9 +1,11 @@
 package hook
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rankwatch/rankwatch/collectors/identity"
 	"github.com/rankwatch/rankwatch/collectors/probe"
@@ -31,21 +33,44 @@ func (s Scope) Defaults() []string {
 	return []string{varScope + "=" + string(text)}
 }
 
-// inScope decides once for a job: a task that its script has put under watch stays so,
-// and one that cannot tell the job's size is left as the script left it.
-func inScope(text string, env identity.Env) (bool, error) {
-	s, scheduled := all.Of(env)
-	if text == "" || !scheduled || env[probe.EnvDirOf] == s.RawID(env) {
-		return true, nil
+// Scope returns which jobs the hook watches.
+func (s Settings) Scope() (Scope, error) { return parseScope(identity.Parse(s.Defaults)[varScope]) }
+
+func parseScope(text string) (scope Scope, err error) {
+	if err := json.Unmarshal([]byte(cmp.Or(text, "{}")), &scope); err != nil {
+		return scope, fmt.Errorf("read %s in the hook: %w", varScope, err)
 	}
-	var scope Scope
-	if err := json.Unmarshal([]byte(text), &scope); err != nil {
-		return false, fmt.Errorf("read %s in the hook: %w", varScope, err)
+	return scope, nil
+}
+
+// String gives the flags of `rankwatch hook` that make the scope.
+func (s Scope) String() string {
+	var flags []string
+	for flag, list := range map[string][]string{
+		"partitions": s.Partitions, "exclude-partitions": s.ExcludePartitions, "users": s.Users, "exclude-users": s.ExcludeUsers,
+	} {
+		if len(list) > 0 {
+			flags = append(flags, "--"+flag+" "+strings.Join(list, ","))
+		}
+	}
+	if s.MinCores > 0 {
+		flags = append(flags, fmt.Sprint("--min-cores ", s.MinCores))
+	}
+	slices.Sort(flags)
+	return strings.Join(flags, " ")
+}
+
+// Takes decides once for a job: a task that its script has put under watch stays so,
+// and one that cannot tell the job's size is left as the script left it.
+func (s Scope) Takes(env identity.Env) bool {
+	sched, scheduled := all.Of(env)
+	if s.String() == "" || !scheduled || env[probe.EnvDirOf] == sched.RawID(env) {
+		return true
 	}
 	chosen := func(value string, included, excluded []string) bool {
 		return (len(included) == 0 || slices.Contains(included, value)) && !slices.Contains(excluded, value)
 	}
-	user, cores := s.Granted(env)
-	return cores >= max(int(scope.MinCores), 1) && chosen(user, scope.Users, scope.ExcludeUsers) &&
-		chosen(s.Job(env).Partition, scope.Partitions, scope.ExcludePartitions), nil
+	user, cores := sched.Granted(env)
+	return cores >= max(int(s.MinCores), 1) && chosen(user, s.Users, s.ExcludeUsers) &&
+		chosen(sched.Job(env).Partition, s.Partitions, s.ExcludePartitions)
 }
