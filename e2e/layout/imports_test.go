@@ -54,7 +54,7 @@ var imports = map[string]string{
 	"server/judge": "pgx server/diagnose server/efficiency server/events server/explain server/frames server/jobs server/loop server/output server/postgres " +
 		"server/problem server/stacktree server/views",
 	"server/policy":    "pgx server/events server/jobs server/loop server/postgres server/problem server/views",
-	"server/notify":    "pgx server/events server/loop server/postgres",
+	"server/notify":    "pgx server/events server/jobs server/loop server/postgres",
 	"server/notice":    "pgx server/loop",
 	"server/metrics":   "pgx server/auth",
 	"server/retention": "pgx server/events server/frames server/jobs server/judge server/loop server/output server/policy server/postgres server/stacks",

@@ -16,7 +16,7 @@ var writers = map[string]string{
 	"server/auth":   "oidc_names sessions sign_in_links signing_key tokens",
 	"server/events": "event_counter events",
 	"server/frames": "frames ingest_pulses latest_frames outages thinning",
-	"server/jobs":   "jobs launch_nodes launch_runs launches program_runs ranks suspensions usage",
+	"server/jobs":   "jobs launch_nodes launch_runs launches listings program_runs ranks suspensions usage",
 	"server/judge":  "health_changes incidents job_leases judges node_marks",
 	"server/notify": "chat_outbox chat_routes",
 	"server/output": "output output_usage",

@@ -64,8 +64,9 @@ type Launch struct {
 	Scheduler wire.Scheduler
 	JobState  wire.JobState
 	EndReason wire.EndReason
-	// Confirmed is set if a scheduler has vouched for the job, and so will report on it.
-	Confirmed bool
+	// Scheduled is set if a scheduler will report on the job. ListedAt is when its poller last did.
+	Scheduled bool
+	ListedAt  *time.Time
 	// JobEndedAt is nil for a job whose end is only presumed.
 	JobEndedAt *time.Time
 	// NextLaunchAt, of a launch that is not heard, is when its job last started
@@ -89,7 +90,7 @@ type Waits struct{ Blocked, Busy time.Duration }
 
 // LaunchColumns is what Launch.Targets reads, of a launch l and its job j.
 const LaunchColumns = `l.id, l.job_id, j.owner, l.size, l.started_at, greatest(l.resumed_at, j.resumed_at),
-	j.scheduler, j.state, j.end_reason, j.confirmed_at IS NOT NULL, CASE WHEN NOT ` + presumedEnded + ` THEN j.ended_at END,
+	j.scheduler, j.state, j.end_reason, ` + Scheduled + `, ` + ListedAt + `, CASE WHEN NOT ` + presumedEnded + ` THEN j.ended_at END,
 	CASE WHEN l.health = 'unknown' AND l.judged_at IS NOT NULL THEN (
 		SELECT later.started_at FROM launches later
 		WHERE later.job_id + 0 = j.id AND later.id > l.id AND EXISTS (
@@ -102,7 +103,7 @@ const LaunchColumns = `l.id, l.job_id, j.owner, l.size, l.started_at, greatest(l
 // Targets is where to scan LaunchColumns.
 func (l *Launch) Targets() []any {
 	return []any{&l.ID, &l.JobID, &l.Owner, &l.Size, &l.StartedAt, &l.ResumedAt, (*string)(&l.Scheduler), (*string)(&l.JobState), (*string)(&l.EndReason),
-		&l.Confirmed, &l.JobEndedAt, &l.NextLaunchAt, &l.Cluster, &l.Partition, &l.Cores, &l.JobEndsAt,
+		&l.Scheduled, &l.ListedAt, &l.JobEndedAt, &l.NextLaunchAt, &l.Cluster, &l.Partition, &l.Cores, &l.JobEndsAt,
 		&l.StallAfter, &l.HungAfter, &l.BusyAfter, &l.CountsSteps,
 		&l.Recovered.Blocked, &l.Recovered.Busy, &l.Earlier.Blocked, &l.Earlier.Busy}
 }
@@ -136,7 +137,7 @@ func Sweep(ctx context.Context, db *pgxpool.Pool, listenedFor time.Duration) err
 	return errors.Join(revived, postgres.ForEachID(ctx, db, func(id int64) error { return End(ctx, db, id, wire.Ended, nil) }, `
 		SELECT j.id FROM jobs j
 		CROSS JOIN LATERAL (SELECT max(ended_at) AS ended_at FROM launches WHERE job_id = j.id) last
-		WHERE j.ended_at IS NULL AND `+MereClaim+`
+		WHERE j.ended_at IS NULL AND `+MereClaim+` AND NOT `+Scheduled+`
 		  AND NOT EXISTS (SELECT FROM launches WHERE job_id = j.id AND ended_at IS NULL)
 		  AND greatest(last.ended_at, j.greeted_at, j.created_at)
 		      < now() - CASE WHEN last.ended_at IS NULL THEN $2::interval ELSE $1::interval END

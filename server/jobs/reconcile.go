@@ -66,7 +66,7 @@ func Reconcile(ctx context.Context, db *pgxpool.Pool, listing wire.Listing) (ref
 			return nil, err
 		}
 	}
-	return refused, nil
+	return refused, noteListing(ctx, db, listing)
 }
 
 // liveRows leaves out mere claims: a poller that may not see a job must not end it.

@@ -36,20 +36,10 @@ const (
 
 func gone(s api.RankState) bool { return s == api.Exited || s == api.Failed || s == api.Ended }
 
-func lastHeard(launch diagnose.Launch) time.Time {
-	last := launch.StartedAt
-	for i := range launch.Nodes {
-		if at := launch.Nodes[i].SampledAt; at.After(last) {
-			last = at
-		}
-	}
-	return last
-}
-
 // replaced reports whether the job has started another launch on one of this
 // one's nodes since it fell silent. The silence is then not the network's.
 func replaced(s jobs.Launch, launch diagnose.Launch) bool {
-	return s.NextLaunchAt != nil && s.NextLaunchAt.After(lastHeard(launch))
+	return s.NextLaunchAt != nil && s.NextLaunchAt.After(views.LastHeard(launch))
 }
 
 // isOver reports whether a node has no more to say. A scheduler may kill its collector as
@@ -71,9 +61,10 @@ func (t *tracker) endOf(s jobs.Launch, seen views.View) jobs.LaunchState {
 	case allGone && !undecided:
 		return jobs.Ended
 	case s.JobEndedAt != nil:
-		return t.endWithJob(s, launch, undecided, now.Sub(*s.JobEndedAt))
+		return t.endWithJob(s, launch, undecided, now.Sub(*s.JobEndedAt), s.PollerBehind(now))
 	}
-	patience, quiet := max(silentFor, 10*views.BeatInterval(launch)), min(now.Sub(lastHeard(launch)), now.Sub(launch.HeardSince))
+	patience := max(silentFor, 10*views.BeatInterval(launch))
+	quiet := min(now.Sub(views.LastHeard(launch)), now.Sub(launch.HeardSince)) - s.PollerBehind(now)
 	switch {
 	case launch.Suspended:
 		return jobs.Live
@@ -84,7 +75,7 @@ func (t *tracker) endOf(s jobs.Launch, seen views.View) jobs.LaunchState {
 	case final:
 		patience = lateRanksWithin
 	case quiet < patience, t.dying(launch), replaced(s, launch):
-	case s.Confirmed:
+	case s.Scheduled:
 		return jobs.Live // the scheduler will say when it is over
 	case t.incident != nil:
 		patience = max(patience, heldSilentFor)
@@ -96,13 +87,13 @@ func (t *tracker) endOf(s jobs.Launch, seen views.View) jobs.LaunchState {
 }
 
 // endWithJob ends a launch whose job has been over for a time.
-func (t *tracker) endWithJob(s jobs.Launch, launch diagnose.Launch, undecided bool, over time.Duration) jobs.LaunchState {
+func (t *tracker) endWithJob(s jobs.Launch, launch diagnose.Launch, undecided bool, over, pollerBehind time.Duration) jobs.LaunchState {
 	switch {
 	case over < lastFramesWithin:
 		return jobs.Live
 	case s.JobState != wire.Ended:
 		return jobs.Ended
-	case s.Confirmed && over < finalStateWithin && (undecided || t.mayHaveRecovered(launch)):
+	case s.Scheduled && over-pollerBehind < finalStateWithin && (undecided || t.mayHaveRecovered(launch)):
 		return jobs.Live
 	}
 	return jobs.PresumedEnded // a job that was only missing from a listing can come back
@@ -113,7 +104,7 @@ func (t *tracker) endWithJob(s jobs.Launch, launch diagnose.Launch, undecided bo
 func (t *tracker) close(u *update, s jobs.Launch, seen views.View) {
 	launch := seen.Launch
 	launch.End = &diagnose.End{Presumed: u.State == jobs.PresumedEnded, State: s.JobState, Reason: s.EndReason, Reached: t.reached}
-	launch.End.Unjudged = t.watchedSince.Sub(launch.StartedAt) >= overdueAfter && lastHeard(launch).Sub(t.watchedSince) < 2*raiseAfter
+	launch.End.Unjudged = t.watchedSince.Sub(launch.StartedAt) >= overdueAfter && views.LastHeard(launch).Sub(t.watchedSince) < 2*raiseAfter
 	v, _ := explain.Verdict(launch, seen.At, t.limits)
 	if t.incident != nil {
 		u.event, u.resolution, u.recovered = events.IncidentResolved, recovered, t.incident.naturalWait()

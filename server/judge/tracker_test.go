@@ -301,7 +301,7 @@ func TestCutInTheMiddleOfAHangIsOneIncident(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newTimeline(t)
-			s.launch.Confirmed = c.polled
+			s.launch.Scheduled = c.polled
 			s.beat(45*time.Second, c.culprit)
 			s.silence(c.cut)
 			s.want(api.Unknown, "opened "+string(c.health))
@@ -341,7 +341,7 @@ func TestStallThatEndsUnheardDoesNotStay(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newTimeline(t)
-			s.launch.Confirmed = true
+			s.launch.Scheduled = true
 			s.beat(40*time.Second, isBlocked)
 			goOn(s)
 			s.silence(time.Minute)

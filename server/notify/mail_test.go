@@ -142,6 +142,28 @@ func TestWhoGetsMail(t *testing.T) {
 	}
 }
 
+func TestMailWaitsForASlowPollersAddress(t *testing.T) {
+	p := newPost(t, func(r *notify.Route) { r.Gather = time.Hour })
+	exec := func(sql string) {
+		if _, err := p.db.Exec(t.Context(), sql); err != nil {
+			t.Fatal(err)
+		}
+	}
+	exec(`INSERT INTO listings VALUES ('big', 'slurm', now())`)
+	eventstest.Open(t, p.db, eventstest.Incident{User: "ann", Scheduler: "slurm", SchedulerID: "7_1"})
+	eventstest.Open(t, p.db, eventstest.Incident{User: "bob", Scheduler: "sge", SchedulerID: "8_1"})
+	rig.Eventually(t, "both to be queued", func() (bool, any) {
+		var queued int
+		err := p.db.QueryRow(t.Context(), `SELECT count(*) FROM chat_outbox`).Scan(&queued)
+		return queued == 2, err
+	})
+	exec(`UPDATE jobs SET confirmed_at = now();
+		UPDATE chat_outbox SET queued_at = queued_at - interval '40 s', due_at = now() - CASE owner WHEN 'ann' THEN 2 ELSE 1 END * interval '1 s'`)
+	p.await(t, "bob", 1) // whose cluster has no poller
+	exec(`UPDATE jobs SET mail_to = 'cy' WHERE owner = 'ann'`)
+	p.await(t, "cy", 1)
+}
+
 func TestACrashIsMailedOnlyIfAsked(t *testing.T) {
 	for mails, name := range []string{"by default", "if asked"} {
 		t.Run(name, func(t *testing.T) {

@@ -11,13 +11,15 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/rankwatch/rankwatch/server/events"
+	"github.com/rankwatch/rankwatch/server/jobs"
 )
 
 const (
 	// gatherOne lets a hang and the policy's warning about it go as one mail.
 	gatherOne = 5 * time.Second
-	// addressWithin is how long mail waits for a poller to say where it goes.
-	addressWithin = 30 * time.Second
+	// addressWithin is how long mail waits to hear where it goes, and polledWithin takes its
+	// place while a poller reports: one poll takes the question, and the next brings the answer.
+	addressWithin, polledWithin = 30 * time.Second, 2 * time.Minute
 	// retryPersonal is the pause after a server has put one recipient off.
 	retryPersonal = 5 * time.Minute
 )
@@ -67,11 +69,12 @@ func (o outbox) queueMail(batch *pgx.Batch, e events.Event) {
 func (o outbox) nextMail(ctx context.Context) (due []events.Event, given string, err error) {
 	err = o.db.QueryRow(ctx, `
 		WITH waiting AS (
-			SELECT o.*, j.confirmed_at IS NOT NULL AS scheduled,
+			SELECT o.*, `+jobs.Scheduled+` AS scheduled,
+			       CASE WHEN `+jobs.ListedAt+` IS NULL THEN $3::interval ELSE $4::interval END AS patience,
 			       max(j.mail_to) OVER (PARTITION BY coalesce(o.array_id, o.job_id::text)) AS mail_to
 			FROM chat_outbox o LEFT JOIN jobs j ON j.id = o.job_id WHERE route = $1 AND done_at IS NULL
 		), ready AS (
-			SELECT * FROM waiting WHERE mail_to IS NOT NULL OR NOT scheduled OR queued_at < now() - $3::interval
+			SELECT * FROM waiting WHERE mail_to IS NOT NULL OR NOT scheduled OR queued_at < now() - patience
 		), first AS (
 			SELECT * FROM ready r WHERE due_at <= now() AND owner NOT IN (
 				SELECT owner FROM chat_outbox
@@ -81,7 +84,7 @@ func (o outbox) nextMail(ctx context.Context) (due []events.Event, given string,
 		SELECT coalesce(first.mail_to, ''), jsonb_agg(r.event ORDER BY r.event_id)
 		FROM first JOIN ready r ON r.owner = first.owner AND coalesce(r.mail_to, '') = coalesce(first.mail_to, '')
 		WHERE r.array_id IS NULL OR r.array_id IN (SELECT array_id FROM ready WHERE due_at <= now())
-		GROUP BY 1`, o.route.Name, cmp.Or(o.route.PerHour, defaultPerHour), addressWithin).Scan(&given, &due)
+		GROUP BY 1`, o.route.Name, cmp.Or(o.route.PerHour, defaultPerHour), addressWithin, polledWithin).Scan(&given, &due)
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = nil
 	}

@@ -18,25 +18,36 @@ import (
 	"github.com/rankwatch/rankwatch/server/stacktree"
 )
 
-// pollerLag is how long a poller may take to report a suspension.
+// pollerLag is how long a brisk poller may take to report a suspension.
 const pollerLag = 20 * time.Second
 
 // Input is what a diagnosis of a launch starts from.
 func Input(l jobs.Launch, nodes []diagnose.Node, heardSince time.Time) diagnose.Launch {
 	launch := diagnose.Launch{
 		ID: l.ID, Size: l.Size, StartedAt: l.StartedAt, Suspended: l.JobState == wire.Suspended, HeardSince: heardSince, Nodes: nodes,
-		Scheduled: l.Confirmed, KillsSteps: all.Info(l.Scheduler).KillsSteps,
+		Scheduled: l.Scheduled, KillsSteps: all.Info(l.Scheduler).KillsSteps,
 	}
 	if l.ResumedAt != nil {
 		launch = Resumed(launch, *l.ResumedAt)
 	}
 	if all.Info(l.Scheduler).SuspendsFirstNodeOnly {
 		launch.FirstNodePause = math.MaxInt64
-		if l.Confirmed {
-			launch.FirstNodePause = pollerLag
+		if l.Scheduled {
+			launch.FirstNodePause = pollerLag + l.PollerBehind(LastHeard(launch))
 		}
 	}
 	return launch
+}
+
+// LastHeard is when any of a launch's nodes was last sampled, or else its start.
+func LastHeard(launch diagnose.Launch) time.Time {
+	last := launch.StartedAt
+	for i := range launch.Nodes {
+		if at := launch.Nodes[i].SampledAt; at.After(last) {
+			last = at
+		}
+	}
+	return last
 }
 
 // BeatInterval is the shortest time between the heartbeats of a launch's nodes.
