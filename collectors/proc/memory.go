@@ -9,21 +9,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Memory is what only a process's status file tells of it, in bytes.
+// Memory is what only a process's status file tells of it. Sizes are in bytes.
 type Memory struct {
 	// Shared is the part of what is resident that other processes may have too.
 	Shared, Swapped uint64
+	// Sleeps is how often its main thread has gone to sleep, as it does for each page that a disk must bring back.
+	Sleeps uint64
 }
 
 // ReadMemory returns zeros for a process that has gone.
 func ReadMemory(pid int) Memory {
 	var buf [8192]byte
 	text, _ := readSmall(path(pid, "status"), buf[:])
-	size := func(name string) uint64 {
+	number := func(name string) uint64 {
 		_, rest, _ := bytes.Cut(text, []byte("\n"+name+":"))
-		return decimal(bytes.TrimLeft(rest, " \t")) << 10
+		return decimal(bytes.TrimLeft(rest, " \t"))
 	}
-	return Memory{size("RssFile") + size("RssShmem"), size("VmSwap")}
+	return Memory{(number("RssFile") + number("RssShmem")) << 10, number("VmSwap") << 10, number("voluntary_ctxt_switches")}
 }
 
 // NodeMemory is how many bytes this node has.

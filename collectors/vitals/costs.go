@@ -2,7 +2,6 @@ package vitals
 
 import (
 	"math"
-	"strings"
 	"time"
 
 	"github.com/rankwatch/rankwatch/collectors/proc"
@@ -22,18 +21,7 @@ const (
 	slowFault           = time.Millisecond
 )
 
-// sleep is what the main thread sleeps for.
-type sleep uint8
-
-const (
-	forOthers sleep = iota
-	forFiles
-	forSwap
-	sleepKinds
-)
-
-// costs adds up what a process's time has gone on, beside its work. How long it slept is known
-// exactly, and heartbeats only share that out among the causes.
+// costs adds up what a process's time has gone on, beside its work.
 type costs struct {
 	since, countedAt time.Duration
 	last             proc.Sample
@@ -41,12 +29,12 @@ type costs struct {
 	loads            []load             // between the last two
 	memory           proc.Memory
 
-	cpu, crowded, displaced, asleep time.Duration
-	inKernel                        [sleepKinds]time.Duration
-	crowd                           crowd
+	cpu, crowded, displaced time.Duration
+	inKernel, asleep        [sleepKinds]time.Duration
+	crowd                   crowd
 
 	beats, inCalls int
-	sleeps         [sleepKinds]int
+	sleeps         sleeps
 	lastSleep      sleep
 	main           Thread
 	asked          int
@@ -70,7 +58,7 @@ func (c *costs) noteBeat(pid int, sample, before proc.Sample, inCall bool) {
 		swaps := sample.MajorFaults > before.MajorFaults && proc.ReadMemory(pid).Swapped > 0
 		c.lastSleep = sleepIn(c.blocked(pid, sample.State), sample.State, swaps)
 	}
-	c.sleeps[c.lastSleep]++
+	c.sleeps.caught[c.lastSleep]++
 }
 
 // blocked stops asking a kernel that never tells. Yama logs each refusal.
@@ -82,27 +70,15 @@ func (c *costs) blocked(pid int, state wire.ProcState) (blocked proc.Blocked) {
 	return blocked
 }
 
-// sleepIn goes by the state alone where the thread was in no system call, or has left it since.
-func sleepIn(blocked proc.Blocked, state wire.ProcState, swaps bool) sleep {
-	onFile := strings.HasPrefix(blocked.Target, "/") && !strings.HasPrefix(blocked.Target, "/dev/")
-	switch {
-	case state != wire.ProcInKernel && !onFile, blocked.Syscall == "ioctl", blocked.Syscall == "mmap":
-		return forOthers
-	case swaps && !onFile:
-		return forSwap
-	}
-	return forFiles
-}
-
 func (c *costs) due(now time.Duration) bool {
 	return c.threads == nil || now-c.countedAt >= min(max((now-c.since)/8, soonestCount), latestCount)
 }
 
 // count reads the threads of a process and of those below it.
 func (c *costs) count(pid int, sample proc.Sample, now time.Duration) {
-	first, elapsed, before := c.threads == nil, now-c.countedAt, c.threads
+	first, elapsed, before, slept := c.threads == nil, now-c.countedAt, c.threads, c.memory.Sleeps
 	c.threads, c.loads, c.memory = make(map[int]proc.Sched, len(before)), nil, proc.ReadMemory(pid)
-	var ran time.Duration
+	var ran, asleep time.Duration
 	for _, member := range append([]int{pid}, proc.Descendants(pid, maxHelpers)...) {
 		tids, _ := proc.TIDs(member) // it may just have ended
 		for _, tid := range tids[:min(len(tids), maxThreads-len(c.threads))] {
@@ -112,7 +88,7 @@ func (c *costs) count(pid int, sample proc.Sample, now time.Duration) {
 			}
 			used := proc.Sched{Ran: max(sched.Ran-before[tid].Ran, 0), Queued: max(sched.Queued-before[tid].Queued, 0)}
 			if ran += used.Ran; tid == pid {
-				c.asleep += elapsed - used.Ran - used.Queued
+				asleep = elapsed - used.Ran - used.Queued
 			}
 			if l := loadOf(used, elapsed); l.wants >= leastShare {
 				l.cores = proc.Affinity(tid)
@@ -125,22 +101,27 @@ func (c *costs) count(pid int, sample proc.Sample, now time.Duration) {
 	} else {
 		// Threads that have ended are only in the process's count, and children that live on only in their own.
 		c.cpu += max(ran, sample.CPU-c.last.CPU)
-		c.countKernel(sample, elapsed)
+		stored, swapFaults := usageOf(sample).minus(usageOf(c.last)).storage, uint64(0)
+		if c.memory.Swapped > 0 {
+			swapFaults = sample.MajorFaults - c.last.MajorFaults
+		}
+		c.countKernel(sample, elapsed, swapFaults, stored)
+		c.sleeps.add(asleep, max(c.memory.Sleeps, slept)-slept, swapFaults, stored)
+		c.asleep = c.sleeps.byCause()
 	}
 	c.last, c.countedAt = sample, now
 }
 
 // countKernel puts time in the kernel down to swapping or to files. A rank that polls in MPI
 // may spend much there too, so only so much can be.
-func (c *costs) countKernel(sample proc.Sample, elapsed time.Duration) {
+func (c *costs) countKernel(sample proc.Sample, elapsed time.Duration, swapFaults uint64, stored int64) {
 	spent := (sample.CPU - sample.UserCPU - c.last.CPU + c.last.UserCPU) / time.Duration(max(len(c.loads), 1))
-	if faults := sample.MajorFaults - c.last.MajorFaults; faults > 0 && c.memory.Swapped > 0 {
-		c.inKernel[forSwap] += min(spent, time.Duration(faults)*slowFault)
+	if swapFaults > 0 {
+		c.inKernel[forSwap] += min(spent, time.Duration(swapFaults)*slowFault)
 		return
 	}
-	stored := time.Duration(usageOf(sample).minus(usageOf(c.last)).storage)
 	inCalls := elapsed * time.Duration(c.inCalls) / time.Duration(max(c.beats, 1))
-	c.inKernel[forFiles] += max(min(spent, stored*quickByte), min(spent-inCalls, stored*slowByte))
+	c.inKernel[forFiles] += max(min(spent, time.Duration(stored)*quickByte), min(spent-inCalls, time.Duration(stored)*slowByte))
 }
 
 func (c *costs) shares() wire.Costs {
@@ -154,10 +135,7 @@ func (c *costs) shares() wire.Costs {
 		}
 		return 0
 	}
-	lostTo := func(kind sleep) uint8 {
-		seen := max(c.sleeps[forOthers]+c.sleeps[forFiles]+c.sleeps[forSwap], 1)
-		return percent(c.asleep/time.Duration(seen)*time.Duration(c.sleeps[kind]) + c.inKernel[kind])
-	}
+	lostTo := func(kind sleep) uint8 { return percent(c.asleep[kind] + c.inKernel[kind]) }
 	return wire.Costs{
 		Seconds: uint32(over / time.Second), CPU: uint16(min(math.Round(100*float64(c.cpu)/float64(over)), math.MaxUint16)),
 		Crowded: percent(c.crowded), Displaced: percent(c.displaced), Swapping: lostTo(forSwap), Files: lostTo(forFiles),
