@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -115,10 +116,14 @@ func (s Spec) command() []string {
 	return command
 }
 
-// Output is what the job has written so far to stdout and stderr together.
+// mpirunRace is what Open MPI's mpirun prints, watched or not, when the qrsh that it has forked runs
+// before the parent has set its process group. The child has set it already.
+var mpirunRace = regexp.MustCompile(`(?m)^\[\S+\] plm:rsh: Warning: setpgid\(\d+,\d+\) failed in parent with errno=Permission denied\(13\)\n`)
+
+// Output is what the job has written so far to stdout and stderr together, but for mpirunRace.
 func (j *Job) Output() string {
 	text, _ := os.ReadFile(filepath.Join(j.bed.Shared, j.Name+".out")) // not there until the job starts
-	return string(text)
+	return mpirunRace.ReplaceAllString(string(text), "")
 }
 
 // AwaitOutput waits until the job has written a text.
