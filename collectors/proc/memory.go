@@ -1,7 +1,6 @@
 package proc
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,11 +20,8 @@ type Memory struct {
 func ReadMemory(pid int) Memory {
 	var buf [8192]byte
 	text, _ := readSmall(path(pid, "status"), buf[:])
-	number := func(name string) uint64 {
-		_, rest, _ := bytes.Cut(text, []byte("\n"+name+":"))
-		return decimal(bytes.TrimLeft(rest, " \t"))
-	}
-	return Memory{(number("RssFile") + number("RssShmem")) << 10, number("VmSwap") << 10, number("voluntary_ctxt_switches")}
+	size := func(name string) uint64 { return decimal(statusField(text, name)) << 10 }
+	return Memory{size("RssFile") + size("RssShmem"), size("VmSwap"), sleepsIn(text)}
 }
 
 // NodeMemory is how many bytes this node has.

@@ -78,24 +78,28 @@ type Status struct {
 func ReadStatus(pid, tid int) Status {
 	var buf [8192]byte
 	text, _ := readSmall(threadPath(pid, tid, "status"), buf[:])
-	field := func(name string) []byte {
-		_, rest, _ := bytes.Cut(text, []byte(name))
-		value, _, _ := bytes.Cut(rest, []byte("\n"))
-		return value
-	}
-	status := Status{Sleeps: decimal(field("\nvoluntary_ctxt_switches:\t"))}
+	status := Status{Sleeps: sleepsIn(text)}
 	// The kernel masks a signal while its handler runs. A thread that masks several has done so itself.
-	masked, _ := strconv.ParseUint(string(field("\nSigBlk:\t")), 16, 64)
+	masked, _ := strconv.ParseUint(string(statusField(text, "SigBlk")), 16, 64)
 	fatal := slices.DeleteFunc([]unix.Signal{unix.SIGABRT, unix.SIGSEGV, unix.SIGBUS, unix.SIGILL, unix.SIGFPE}, func(s unix.Signal) bool {
 		return masked&(1<<(s-1)) == 0
 	})
-	caught, _ := strconv.ParseUint(string(field("\nSigCgt:\t")), 16, 64)
+	caught, _ := strconv.ParseUint(string(statusField(text, "SigCgt")), 16, 64)
 	// A handler may be good for one signal only, but SIGFPE is also masked to ignore it.
 	if len(fatal) == 1 && (fatal[0] != unix.SIGFPE || caught&(1<<(unix.SIGFPE-1)) != 0) {
 		status.Handles = fatal[0]
 	}
 	return status
 }
+
+// statusField is empty if a status file has no such line after its first.
+func statusField(status []byte, name string) []byte {
+	_, rest, _ := bytes.Cut(status, []byte("\n"+name+":"))
+	value, _, _ := bytes.Cut(rest, []byte("\n"))
+	return bytes.TrimLeft(value, " \t")
+}
+
+func sleepsIn(status []byte) uint64 { return decimal(statusField(status, "voluntary_ctxt_switches")) }
 
 func threadPath(pid, tid int, name string) string {
 	return path(pid, "task/"+strconv.Itoa(tid)+"/"+name)
