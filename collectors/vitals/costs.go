@@ -30,7 +30,7 @@ type costs struct {
 	memory           proc.Memory
 
 	cpu, crowded, displaced time.Duration
-	inKernel, asleep        [sleepKinds]time.Duration
+	inKernel, asleep        [sleepKinds]time.Duration // as of the last count
 	crowd                   crowd
 
 	beats, inCalls int

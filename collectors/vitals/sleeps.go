@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// The sleep that can be put down to a fault, and to one wait for a file: about what a solid-state disk takes.
-	faultSleep, fileSleep = 250 * time.Microsecond, time.Millisecond
+	// The sleep that can be put down to a fault, and to one wait for a file: about what a fast disk takes.
+	// Heartbeats catch a slower one's, and with more allowed, other sleep would pass for these.
+	faultSleep, fileSleep = 50 * time.Microsecond, time.Millisecond
 	// countsWeigh is how many heartbeats the kernel's counts are worth, for the sleep that they can explain.
 	countsWeigh = 4
 )
